@@ -1,0 +1,37 @@
+"""Off-policy actor-critic learning on finite MDPs, with exact ground truth.
+
+Names are imported on first use, so that `offpac --help` starts at once.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+
+_EXPORTS = {
+    "algorithms.algorithm": ["Algorithm"],
+    "algorithms.presets": ["algorithm"],
+    "errors": ["InputError", "OffpacWarning"],
+    "exact.control": ["solve"],
+    "exact.evaluation": ["evaluate"],
+    "learning.learner": ["Learner"],
+    "learning.training": ["train"],
+    "mdp.loading": ["load_mdp"],
+    "mdp.model": ["MDP"],
+    "results.result": ["Result"],
+}
+_HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
+__all__ = sorted(_HOMES)
+
+if TYPE_CHECKING:
+    pass
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'offpac' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"offpac.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

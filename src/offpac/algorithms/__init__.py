@@ -1,0 +1,1 @@
+"""Schedules, behaviors, critics, actors, regularizers and presets."""

@@ -1,0 +1,76 @@
+"""An algorithm: four parts that make sense together."""
+
+import types
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from offpac.algorithms.protocol import Actor, Behavior, Critic, Part, Regularizer, Setting
+from offpac.errors import InputError, brief
+from offpac.numerics.survey import Survey
+
+ROLES: dict[str, type[Part]] = {
+    "behavior": Behavior,
+    "critic": Critic,
+    "actor": Actor,
+    "regularizer": Regularizer,
+}
+
+
+def methods_of(part: Part) -> dict[str, Any]:
+    """A part's hooks, and the methods of its own that they call."""
+    found: dict[str, Any] = {}
+    names = set(part.hooks)
+    while new := {
+        name: method
+        for name in sorted(names - found.keys())
+        if isinstance(method := _class_attribute(part, name), types.FunctionType)
+    }:
+        found |= new
+        names |= Survey(*new.values()).attributes
+    return found
+
+
+def _class_attribute(part: Part, name: str) -> Any:
+    if name in vars(part):
+        return None
+    return next((vars(kind)[name] for kind in type(part).__mro__ if name in vars(kind)), None)
+
+
+def names_read(part: Part | None) -> set[str]:
+    """The attributes that a part's hooks load, from `step` or from anything else."""
+    return Survey(*methods_of(part).values()).attributes if part else set()
+
+
+@dataclass(frozen=True)
+class Algorithm:
+    """An immutable recipe of parts. `name` labels its results, and nothing else."""
+
+    behavior: Behavior
+    critic: Critic
+    actor: Actor
+    regularizer: Regularizer | None = None
+    name: str = field(default="custom", compare=False)
+
+    def __post_init__(self) -> None:
+        for role, kind in ROLES.items():
+            part = getattr(self, role)
+            if not isinstance(part, kind) and not (part is None and role == "regularizer"):
+                hint = " Add () to make one." if isinstance(part, type) else ""
+                raise InputError(f"{role} must be a {kind.__name__}, but got {brief(part)}.{hint}")
+        for role, part in self.parts.items():
+            if reason := part.objection(self):
+                raise InputError(f"The {role} {type(part).__name__} does not fit here: {reason}.")
+
+    @property
+    def parts(self) -> dict[str, Part]:
+        """The parts that are present, by role."""
+        return {role: part for role in ROLES if (part := getattr(self, role)) is not None}
+
+    def reads(self, *names: str) -> bool:
+        """Whether any hook loads one of these attributes."""
+        return any(not names_read(part).isdisjoint(names) for part in self.parts.values())
+
+    def prepared(self, setting: Setting) -> "Algorithm":
+        """The algorithm with every default that depends on the problem filled in."""
+        parts: Any = {role: part.prepare(setting, self) for role, part in self.parts.items()}
+        return replace(self, **parts)

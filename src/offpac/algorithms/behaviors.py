@@ -1,0 +1,53 @@
+"""Behaviors: the policy mu that chooses the actions."""
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import numpy as np
+
+from offpac.algorithms.protocol import Behavior, Moment, Setting
+from offpac.mdp.policies import as_policy
+from offpac.numerics.arrays import Array, uniform_policy
+
+if TYPE_CHECKING:
+    from offpac.algorithms.algorithm import Algorithm
+
+
+def mix_with_uniform(step: Moment, epsilon: float, policy: Array, out: Array) -> None:
+    """out = epsilon / A + (1 - epsilon) policy."""
+    share = epsilon / step.n_available
+    for b in range(step.n_actions):
+        out[b] = share * step.mask[b] + (1.0 - epsilon) * policy[b]
+
+
+class Mixture(Behavior):
+    """mu = epsilon / A + (1 - epsilon) softmax(inverse_temperature * theta[s])."""
+
+    limits: ClassVar = {"epsilon": (0, 1), "inverse_temperature": (0, 1e300)}
+    epsilon: Any = 0.1
+    inverse_temperature: float = 0.1
+
+    def probabilities(self, step: Moment, out: Array) -> None:
+        mix_with_uniform(step, self.epsilon, step.tempered, out)
+
+
+def policy_table(policy: Any, setting: Setting, name: str) -> Array:
+    """The (S, A) table for None (uniform), one row that all states share, or a table."""
+    if policy is None:
+        return uniform_policy(setting.mask)
+    if np.shape(policy) == setting.mask.shape[1:]:
+        policy = np.broadcast_to(policy, setting.mask.shape)
+    return as_policy(policy, setting.mask, setting.mdp, name)
+
+
+class Fixed(Behavior):
+    """mu = policy[s], for a table or for one row that all states share. By default uniform."""
+
+    policy: Any = None
+
+    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
+        return replace(self, policy=policy_table(self.policy, setting, "behavior.policy"))
+
+    def probabilities(self, step: Moment, out: Array) -> None:
+        for b in range(step.n_actions):
+            out[b] = self.policy[step.state, b]

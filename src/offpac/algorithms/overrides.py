@@ -1,0 +1,119 @@
+"""Dotted keys, such as `critic.step_size.exponent`: the one way to name a hyperparameter."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from offpac.algorithms import actors, behaviors, critics, regularizers
+from offpac.algorithms.algorithm import ROLES, Algorithm
+from offpac.algorithms.protocol import Decay, Part, Schedule
+from offpac.errors import InputError, brief, unknown
+
+_MODULES = (behaviors, critics, actors, regularizers)
+
+
+def part_name(kind: type) -> str:
+    """How a part is written in a setting: `expected-sarsa`, or `module:Class` for a user's."""
+    if not kind.__module__.startswith("offpac."):
+        return f"{kind.__module__}:{kind.__qualname__}"
+    return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", kind.__name__).lower()
+
+
+def built_in_parts(base: type[Part]) -> dict[str, type[Part]]:
+    kinds = [Decay] + [
+        kind
+        for module in _MODULES
+        for name, kind in vars(module).items()
+        if isinstance(kind, type) and kind.__module__ == module.__name__ and name[0] != "_"
+    ]
+    return {part_name(kind): kind for kind in kinds if issubclass(kind, base)}
+
+
+def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested tables as dotted keys."""
+    flat: dict[str, Any] = {}
+    for key, value in settings.items():
+        nested = isinstance(value, Mapping)
+        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+    return flat
+
+
+def describe(owner: Algorithm | Part, prefix: str = "") -> dict[str, Any]:
+    """Every dotted key with its value, in types that JSON can hold."""
+    described: dict[str, Any] = {}
+    for name, value in _children(owner).items():
+        key = prefix + name
+        if isinstance(value, Part):
+            described |= {key: part_name(type(value))} | describe(value, key + ".")
+        elif callable(value):
+            described[key] = f"{value.__module__}:{getattr(value, '__qualname__', '')}"
+        else:
+            described[key] = value.tolist() if isinstance(value, np.ndarray) else value
+    return described
+
+
+def _children(owner: Algorithm | Part) -> dict[str, Any]:
+    if isinstance(owner, Part):
+        return owner.settings()
+    return {role: getattr(owner, role) for role in ROLES}
+
+
+def override(algorithm: Algorithm, overrides: Mapping[str, Any]) -> Algorithm:
+    """The algorithm with some values, or whole parts, replaced."""
+    if not isinstance(overrides, Mapping):
+        raise InputError(f"Overrides must map dotted keys to values, but got {brief(overrides)}.")
+    changed: Algorithm = _apply(algorithm, flatten(overrides), "", algorithm)
+    return changed
+
+
+def _apply(owner: Any, overrides: dict[str, Any], prefix: str, root: Algorithm) -> Any:
+    children = _children(owner)
+    changes: dict[str, Any] = {}
+    for name in dict.fromkeys(key.partition(".")[0] for key in overrides):
+        below = {k[len(name) + 1 :]: v for k, v in overrides.items() if k.startswith(name + ".")}
+        key = prefix + name
+        if name not in children:
+            raise _no_such_key(".".join([key, *list(below)[:1]]), root, owner, prefix)
+        value = children[name]
+        if name in overrides:
+            value = _as_value(key, overrides[name], value)
+        if below:
+            if isinstance(value, float) and below.keys() <= Decay().settings().keys():
+                value = Decay(scale=value)
+            if not isinstance(value, Part):
+                raise _no_such_key(f"{key}.{next(iter(below))}", root, owner, prefix)
+            value = _apply(value, below, key + ".", root)
+        changes[name] = value
+    try:
+        return replace(owner, **changes)
+    except InputError as error:
+        named = str(error).startswith(tuple(changes))
+        raise InputError(f"{prefix if named else prefix[:-1] + ': ' * bool(prefix)}{error}") from None
+
+
+def _no_such_key(key: str, root: Algorithm, owner: Any, prefix: str) -> InputError:
+    role = key.partition(".")[0]
+    if role in ROLES and not prefix and getattr(root, role) is None:
+        return InputError(f"{root.name!r} has no {role}, so it has no use for {key!r}.")
+    known = describe(owner, prefix) if prefix else describe(root)
+    return unknown(f"setting of {root.name!r}:", key, known)
+
+
+def _as_value(key: str, value: Any, current: Any) -> Any:
+    """Turn the name or the class of a part into a part."""
+    base = ROLES.get(key, Schedule if isinstance(current, Schedule) else None)
+    if isinstance(value, str) and base is not None:
+        if value == "none":
+            return None
+        if value not in (known := built_in_parts(base)):
+            raise unknown(f"value of {key}:", value, known)
+        value = known[value]
+    if isinstance(value, type) and issubclass(value, Part):
+        try:
+            return value()
+        except TypeError as error:
+            raise InputError(f"{key}: every hyperparameter needs a default ({error}).") from None
+    return value

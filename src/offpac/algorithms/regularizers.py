@@ -1,0 +1,33 @@
+"""Regularizers: what the actor's step adds, times the weight lambda."""
+
+from typing import TYPE_CHECKING
+
+from offpac.algorithms.protocol import Regularizer, Step
+from offpac.numerics.arrays import Array
+
+if TYPE_CHECKING:
+    from offpac.algorithms.algorithm import Algorithm
+
+
+class KL(Regularizer):
+    """-grad KL(uniform || pi) = 1/A - pi."""
+
+    def direction(self, step: Step, out: Array) -> None:
+        for b in range(step.n_actions):
+            out[b] = 1.0 / step.n_available - step.pi[b]
+
+
+class SoftValues(Regularizer):
+    """Entropy inside the values. It adds no direction: soft critics and actors read its weight."""
+
+    def objection(self, algorithm: "Algorithm") -> str | None:
+        if not algorithm.reads("weight"):
+            return "it only supplies a weight, which neither the critic nor the actor reads"
+        return None
+
+
+def needs_soft_values(algorithm: "Algorithm") -> str | None:
+    """The objection of a part that works with soft values."""
+    if isinstance(algorithm.regularizer, SoftValues):
+        return None
+    return "it works with soft values, so the regularizer must be SoftValues ('soft-values')"

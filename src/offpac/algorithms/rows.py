@@ -1,0 +1,34 @@
+"""Small equations on one state's row, shared by the parts."""
+
+import math
+
+from offpac.algorithms.protocol import Step
+from offpac.numerics.arrays import Array
+from offpac.numerics.primitives import select
+
+
+def dot(left: Array, right: Array) -> float:
+    """left . right, without allocating or calling BLAS."""
+    total: float = left[0] * right[0]
+    for b in range(1, len(left)):
+        total += left[b] * right[b]
+    return total
+
+
+def clip(x: float, bound: float) -> float:
+    """x limited to [-bound, bound]."""
+    return min(max(x, -bound), bound)
+
+
+def best(values: Array, mask: Array) -> float:
+    """The largest value of an available action, or 0 in a state with none."""
+    top = -math.inf
+    for b in range(len(values)):
+        top = select(mask[b] & (values[b] > top), values[b], top)
+    return top if top > -math.inf else 0.0
+
+
+def score(step: Step, size: float, out: Array) -> None:
+    """out = size * grad log pi(a), which is size * (e_a - pi)."""
+    for b in range(step.n_actions):
+        out[b] = size * ((b == step.action) - step.pi[b])

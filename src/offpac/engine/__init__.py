@@ -1,0 +1,1 @@
+"""The one compiled loop, and the binding of parts into it."""

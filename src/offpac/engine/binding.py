@@ -1,0 +1,185 @@
+"""Bind an algorithm's parts into a copy of the loop.
+
+The loop calls hooks through small generated functions. Each builds the part's `self` as a named
+tuple of values from the block, which the compiler then dissolves. Hyperparameters are data, so
+only a change of code or of structure makes a new kernel.
+"""
+
+import inspect
+import numbers
+import threading
+import types
+from collections import namedtuple
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from offpac.algorithms.algorithm import ROLES, Algorithm, methods_of, names_read
+from offpac.algorithms.protocol import CLOCKS, Part, Schedule, Table
+from offpac.engine import loop, softmax, views
+from offpac.engine.layout import WIDEST
+from offpac.errors import InputError
+from offpac.numerics.arrays import read_only
+from offpac.numerics.compiling import Compiled
+from offpac.numerics.random import split
+from offpac.numerics.survey import Survey, is_ours, unwrap
+
+# The loop's name for each hook: (role, hook, arguments, result where the part has no such hook).
+_CALLS = {
+    "probabilities": ("behavior", "probabilities", "step, out", "None"),
+    "wants_restart": ("behavior", "wants_restart", "step", "False"),
+    "target": ("critic", "target", "step", "0.0"),
+    "direction": ("actor", "direction", "step, out", "None"),
+    "emphasis": ("actor", "emphasis", "step", "1.0"),
+    "regularize": ("regularizer", "direction", "step, out", "None"),
+}
+_RATES = {
+    "critic_step_size": "critic.step_size",
+    "actor_step_size": "actor.step_size",
+    "weight": "regularizer.weight",
+}
+_VISITS = {
+    "state_visits": "block.state_visits[run, block.now[run].state]",
+    "pair_visits": "block.pair_visits[run, block.now[run].state, block.now[run].action]",
+}
+_ENTRIES = ("simulate", "replay", "act", "tabulate_behavior")
+_kernels: dict[str, dict[str, Callable[..., Any]]] = {}
+_lock = threading.Lock()
+
+
+class Binding:
+    """The generated code for a prepared algorithm, and the data that it expects.
+
+    `data` lists what `Block.data` must hold: a value, or the dotted name of an entry of `tables`.
+    """
+
+    def __init__(self, algorithm: Algorithm, n_actions: int, masked: bool, grouped: bool) -> None:
+        self.data: list[Any] = []
+        self.tables: dict[str, Table] = {}
+        self.n_schedules = 0
+        self._scope: dict[str, Any] = {"split": split}
+        self._fills: dict[str, list[str]] = {clock: [] for clock in CLOCKS}
+        self._values: dict[str, str] = {}
+        self._source = self._generate(algorithm)
+        read = set().union(*map(names_read, algorithm.parts.values()))
+        self.flags: dict[str, Any] = {
+            "A": n_actions,
+            "MASKED": masked,
+            "GROUPED": grouped,
+            "LEARNS_Q": "critic_target" in self._scope,
+            "LEARNS_THETA": "actor_direction" in self._scope,
+            "DEFERRED": "next_action" in names_read(algorithm.critic),
+            "EPISODIC": any(f"{role}_begin_episode" in self._scope for role in ROLES),
+            "CHECKS_MU": not is_ours(type(algorithm.behavior).__module__),
+            "RATIOS": "rho" in read,
+            "LOGS": bool(read & {"log_pi", "next_log_pi"}),
+            "TEMPERS": "tempered" in read,
+            "COUNTS_STATES": "state_visits" in read or bool(self._fills["state_visits"]),
+            "COUNTS_PAIRS": "pair_visits" in read or bool(self._fills["pair_visits"]),
+        }
+
+    def kernels(self, debug: bool) -> dict[str, Callable[..., Any]]:
+        """The loop's entry points: compiled on first use, or plain Python if `debug`."""
+        found = Survey(self._source, self.flags, self._scope)
+        if found.uses_global_randomness:
+            raise InputError(
+                "A part draws from `random` or `numpy.random`, so its runs could not be repeated. "
+                "Use self.random(step, index), which is uniform on [0, 1)."
+            )
+        if debug:
+            scope = self._specialise()
+            return {name: np.errstate(all="ignore")(scope[name]) for name in _ENTRIES}
+        with _lock:
+            if found.digest not in _kernels:
+                scope = self._specialise()
+                _kernels[found.digest] = {name: Compiled(scope[name]) for name in _ENTRIES}
+            return _kernels[found.digest]
+
+    def _specialise(self) -> dict[str, Any]:
+        templates = {module.__name__: vars(module) for module in (views, softmax, loop)}
+        scope = {name: value for names in templates.values() for name, value in names.items()}
+        for name, value in scope.items():
+            if isinstance(value, types.FunctionType) and value.__module__ in templates:
+                scope[name] = types.FunctionType(value.__code__, scope)
+        scope |= self.flags | self._scope
+        exec(compile(self._source, "<offpac binding>", "exec"), scope)
+        return scope
+
+    def _generate(self, algorithm: Algorithm) -> str:
+        selves = {role: self._record(role, part) for role, part in algorithm.parts.items()}
+
+        def call(role: str, hook: str, arguments: str) -> str | None:
+            name = f"{role}_{hook}"
+            return f"{name}({selves[role]}, {arguments})" if name in self._scope else None
+
+        lines = []
+        for name, (role, hook, arguments, default) in _CALLS.items():
+            result = call(role, hook, arguments) or default
+            lines += [f"def {name}(block, run, tick, {arguments}):", f"    return {result}"]
+        for hook in ("begin_episode", "update"):
+            calls = [f"    {code}" for role in selves if (code := call(role, hook, "step"))]
+            lines += [f"def {hook}(block, run, tick, step):", *calls, "    return None"]
+        for name, key in _RATES.items():
+            lines += [f"def {name}(block, run, tick):", f"    return {self._values.get(key, 0.0)}"]
+        for clock, fills in self._fills.items():
+            arguments = "block, first, count" if clock == "steps" else "block"
+            lines += [f"def rates_by_{clock}({arguments}):", *fills, "    return None"]
+        return "\n".join(lines)
+
+    def _record(self, key: str, part: Part) -> str:
+        """Code that builds a part's `self`, with the attributes that its hooks read."""
+        name, methods = key.replace(".", "_"), methods_of(part)
+        wanted = names_read(part) | {k.partition(".")[2] for k in _RATES.values() if key in k}
+        fields = {}
+        for field in sorted(wanted - methods.keys() - {"hooks", "limits"}):
+            if hasattr(part, field) and not field.startswith("_"):
+                fields[field] = self._values[f"{key}.{field}"] = self._value(key, part, field)
+        record: Any = namedtuple(type(part).__name__.lstrip("_"), fields)  # type: ignore[misc]
+        record._methods = {k: v for k, v in methods.items() if k in wanted}
+        for method_name, method in methods.items():
+            setattr(record, method_name, method)
+            if method_name in part.hooks:
+                self._scope[f"{name}_{method_name}"] = method
+        self._scope[f"{name}_self"] = record
+        return f"{name}_self({', '.join(fields.values())})"
+
+    def _value(self, key: str, part: Part, field: str) -> str:
+        value, full = getattr(part, field), f"{key}.{field}"
+        if field == "stream":
+            return f"split(block.now[run].part_key, {list(ROLES).index(key.partition('.')[0])})"
+        if isinstance(value, Schedule):
+            return self._schedule(full, value)
+        if isinstance(value, Table):
+            self.tables[full] = value
+            return self._datum(full) + "[run]"
+        if isinstance(value, numbers.Real | np.bool_):
+            return self._datum(value)
+        if isinstance(value, np.ndarray | list | tuple):
+            return self._datum(read_only(np.ascontiguousarray(value)))
+        if inspect.isfunction(unwrap(value)) or value is None or isinstance(value, str):
+            self._scope[name := full.replace(".", "_") + "_value"] = value
+            return name
+        raise InputError(
+            f"{full} is a {type(value).__name__}, but hooks can read only numbers, arrays, "
+            "text, functions, schedules and tables."
+        )
+
+    def _datum(self, value: Any) -> str:
+        self.data.append(value)
+        return f"block.data[{len(self.data) - 1}]"
+
+    def _schedule(self, key: str, schedule: Schedule) -> str:
+        """Add a pass that computes the schedule's values, and return code that reads one."""
+        slot, self.n_schedules = self.n_schedules, self.n_schedules + 1
+        value = f"{key.replace('.', '_')}_value({self._record(key, schedule)}, rates[run])"
+        if schedule.clock == "steps":
+            runs, count, index = "count", "first + run", "tick"
+        else:
+            runs, count, index = "len(block.now)", _VISITS[schedule.clock] + " + 1", "run"
+        self._fills[schedule.clock] += [
+            f"    rates = row(block.rates, {slot}, {WIDEST})",
+            f"    for run in range({runs}): rates[run] = {count}",
+            f"    for run in range({runs}): rates[run] = {value}",
+        ]
+        return f"row(block.rates, {slot * WIDEST} + {index}, 1)[0]"

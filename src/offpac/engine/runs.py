@@ -1,0 +1,165 @@
+"""A block of runs: its whole state as named arrays, and the kernels that advance it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.protocol import Setting
+from offpac.engine import loop
+from offpac.engine.binding import Binding
+from offpac.engine.layout import CURSOR, WIDEST, Block, Log, Model
+from offpac.errors import InputError
+from offpac.numerics.arrays import Array, as_floats, read_only, softmax
+from offpac.numerics.random import seed_key, split
+
+_KEYS = ("outcome_key", "start_key", "noise_key", "part_key")
+_WIDTHS = 8, 32  # narrower blocks stall on latency, and wider ones leave the first-level cache
+_CACHE_BYTES = 400_000
+_MEMORY_BYTES = 64_000_000
+
+
+def block_width(n_states: int, n_actions: int) -> int:
+    """How many runs to advance together. It changes the speed, never the numbers."""
+    run_bytes = 40 * n_states * n_actions
+    fastest = int(np.clip(_CACHE_BYTES // run_bytes, *_WIDTHS))
+    return max(1, min(fastest, _MEMORY_BYTES // run_bytes))
+
+
+def initial_table(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    """A user's theta or q as a finite table. One number stands for a table full of it."""
+    table = as_floats(name, value)
+    if table.shape not in (shape, ()):
+        raise InputError(f"{name} must have shape {shape}, but has {table.shape}.")
+    if not np.isfinite(table).all():
+        raise InputError(f"{name} must be finite, but holds {table[~np.isfinite(table)][0]}.")
+    return np.broadcast_to(table, shape)
+
+
+class Runs:
+    """One run of an algorithm for each seed. `t` steps have been taken in all of them."""
+
+    def __init__(
+        self,
+        algorithm: Algorithm,
+        setting: Setting,
+        seeds: Sequence[int],
+        theta: Any = None,
+        q: Any = None,
+        debug: bool = False,
+    ) -> None:
+        self.algorithm = algorithm = algorithm.prepared(setting)
+        self.setting, self.seeds, self.t = setting, list(seeds), 0
+        mask = read_only(np.ascontiguousarray(setting.mask))
+        (n_states, n_actions), width = mask.shape, len(seeds)
+        self.row_of = np.arange(n_states, dtype=np.uint32)
+        binding = Binding(algorithm, n_actions, not mask.all(), False)
+        self._kernels = binding.kernels(debug)
+
+        now = np.zeros(width, CURSOR)
+        roots = np.array([seed_key(seed) for seed in seeds])
+        with np.errstate(over="ignore"):
+            action_keys = split(roots, 1)
+            for index, name in enumerate(_KEYS):
+                now[name] = split(roots, index + 2)
+        start = self._initial("theta", theta, algorithm.actor.init_scale, mask)
+        heat = float(getattr(algorithm.behavior, "inverse_temperature", 1.0))
+        pi, log_pi = softmax(start, mask)
+        unused = np.zeros((1, 1, n_actions))
+        shapes = {"run": (1,), "state": (n_states,), "pair": mask.shape}
+        self.tables = {
+            name: np.full((width, *shapes[table.per]), float(table.fill))
+            for name, table in binding.tables.items()
+        }
+        self.block = Block(
+            now=now,
+            held=now.copy(),
+            theta=start,
+            pi=pi,
+            log_pi=log_pi if binding.flags["LOGS"] else unused,
+            tempered=softmax(heat * start, mask)[0] if binding.flags["TEMPERS"] else unused,
+            q=self._initial("q", q, algorithm.critic.init_scale, mask),
+            pair_visits=np.zeros((width, *mask.shape), np.int64),
+            state_visits=np.zeros((width, n_states), np.int64),
+            action_keys=action_keys,
+            mask=mask,
+            row_of=self.row_of,
+            rates=np.zeros((binding.n_schedules, WIDEST)),
+            scratch=np.zeros((2 * n_actions + 3) * WIDEST),
+            discount=setting.discount,
+            inverse_temperature=heat,
+            data=tuple(self.tables[d] if isinstance(d, str) else d for d in binding.data),
+        )
+
+    def _initial(self, name: str, given: Any, scale: float, mask: Array) -> Array:
+        tables = np.empty((len(self.seeds), *mask.shape))
+        if given is not None:
+            tables[:] = initial_table(name, given, mask.shape)
+        else:
+            radius = abs(scale) / np.sqrt(len(self.setting.mask))
+            for table, seed in zip(tables, self.seeds, strict=True):
+                generator = np.random.default_rng([seed, 1 + (name == "q")])
+                table[:] = generator.uniform(-radius, radius, mask.shape) + 0.0
+        tables[:, ~mask] = 0.0
+        return tables
+
+    def state(self) -> dict[str, Array]:
+        """Everything that changes as the runs advance, as views."""
+        arrays = {name: getattr(self.block, name) for name in Block._fields[2:9]} | self.tables
+        for cursor in ("now", "held"):
+            records = getattr(self.block, cursor)
+            arrays |= {f"{cursor}.{name}": records[name] for name in CURSOR.names or ()}
+        return arrays | {"t": np.array(self.t)}
+
+    def restore(self, saved: Mapping[str, Array]) -> None:
+        """Continue from an earlier `state` of the same runs."""
+        for name, array in self.state().items():
+            if name not in saved or saved[name].shape != array.shape:
+                raise InputError(f"The saved state has no array {name!r} of shape {array.shape}.")
+            array[...] = saved[name]
+        self.t = int(saved["t"])
+
+    def simulate(self, model: Model, count: int) -> None:
+        if self.t == 0:
+            with np.errstate(over="ignore"):
+                self.block.now["state"] = [loop.draw_start(model, now, 0) for now in self.block.now]
+        self._kernels["simulate"](self.block, model, self.t + 1, count)
+        self.t += count
+
+    def replay(self, transitions: Log) -> None:
+        self._kernels["replay"](self.block, transitions, self.t + 1)
+        self.t += len(transitions.state)
+
+    def act(self, state: int, counter: int) -> int:
+        self.block.now["state"] = state
+        return int(self._kernels["act"](self.block, self.t + 1, counter))
+
+    def behavior_policy(self) -> Array:
+        """(runs, S, A): the mu that the next step would use in each state."""
+        table = np.zeros_like(self.block.q)
+        block = self.block._replace(now=self.block.now.copy())
+        self._kernels["tabulate_behavior"](block, self.t + 1, table)
+        return table
+
+    def policy(self, theta: Array, q: Array) -> Array:
+        """The target policy for tables with any leading axes."""
+        return softmax(theta[..., self.row_of, :], self.setting.mask)[0]
+
+    def diverged_at(self) -> Array:
+        """For each run, the first step that made a NaN or an infinity, or 0.
+
+        The loop watches theta and q. A part's own tables are checked here, so for them the step
+        is the one at which this was first called afterwards.
+        """
+        now = self.block.now
+        if now["bad_behavior"].any():
+            raise InputError(
+                f"{type(self.algorithm.behavior).__name__}.probabilities must write probabilities "
+                "that sum to 1, with 0 for unavailable actions. offpac.check_part shows where "
+                "it does not."
+            )
+        for table in self.tables.values():
+            broken = ~np.isfinite(table.reshape(len(now), -1)).all(1)
+            now["diverged_at"][broken & (now["diverged_at"] == 0)] = self.t
+        return np.array(now["diverged_at"])

@@ -1,0 +1,1 @@
+"""Values, optimal control, gradients, occupancies and Markov chains."""

@@ -1,0 +1,1 @@
+"""Experiment files, local and cluster execution, and the shipped studies."""

@@ -1,0 +1,124 @@
+"""Drives one block of seeds through a plan, in short slices, evaluating as it goes."""
+
+import time
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
+
+from offpac.algorithms.overrides import describe
+from offpac.engine.runs import Runs, block_width
+from offpac.engine.sampling import sampling_model
+from offpac.errors import warn
+from offpac.exact.linear import chains_of
+from offpac.exact.returns import optimum_of, returns_and_gaps
+from offpac.learning.plan import Plan, setting_of
+from offpac.numerics.arrays import Array
+from offpac.results.result import Result
+
+_SLICE_SECONDS = 0.1  # compiled code cannot be interrupted, so it returns this often
+_BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call
+
+
+def split_seeds(plan: Plan, seeds: Sequence[int], workers: int) -> list[tuple[int, ...]]:
+    """Blocks of nearly equal width, in a number that keeps `workers` threads busy."""
+    count = -(-len(seeds) // block_width(*plan.mdp.mask.shape))
+    count = min(len(seeds), -(-count // workers) * workers)
+    return [tuple(map(int, block)) for block in np.array_split(seeds, count)] if count else []
+
+
+class Job:
+    """Its numbers depend on the plan and the seed alone, not on how it is sliced or resumed."""
+
+    def __init__(self, plan: Plan, seeds: Sequence[int]) -> None:
+        self.plan = plan
+        self.runs = Runs(plan.algorithm, setting_of(plan.mdp), seeds, plan.theta, plan.q, plan.debug)
+        self._model = sampling_model(plan.mdp)
+        shape = len(seeds), len(plan.points)
+        self._series = {name: np.full(shape, np.nan) for name in ("expected_return", "gap")}
+        self._recorded = 0
+        self._waiting: list[tuple[Array, Array]] = []
+        self._stride = 16
+
+    @property
+    def finished(self) -> bool:
+        return self._recorded == len(self.plan.points)
+
+    def run(self, keep_going: Callable[[int], bool]) -> None:
+        """Advance until done. After each slice, `keep_going` hears how many steps were taken."""
+        while not self.finished:
+            before = self.runs.t
+            self._slice()
+            if not keep_going((self.runs.t - before) * len(self.runs.seeds)):
+                return
+
+    def _slice(self) -> None:
+        runs, points, clock = self.runs, self.plan.points, time.perf_counter
+        deadline = clock() + _SLICE_SECONDS
+        room = max(1, min(_BATCH_ENTRIES // runs.block.q.size, self._batch_limit()))
+        while (index := self._recorded + len(self._waiting)) < len(points):
+            if count := min(int(points[index]) - runs.t, self._stride):
+                began = clock()
+                runs.simulate(self._model, count)
+                pace = (clock() - began + 1e-9) / count
+                self._stride = max(1, min(8 * self._stride, int(_SLICE_SECONDS / pace)))
+            if runs.t == points[index]:
+                self._waiting.append((runs.block.theta.copy(), runs.block.q.copy()))
+            if len(self._waiting) == room or clock() > deadline:
+                break
+        self._evaluate()
+        if runs.diverged_at().all():  # nothing is left to compute
+            runs.t, self._recorded = self.plan.steps, len(points)
+
+    def _batch_limit(self) -> int:
+        return int(1e9 * _SLICE_SECONDS / (chains_of(self.plan.mdp).work * len(self.runs.seeds)))
+
+    def _evaluate(self) -> None:
+        if not self._waiting:
+            return
+        theta, q = (np.stack(tables, axis=1) for tables in zip(*self._waiting, strict=True))
+        columns = slice(self._recorded, self._recorded + len(self._waiting))
+        returns, gaps = returns_and_gaps(self.plan.mdp, self.runs.policy(theta, q))
+        self._series["expected_return"][:, columns], self._series["gap"][:, columns] = returns, gaps
+        self._recorded, self._waiting = columns.stop, []
+
+    def output(self) -> dict[str, Array]:
+        """A finished job's results. Each array has one row for each seed."""
+        runs, diverged = self.runs, self.runs.diverged_at()
+        theta, q = runs.block.theta, runs.block.q
+        finals = {"policy": runs.policy(theta, q), "theta": theta[:, runs.row_of], "q": q}
+        spoilt = (diverged > 0)[:, None] & (self.plan.points >= diverged[:, None])
+        return (
+            {"seeds": np.array(runs.seeds), "diverged_at": diverged}
+            | {k: np.where(diverged[:, None, None], np.nan, v) for k, v in finals.items()}
+            | {f"series.{k}": np.where(spoilt, np.nan, v) for k, v in self._series.items()}
+        )
+
+
+def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
+    """The result for the plan's seeds, from outputs that cover them. Warns of diverged runs."""
+    row = {int(seed): i for i, seed in enumerate(np.concatenate([o["seeds"] for o in outputs]))}
+    order = [row[seed] for seed in plan.seeds]
+    joined = {name: np.concatenate([o[name] for o in outputs])[order] for name in outputs[0]}
+    diverged = {s: int(t) for s, t in zip(plan.seeds, joined["diverged_at"], strict=True) if t}
+    if diverged:
+        where = ", ".join(f"seed {s} at step {t:,}" for s, t in list(diverged.items())[:8])
+        warn(
+            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.mdp.name} "
+            f"diverged to NaN or infinity ({where}{', ...' * (len(diverged) > 8)}), so they have "
+            "no mean. Try smaller step sizes."
+        )
+    return Result(
+        mdp=plan.mdp.name,
+        algorithm=plan.algorithm.name,
+        states=plan.mdp.states,
+        actions=plan.mdp.actions,
+        seeds=plan.seeds,
+        steps=plan.points,
+        series={k.removeprefix("series."): v for k, v in joined.items() if k.startswith("series.")},
+        policies=joined["policy"],
+        theta=joined["theta"],
+        q=joined["q"],
+        optimal_return=optimum_of(plan.mdp).expected_return,
+        diverged=diverged,
+        settings=describe(plan.algorithm),
+    )

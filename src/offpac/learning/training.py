@@ -1,0 +1,53 @@
+"""`train`: learn from a model's sampled transitions, with exact evaluation."""
+
+import threading
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from offpac.algorithms.algorithm import Algorithm
+from offpac.exact.returns import optimum_of
+from offpac.learning.job import Job, assemble, split_seeds
+from offpac.learning.plan import Plan, make_plan
+from offpac.learning.threads import one_blas_thread, run_in_threads, worker_count
+from offpac.mdp.model import MDP
+from offpac.numerics.arrays import Array
+from offpac.results.result import Result
+
+
+def train(
+    mdp: MDP,
+    algorithm: Algorithm | str = "kl",
+    steps: float | None = None,
+    seeds: int | Iterable[int] = 30,
+    eval_every: float | None = None,
+    workers: int | None = None,
+    theta: Any = None,
+    q: Any = None,
+    *,
+    debug: bool = False,
+) -> Result:
+    """Run an algorithm once for each seed, on all cores, and evaluate its policy exactly.
+
+    `steps` is 2,000,000 by default. `seeds` is a count or the seeds themselves. By default there
+    are up to 1,000 evaluations. `theta` and `q` replace the initial tables. `debug` runs the
+    parts as plain Python. A seed's run has the same bits whatever the other arguments' values
+    for `seeds`, `workers` and `eval_every`.
+    """
+    plan = make_plan(
+        mdp, algorithm, steps=steps, seeds=seeds, eval_every=eval_every, theta=theta, q=q, debug=debug
+    )
+    return run_plan(plan, worker_count(workers))
+
+
+def run_plan(plan: Plan, workers: int, progress: Callable[[int], None] = lambda _: None) -> Result:
+    def run(seeds: tuple[int, ...], stop: threading.Event) -> dict[str, Array]:
+        job = Job(plan, seeds)
+        job.run(lambda steps: progress(steps) or not stop.is_set())  # type: ignore[func-returns-value]
+        return job.output()
+
+    with one_blas_thread():
+        optimum_of(plan.mdp)
+        if plan.debug:  # in the caller's thread, where a debugger can follow it
+            blocks = split_seeds(plan, plan.seeds, 1)
+            return assemble(plan, [run(block, threading.Event()) for block in blocks])
+    return assemble(plan, run_in_threads(run, split_seeds(plan, plan.seeds, workers), workers))

@@ -1,0 +1,40 @@
+"""Labels of states and actions. A label is known by its text, so 37 and "37" are the same."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from offpac.errors import InputError, brief, unknown
+
+Label: TypeAlias = int | str
+
+
+def is_integer_text(text: str) -> bool:
+    """Whether `text` is exactly how some int prints, which "007" and "1.0" are not."""
+    digits = text.removeprefix("-")
+    return digits.isascii() and digits.isdigit() and len(text) < 19 and str(int(text)) == text
+
+
+def as_labels(kind: str, labels: Iterable[Any] | int) -> tuple[Label, ...]:
+    """Distinct labels: ints if all of them read as ints, and strings otherwise."""
+    if isinstance(labels, int):
+        return tuple(range(labels))
+    texts = [str(label) for label in labels]
+    seen: set[str] = set()
+    for text in texts:
+        if text in seen:
+            raise InputError(f"{kind} labels must be distinct, but {brief(text)} is repeated.")
+        seen.add(text)
+    return tuple(map(int, texts)) if all(map(is_integer_text, texts)) else tuple(texts)
+
+
+def positions(kind: str, labels: Sequence[Label], wanted: Iterable[Any]) -> Any:
+    """The array index of each wanted label."""
+    index = {str(label): position for position, label in enumerate(labels)}
+    found = []
+    for label in wanted:
+        if str(label) not in index:
+            raise unknown(kind, label, labels)
+        found.append(index[str(label)])
+    return np.array(found, dtype=np.int64)

@@ -1,0 +1,42 @@
+"""Checking a user's policy table against a model's available actions."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from offpac.errors import InputError, brief
+from offpac.mdp.building import SUM_TOLERANCE
+from offpac.mdp.model import MDP
+from offpac.numerics.arrays import Array, as_floats, uniform_policy
+
+
+def as_policy(policy: Any, mask: Array, mdp: MDP | None = None, name: str = "policy") -> Array:
+    """A valid (S, A) policy. The rows of terminal states are not looked at."""
+    table = as_floats(name, policy)
+    if table.shape != mask.shape:
+        raise InputError(
+            f"{name} must have shape (states, actions) = {mask.shape}, but has {table.shape}."
+        )
+    states: Sequence[Any] = mdp.states if mdp else range(mask.shape[0])
+    actions: Sequence[Any] = mdp.actions if mdp else range(mask.shape[1])
+    ignored = mdp.terminal if mdp else ~mask.any(1)
+    table[ignored] = uniform_policy(mask[ignored])
+    for wrong, rule in (
+        (~(table >= 0), "probabilities must be at least 0"),
+        (~mask & (table != 0), "an unavailable action must have probability 0"),
+    ):
+        if wrong.any():
+            state, action = np.argwhere(wrong)[0]
+            raise InputError(
+                f"{name}: {rule}, but state {brief(states[state])}, "
+                f"action {brief(actions[action])} has {table[state, action]:.8g}."
+            )
+    totals = np.where(ignored, 1.0, table.sum(1))
+    if (off := np.abs(totals - 1) > SUM_TOLERANCE).any():
+        state = off.argmax()
+        raise InputError(
+            f"{name}: each state's probabilities must sum to 1, "
+            f"but those of state {brief(states[state])} sum to {totals[state]:.8g}."
+        )
+    return np.asarray(table / totals[:, None])

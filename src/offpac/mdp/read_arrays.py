@@ -1,0 +1,140 @@
+"""Models from dense and SciPy sparse arrays. Sparse input is never made dense."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from offpac.errors import InputError, unknown
+from offpac.mdp.building import SUM_TOLERANCE, Outcomes, RowSumError, build_mdp, check_size
+from offpac.mdp.model import MDP
+from offpac.numerics.arrays import Array, as_floats
+
+# The positions of the state, action and next-state axes.
+LAYOUTS = {
+    "state,action,next": (0, 1, 2),
+    "action,state,next": (1, 0, 2),
+    "state,next,action": (0, 2, 1),
+}
+
+
+def read_arrays(
+    P: Any,
+    R: Any,
+    layout: str = "state,action,next",
+    states: Sequence[Any] | None = None,
+    actions: Sequence[Any] | None = None,
+    mask: Any = None,
+    terminated: Any = None,
+    **settings: Any,
+) -> MDP:
+    """See `MDP.from_arrays`."""
+    layout = str(layout).replace(" ", "").lower()
+    if layout not in LAYOUTS:
+        raise unknown("layout", layout, LAYOUTS)
+    cube = _as_array("P", P)
+    if cube.ndim == 2 and sparse.issparse(cube):
+        cube = _unstack(cube, layout)
+    if cube.ndim != 3:
+        raise InputError(f"P must have three axes ({layout}), but has shape {cube.shape}.")
+    n_states, n_actions, n_next = (cube.shape[axis] for axis in LAYOUTS[layout])
+    if n_states != n_next:
+        raise InputError(
+            f"P has shape {cube.shape}, which as {layout!r} means {n_states} states "
+            f"but {n_next} next states.{_hint(cube, layout)}"
+        )
+    check_size(n_states, n_actions)
+    for kind, labels, count in (("states", states, n_states), ("actions", actions, n_actions)):
+        if labels is not None and len(labels) != count:
+            raise InputError(f"P has {count} {kind}, but {len(labels)} labels were given.")
+    index, probability = _entries(cube)
+    state, action, following = (index[axis].astype(np.int64) for axis in LAYOUTS[layout])
+
+    def at_outcomes(name: str, value: Any) -> Array:
+        table = _as_array(name, value)
+        if sparse.issparse(table) and table.ndim == 2 and table.shape != (n_states, n_actions):
+            table = _unstack(table, layout)
+        if table.shape == cube.shape:
+            return _look_up(table, index)
+        if table.shape == (n_states, n_actions):
+            return _look_up(table, (state, action))
+        if table.shape == (n_states,):
+            return _look_up(table, (state,))
+        raise InputError(
+            f"{name} must have shape (states,) = ({n_states},), (states, actions) = "
+            f"({n_states}, {n_actions}) or P's {cube.shape}, but has {table.shape}."
+            + _hint(cube, layout)
+        )
+
+    reward, pair = at_outcomes("R", R), state * n_actions + action
+    keep = ~np.isin(pair, pair[reward == -np.inf])
+    if mask is not None:
+        keep &= at_outcomes("mask", mask) != 0
+    ends = None if terminated is None else at_outcomes("terminated", terminated)[keep] != 0
+    outcomes = Outcomes(pair[keep], probability[keep], following[keep], reward[keep], ends)
+    try:
+        return build_mdp(
+            n_states if states is None else states,
+            n_actions if actions is None else actions,
+            outcomes,
+            **settings,
+        )
+    except RowSumError as error:
+        raise InputError(f"{error}{_hint(cube, layout)}") from None
+
+
+def _as_array(name: str, value: Any) -> Any:
+    """A dense array, or a COO array for sparse input or a list of sparse matrices."""
+    if sparse.issparse(value):
+        return sparse.coo_array(value)
+    listed = isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object)
+    if listed and np.iterable(value) and any(map(sparse.issparse, value)):
+        shapes = {np.shape(matrix) for matrix in value}
+        if len(shapes) > 1:
+            raise InputError(f"{name}'s matrices must have one shape, but have {sorted(shapes)}.")
+        stacked = sparse.coo_array(sparse.vstack([sparse.coo_array(m) for m in value]))
+        return stacked.reshape((len(value), *shapes.pop()))
+    return as_floats(name, list(value) if listed and np.iterable(value) else value)
+
+
+def _unstack(matrix: Any, layout: str) -> Any:
+    """A sparse matrix with the first two axes stacked in its rows, as three axes."""
+    rows, n_states = matrix.shape
+    if layout == "state,next,action" or not n_states or rows % n_states:
+        raise InputError(
+            "One sparse matrix must have shape (states * actions, states) and a layout that "
+            f"ends in 'next', but got {matrix.shape} and {layout!r}."
+        )
+    lead = (n_states, rows // n_states)
+    return matrix.reshape((*(lead if layout.startswith("state") else lead[::-1]), n_states))
+
+
+def _entries(cube: Any) -> tuple[tuple[Array, ...], Array]:
+    if sparse.issparse(cube):
+        stored = cube.data != 0
+        return tuple(axis[stored] for axis in cube.coords), cube.data[stored].astype(float)
+    index = np.nonzero(cube)
+    return index, cube[index]
+
+
+def _look_up(table: Any, index: tuple[Array, ...]) -> Array:
+    if not sparse.issparse(table):
+        return np.asarray(table[index])
+    stored, inverse = np.unique(np.ravel_multi_index(table.coords, table.shape), return_inverse=True)
+    values = np.append(np.bincount(inverse, table.data, len(stored)), 0.0)
+    wanted = np.ravel_multi_index(index, table.shape)
+    found = np.searchsorted(stored, wanted)
+    return np.where(np.append(stored, -1)[found] == wanted, values[found], 0.0)
+
+
+def _hint(cube: Any, layout: str) -> str:
+    """Name another layout under which P would be valid."""
+    index, probability = _entries(cube)
+    for other, (state, action, following) in LAYOUTS.items():
+        if other != layout and cube.shape[state] == cube.shape[following]:
+            pair = index[state].astype(np.int64) * cube.shape[action] + index[action]
+            totals = np.bincount(np.unique(pair, return_inverse=True)[1], probability)
+            if (np.abs(totals - 1) <= SUM_TOLERANCE).all():
+                return f" P would fit layout={other!r}."
+    return ""

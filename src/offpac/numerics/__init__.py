@@ -1,0 +1,1 @@
+"""Vectorisable arithmetic, random streams, and turning plain Python into machine code."""

@@ -1,0 +1,76 @@
+"""Array helpers in plain NumPy. The last axis is always the action."""
+
+import hashlib
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from offpac.errors import InputError
+
+Array: TypeAlias = NDArray[Any]
+
+
+def as_floats(name: str, value: Any) -> Array:
+    """A float64 copy of `value`, or an error that names it."""
+    try:
+        if np.iscomplexobj(value):
+            raise TypeError("it has complex entries")
+        return np.array(value, dtype=np.float64, order="C")
+    except (TypeError, ValueError) as error:
+        raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
+
+
+def read_only(array: Array) -> Array:
+    """A view that cannot be written through."""
+    view = array.view()
+    view.flags.writeable = False
+    return view
+
+
+def checksum(*items: Any) -> str:
+    """A digest of arrays' contents and of other values' reprs."""
+    digest = hashlib.sha256()
+    for item in items:
+        if isinstance(item, np.ndarray) and item.dtype != object:
+            digest.update(f"{item.dtype}{item.shape}".encode())
+            digest.update(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
+        else:
+            digest.update(repr(item.tolist() if isinstance(item, np.ndarray) else item).encode())
+        digest.update(b"\0")
+    return digest.hexdigest()[:24]
+
+
+def uniform_policy(mask: Array) -> Array:
+    """1/A on each state's available actions."""
+    policy: Array = mask / np.maximum(mask.sum(-1, keepdims=True), 1)
+    return policy
+
+
+def softmax(logits: Array, mask: Array) -> tuple[Array, Array]:
+    """pi and log pi over the available actions. Both are 0 on the others."""
+    with np.errstate(all="ignore"):  # diverged runs hold NaN, and some states have no action
+        masked = np.where(mask, logits, -np.inf)
+        shifted = masked - masked.max(-1, keepdims=True)
+        weights = np.exp(shifted)
+        total = weights.sum(-1, keepdims=True)
+        return np.where(mask, weights / total, 0.0), np.where(mask, shifted - np.log(total), 0.0)
+
+
+def greedy_policy(q: Array, mask: Array) -> Array:
+    """Equal shares for each state's best available actions."""
+    masked = np.where(mask, q, -np.inf)
+    return uniform_policy(mask & (masked == masked.max(-1, keepdims=True)))
+
+
+def safe_log(policy: Array) -> Array:
+    """log pi, with 0 where pi is 0, so that pi log pi is right."""
+    logs: Array = np.log(np.where(policy > 0, policy, 1.0))
+    return logs
+
+
+def average(weights: Array, values: Array) -> Array:
+    """sum(weights * values) on the last axis, where a zero weight also cancels an infinity."""
+    with np.errstate(invalid="ignore"):
+        total: Array = (weights * np.where(weights != 0, values, 0.0)).sum(-1)
+    return total

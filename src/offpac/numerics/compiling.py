@@ -1,0 +1,190 @@
+"""Compile a plain Python function with everything it calls, and cache it safely on disk.
+
+Numba's own cache watches one file, so it runs old code after a helper elsewhere is edited. Here
+each function is copied with the values that its globals have now, and named after a digest of
+all of them. Different code therefore never shares a cache entry or a linker symbol.
+"""
+
+import contextlib
+import functools
+import linecache
+import os
+import re
+import threading
+import types
+from collections import namedtuple
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.extending import overload_method
+
+from offpac.errors import InputError
+from offpac.numerics import survey
+from offpac.numerics.arrays import checksum
+from offpac.numerics.primitives import F
+
+# What shapes machine code without being reachable from the function that is compiled.
+TOOLCHAIN = checksum(
+    numba.__version__,
+    np.__version__,
+    os.environ.get("NUMBA_BOUNDSCHECK"),
+    *(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))),
+)
+_INLINED = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A full disk or a damaged cache file costs a compilation, not the run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, result)
+
+
+def _options(function: types.FunctionType) -> dict[str, Any]:
+    """Users' code has its indices checked, and may allocate. The loop does neither."""
+    return {
+        "error_model": "numpy",
+        "boundscheck": not survey.is_ours(function.__module__),
+        "_nrt": not function.__module__.startswith("offpac.engine"),
+    }
+
+
+@functools.cache
+def _register_method(name: str) -> None:
+    """Let compiled code call `record.name(...)` on named tuples that list it in `_methods`."""
+
+    def find(record: Any, *args: Any, **keywords: Any) -> Any:
+        return getattr(record.instance_class, "_methods", {}).get(name)
+
+    options = {"forceinline": True, "error_model": "numpy", "boundscheck": True, "_nrt": True}
+    overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=options)(find)
+
+
+class _Copier:
+    """Copies a function and what it refers to, with helpers replaced by compiled ones."""
+
+    def __init__(self, tag: str) -> None:
+        self._tag = tag
+        self._done: dict[int, Any] = {}
+
+    def function(self, original: types.FunctionType) -> types.FunctionType:
+        scope = {"__name__": __name__, "__builtins__": __builtins__}
+        cells = tuple(types.CellType() for _ in original.__closure__ or ())
+        copy = types.FunctionType(original.__code__, scope, None, original.__defaults__, cells)
+        copy.__kwdefaults__ = original.__kwdefaults__
+        copy.__qualname__ = f"{original.__name__.strip('<>')}_{self._tag}_{len(self._done)}"
+        self._done[id(original)] = numba.njit(**_options(original), **_INLINED)(copy)
+        attributes = survey.attributes_read(original)
+        for name, value in survey.globals_read(original).items():
+            scope[name] = self._value(value, attributes)
+        for cell, value in zip(cells, survey.closure_of(original), strict=True):
+            cell.cell_contents = self._value(value, attributes)
+        return copy
+
+    def _value(self, value: Any, attributes: tuple[str, ...], depth: int = 0) -> Any:
+        value = survey.unwrap(value)
+        if isinstance(value, types.FunctionType):
+            value = getattr(value, "compiled", value)
+        if id(value) in self._done:
+            return self._done[id(value)]
+        if isinstance(value, types.FunctionType) and not survey.is_library(value.__module__):
+            self.function(value)
+            return self._done[id(value)]
+        if isinstance(value, types.ModuleType) and not survey.is_library(value.__name__):
+            module = types.ModuleType(f"{value.__name__}_{self._tag}")
+            for name, item in survey.members(value, attributes).items() if depth < 6 else ():
+                setattr(module, name, self._value(item, attributes, depth + 1))
+            return module
+        if isinstance(value, type) and hasattr(value, "_methods"):
+            return self._record(value)
+        if isinstance(value, list) and value and all(isinstance(v, int | float) for v in value):
+            return np.array(value)
+        return value.copy() if isinstance(value, np.ndarray) else value
+
+    def _record(self, original: Any) -> Any:
+        record: Any = namedtuple(f"{original.__name__}_{self._tag}", original._fields)  # type: ignore[misc]
+        self._done[id(original)] = record
+        record._methods = {name: self.function(item) for name, item in original._methods.items()}
+        for name in record._methods:
+            _register_method(name)
+        return record
+
+
+class Compiled:
+    """A function as it stands now, compiled at its first call. It releases the GIL."""
+
+    def __init__(self, function: Any) -> None:
+        found = survey.Survey(function, TOOLCHAIN)
+        self._files = found.files
+        copy = _Copier(found.digest).function(function)
+        self.dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_options(function))(copy)
+        if found.stable:
+            with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
+                self.dispatcher._cache = _ForgivingCache(copy)
+
+    def __call__(self, *args: Any) -> Any:
+        try:
+            return self.dispatcher(*args)
+        except Exception as error:
+            if not self._files:
+                raise
+            if self.dispatcher.signatures:
+                raise InputError(
+                    f"Your code in {', '.join(sorted(self._files))} raised "
+                    f"{type(error).__name__}: {error}. To see the line, run it as plain Python "
+                    "with debug=True or --debug."
+                ) from None
+            raise InputError(_explain(error, self._files)) from None
+
+
+def _explain(error: Exception, files: set[str]) -> str:
+    """Numba's report, cut down to the reason and the user's own line."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    by_name = {Path(file).name: file for file in files}
+    place = ", ".join(sorted(files))
+    for match in re.finditer(r'File "([^"]+)", line (\d+)| at (\S.*) \((\d+)\)', text):
+        file, line = by_name.get(Path(match[1] or match[3]).name), int(match[2] or match[4])
+        if file:
+            place = f"{file}, line {line}:\n    {linecache.getline(file, line).strip()}"
+            break
+    lines = [line.strip() for line in text.splitlines()]
+    noise = ("Failed in nopython", "During:", ">>>", "File ", "No implementation of function")
+    reason = next((line for line in lines if line and not line.startswith(noise)), "")
+    if any(line.startswith(">>> setitem(readonly") for line in lines):
+        reason = "This array is read-only: write only to `out` and to the part's own tables."
+    elif call := next((line[4:] for line in lines if line.startswith(">>> ")), None):
+        reason = f"There is no compiled form of {call}"
+    reason = re.sub(r"(\w+?)(_[0-9a-f]{24})?\(.{60,}\)", r"\1(...)", reason)
+    return (
+        f"Could not compile {place}\n{reason[:300]}\nCompiled code may use numbers, loops, "
+        "`math`, most of NumPy and your own helper functions. To run it as plain Python instead, "
+        "use debug=True or --debug."
+    )
+
+
+def compiled(function: F) -> F:
+    """Decorator for the package's own kernels. It does nothing until the first call."""
+    lock = threading.Lock()
+    kernel: list[Callable[..., Any]] = []
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if not kernel:
+            with lock:
+                kernel[:] = kernel or [Compiled(function)]
+        return kernel[0](*args)
+
+    return cast(F, call)

@@ -1,0 +1,165 @@
+"""Operations that compiled code needs and Numba lacks.
+
+Each is a plain Python function whose `compiled` attribute holds the machine version, so code
+that uses them also runs uncompiled.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from offpac.numerics.arrays import Array, read_only
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def compiled_as(machine_version: Any) -> Callable[[F], F]:
+    """Have the compiler use `machine_version` wherever the decorated function is called."""
+
+    def attach(function: F) -> F:
+        function.compiled = machine_version  # type: ignore[attr-defined]
+        return function
+
+    return attach
+
+
+def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.fma(*args)
+
+    return types.float64(types.float64, types.float64, types.float64), generate
+
+
+def _bitcast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+
+
+fma: Any = intrinsic(_fma)
+bits_of: Any = intrinsic(lambda _, x: (types.uint64(types.float64), _bitcast))
+
+
+@compiled_as(intrinsic(lambda _, x: (types.float64(types.uint64), _bitcast)))
+def float_of(bits: Any) -> float:
+    """The float with these 64 bits."""
+    return float(np.uint64(bits).view(np.float64))
+
+
+def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+    """A contiguous array over `data` that owns nothing, and so needs no reference counts."""
+    array = context.make_array(kind)(context, builder)
+    size = context.get_constant(types.intp, context.get_abi_sizeof(data.type.pointee))
+    strides = [size]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    context.populate_array(
+        array, data=data, shape=shape, strides=strides, itemsize=size, meminfo=None
+    )
+    return array._getvalue()
+
+
+def _row_intrinsic(readonly: bool) -> Any:
+    def typer(_: Any, table: Any, index: Any, length: Any) -> Any:
+        kind = types.Array(table.dtype, 1, "C", readonly=readonly)
+
+        def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            data = context.make_array(table)(context, builder, args[0]).data
+            first = builder.gep(data, [builder.mul(args[1], args[2])], inbounds=True)
+            return _view(context, builder, kind, first, [args[2]])
+
+        return kind(table, types.intp, types.intp), generate
+
+    return intrinsic(typer)
+
+
+@compiled_as(_row_intrinsic(readonly=False))
+def row(table: Array, index: int, length: int) -> Array:
+    """Row `index` of a contiguous table seen as (-1, length). A constant length unrolls loops."""
+    return table.reshape(-1)[index * length : (index + 1) * length]
+
+
+@compiled_as(_row_intrinsic(readonly=True))
+def fixed_row(table: Array, index: int, length: int) -> Array:
+    """`row`, read-only."""
+    return read_only(row(table, index, length))
+
+
+def _zeros(_: Any, length: Any) -> Any:
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    kind = types.Array(types.float64, 1, "C")
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        space = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), length.literal_value))
+        data = builder.bitcast(space, ir.DoubleType().as_pointer())
+        count = context.get_constant(types.intp, length.literal_value)
+        cgutils.memset(builder, data, count.type(8 * length.literal_value), 0)
+        return _view(context, builder, kind, data, [count])
+
+    return kind(length), generate
+
+
+@compiled_as(intrinsic(prefer_literal=True)(_zeros))
+def zeros(length: int) -> Array:
+    """Zeros on the caller's stack, which must not outlive it. `length` must be a constant."""
+    return np.zeros(length)
+
+
+def _trues(_: Any, length: Any) -> Any:
+    if not isinstance(length, types.IntegerLiteral):
+        return None
+    kind = types.Array(types.boolean, 1, "C", readonly=True)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.insert_const_bytes(builder.module, b"\1" * length.literal_value)
+        count = context.get_constant(types.intp, length.literal_value)
+        return _view(context, builder, kind, data, [count])
+
+    return kind(length), generate
+
+
+@compiled_as(intrinsic(prefer_literal=True)(_trues))
+def trues(length: int) -> Array:
+    """A constant row of True, whose tests the compiler removes. `length` must be a constant."""
+    return read_only(np.ones(length, dtype=bool))
+
+
+def _borrow(_: Any, value: Any) -> Any:
+    def strip(context: Any, builder: Any, kind: Any, item: Any) -> Any:
+        if isinstance(kind, types.Array):
+            array = context.make_array(kind)(context, builder, item)
+            array.meminfo, array.parent = array.meminfo.type(None), array.parent.type(None)
+            return array._getvalue()
+        if isinstance(kind, types.BaseTuple):
+            items = zip(kind, cgutils.unpack_tuple(builder, item, len(kind)), strict=True)
+            return context.make_tuple(builder, kind, [strip(context, builder, *p) for p in items])
+        return item
+
+    return value(value), lambda context, builder, _, args: strip(context, builder, value, args[0])
+
+
+@compiled_as(intrinsic(_borrow))
+def borrow(value: Any) -> Any:
+    """The same arrays, or tuples of them, without reference counts. The caller keeps them alive."""
+    return value
+
+
+def _select(_: Any, condition: Any, yes: Any, no: Any) -> Any:
+    kind = _.unify_types(types.unliteral(yes), types.unliteral(no))
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        choice = builder.select(*args)
+        choice.set_metadata("unpredictable", builder.module.add_metadata([]))
+        return choice
+
+    return kind(types.boolean, kind, kind), generate
+
+
+@compiled_as(intrinsic(_select))
+def select(condition: Any, yes: Any, no: Any) -> Any:
+    """`yes if condition else no`, without a branch for the processor to mispredict."""
+    return yes if condition else no

@@ -1,0 +1,63 @@
+"""Counter-based random streams: a draw is a pure function of a stream's key and a counter.
+
+The generator is SplitMix64 (Steele, Lea and Flood 2014). Having no state, a run's numbers cannot
+depend on its block, its thread or where it was paused.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from offpac.numerics.arrays import Array
+from offpac.numerics.primitives import float_of, select
+
+_GOLDEN = np.uint64(0x9E3779B97F4A7C15)
+_FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
+_ONE = np.float64(1).view(np.uint64)
+_12, _27, _30, _31 = np.uint64(12), np.uint64(27), np.uint64(30), np.uint64(31)
+
+
+def seed_key(seed: int) -> Any:
+    """The key of a seed's root stream."""
+    return np.random.SeedSequence(seed).generate_state(1, np.uint64)[0]
+
+
+def split(key: Any, counter: int) -> Any:
+    """64 random bits, which can serve as the key of a further stream."""
+    z = key + np.uint64(counter) * _GOLDEN
+    z = (z ^ (z >> _30)) * _FIRST
+    z = (z ^ (z >> _27)) * _SECOND
+    return z ^ (z >> _31)
+
+
+def uniform(key: Any, counter: int) -> float:
+    """A draw from [0, 1)."""
+    return float_of((split(key, counter) >> _12) | _ONE) - 1.0
+
+
+def normal(key: Any, counter: int) -> float:
+    """A standard normal draw, by the Box-Muller transform."""
+    radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, 2 * counter)))
+    return radius * math.cos(2.0 * math.pi * uniform(key, 2 * counter + 1))
+
+
+def pick_cumulative(cumulative: Array, first: int, count: int, draw: float) -> int:
+    """The index that `draw` falls on among `count` running totals. It never leaves them."""
+    while count > 1:
+        half = count >> 1
+        first += select(cumulative[np.uint64(first + half - 1)] <= draw, half, 0)
+        count -= half
+    return first
+
+
+def pick(probabilities: Array, draw: float) -> int:
+    """The index that `draw` falls on. It is never one of probability 0, unless all are."""
+    whole = probabilities[0]
+    for index in range(1, len(probabilities)):
+        whole += probabilities[index]
+    choice, total = 0, 0.0
+    for index in range(len(probabilities) - 1):
+        total += probabilities[index]
+        choice += int(total <= draw * whole)
+    return choice

@@ -1,0 +1,1 @@
+"""Assumptions, metrics, bounds, rate fits and generic stochastic approximation."""
