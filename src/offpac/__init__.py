@@ -24,7 +24,17 @@ _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
 
 if TYPE_CHECKING:
-    pass
+    from offpac.algorithms.algorithm import Algorithm as Algorithm
+    from offpac.algorithms.presets import algorithm as algorithm
+    from offpac.errors import InputError as InputError
+    from offpac.errors import OffpacWarning as OffpacWarning
+    from offpac.exact.control import solve as solve
+    from offpac.exact.evaluation import evaluate as evaluate
+    from offpac.learning.learner import Learner as Learner
+    from offpac.learning.training import train as train
+    from offpac.mdp.loading import load_mdp as load_mdp
+    from offpac.mdp.model import MDP as MDP
+    from offpac.results.result import Result as Result
 
 
 def __getattr__(name: str) -> Any:

@@ -1,6 +1,7 @@
 """Errors, warnings, and the checks of simple arguments that raise them."""
 
 import difflib
+import inspect
 import math
 import numbers
 import warnings
@@ -21,8 +22,6 @@ class OffpacWarning(UserWarning):
 
 def warn(message: str) -> None:
     """Issue an `OffpacWarning` that points at the first caller outside this package."""
-    import inspect
-
     package, frame, level = str(Path(__file__).parent), inspect.currentframe(), 1
     while frame is not None and frame.f_code.co_filename.startswith(package):
         frame, level = frame.f_back, level + 1
@@ -85,3 +84,8 @@ def as_count(name: str, value: Any, low: int = 1, high: int = 10**15) -> int:
         rule = f"at least {low:,}" if number < low else f"at most {high:,}"
         raise InputError(f"{name} must be {rule}, but got {brief(value)}.")
     return int(number)
+
+
+def printable(value: Any, keep: str = "") -> str:
+    """Text with control characters spelt out, so that it cannot steer a terminal."""
+    return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in str(value))

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from offpac.algorithms.protocol import Actor, Setting, Step
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
-from offpac.algorithms.rows import score, clip, dot
+from offpac.algorithms.rows import clip, dot, score
 from offpac.numerics.arrays import Array
 
 if TYPE_CHECKING:

@@ -74,3 +74,16 @@ class Algorithm:
         """The algorithm with every default that depends on the problem filled in."""
         parts: Any = {role: part.prepare(setting, self) for role, part in self.parts.items()}
         return replace(self, **parts)
+
+
+def code_of(owner: Algorithm | Part) -> list[Any]:
+    """The classes, hooks and function-valued settings of an algorithm's parts, for a `Survey`."""
+    if isinstance(owner, Algorithm):
+        return [code_of(part) for part in owner.parts.values()]
+    values = owner.settings().values()
+    nested = [
+        code_of(v) if isinstance(v, Part) else v
+        for v in values
+        if isinstance(v, Part) or callable(v)
+    ]
+    return [type(owner), methods_of(owner), *nested]

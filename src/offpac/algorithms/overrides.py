@@ -91,7 +91,9 @@ def _apply(owner: Any, overrides: dict[str, Any], prefix: str, root: Algorithm) 
         return replace(owner, **changes)
     except InputError as error:
         named = str(error).startswith(tuple(changes))
-        raise InputError(f"{prefix if named else prefix[:-1] + ': ' * bool(prefix)}{error}") from None
+        raise InputError(
+            f"{prefix if named else prefix[:-1] + ': ' * bool(prefix)}{error}"
+        ) from None
 
 
 def _no_such_key(key: str, root: Algorithm, owner: Any, prefix: str) -> InputError:

@@ -11,7 +11,7 @@ import threading
 import types
 from collections import namedtuple
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -135,7 +135,7 @@ class Binding:
         for field in sorted(wanted - methods.keys() - {"hooks", "limits"}):
             if hasattr(part, field) and not field.startswith("_"):
                 fields[field] = self._values[f"{key}.{field}"] = self._value(key, part, field)
-        record: Any = namedtuple(type(part).__name__.lstrip("_"), fields)  # type: ignore[misc]
+        record = cast(Any, namedtuple)("Self", fields)
         record._methods = {k: v for k, v in methods.items() if k in wanted}
         for method_name, method in methods.items():
             setattr(record, method_name, method)

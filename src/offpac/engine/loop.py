@@ -12,7 +12,31 @@ import numpy as np
 
 from offpac.algorithms.protocol import Step
 from offpac.engine.layout import WIDEST, Block, Log, Model
-from offpac.engine.slots import (A, MASKED, GROUPED, LEARNS_Q, LEARNS_THETA, DEFERRED, EPISODIC, CHECKS_MU, RATIOS, LOGS, TEMPERS, COUNTS_STATES, COUNTS_PAIRS, begin_episode, probabilities, wants_restart, target, direction, emphasis, regularize, update, critic_step_size, actor_step_size, weight, rates_by_steps, rates_by_state_visits, rates_by_pair_visits)
+from offpac.engine.slots import (
+    CHECKS_MU,
+    COUNTS_PAIRS,
+    COUNTS_STATES,
+    DEFERRED,
+    EPISODIC,
+    LEARNS_Q,
+    LEARNS_THETA,
+    MASKED,
+    RATIOS,
+    A,
+    actor_step_size,
+    begin_episode,
+    critic_step_size,
+    direction,
+    emphasis,
+    probabilities,
+    rates_by_pair_visits,
+    rates_by_state_visits,
+    rates_by_steps,
+    regularize,
+    target,
+    update,
+    wants_restart,
+)
 from offpac.engine.softmax import refresh_policies
 from offpac.engine.views import moment, theta_row, transition, watch
 from offpac.numerics.arrays import Array
@@ -136,10 +160,12 @@ def weigh(block: Block, run: int, mu: float) -> None:
 
 def move(model: Model, now: Any, t: int) -> None:
     """Draw the outcome of the chosen action."""
-    outcome = np.int64(now.state) * A + np.int64(now.action)
+    outcome: Any = np.int64(now.state) * A + np.int64(now.action)
     if len(model.offsets):
         first, last = model.offsets[outcome], model.offsets[outcome + 1]
-        outcome = pick_cumulative(model.cumulative, first, last - first, uniform(now.outcome_key, t))
+        outcome = pick_cumulative(
+            model.cumulative, first, last - first, uniform(now.outcome_key, t)
+        )
     index = np.uint64(outcome)
     now.outcome = index
     now.next_state, now.reward = model.next_state[index], model.reward[index]

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offpac.engine.layout import WIDEST, Block
-from offpac.engine.slots import A, LEARNS_THETA, LOGS, MASKED, TEMPERS
+from offpac.engine.slots import LEARNS_THETA, LOGS, MASKED, TEMPERS, A
 from offpac.engine.views import rows_at, watch
 from offpac.numerics.arrays import Array
 from offpac.numerics.functions import exp, log

@@ -10,18 +10,18 @@ import numpy as np
 
 from offpac.algorithms.protocol import Moment, Step
 from offpac.engine.layout import Block
-from offpac.engine.slots import A, DEFERRED, GROUPED, LOGS, MASKED, TEMPERS, weight
+from offpac.engine.slots import DEFERRED, GROUPED, LOGS, MASKED, TEMPERS, A, weight
 from offpac.numerics.primitives import fixed_row, row, trues
 from offpac.numerics.random import pick, uniform
 
 
-def theta_row(block: Block, run: int, state: int) -> int:
+def theta_row(block: Block, run: int, state: Any) -> int:
     if GROUPED:
         return int(run * block.theta.shape[1] + np.int64(block.row_of[state]))
-    return run * len(block.mask) + state
+    return int(run * len(block.mask) + state)
 
 
-def rows_at(block: Block, run: int, state: int) -> Any:
+def rows_at(block: Block, run: int, state: Any) -> Any:
     """A state's rows of the mask, theta, q, pi and log pi."""
     index = theta_row(block, run, state)
     return (
@@ -47,9 +47,7 @@ def moment(block: Block, run: int, tick: int, t: int, now: Any) -> Moment:
     )  # fmt: skip
 
 
-def transition(
-    block: Block, run: int, tick: int, t: int, now: Any, next_action: int
-) -> Step:
+def transition(block: Block, run: int, tick: int, t: int, now: Any, next_action: int) -> Step:
     """Where no next action is taken (`next_action` < 0), a deferred critic gets one from pi."""
     m = moment(block, run, tick, t, now)
     action, next_state = int(np.int64(now.action)), int(np.int64(now.next_state))

@@ -31,14 +31,18 @@ def _greedy(mdp: MDP, q: Array) -> Array:
     if mdp.mask.all():
         return np.asarray(q.argmax(1))
     lowest = np.finfo(float).min
-    return np.where(mdp.mask.any(1), np.where(mdp.mask, np.fmax(q, lowest), -np.inf).argmax(1), STOP)
+    return np.where(
+        mdp.mask.any(1), np.where(mdp.mask, np.fmax(q, lowest), -np.inf).argmax(1), STOP
+    )
 
 
 def _soft_policy_iteration(mdp: MDP, entropy: float) -> Solution:
     policy, earlier = uniform_policy(mdp.mask), np.inf
     for _ in range(1000 + mdp.n_states):
         values, q = policy_values(mdp, policy, entropy)
-        if not np.isfinite(values).all() or np.abs(values).max() > 1e13 * (mdp.reward_bound + entropy):
+        if not np.isfinite(values).all() or np.abs(values).max() > 1e13 * (
+            mdp.reward_bound + entropy
+        ):
             break
         policy, log_pi = softmax(q / entropy, mdp.mask)
         backed_up = average(policy, q - entropy * log_pi)

@@ -68,7 +68,9 @@ class Chains:
     def work(self) -> float:
         """Roughly the nanoseconds that one policy's values take."""
         if self.direct and self._banded:
-            return float(self.n_states * (40 + self._banded.width**2 / 8) + 5 * self.continuation.nnz)
+            return float(
+                self.n_states * (40 + self._banded.width**2 / 8) + 5 * self.continuation.nnz
+            )
         return float(200 * self.continuation.nnz)
 
     def look_ahead(self, values: Array) -> Array:

@@ -72,5 +72,7 @@ def iterate_policies(mdp: MDP, choice: Array, allowed: Array) -> Iterator[tuple[
         yield choice, values
         choice = choice.copy()
         margin = np.ascontiguousarray(margin)
-        if not _improve(rows, reward, read_only(allowed), mdp.discount, margin, values.copy(), choice, 12):
+        if not _improve(
+            rows, reward, read_only(allowed), mdp.discount, margin, values.copy(), choice, 12
+        ):
             return

@@ -10,10 +10,10 @@ from offpac.engine.runs import Runs, block_width
 from offpac.engine.sampling import sampling_model
 from offpac.errors import warn
 from offpac.exact.linear import chains_of
-from offpac.exact.returns import optimum_of, returns_and_gaps
+from offpac.exact.returns import returns_and_gaps
 from offpac.learning.plan import Plan, setting_of
 from offpac.numerics.arrays import Array
-from offpac.results.result import Result
+from offpac.results.result import Result, problem_of
 
 _SLICE_SECONDS = 0.1  # compiled code cannot be interrupted, so it returns this often
 _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call
@@ -31,7 +31,9 @@ class Job:
 
     def __init__(self, plan: Plan, seeds: Sequence[int]) -> None:
         self.plan = plan
-        self.runs = Runs(plan.algorithm, setting_of(plan.mdp), seeds, plan.theta, plan.q, plan.debug)
+        self.runs = Runs(
+            plan.algorithm, setting_of(plan.mdp), seeds, plan.theta, plan.q, plan.debug
+        )
         self._model = sampling_model(plan.mdp)
         shape = len(seeds), len(plan.points)
         self._series = {name: np.full(shape, np.nan) for name in ("expected_return", "gap")}
@@ -43,12 +45,13 @@ class Job:
     def finished(self) -> bool:
         return self._recorded == len(self.plan.points)
 
-    def run(self, keep_going: Callable[[int], bool]) -> None:
-        """Advance until done. After each slice, `keep_going` hears how many steps were taken."""
+    def run(self, progress: Callable[[int], None], should_stop: Callable[[], bool]) -> None:
+        """Advance until done or stopped. `progress` hears of the steps taken in each slice."""
         while not self.finished:
             before = self.runs.t
             self._slice()
-            if not keep_going((self.runs.t - before) * len(self.runs.seeds)):
+            progress((self.runs.t - before) * len(self.runs.seeds))
+            if should_stop():
                 return
 
     def _slice(self) -> None:
@@ -108,17 +111,14 @@ def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
             "no mean. Try smaller step sizes."
         )
     return Result(
-        mdp=plan.mdp.name,
+        problem=problem_of(plan.mdp),
         algorithm=plan.algorithm.name,
-        states=plan.mdp.states,
-        actions=plan.mdp.actions,
         seeds=plan.seeds,
         steps=plan.points,
         series={k.removeprefix("series."): v for k, v in joined.items() if k.startswith("series.")},
         policies=joined["policy"],
         theta=joined["theta"],
         q=joined["q"],
-        optimal_return=optimum_of(plan.mdp).expected_return,
         diverged=diverged,
         settings=describe(plan.algorithm),
     )

@@ -59,7 +59,9 @@ def make_plan(
     prepared = presets.algorithm(algorithm).prepared(setting_of(mdp))
     steps = as_count("steps", DEFAULT_STEPS if steps is None else steps, 0)
     seeds = as_seeds(seeds)
-    every = _default_interval(mdp, steps) if eval_every is None else as_count("eval_every", eval_every)
+    every = (
+        _default_interval(mdp, steps) if eval_every is None else as_count("eval_every", eval_every)
+    )
     if (count := len(seeds) * (steps // every + 1)) > MAX_POINTS:
         raise InputError(
             f"That is {count:,} evaluations, past the limit of {MAX_POINTS:,}. Raise eval_every."

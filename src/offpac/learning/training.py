@@ -1,13 +1,12 @@
 """`train`: learn from a model's sampled transitions, with exact evaluation."""
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from offpac.algorithms.algorithm import Algorithm
-from offpac.exact.returns import optimum_of
 from offpac.learning.job import Job, assemble, split_seeds
-from offpac.learning.plan import Plan, make_plan
+from offpac.learning.plan import make_plan
 from offpac.learning.threads import one_blas_thread, run_in_threads, worker_count
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
@@ -34,20 +33,24 @@ def train(
     for `seeds`, `workers` and `eval_every`.
     """
     plan = make_plan(
-        mdp, algorithm, steps=steps, seeds=seeds, eval_every=eval_every, theta=theta, q=q, debug=debug
+        mdp,
+        algorithm,
+        steps=steps,
+        seeds=seeds,
+        eval_every=eval_every,
+        theta=theta,
+        q=q,
+        debug=debug,
     )
-    return run_plan(plan, worker_count(workers))
+    threads = 1 if debug else worker_count(workers)
 
-
-def run_plan(plan: Plan, workers: int, progress: Callable[[int], None] = lambda _: None) -> Result:
-    def run(seeds: tuple[int, ...], stop: threading.Event) -> dict[str, Array]:
-        job = Job(plan, seeds)
-        job.run(lambda steps: progress(steps) or not stop.is_set())  # type: ignore[func-returns-value]
+    def run(block: tuple[int, ...], stop: threading.Event) -> dict[str, Array]:
+        job = Job(plan, block)
+        job.run(lambda _: None, stop.is_set)
         return job.output()
 
+    blocks = split_seeds(plan, plan.seeds, threads)
     with one_blas_thread():
-        optimum_of(plan.mdp)
-        if plan.debug:  # in the caller's thread, where a debugger can follow it
-            blocks = split_seeds(plan, plan.seeds, 1)
+        if debug:  # in the caller's thread, where a debugger can follow it
             return assemble(plan, [run(block, threading.Event()) for block in blocks])
-    return assemble(plan, run_in_threads(run, split_seeds(plan, plan.seeds, workers), workers))
+        return assemble(plan, run_in_threads(run, blocks, threads))

@@ -9,6 +9,7 @@ import numpy as np
 from offpac.errors import InputError, as_number, brief
 from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import MDP, segment_sums
+from offpac.mdp.specs import parse_arguments
 from offpac.numerics.arrays import Array, as_floats, uniform_policy
 
 MAX_STATES = 10_000_000
@@ -61,7 +62,7 @@ def as_start(start: Any, states: tuple[Label, ...], mask: Array) -> Array:
     if start is None:
         return uniform_policy(mask.any(1))
     if not isinstance(start, Mapping) and np.ndim(start) == 0:
-        start = {start: 1.0}
+        start = _typed_start(str(start), states)
     if hasattr(start, "items"):
         weights = np.zeros(len(states))
         labels, shares = list(start.keys()), as_floats("start", [p for _, p in start.items()])
@@ -80,6 +81,15 @@ def as_start(start: Any, states: tuple[Label, ...], mask: Array) -> Array:
             f"but the least is {weights.min():.8g} and the sum is {total:.8g}."
         )
     return weights if abs(total - 1) <= _ROUNDING else np.asarray(weights / total)
+
+
+def _typed_start(text: str, states: tuple[Label, ...]) -> Any:
+    """A label, or a distribution as typed on a command line: "a=0.5,b=0.5" or "[0.5, 0.5]"."""
+    if ("=" in text or text.startswith("[")) and text not in states:
+        values, shares = parse_arguments(text)
+        if not values or (len(values) == 1 and isinstance(values[0], list)):
+            return values[0] if values else shares
+    return {text: 1.0}
 
 
 def build_mdp(

@@ -11,7 +11,9 @@ from offpac.mdp.problems import PROBLEMS
 from offpac.mdp.specs import parse_arguments
 
 
-def load_mdp(source: Any, *, discount: float | None = None, start: Any = None, **options: Any) -> MDP:
+def load_mdp(
+    source: Any, *, discount: float | None = None, start: Any = None, **options: Any
+) -> MDP:
     """A model from a built-in name ("chain:8") or a Gymnasium id ("gym:Taxi-v4").
 
     `start` is a state's label or a distribution. `options` go to the problem.
@@ -25,7 +27,9 @@ def load_mdp(source: Any, *, discount: float | None = None, start: Any = None, *
         return replace(read_gym(open_env(source, options), discount, start), name=source)
     if kind not in PROBLEMS:
         raise unknown("problem", kind, [*PROBLEMS, "gym"])
-    return replace(with_settings(_built_in(kind, rest, discount, options), None, start), name=source)
+    return replace(
+        with_settings(_built_in(kind, rest, discount, options), None, start), name=source
+    )
 
 
 def open_env(source: str, options: dict[str, Any]) -> Any:

@@ -15,7 +15,9 @@ def chain(states: int = 8, *, discount: float = 0.99) -> MDP:
     state, walks = np.divmod(np.arange(2 * n), 2)
     ends = (walks == 0) | (state == n - 1)
     reward = np.where(walks, state == n - 1, 0.8 * discount ** (n - 1))
-    outcomes = Outcomes(np.arange(2 * n), np.ones(2 * n), np.where(ends, 0, state + 1), reward, ends)
+    outcomes = Outcomes(
+        np.arange(2 * n), np.ones(2 * n), np.where(ends, 0, state + 1), reward, ends
+    )
     return build_mdp(n, 2, outcomes, discount=discount, start=0)
 
 

@@ -121,7 +121,9 @@ def _entries(cube: Any) -> tuple[tuple[Array, ...], Array]:
 def _look_up(table: Any, index: tuple[Array, ...]) -> Array:
     if not sparse.issparse(table):
         return np.asarray(table[index])
-    stored, inverse = np.unique(np.ravel_multi_index(table.coords, table.shape), return_inverse=True)
+    stored, inverse = np.unique(
+        np.ravel_multi_index(table.coords, table.shape), return_inverse=True
+    )
     values = np.append(np.bincount(inverse, table.data, len(stored)), 0.0)
     wanted = np.ravel_multi_index(index, table.shape)
     found = np.searchsorted(stored, wanted)

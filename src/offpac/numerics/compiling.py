@@ -115,7 +115,8 @@ class _Copier:
         return value.copy() if isinstance(value, np.ndarray) else value
 
     def _record(self, original: Any) -> Any:
-        record: Any = namedtuple(f"{original.__name__}_{self._tag}", original._fields)  # type: ignore[misc]
+        name = f"{original.__name__}_{self._tag}_{len(self._done)}"
+        record = cast(Any, namedtuple)(name, original._fields)
         self._done[id(original)] = record
         record._methods = {name: self.function(item) for name, item in original._methods.items()}
         for name in record._methods:

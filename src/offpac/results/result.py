@@ -1,15 +1,52 @@
 """What `train` returns."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from offpac.numerics.arrays import Array
+from offpac.exact.returns import optimum_of, returns_and_gaps
+from offpac.mdp.model import MDP, once_per_model
+from offpac.numerics.arrays import Array, uniform_policy
 
 
-@dataclass(frozen=True, eq=False, repr=False)
+@dataclass(frozen=True, eq=False)
+class Problem:
+    """What results keep of a model. `choices` (S, A) marks the actions of non-terminal states."""
+
+    name: str
+    digest: str
+    discount: float
+    states: tuple[Any, ...]
+    actions: tuple[Any, ...]
+    choices: Array
+    optimal_return: float
+    uniform_return: float
+    from_costs: bool = False
+    grid: tuple[str, ...] | None = None
+    moves: str = ""
+
+
+@once_per_model
+def problem_of(mdp: MDP) -> Problem:
+    return Problem(
+        name=mdp.name,
+        digest=mdp._digest,
+        discount=mdp.discount,
+        states=mdp.states,
+        actions=mdp.actions,
+        choices=mdp.mask & ~mdp.terminal[:, None],
+        optimal_return=optimum_of(mdp).expected_return,
+        uniform_return=float(returns_and_gaps(mdp, uniform_policy(mdp.mask))[0]),
+        from_costs=mdp.from_costs,
+        grid=mdp.grid,
+        moves=mdp.moves,
+    )
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Result:
     """The runs of one algorithm on one problem. Arrays have one row for each of `seeds`.
 
@@ -18,50 +55,60 @@ class Result:
     Such a run's curves are NaN from there on, and so are its final tables and `final_return`.
     """
 
-    mdp: str
+    problem: Problem
     algorithm: str
-    states: tuple[Any, ...]
-    actions: tuple[Any, ...]
+    settings: dict[str, Any]  # every dotted key, resolved
     seeds: tuple[int, ...]
-    steps: Array
+    steps: Array  # the steps that were evaluated
     series: dict[str, Array]  # each metric, with shape (seeds, steps)
-    policies: Array
+    policies: Array  # (seeds, S, A), like theta and q
     theta: Array
     q: Array
-    optimal_return: float
     diverged: dict[int, int]
-    settings: dict[str, Any] = field(default_factory=dict)  # every dotted key, resolved
+    swept: dict[str, Any] = field(default_factory=dict)  # this cell's value of each swept key
 
-    @property
-    def curves(self) -> pd.DataFrame:
-        if "_curves" not in vars(self):
-            vars(self)["_curves"] = pd.DataFrame(self.columns())
-        return vars(self)["_curves"]
-
-    def columns(self) -> dict[str, Array]:
-        """The columns of `curves`."""
+    @cached_property
+    def curves(self) -> Any:
         index = {
             "seed": np.repeat(self.seeds, len(self.steps)),
             "step": np.tile(self.steps, len(self.seeds)),
         }
-        return index | {name: values.ravel() for name, values in self.series.items()}
+        return pd.DataFrame(index | {name: values.ravel() for name, values in self.series.items()})
+
+    @property
+    def labels(self) -> dict[str, Any]:
+        """What tells this cell from the others of an experiment."""
+        return {"mdp": self.problem.name, "algorithm": self.algorithm} | self.swept
+
+    @property
+    def optimal_return(self) -> float:
+        return self.problem.optimal_return
+
+    @property
+    def final_returns(self) -> Array:
+        """Each seed's last exact return."""
+        return self.series["expected_return"][:, -1]
 
     @property
     def final_return(self) -> float:
-        """The mean over seeds of the last exact return."""
-        return float(self.series["expected_return"][:, -1].mean())
+        return float(self.final_returns.mean())
 
     @property
     def stderr(self) -> float:
         """The standard error of `final_return`, or NaN for a single seed."""
-        finals = self.series["expected_return"][:, -1]
-        if len(finals) < 2 or not np.isfinite(finals).all():
-            return float("nan")
-        return float(finals.std(ddof=1) / np.sqrt(len(finals)))
+        return float(standard_error(self.final_returns))
 
     def __repr__(self) -> str:
         trouble = f", {len(self.diverged)} diverged" if self.diverged else ""
         return (
-            f"<Result of {self.algorithm} on {self.mdp}: return {self.final_return:.6g} "
+            f"<Result of {self.algorithm} on {self.problem.name}: return {self.final_return:.6g} "
             f"(optimum {self.optimal_return:.6g}), {len(self.seeds)} seeds{trouble}>"
         )
+
+
+def standard_error(values: Array) -> Array:
+    """Of the mean over the first axis."""
+    if len(values) < 2:
+        return np.full(values.shape[1:], np.nan)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return np.asarray(values.std(0, ddof=1) / np.sqrt(len(values)))

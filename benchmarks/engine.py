@@ -1,0 +1,77 @@
+"""The engine against a scalar Numba loop and against JAX, and on two threads."""
+
+import tracemalloc
+
+import baselines
+from timing import best_times, report, use_cores
+
+import offpac
+from offpac.numerics.arrays import softmax
+
+CHAIN, TAXI = offpac.load_mdp("chain:8"), offpac.load_mdp("gym:Taxi-v4")
+
+
+def train(mdp, algorithm, seeds, steps, workers=1):
+    return offpac.train(mdp, algorithm, steps, seeds, eval_every=steps, workers=workers)
+
+
+def baselines_learn_the_same():
+
+    for name, theta in [
+        ("kl", baselines.scalar(CHAIN, 30, 300_000)),
+        ("soft", baselines.scalar(CHAIN, 30, 300_000, soft=True)),
+        ("kl", baselines.with_jax(CHAIN, 30, 300_000)),
+    ]:
+        ours = train(CHAIN, name, 30, 300_000)
+        theirs = [offpac.evaluate(CHAIN, p).expected_return for p in softmax(theta, CHAIN.mask)[0]]
+        assert abs(sum(theirs) / 30 - ours.final_return) < 6 * ours.stderr + 0.002
+
+
+def against_scalar(label, mdp, algorithm, seeds, steps, target):
+    times = best_times(
+        {
+            "engine": lambda: train(mdp, algorithm, seeds, steps),
+            "scalar": lambda: baselines.scalar(mdp, seeds, steps, soft=algorithm == "soft"),
+        },
+        rounds=15,
+    )
+    engine, scalar = (1e9 * seconds / (seeds * steps) for seconds in times.values())
+    report(f"{label}: {engine:.1f} ns, scalar loop {scalar:.1f} ns", scalar / engine, target)
+
+
+def against_jax(total=3_000_000):
+    contestants = {
+        n: lambda n=n: baselines.with_jax(CHAIN, n, total // n) for n in (60, 300, 1200, 3000)
+    }
+    times = best_times(contestants | {"engine": lambda: train(CHAIN, "kl", 60, total // 60)}, 5)
+    engine, batch = times.pop("engine"), min(times, key=times.get)
+    label = f"JAX at its best batch, {batch}: {1e9 * times[batch] / total:.1f} ns"
+    report(label, times[batch] / engine, ">= 3")
+
+
+def two_threads():
+    times = best_times({n: lambda n=n: train(CHAIN, "kl", 60, 400_000, n) for n in (1, 2)})
+    report("two threads against one", times[1] / times[2], ">= 1.7")
+
+
+def memory():
+    peaks = []
+    for steps in (100_000, 10_000_000):
+        tracemalloc.start()
+        offpac.train(CHAIN, "kl", steps, 8, eval_every=steps // 100, workers=1)
+        peaks.append(tracemalloc.get_traced_memory()[1])
+        tracemalloc.stop()
+    report("peak memory with 100 times the steps", peaks[1] / peaks[0], "<= 1.1")
+
+
+if __name__ == "__main__":
+    use_cores(1)
+    baselines_learn_the_same()
+    against_scalar("kl, chain:8, 60 seeds", CHAIN, "kl", 60, 100_000, ">= 2")
+    against_scalar("soft, chain:8, 60 seeds", CHAIN, "soft", 60, 100_000, ">= 0.67")
+    against_scalar("kl, Taxi, 60 seeds", TAXI, "kl", 60, 50_000, ">= 0.67")
+    against_scalar("kl, chain:8, 1 seed", CHAIN, "kl", 1, 2_000_000, ">= 0.67")
+    against_jax()
+    memory()
+    use_cores(2)
+    two_threads()

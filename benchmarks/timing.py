@@ -1,0 +1,30 @@
+"""Timing that survives a noisy machine: interleave the contestants, and keep each one's best."""
+
+import os
+import time
+
+
+def best_times(contestants, rounds=9):
+    """Seconds for each named function, after one untimed call that compiles it."""
+    best = dict.fromkeys(contestants, float("inf"))
+    for timed in [False] + [True] * rounds:
+        for name, run in contestants.items():
+            began = time.perf_counter()
+            run()
+            if timed:
+                best[name] = min(best[name], time.perf_counter() - began)
+    return best
+
+
+def use_cores(count):
+    """Confine this process, with the threads it starts later, to `count` cores."""
+    if hasattr(os, "sched_setaffinity"):
+        use_cores.all = getattr(use_cores, "all", sorted(os.sched_getaffinity(0)))
+        os.sched_setaffinity(0, use_cores.all[:count])
+
+
+def report(name, value, target, unit="x"):
+    """Print a figure beside its target, such as ">= 2"."""
+    bound = float(target[2:])
+    met = value >= bound if target.startswith(">") else value <= bound
+    print(f"{name:<58}{value:8.2f} {unit:<3} target {target:<8} {'met' if met else 'MISSED'}")

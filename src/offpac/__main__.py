@@ -1,0 +1,3 @@
+from offpac.cli.main import main
+
+main()

@@ -1,0 +1,29 @@
+"""`offpac list`."""
+
+import inspect
+from typing import Any
+
+from offpac.cli.output import say, say_table
+
+
+def _headline(function: Any) -> str:
+    return (inspect.getdoc(function) or "").partition("\n")[0]
+
+
+def list_everything() -> None:
+    """List the built-in problems, presets and studies."""
+    from offpac.algorithms.presets import PRESETS
+    from offpac.experiments.studies import STUDIES
+    from offpac.mdp.problems import PROBLEMS
+
+    say("PROBLEMS, with their parameters' defaults. Write them as in chain:6 or chain:states=6.")
+    for name, make in PROBLEMS.items():
+        parameters = [
+            p for p in inspect.signature(make).parameters.values() if p.name != "discount"
+        ]
+        defaults = ",".join(f"{p.name}={p.default}" for p in parameters)
+        say(f"  {name}{':' * bool(defaults)}{defaults}\n      {_headline(make)}")
+    say("  gym:ID,option=value\n      A Gymnasium environment, such as gym:Taxi-v4.\n")
+    say_table(["PRESETS", ""], [(f"  {name}", _headline(make)) for name, make in PRESETS.items()])
+    say()
+    say_table(["STUDIES", ""], [(f"  {name}", text) for name, text in STUDIES.items()])

@@ -1,0 +1,50 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from offpac.errors import InputError
+
+Source = Annotated[
+    str, Argument(metavar="MDP", help="A built-in problem such as chain:8, or gym:ID.")
+]
+Discount = Annotated[float | None, Option(help="Between 0 and 1.", show_default="the source's own")]
+Start = Annotated[
+    str | None, Option(help="A state's label, or label=probability pairs separated by commas.")
+]
+Preset = Annotated[str, Option("--algorithm", help="A preset: see `offpac list`.")]
+Settings = Annotated[
+    list[str] | None,
+    Option("--set", metavar="KEY=VALUE", help="Override a setting, such as behavior.epsilon=0.2."),
+]
+Steps = Annotated[str | None, Option(metavar="N", help="Steps in each run, such as 2e6.")]
+Seeds = Annotated[str | None, Option(metavar="N", help="The number of runs, or seeds as in 3,5,8.")]
+Workers = Annotated[str | None, Option(metavar="N", help="Threads.", show_default="all cores")]
+Out = Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")]
+Overwrite = Annotated[bool, Option("--overwrite", help="Replace other results in that folder.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Debug = Annotated[bool, Option("--debug", help="Run the parts as plain Python, slowly.")]
+
+
+def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
+    """KEY=VALUE items, with the values as typed."""
+    parsed = {}
+    for item in items or []:
+        key, equals, value = item.partition("=")
+        if not equals or not key.strip():
+            raise InputError(f"{flag} takes KEY=VALUE, but got {item!r}.")
+        parsed[key.strip()] = value
+    return parsed
+
+
+def settings(items: list[str] | None, flag: str = "--set") -> dict[str, Any]:
+    from offpac.mdp.specs import parse_value
+
+    return {key: parse_value(value) for key, value in pairs(flag, items).items()}
+
+
+def seed_list(seeds: str | None) -> Any:
+    """ "30" is a count, and "3,5" or "7," lists the seeds."""
+    return [seed for seed in seeds.split(",") if seed.strip()] if seeds and "," in seeds else seeds

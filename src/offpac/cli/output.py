@@ -1,0 +1,84 @@
+"""Printing. Results go to stdout, everything else to stderr, and users' text is never markup."""
+
+import contextlib
+import json
+import math
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from offpac.errors import printable
+
+
+def say(text: str = "") -> None:
+    print(printable(text, keep="\n"))
+
+
+def note(text: str) -> None:
+    print(printable(text, keep="\n"), file=sys.stderr)
+
+
+def say_json(content: Any) -> None:
+    """Strict JSON: a number that is not finite becomes null."""
+    from offpac.results.manifest import plain
+
+    print(json.dumps(plain(content, lambda _: None), indent=1))
+
+
+def shown(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "-"
+    return f"{value:.6g}" if isinstance(value, float) else printable(value)
+
+
+def say_table(header: Sequence[str], rows: Sequence[Sequence[Any]], most: int = 60) -> None:
+    """Aligned columns that are never cut or wrapped, so that they can be copied."""
+    from rich.cells import cell_len
+
+    lines = [[printable(name) for name in header]] + [
+        [shown(v) for v in row] for row in rows[:most]
+    ]
+    widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        padded = (text + " " * (w - cell_len(text)) for text, w in zip(line, widths, strict=True))
+        print("  ".join(padded).rstrip())
+    if len(rows) > most:
+        print(f"... and {len(rows) - most:,} more rows")
+
+
+def say_frame(frame: Any, most: int = 60) -> None:
+    say_table(list(frame.columns), frame.astype(object).to_numpy().tolist(), most)
+
+
+@contextlib.contextmanager
+def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
+    """A bar with the time left. Where stderr is not a terminal, a line every ten seconds."""
+    from rich import progress
+    from rich.console import Console
+
+    console, lock, last = Console(stderr=True), threading.Lock(), [time.monotonic()]
+    columns = (
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+    )
+    bar = progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=10
+    )
+    task = bar.add_task("Compiling", total=max(total, 1))
+
+    def advance(steps: int) -> None:
+        state = bar.tasks[0]
+        bar.advance(task, steps)
+        bar.update(task, description="Writing" if state.finished else "Learning")
+        with lock:
+            if not console.is_terminal and time.monotonic() - last[0] > 10 and state.time_remaining:
+                last[0] = time.monotonic()
+                note(f"{state.percentage:.0f}% done, about {state.time_remaining:.0f} s left")
+
+    with bar if console.is_terminal else contextlib.nullcontext():
+        yield advance

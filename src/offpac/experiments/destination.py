@@ -1,0 +1,42 @@
+"""Deciding whether an output folder may be written to."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from offpac.errors import InputError, listing
+from offpac.experiments.cells import Experiment
+from offpac.results import manifest
+
+_ADVICE = "Choose another --out, or pass --overwrite to replace them."
+
+
+def make_folder(folder: Path) -> None:
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise InputError(f"Cannot use {folder} as an output folder: {error.strerror}.") from None
+
+
+def refuse_to_replace(folder: Path, names: Iterable[str]) -> None:
+    if present := [name for name in names if (folder / name).exists()]:
+        raise InputError(f"{folder} already holds {listing(present)}. {_ADVICE}")
+
+
+def check_destination(folder: Path, experiment: Experiment, ours: bool) -> None:
+    """Earlier results may be written again or added to, but none may be lost.
+
+    `ours` says whether an unfinished run of offpac has already claimed the folder.
+    """
+    if not (folder / manifest.NAME).exists():
+        names = ["curves.parquet", "policies.parquet", "summary.csv", "policy.csv", "report.html"]
+        refuse_to_replace(folder, [] if ours else [*names, "curves.png", "curves.pdf"])
+        return
+    seeds: dict[str, set[int]] = {}
+    for cell in experiment.cells:
+        seeds.setdefault(cell.key, set()).update(cell.plan.seeds)
+    earlier = manifest.read_manifest(folder).get("cells", [])
+    if lost := sum(not seeds.get(cell["key"], set()) >= set(cell["seeds"]) for cell in earlier):
+        raise InputError(
+            f"{folder} holds earlier results that this command would not keep: {lost} of its "
+            f"{len(earlier)} cells had other settings, seeds, code or models. {_ADVICE}"
+        )

@@ -1,0 +1,67 @@
+"""Writing files safely: whole or not at all, and with text that stays text in a spreadsheet."""
+
+import contextlib
+import os
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offpac.numerics.arrays import Array
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+
+
+@contextlib.contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` only if the block completes."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        os.replace(partial, path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def guard(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return "'" + value if risky else value
+
+
+def unguard(text: str) -> str:
+    """Undo `guard`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def write_csv(frame: Any, path: Path) -> None:
+    """Write a DataFrame as UTF-8, with full precision and guarded text."""
+    safe = frame.rename(columns=guard)
+    for name, column in safe.items():
+        if column.dtype.kind not in "biuf":
+            safe[name] = column.astype(object).map(guard, na_action="ignore")
+    with atomic(path) as partial:
+        safe.to_csv(partial, index=False, lineterminator="\n")
+
+
+def write_npz(arrays: Mapping[str, Any], path: Path) -> None:
+    with atomic(path) as partial, partial.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def label_column(labels: tuple[Any, ...], index: Array) -> Array:
+    return np.array(labels, dtype=object if isinstance(labels[0], str) else None)[index]
+
+
+def pair_frame(
+    states: tuple[Any, ...], actions: tuple[Any, ...], shown: Array, **tables: Array
+) -> Any:
+    """A DataFrame with a row for each shown (state, action), and a column for each table."""
+    import pandas as pd
+
+    state, action = np.nonzero(shown)
+    labels = {"state": label_column(states, state), "action": label_column(actions, action)}
+    return pd.DataFrame(labels | {name: table[shown] for name, table in tables.items()})

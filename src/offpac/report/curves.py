@@ -1,0 +1,105 @@
+"""Learning curves."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import EngFormatter, MaxNLocator
+from scipy import special
+
+from offpac.errors import unknown
+from offpac.numerics.arrays import Array
+from offpac.report.style import axes_or_new, line_style, literal, styled
+from offpac.results.result import Result, standard_error
+
+BANDS = {"ci": "95% confidence interval of the mean", "se": "one standard error"}
+
+
+def as_cells(results: Result | Iterable[Result]) -> list[Result]:
+    return [results] if isinstance(results, Result) else list(results)
+
+
+def varying(cells: Sequence[Result]) -> list[str]:
+    """The labels whose values differ between cells."""
+    rows = [cell.labels for cell in cells]
+    keys = dict.fromkeys(key for row in rows for key in row)
+    return [key for key in keys if len({repr(row.get(key)) for row in rows}) > 1]
+
+
+def describe_cell(cell: Result, keys: Sequence[str], bare: bool = False) -> str:
+    """A cell's values of some keys. Names and lone values need no key."""
+    values = {key: cell.labels[key] for key in keys if cell.labels.get(key) is not None}
+    return ", ".join(
+        literal(value, 44)
+        if bare or key in ("mdp", "algorithm", "variant")
+        else f"{literal(key, 44)} = {literal(value, 30)}"
+        for key, value in values.items()
+    )
+
+
+def draw_mean(ax: Any, steps: Array, values: Array, band: str, **style: Any) -> None:
+    """The mean of (runs, steps) values, and its band. A diverged run ends the line."""
+    if ax.get_xscale() == "log":
+        steps, values = steps[steps > 0], values[:, steps > 0]
+    values = np.where(np.isfinite(values), values, np.nan)
+    mean, error = values.mean(0), standard_error(values)
+    if band == "ci" and len(values) > 1:
+        error = error * special.stdtrit(len(values) - 1, 0.975)
+    low = mean - error
+    if ax.get_yscale() == "log":
+        mean, low = np.where(mean > 0, mean, np.nan), np.maximum(low, values.min(0))
+    (line,) = ax.plot(steps, mean, marker="o" if len(steps) < 3 else None, **style)
+    ax.fill_between(steps, low, mean + error, color=line.get_color(), alpha=0.2, linewidth=0)
+
+
+def label_axes(ax: Any, metric: str, log: bool) -> None:
+    ax.set(xlabel="step", ylabel=literal(metric.replace("_", " ")))
+    if log:
+        ax.set(xscale="log", yscale="linear" if metric == "expected_return" else "log")
+    else:
+        ax.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10], integer=True))
+        ax.xaxis.set_major_formatter(EngFormatter(sep=""))
+
+
+def draw_curves(
+    ax: Any, lines: dict[str, Result], order: Sequence[str], metric: str, log: bool, band: str
+) -> None:
+    """`order` lists every line of the figure, so that a line has one colour in all panels."""
+    label_axes(ax, metric, log)
+    for label, cell in lines.items():
+        style = line_style(order.index(label), len(order))
+        note = f" ({len(cell.diverged)} diverged)" if cell.diverged else ""
+        draw_mean(ax, cell.steps, cell.series[metric], band, label=label + note, **style)
+    if metric == "expected_return":
+        for optimum in {cell.optimal_return for cell in lines.values()}:
+            ax.axhline(optimum, color="0.2", linestyle=":", linewidth=1, label="optimum")
+
+
+def plot_curves(
+    results: Result | Iterable[Result],
+    metric: str = "expected_return",
+    *,
+    ax: Any = None,
+    log: bool = False,
+    band: str = "ci",
+) -> Any:
+    """Draw each result's mean over seeds against the step, and return the axes.
+
+    The band is a 95% t interval of the mean ("ci") or one standard error ("se"). `log` makes the
+    step axis logarithmic, and the other one too unless it shows the return.
+    """
+    cells = as_cells(results)
+    if band not in BANDS:
+        raise unknown("band", band, BANDS)
+    keys, lines = varying(cells) or ["algorithm"], dict[str, Result]()
+    for cell in cells:
+        if metric not in cell.series:
+            raise unknown("metric", metric, cell.series)
+        label = describe_cell(cell, keys)
+        lines[f"{label} #{len(lines) + 1}" if label in lines else label] = cell
+    with styled():
+        ax = axes_or_new(ax)
+        draw_curves(ax, lines, list(lines), metric, log, band)
+        entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+        ax.legend(entries.values(), entries)
+    return ax

@@ -1,0 +1,72 @@
+"""`manifest.json`: what a results folder holds, and what it takes to get the same bits again."""
+
+import functools
+import json
+import math
+import platform
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offpac.errors import InputError
+from offpac.mdp.writing import atomic
+
+FORMAT_VERSION = 1
+NAME = "manifest.json"
+_PACKAGES = ("offpac", "numpy", "scipy", "numba", "llvmlite", "pandas", "gymnasium", "matplotlib")
+
+
+@functools.cache
+def environment() -> dict[str, Any]:
+    """Bits are promised for one processor type and one set of versions."""
+    from llvmlite import binding
+
+    versions = {name: metadata.version(name) for name in _PACKAGES}
+    return {
+        "cpu": f"{platform.machine()} {binding.get_host_cpu_name()}",
+        "versions": {"python": platform.python_version()} | versions,
+    }
+
+
+def plain(value: Any, non_finite: Any = str) -> Any:
+    """`value` in JSON's own types. NaN and infinities become `non_finite(number)`."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {str(key): plain(item, non_finite) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, non_finite) for item in value]
+    if isinstance(value, float) and not math.isfinite(value):
+        return non_finite(value)
+    return value if isinstance(value, str | int | float | None) else str(value)
+
+
+def write_manifest(folder: Path, content: dict[str, Any]) -> None:
+    """One line for each cell and problem keeps it readable at any size."""
+    lines = []
+    for key, value in plain({"format_version": FORMAT_VERSION} | content).items():
+        text = json.dumps(value)
+        if isinstance(value, list) and value:
+            text = "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
+        lines.append(f" {json.dumps(key)}: {text}")
+    with atomic(folder / NAME) as partial:
+        partial.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
+
+
+def read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / NAME
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
+        version = int(manifest["format_version"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise InputError(f"{folder} holds no finished results: it has no {NAME}.") from None
+    except (ValueError, KeyError, TypeError) as error:
+        raise InputError(f"{path} is damaged, or is not offpac's: {error!r}.") from None
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version}, and this offpac reads up to {FORMAT_VERSION}. "
+            "Upgrade offpac."
+        )
+    return manifest

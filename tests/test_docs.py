@@ -1,0 +1,49 @@
+"""Every example in the docs runs: `python` blocks, and the offpac commands in `sh` blocks.
+
+A block that follows a line ending in a `file name`: is saved as that file. Commands in `console`
+blocks take minutes or need other machines, so only their arguments are parsed.
+"""
+
+import doctest
+import re
+import shlex
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+from helpers import ROOT
+from offpac.algorithms import presets
+from offpac.cli.main import app
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(r"(?:`([\w.]+\.\w+)`:\n\n)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+
+
+def commands(text):
+    lines = text.replace("\\\n", " ").splitlines()
+    return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("offpac ")]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_examples_run_and_links_resolve(page, cli, monkeypatch):
+    text, scope = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
+    monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
+    for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
+        assert (page.parent / target).exists(), target
+    for name, language, body in BLOCK.findall(text):
+        if name:
+            Path(name).write_text(body, encoding="utf-8")
+        elif language == "python":
+            exec(compile(body, str(page), "exec"), scope)
+        for words in commands(body) if language == "sh" else []:
+            printed = cli(*words)
+            assert printed.status == 0, printed.err
+        for words in commands(body) if language == "console" else []:
+            typer.main.get_command(app).commands[words[0]].make_context(words[0], words[1:])
+
+
+def test_docstring_examples():
+    outcome = doctest.testmod(presets)
+    assert outcome.attempted and not outcome.failed

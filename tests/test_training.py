@@ -1,0 +1,126 @@
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import offpac
+from helpers import random_arrays, random_mdp, softmax
+from offpac.engine.runs import Runs
+from offpac.engine.sampling import sampling_model
+from offpac.learning.plan import setting_of
+
+
+def sampled_transitions(mdp, algorithm, seed, steps, **tables):
+    """The transitions that `train` draws for a seed, read off the engine after each step."""
+    runs = Runs(algorithm, setting_of(mdp), [seed], **tables)
+    runs.simulate(sampling_model(mdp), 0)
+    now = runs.block.now[0]
+    for _ in range(steps):
+        state = int(now.state)
+        runs.simulate(sampling_model(mdp), 1)
+        yield state, int(now.action), now.reward, int(now.next_state), bool(now.terminated)
+
+
+@pytest.mark.parametrize(("name", "n_actions"), [("kl", 3), ("soft", 2)])
+def test_train_makes_the_same_updates_as_learner(name, n_actions):
+    mdp = random_mdp(1, 6, n_actions, masked=n_actions > 2, episodic=True)
+    algorithm = offpac.algorithm(name)
+    learner = offpac.Learner(algorithm, 6, n_actions, 0.9, mdp.reward_bound, mdp.mask, seed=7)
+    for transition in sampled_transitions(mdp, algorithm, 7, 2000):
+        assert learner.act(transition[0]) == transition[1]
+        learner.observe(*transition)
+    result = offpac.train(mdp, algorithm, steps=2000, seeds=[3, 7])
+    np.testing.assert_array_equal(result.theta[1], learner.theta)
+    np.testing.assert_array_equal(result.q[1], learner.q)
+    assert not result.policies[:, ~mdp.mask].any()
+
+
+def test_actions_next_states_and_starts_have_the_right_frequencies():
+    P, R, mask, ends = random_arrays(2, 4, 3, masked=True, episodic=True)
+    start = np.array([0.5, 0.0, 0.2, 0.3])
+    mdp = offpac.MDP.from_arrays(P, R, 0.9, start=start, mask=mask, terminated=ends)
+    theta = 8 * np.random.default_rng(0).normal(size=(4, 3))
+    frozen = offpac.algorithm("kl", {"actor.step_size": 0})
+    rows = np.array(list(sampled_transitions(mdp, frozen, 0, 40_000, theta=theta)))
+    state, action, following = rows[:, [0, 1, 3]].astype(int).T
+    np.testing.assert_array_equal(rows[:, 2], R[state, action, following])
+    counts = np.zeros(P.shape)
+    np.add.at(counts, (state, action, following), 1)
+    mu = 0.1 * mask / mask.sum(1, keepdims=True) + 0.9 * softmax(0.1 * theta, mask)
+    expected = counts.sum((1, 2), keepdims=True) * mu[..., None] * P
+    assert not counts[expected == 0].any()
+    assert stats.chisquare(counts[expected > 0], expected[expected > 0], ddof=3).pvalue > 1e-3
+    restarts = np.bincount(state[1:][rows[:-1, 4] == 1], minlength=4)
+    assert restarts[1] == 0
+    assert stats.chisquare(restarts[start > 0], restarts.sum() * start[start > 0]).pvalue > 1e-3
+
+
+@pytest.mark.parametrize("name", ["kl", "soft"])
+def test_a_seed_is_bit_identical_whatever_else_changes(name):
+    mdp = random_mdp(3, 6, 2, episodic=True)
+    together = offpac.train(mdp, name, 6000, seeds=37, eval_every=1000, workers=1)
+    for seeds, workers, every in [(37, 2, 1000), ([2], 1, 1000), ([30, 2, 5], 3, 125)]:
+        other = offpac.train(mdp, name, 6000, seeds, every, workers)
+        np.testing.assert_array_equal(other.theta, together.theta[list(other.seeds)])
+        shared = other.curves.merge(together.curves, on=["seed", "step"])
+        assert len(shared) == 7 * len(other.seeds)
+        assert (shared.expected_return_x == shared.expected_return_y).all()
+
+
+def test_curves_are_exact_and_include_the_first_and_last_step():
+    mdp = offpac.load_mdp("chain:4")
+    result = offpac.train(mdp, "kl", steps=250, seeds=2, eval_every=100, theta=np.zeros((4, 2)))
+    assert list(result.curves.columns) == ["seed", "step", "expected_return", "gap"]
+    assert result.curves.step.tolist() == [0, 100, 200, 250] * 2
+    exact = [
+        offpac.evaluate(mdp, p).expected_return for p in (np.full((4, 2), 0.5), result.policies[1])
+    ]
+    np.testing.assert_allclose(result.curves.expected_return.iloc[[0, -1]], exact, atol=1e-14)
+    np.testing.assert_allclose(result.curves.gap + result.curves.expected_return, 0.99**3)
+
+
+def test_initial_tables_are_the_papers():
+    result = offpac.train(offpac.load_mdp("chain:4"), "kl", steps=0, seeds=100)
+    for table in (result.theta, result.q):
+        assert stats.kstest(table.ravel(), "uniform", (-0.5, 1)).pvalue > 1e-3
+
+
+def test_a_fixed_behavior_learns_the_chain():
+    algorithm = offpac.algorithm("kl", {"behavior": "fixed", "behavior.policy": [0.2, 0.8]})
+    result = offpac.train(offpac.load_mdp("chain:4"), algorithm, 500_000, 4)
+    assert (result.policies[..., 1] > 0.9).all()
+
+
+def test_all_rewards_zero():
+    mdp = offpac.MDP.from_arrays([[[0, 1]] * 2, [[1, 0]] * 2], [0, 0], 0.9)
+    assert offpac.train(mdp, "soft", 1000, 2).final_return == 0
+
+
+def test_divergence_is_reported_at_its_step_and_never_averaged():
+    mdp, algorithm = offpac.load_mdp("chain:4"), offpac.algorithm("kl", {"critic.step_size": 50})
+    with pytest.warns(offpac.OffpacWarning, match="seed 0 at step"):
+        result = offpac.train(mdp, algorithm, 5000, 3, eval_every=100)
+    assert result.diverged == offpac.train(mdp, algorithm, 5000, 3, eval_every=5000).diverged
+    assert np.isnan(result.final_return)
+    spoilt = result.curves.step >= result.curves.seed.map(result.diverged)
+    pd.testing.assert_series_equal(result.curves.expected_return.isna(), spoilt, check_names=False)
+    assert not offpac.train(mdp, algorithm, result.diverged[0] - 1, [0]).diverged
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"steps": -1}, "steps must be at least 0"),
+        ({"steps": 1.5}, "whole number"),
+        ({"seeds": 0}, "seeds must be at least 1"),
+        ({"seeds": [1, 1]}, "distinct"),
+        ({"eval_every": 0}, "eval_every"),
+        ({"steps": 1e12, "eval_every": 1}, "past the limit"),
+        ({"workers": 0}, "workers"),
+        ({"theta": np.zeros((3, 2))}, "theta must have shape"),
+        ({"q": np.full((4, 2), np.nan)}, "q must be finite"),
+    ],
+)
+def test_bad_arguments(arguments, message):
+    with pytest.raises(ValueError, match=message):
+        offpac.train(offpac.load_mdp("chain:4"), "kl", **arguments)
