@@ -15,7 +15,8 @@ SCRIPT = """
 import offpac, rule
 from offpac.engine import binding
 
-learner = offpac.Learner(offpac.algorithm("kl", {"actor": rule.Push(step_size=1)}), 1, 2, 0.5, theta=0)
+algorithm = offpac.algorithm("kl", {"actor": rule.Push(step_size=1)})
+learner = offpac.Learner(algorithm, 1, 2, 0.5, theta=0)
 learner.observe(0, 0, 0.0, 0, True)
 (kernels,) = binding._kernels.values()
 print(learner.theta[0, 0], sum(kernels["replay"].dispatcher.stats.cache_hits.values()))

@@ -53,7 +53,7 @@ def test_soft_optimum_solves_the_soft_bellman_equation(mdp):
 
 def test_tiny_gaps_do_not_drown_in_rounding():
     mdp = offpac.load_mdp("chain:1")
-    assert returns_and_gaps(mdp, np.array([[1e-30, 1.0]]))[1] == pytest.approx(2e-31, abs=0)
+    assert returns_and_gaps(mdp, np.array([[1e-30, 1.0]]))[1] == pytest.approx(2e-31, 1e-12, 0)
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 """An algorithm: four parts that make sense together."""
 
+import functools
+import inspect
 import types
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from offpac.algorithms.protocol import Actor, Behavior, Critic, Part, Regularizer, Setting
 from offpac.errors import InputError, brief
-from offpac.numerics.survey import Survey
+from offpac.numerics.survey import Survey, is_ours
 
 ROLES: dict[str, type[Part]] = {
     "behavior": Behavior,
@@ -16,29 +18,38 @@ ROLES: dict[str, type[Part]] = {
 }
 
 
-def methods_of(part: Part) -> dict[str, Any]:
-    """A part's hooks, and the methods of its own that they call."""
-    found: dict[str, Any] = {}
-    names = set(part.hooks)
+def _read_class(kind: type[Part]) -> tuple[dict[str, Any], set[str]]:
+    methods: dict[str, Any] = {}
+    read: set[str] = set()
     while new := {
         name: method
-        for name in sorted(names - found.keys())
-        if isinstance(method := _class_attribute(part, name), types.FunctionType)
+        for name in sorted({*kind.hooks, *read} - methods.keys() - kind.__dataclass_fields__.keys())
+        if isinstance(method := inspect.getattr_static(kind, name, None), types.FunctionType)
     }:
-        found |= new
-        names |= Survey(*new.values()).attributes
-    return found
+        methods |= new
+        read |= Survey(*new.values()).attributes
+    return methods, read
 
 
-def _class_attribute(part: Part, name: str) -> Any:
-    if name in vars(part):
-        return None
-    return next((vars(kind)[name] for kind in type(part).__mro__ if name in vars(kind)), None)
+_read_built_in: Any = functools.cache(
+    _read_class
+)  # a user's class or helpers may be edited at any time
+
+
+def _code(part: Part) -> tuple[dict[str, Any], set[str]]:
+    methods, read = (_read_built_in if is_ours(type(part).__module__) else _read_class)(type(part))
+    functions = [value for value in part.settings().values() if callable(value)]
+    return methods, read | Survey(*functions).attributes if functions else read
+
+
+def methods_of(part: Part) -> dict[str, Any]:
+    """A part's hooks, and the methods of its own that they call."""
+    return _code(part)[0]
 
 
 def names_read(part: Part | None) -> set[str]:
     """The attributes that a part's hooks load, from `step` or from anything else."""
-    return Survey(*methods_of(part).values()).attributes if part else set()
+    return _code(part)[1] if part else set()
 
 
 @dataclass(frozen=True)

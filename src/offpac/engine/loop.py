@@ -38,7 +38,7 @@ from offpac.engine.slots import (
     wants_restart,
 )
 from offpac.engine.softmax import refresh_policies
-from offpac.engine.views import moment, theta_row, transition, watch
+from offpac.engine.views import moment, rows_at, theta_row, transition
 from offpac.numerics.arrays import Array
 from offpac.numerics.primitives import borrow, row, select, zeros
 from offpac.numerics.random import normal, pick, pick_cumulative, uniform
@@ -61,9 +61,12 @@ def simulate(block: Block, model: Model, first: int, count: int) -> None:
             now = block.now[run]
             now.reward += model.reward_sd[now.outcome] * normal(now.noise_key, t)
         rates_by_pair_visits(block)
+        written = 0.0
         for run in range(len(block.now)):
-            learn(block, run, tick, t)
-        refresh_policies(block, t)
+            written += learn(block, run, tick, t)
+        if not math.isfinite(written):
+            note_divergence(block, t)
+        refresh_policies(block)
         for run in range(len(block.now)):
             now = block.now[run]
             now.state = select(now.episode_step == 0, draw_start(model, now, t), now.next_state)
@@ -85,8 +88,9 @@ def replay(block: Block, transitions: Log, first: int) -> None:
         behave(block, 0, tick, t, mu)
         weigh(block, 0, mu[now.action] if math.isnan(given.mu[i]) else given.mu[i])
         rates_by_pair_visits(block)
-        learn(block, 0, tick, t)
-        refresh_policies(block, t)
+        if not math.isfinite(learn(block, 0, tick, t)):
+            note_divergence(block, t)
+        refresh_policies(block)
 
 
 def act(block: Block, t: int, counter: int) -> int:
@@ -179,9 +183,12 @@ def draw_start(model: Model, now: Any, t: int) -> Any:
     return model.start_states[np.uint64(index)]
 
 
-def learn(block: Block, run: int, tick: int, t: int) -> None:
-    """Apply the parts to the run's transition. Every read comes before every write."""
-    now = block.now[run]
+def learn(block: Block, run: int, tick: int, t: int) -> float:
+    """Apply the parts to the run's transition, and return the sum of the entries written.
+
+    Every read comes before every write.
+    """
+    now, written = block.now[run], 0.0
     if DEFERRED and now.holding:
         learn_held(block, run, tick, t - 1)
     step = transition(block, run, tick, t, now, -1)
@@ -193,21 +200,21 @@ def learn(block: Block, run: int, tick: int, t: int) -> None:
     now.restart = wants_restart(block, run, tick, step) & (not step.terminated)
     update(block, run, tick, step)
 
-    ended = step.terminated | step.truncated | now.restart
-    cell = run * len(block.mask) + step.state
+    ended, cell = step.terminated | step.truncated | now.restart, run * len(block.mask) + step.state
     if DEFERRED and not ended:
         block.held[run] = now
         now.holding, now.held_step_size = True, critic_step_size(block, run, tick)
     elif LEARNS_Q:
-        move_q(block, run, step, critic_step_size(block, run, tick), goal)
+        written = move_q(block, run, step, critic_step_size(block, run, tick), goal)
     if LEARNS_THETA:
         now.row = theta_row(block, run, step.state)
         theta = row(block.theta, now.row, A)
         for b in range(A):
-            climb[b] = theta[b] + beta * (climb[b] + step.weight * pull[b])
-            climb[b] = select(step.mask[b], climb[b], theta[b])
+            moved = theta[b] + beta * (climb[b] + step.weight * pull[b])
+            climb[b] = select(step.mask[b], moved, theta[b])
         for b in range(A):
             theta[b] = climb[b]
+            written += climb[b]
     if COUNTS_PAIRS:
         row(block.pair_visits, cell, A)[step.action] = step.pair_visits
     if COUNTS_STATES:
@@ -215,6 +222,7 @@ def learn(block: Block, run: int, tick: int, t: int) -> None:
     now.episode_step = select(ended, 0, step.episode_step + 1)
     if EPISODIC:
         now.begun = not ended
+    return written
 
 
 def learn_held(block: Block, run: int, tick: int, t: int) -> None:
@@ -222,12 +230,24 @@ def learn_held(block: Block, run: int, tick: int, t: int) -> None:
     now, held = block.now[run], block.held[run]
     next_action = select(now.state == held.next_state, np.int64(now.action), -1)
     step = transition(block, run, tick, t, held, next_action)
-    move_q(block, run, step, now.held_step_size, target(block, run, tick, step))
     now.holding = False
+    value = move_q(block, run, step, now.held_step_size, target(block, run, tick, step))
+    if not math.isfinite(value) and now.diverged_at == 0:
+        now.diverged_at = t
 
 
-def move_q(block: Block, run: int, step: Step, alpha: float, goal: float) -> None:
+def move_q(block: Block, run: int, step: Step, alpha: float, goal: float) -> float:
     q = row(block.q, run * len(block.mask) + step.state, A)
-    value = q[step.action] + alpha * (goal - q[step.action])
+    value: float = q[step.action] + alpha * (goal - q[step.action])
     q[step.action] = value
-    watch(block.now[run], step.t, value)
+    return value
+
+
+def note_divergence(block: Block, t: int) -> None:
+    """Mark the runs whose step has just written their first NaN or infinity."""
+    for run in range(len(block.now)):
+        now = block.now[run]
+        _, theta, q, _, _ = rows_at(block, run, np.int64(now.state))
+        for b in range(A):
+            if now.diverged_at == 0 and not (math.isfinite(theta[b]) and math.isfinite(q[b])):
+                now.diverged_at = t

@@ -7,13 +7,13 @@ import numpy as np
 
 from offpac.engine.layout import WIDEST, Block
 from offpac.engine.slots import LEARNS_THETA, LOGS, MASKED, TEMPERS, A
-from offpac.engine.views import rows_at, watch
+from offpac.engine.views import rows_at
 from offpac.numerics.arrays import Array
 from offpac.numerics.functions import exp, log
 from offpac.numerics.primitives import row, select
 
 
-def refresh_policies(block: Block, t: int) -> None:
+def refresh_policies(block: Block) -> None:
     """Recompute the cached softmaxes of the one row that changed in each run.
 
     A row's largest logit has weight exp(0) = 1, so only the other A - 1 are queued for exp.
@@ -25,9 +25,11 @@ def refresh_policies(block: Block, t: int) -> None:
     peaks = row(block.scratch, A, 2 * WIDEST)
     logs = row(block.scratch, 2 * A + 2, WIDEST)
     for run in range(runs):
-        queue_logits(block, block.now[run], t, row(weights, run, each * (A - 1)))
-    for i in range(len(weights)):
-        weights[i] = exp(weights[i])
+        queue_logits(block, block.now[run], row(weights, run, each * (A - 1)))
+    half = (len(weights) + 7) // 8 * 4  # two exps in flight hide each other's latency
+    first, second = row(block.scratch, 0, half), row(block.scratch, 1, half)
+    for i in range(half):
+        first[i], second[i] = exp(first[i]), exp(second[i])
     for i in range(runs * each):
         total = 1.0
         for j in range(A - 1):
@@ -48,7 +50,7 @@ def refresh_policies(block: Block, t: int) -> None:
                 log_pi[b] = select(mask[b], theta[b] - highest + logs[run], 0.0)
 
 
-def queue_logits(block: Block, now: Any, t: int, out: Array) -> None:
+def queue_logits(block: Block, now: Any, out: Array) -> None:
     theta, mask = row(block.theta, now.row, A), rows_at(block, 0, np.int64(now.state))[0]
     top, highest = 0, select(mask[0], theta[0], -math.inf)
     for b in range(1, A):
@@ -57,7 +59,6 @@ def queue_logits(block: Block, now: Any, t: int, out: Array) -> None:
     now.top = top
     for j in range(A - 1):
         b = j + (j >= top)
-        watch(now, t, theta[b] - highest)
         available = not MASKED or mask[b]
         out[j] = select(available, theta[b] - highest, -math.inf)
         if TEMPERS:

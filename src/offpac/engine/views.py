@@ -3,7 +3,6 @@
 Each is built in full, and the compiler drops whatever no part reads.
 """
 
-import math
 from typing import Any
 
 import numpy as np
@@ -61,9 +60,3 @@ def transition(block: Block, run: int, tick: int, t: int, now: Any, next_action:
         action, visits, now.mu, now.rho, now.reward, now.terminated, now.truncated,
         m.discount * now.going, next_state, next_action, mask, theta, q, pi, log_pi,
     )  # fmt: skip
-
-
-def watch(now: Any, t: int, value: float) -> None:
-    """Note the first step at which a run writes a NaN or an infinity."""
-    if not math.isfinite(value) and now.diverged_at == 0:
-        now.diverged_at = t

@@ -39,7 +39,7 @@ class Job:
         self._series = {name: np.full(shape, np.nan) for name in ("expected_return", "gap")}
         self._recorded = 0
         self._waiting: list[tuple[Array, Array]] = []
-        self._stride = 16
+        self._stride = 1 if plan.debug else 256
 
     @property
     def finished(self) -> bool:

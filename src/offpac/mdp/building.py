@@ -60,7 +60,7 @@ def as_discount(discount: Any) -> float:
 def as_start(start: Any, states: tuple[Label, ...], mask: Array) -> Array:
     """The start distribution from a label, a vector, or a mapping from label to probability."""
     if start is None:
-        return uniform_policy(mask.any(1))
+        return uniform_policy(np.asarray(mask.any(1)))
     if not isinstance(start, Mapping) and np.ndim(start) == 0:
         start = _typed_start(str(start), states)
     if hasattr(start, "items"):

@@ -94,7 +94,7 @@ def _as_array(name: str, value: Any) -> Any:
         if len(shapes) > 1:
             raise InputError(f"{name}'s matrices must have one shape, but have {sorted(shapes)}.")
         stacked = sparse.coo_array(sparse.vstack([sparse.coo_array(m) for m in value]))
-        return stacked.reshape((len(value), *shapes.pop()))
+        return stacked.reshape((len(list(value)), *shapes.pop()))
     return as_floats(name, list(value) if listed and np.iterable(value) else value)
 
 

@@ -20,6 +20,7 @@ _COMPILED_PACKAGES = ("offpac.numerics", "offpac.algorithms", "offpac.engine")
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, enum.Enum, range)
 
 
+@functools.cache
 def is_library(module: str | None) -> bool:
     """Whether a module's code is fixed by a package version, and so need not be read."""
     root = (module or "").partition(".")[0]
@@ -100,7 +101,11 @@ class Survey:
         self._content: list[Any] = []
         for value in values:
             self._visit(value, ())
-        self.digest = checksum(*self._content)
+
+    @functools.cached_property
+    def digest(self) -> str:
+        arrays = [item for item in self._content if isinstance(item, np.ndarray)]
+        return checksum(*arrays, [... if isinstance(i, np.ndarray) else i for i in self._content])
 
     def _visit(self, value: Any, attributes: tuple[str, ...]) -> None:
         value = unwrap(value)

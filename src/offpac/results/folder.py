@@ -220,7 +220,9 @@ def _read_problem(stored: dict[str, Any], rows: Any) -> Problem:
     action = pd.Index(map(str, actions)).get_indexer(rows["action"])
     choices = np.zeros((len(states), len(actions)), dtype=bool)
     choices[state, action] = True
-    numbers = {name: float(stored[name]) for name in ("optimal_return", "uniform_return")}
+    numbers: dict[str, Any] = {
+        name: float(stored[name]) for name in ("optimal_return", "uniform_return")
+    }
     grid = stored["grid"] and tuple(stored["grid"])
     arrays: dict[str, Any] = {
         "states": states,
