@@ -49,6 +49,23 @@ def against_jax(total=3_000_000):
     report(label, times[batch] / engine, ">= 3")
 
 
+class CopiedActor(offpac.parts.Actor):
+    bound: float = 100.0
+
+    def direction(self, step, out):
+        size = step.rho * min(max(step.q[step.action], -self.bound), self.bound)
+        for b in range(step.n_actions):
+            out[b] = size * ((b == step.action) - step.pi[b])
+
+
+def own_part():
+    recipes = {"own": offpac.algorithm("kl", {"actor": CopiedActor()}), "built in": "kl"}
+    times = best_times(
+        {k: lambda r=r: train(CHAIN, r, 60, 100_000) for k, r in recipes.items()}, 25
+    )
+    report("time of a user's copy of the actor", times["own"] / times["built in"], "<= 1.1")
+
+
 def two_threads():
     times = best_times({n: lambda n=n: train(CHAIN, "kl", 60, 400_000, n) for n in (1, 2)})
     report("two threads against one", times[1] / times[2], ">= 1.7")
@@ -72,6 +89,7 @@ if __name__ == "__main__":
     against_scalar("kl, Taxi, 60 seeds", TAXI, "kl", 60, 50_000, ">= 0.67")
     against_scalar("kl, chain:8, 1 seed", CHAIN, "kl", 1, 2_000_000, ">= 0.67")
     against_jax()
+    own_part()
     memory()
     use_cores(2)
     two_threads()

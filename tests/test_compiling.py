@@ -23,7 +23,7 @@ print(learner.theta[0, 0], sum(kernels["replay"].dispatcher.stats.cache_hits.val
 """
 RULE = """
 import pushing
-from offpac.algorithms.protocol import Actor
+from offpac.parts import Actor
 
 class Push(Actor):
     def direction(self, step, out):

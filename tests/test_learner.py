@@ -8,7 +8,7 @@ import offpac
 from helpers import DATA, softmax
 
 
-@pytest.mark.parametrize("name", ["kl", "soft"])
+@pytest.mark.parametrize("name", ["kl", "soft", "entropy", "on-policy-kl"])
 def test_the_authors_traces_replay(name):
     trace = json.loads((DATA / "traces" / f"{name}.json").read_text())
     arguments = ("n_states", "n_actions", "discount", "reward_bound", "theta", "q")

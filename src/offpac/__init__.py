@@ -13,6 +13,10 @@ _EXPORTS = {
     "algorithms.presets": ["algorithm"],
     "errors": ["InputError", "OffpacWarning"],
     "exact.control": ["solve"],
+    "exact.distributions": ["occupancy", "stationary_distribution"],
+    "exact.gradients": ["gradient"],
+    "learning.part_checker": ["check_part"],
+    "report.curves": ["plot_curves"],
     "exact.evaluation": ["evaluate"],
     "learning.learner": ["Learner"],
     "learning.training": ["train"],
@@ -29,15 +33,22 @@ if TYPE_CHECKING:
     from offpac.errors import InputError as InputError
     from offpac.errors import OffpacWarning as OffpacWarning
     from offpac.exact.control import solve as solve
+    from offpac.exact.distributions import occupancy as occupancy
+    from offpac.exact.distributions import stationary_distribution as stationary_distribution
     from offpac.exact.evaluation import evaluate as evaluate
+    from offpac.exact.gradients import gradient as gradient
     from offpac.learning.learner import Learner as Learner
+    from offpac.learning.part_checker import check_part as check_part
     from offpac.learning.training import train as train
     from offpac.mdp.loading import load_mdp as load_mdp
     from offpac.mdp.model import MDP as MDP
+    from offpac.report.curves import plot_curves as plot_curves
     from offpac.results.result import Result as Result
 
 
 def __getattr__(name: str) -> Any:
+    if name == "parts":
+        return importlib.import_module("offpac.parts")
     if name not in _HOMES:
         raise AttributeError(f"module 'offpac' has no attribute {name!r}")
     return getattr(importlib.import_module(f"offpac.{_HOMES[name]}"), name)

@@ -40,10 +40,10 @@ def brief(value: Any) -> str:
     return text if len(text) <= 80 else text[:77] + "..."
 
 
-def closest(name: Any, known: Iterable[Any]) -> str | None:
+def closest(name: Any, known: Iterable[Any], likeness: float = 0.6) -> str | None:
     """The known name that `name` may be a misspelling of."""
     by_text = {str(item).casefold(): str(item) for item in islice(known, 20_000)}
-    matches = difflib.get_close_matches(str(name).casefold()[:200], by_text, n=1)
+    matches = difflib.get_close_matches(str(name).casefold()[:200], by_text, 1, likeness)
     return by_text[matches[0]] if matches else None
 
 
@@ -69,6 +69,12 @@ def as_number(
         rule = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
         raise InputError(f"{name} must be {rule}, but got {brief(value)}.")
     return number
+
+
+def as_flag(name: str, value: Any) -> bool:
+    if getattr(value, "shape", ()) != () or value not in (False, True):
+        raise InputError(f"{name} must be True or False, but got {brief(value)}.")
+    return bool(value)
 
 
 def as_count(name: str, value: Any, low: int = 1, high: int = 10**15) -> int:

@@ -4,10 +4,16 @@ import math
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
-from offpac.algorithms.protocol import Actor, Setting, Step
+import numpy as np
+
+from offpac.algorithms.behaviors import needs_on_policy, policy_table
+from offpac.algorithms.protocol import Actor, Moment, Setting, Step, Table
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
 from offpac.algorithms.rows import clip, dot, score
-from offpac.numerics.arrays import Array
+from offpac.errors import InputError
+from offpac.exact.evaluation import name_states
+from offpac.exact.tables import Tables
+from offpac.numerics.arrays import Array, greedy_policy, safe_log
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
@@ -55,3 +61,109 @@ class SoftGradient(_Clipping):
         mean = dot(step.pi, out)
         for b in range(step.n_actions):
             out[b] = step.pi[b] * (out[b] - mean)
+
+
+class SampledSoftGradient(_Clipping):
+    """rho (clip(q[s, a]) - lambda log pi(a)) (e_a - pi)."""
+
+    def objection(self, algorithm: "Algorithm") -> str | None:
+        return needs_soft_values(algorithm)
+
+    def direction(self, step: Step, out: Array) -> None:
+        gain = clip(step.q[step.action], self.q_bound) - step.weight * step.log_pi[step.action]
+        score(step, step.rho * gain, out)
+
+
+class OnPolicyGradient(OffPolicyGradient):
+    """Eq. 4: gamma^k times the step, where k counts from 0 in each episode."""
+
+    discounting = Table("run", fill=1.0)
+
+    def objection(self, algorithm: "Algorithm") -> str | None:
+        return needs_on_policy(algorithm, "gamma^k weights states rightly only along pi's own path")
+
+    def emphasis(self, step: Step) -> float:
+        return float(self.discounting[0])
+
+    def begin_episode(self, step: Moment) -> None:
+        self.discounting[0] = 1.0
+
+    def update(self, step: Step) -> None:
+        factor = self.discounting[0] * step.discount
+        self.discounting[0] = factor if factor > 1e-200 else 0.0  # subnormal numbers are slow
+
+
+class CorrectedGradient(OffPolicyGradient):
+    """Eq. 5: the step times (m(s) / sum m) / d_mu(s), from the model every `interval` steps."""
+
+    interval: int = 100
+    ratio = Table("state")
+
+    def objection(self, algorithm: "Algorithm") -> str | None:
+        if hasattr(algorithm.behavior, "begin_episode") or hasattr(
+            algorithm.behavior, "wants_restart"
+        ):
+            return "d_mu is known only for a behavior that has no episode modes and no restarts"
+        return None
+
+    def emphasis(self, step: Step) -> float:
+        return float(self.ratio[step.state])
+
+    def refresh(self, tables: Tables) -> dict[str, Array]:
+        wanted = tables.occupancy / tables.occupancy.sum(-1, keepdims=True)
+        sampled, needed = tables.behavior_distribution, (wanted != 0) & ~tables.mdp.terminal
+        if tables.t == 0 and (missed := (needed & ~(sampled > 0)).any(0)).any():
+            raise InputError(
+                "The density ratio does not exist: in the long run the behavior never returns to "
+                f"the states {name_states(tables.mdp, missed)}, which the target policy visits."
+            )
+        return {"ratio": np.where(needed, wanted / sampled, 0.0)}
+
+
+class Natural(Actor):
+    """q[s] - pi . q[s]: the natural gradient of a softmax, which needs no importance ratio."""
+
+    def direction(self, step: Step, out: Array) -> None:
+        value = dot(step.pi, step.q)
+        for b in range(step.n_actions):
+            out[b] = step.q[b] - value
+
+
+class _Still(Actor):
+    """An actor that takes no steps."""
+
+    step_size: ClassVar[float] = 0.0  # type: ignore[misc]
+    init_scale: ClassVar[float] = 0.0  # type: ignore[misc]
+
+    def objection(self, algorithm: "Algorithm") -> str | None:
+        if algorithm.regularizer is None or isinstance(algorithm.regularizer, SoftValues):
+            return None
+        return "it takes no steps, so the regularizer would do nothing"
+
+
+class Greedy(_Still):
+    """The target policy is greedy in q, and theta is unused."""
+
+    def objection(self, algorithm: "Algorithm") -> str | None:
+        if algorithm.reads("pi", "next_pi", "log_pi", "next_log_pi", "tempered", "rho"):
+            return "it has no softmax policy, which the behavior or the critic reads"
+        return super().objection(algorithm)
+
+    def target_policy(self, theta: Array, q: Array, mask: Array) -> Array:
+        return greedy_policy(q, mask)
+
+
+class Frozen(_Still):
+    """A fixed target policy, for prediction: `policy`, or else softmax of the initial theta."""
+
+    policy: Any = None
+
+    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
+        if self.policy is None:
+            return self
+        return replace(self, policy=policy_table(self.policy, setting, "actor.policy"))
+
+    def initial_theta(self) -> Array | None:
+        if self.policy is None:
+            return None
+        return np.where(self.policy > 0, safe_log(self.policy), -1e4)  # exp(-1e4) is exactly 0

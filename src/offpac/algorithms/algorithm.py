@@ -6,7 +6,18 @@ import types
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from offpac.algorithms.protocol import Actor, Behavior, Critic, Part, Regularizer, Setting
+from offpac.algorithms.aggregation import rows_of
+from offpac.algorithms.contract import check_definition
+from offpac.algorithms.protocol import (
+    Actor,
+    Behavior,
+    Critic,
+    ExactActor,
+    Part,
+    Regularizer,
+    Schedule,
+    Setting,
+)
 from offpac.errors import InputError, brief
 from offpac.numerics.survey import Survey, is_ours
 
@@ -52,25 +63,61 @@ def names_read(part: Part | None) -> set[str]:
     return _code(part)[1] if part else set()
 
 
+def _schedules(part: Part) -> list[Schedule]:
+    return [value for value in part.settings().values() if isinstance(value, Schedule)]
+
+
 @dataclass(frozen=True)
 class Algorithm:
-    """An immutable recipe of parts. `name` labels its results, and nothing else."""
+    """An immutable recipe of parts. `name` labels its results, and nothing else.
 
-    behavior: Behavior
-    critic: Critic
-    actor: Actor
+    An `ExactActor` goes without a behavior and a critic.
+    """
+
+    behavior: Behavior | None = None
+    critic: Critic | None = None
+    actor: Actor = None  # type: ignore[assignment]
     regularizer: Regularizer | None = None
     name: str = field(default="custom", compare=False)
 
     def __post_init__(self) -> None:
+        optional = ("behavior", "critic", "regularizer") if self.is_exact else ("regularizer",)
         for role, kind in ROLES.items():
             part = getattr(self, role)
-            if not isinstance(part, kind) and not (part is None and role == "regularizer"):
+            if not isinstance(part, kind) and not (part is None and role in optional):
                 hint = " Add () to make one." if isinstance(part, type) else ""
                 raise InputError(f"{role} must be a {kind.__name__}, but got {brief(part)}.{hint}")
         for role, part in self.parts.items():
-            if reason := part.objection(self):
+            for piece in (part, *_schedules(part)):
+                check_definition(piece, methods_of(piece))
+            if reason := self._objection(role, part) or part.objection(self):
                 raise InputError(f"The {role} {type(part).__name__} does not fit here: {reason}.")
+
+    def _objection(self, role: str, part: Part) -> str | None:
+        clocks, read = {schedule.clock for schedule in _schedules(part)}, names_read(part)
+        if self.is_exact and role in ("behavior", "critic"):
+            return f"an exact actor samples nothing, so the {role} must be None"
+        if self.is_exact and clocks - {"steps"}:
+            return "exact steps visit no states, so a schedule's clock must be 'steps'"
+        if role == "behavior" and "pair_visits" in clocks:
+            return "it acts before the action is known, so it cannot use the clock 'pair_visits'"
+        if role != "critic" and "next_action" in read:
+            return "only a critic may read next_action"
+        if hasattr(part, "refresh") and not getattr(part, "interval", 0) >= 1:
+            return "a part with `refresh` needs an int `interval` of at least 1"
+        if "tempered" in read and not hasattr(self.behavior, "inverse_temperature"):
+            return "it reads `tempered`, which needs a behavior with an `inverse_temperature`"
+        return None
+
+    @property
+    def is_exact(self) -> bool:
+        return isinstance(self.actor, ExactActor)
+
+    @property
+    def refreshes(self) -> dict[str, int]:
+        """The interval of each part that has a `refresh`, by role."""
+        parts: dict[str, Any] = self.parts
+        return {role: int(p.interval) for role, p in parts.items() if hasattr(p, "refresh")}
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -83,7 +130,16 @@ class Algorithm:
 
     def prepared(self, setting: Setting) -> "Algorithm":
         """The algorithm with every default that depends on the problem filled in."""
+        if setting.mdp is None and (self.is_exact or self.refreshes):
+            part = self.parts[next(iter(self.refreshes), "actor")]
+            raise InputError(
+                f"{type(part).__name__} needs the MDP's model, so {self.name!r} cannot learn from "
+                "transitions alone. Use `train` with a model, or another algorithm."
+            )
         parts: Any = {role: part.prepare(setting, self) for role, part in self.parts.items()}
+        if self.actor.groups is None and setting.mdp and setting.mdp.groups is not None:
+            parts["actor"] = replace(parts["actor"], groups=setting.mdp.groups)
+        rows_of(parts["actor"].groups, setting.mask)
         return replace(self, **parts)
 
 

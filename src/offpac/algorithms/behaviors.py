@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 import numpy as np
 
 from offpac.algorithms.protocol import Behavior, Moment, Setting
+from offpac.algorithms.rows import greedy
 from offpac.mdp.policies import as_policy
 from offpac.numerics.arrays import Array, uniform_policy
 
@@ -51,3 +52,29 @@ class Fixed(Behavior):
     def probabilities(self, step: Moment, out: Array) -> None:
         for b in range(step.n_actions):
             out[b] = self.policy[step.state, b]
+
+
+class OnPolicy(Behavior):
+    """mu = pi."""
+
+    def probabilities(self, step: Moment, out: Array) -> None:
+        for b in range(step.n_actions):
+            out[b] = step.pi[b]
+
+
+class EpsilonGreedy(Behavior):
+    """mu = epsilon / A + (1 - epsilon) greedy(q[s])."""
+
+    limits: ClassVar = {"epsilon": (0, 1)}
+    epsilon: Any = 0.1
+
+    def probabilities(self, step: Moment, out: Array) -> None:
+        greedy(step.q, step.mask, out)
+        mix_with_uniform(step, self.epsilon, out, out)
+
+
+def needs_on_policy(algorithm: "Algorithm", why: str) -> str | None:
+    """The objection of a part that is right only if actions come from pi."""
+    if isinstance(algorithm.behavior, OnPolicy):
+        return None
+    return f"{why}, so the behavior must be OnPolicy ('on-policy')"

@@ -1,10 +1,11 @@
 """Named algorithms. Each docstring is what `offpac list` shows."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from offpac.algorithms import actors, behaviors, critics, regularizers
+from offpac.algorithms import actors, behaviors, critics, exact_actors, regularizers
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import override
 from offpac.errors import unknown
@@ -17,17 +18,20 @@ def _preset(recipe: Callable[[], Algorithm]) -> Callable[[], Algorithm]:
     return recipe
 
 
-def algorithm(name: str | Algorithm, overrides: Mapping[str, Any] | None = None) -> Algorithm:
-    """A preset, or a given algorithm, with overrides by dotted key.
+def algorithm(
+    preset: str | Algorithm, overrides: Mapping[str, Any] | None = None, *, name: str | None = None
+) -> Algorithm:
+    """A preset, or a given algorithm, with overrides by dotted key. `name` labels its results.
 
     >>> algorithm("kl", {"regularizer.weight.exponent": 0.5}).regularizer.weight.exponent
     0.5
     """
-    if not isinstance(name, Algorithm):
-        if not isinstance(name, str) or name not in PRESETS:
-            raise unknown("algorithm", name, PRESETS)
-        name = replace(PRESETS[name](), name=name)
-    return override(name, overrides) if overrides else name
+    if not isinstance(preset, Algorithm):
+        if not isinstance(preset, str) or preset not in PRESETS:
+            raise unknown("algorithm", preset, PRESETS)
+        preset = replace(PRESETS[preset](), name=preset)
+    changed = override(preset, overrides) if overrides else preset
+    return changed if name is None else replace(changed, name=str(name))
 
 
 @_preset
@@ -47,3 +51,95 @@ def soft() -> Algorithm:
         actors.SoftGradient(),
         regularizers.SoftValues(),
     )
+
+
+@_preset
+def entropy() -> Algorithm:
+    """Algorithm 1 with the visited state's entropy in place of KL."""
+    return replace(kl(), regularizer=regularizers.Entropy())
+
+
+@_preset
+def soft_sampled() -> Algorithm:
+    """Algorithm 2 with a sampled action in place of the expectation."""
+    return replace(soft(), actor=actors.SampledSoftGradient())
+
+
+@_preset
+def on_policy() -> Algorithm:
+    """Eq. 4: the on-policy actor-critic, with a SARSA critic."""
+    return Algorithm(
+        behaviors.OnPolicy(), critics.Sarsa(), actors.OnPolicyGradient(q_bound=math.inf)
+    )
+
+
+@_preset
+def on_policy_kl() -> Algorithm:
+    """Algorithm 1 on-policy, with its step discounted by gamma^k."""
+    return replace(kl(), behavior=behaviors.OnPolicy(), actor=actors.OnPolicyGradient())
+
+
+@_preset
+def uncorrected() -> Algorithm:
+    """Eq. 6: off-policy, with no density ratio, clip or regularizer."""
+    return replace(kl(), actor=actors.OffPolicyGradient(q_bound=math.inf), regularizer=None)
+
+
+@_preset
+def corrected() -> Algorithm:
+    """Eq. 5: off-policy, with the exact density ratio from the model."""
+    return replace(uncorrected(), actor=actors.CorrectedGradient(q_bound=math.inf))
+
+
+@_preset
+def natural() -> Algorithm:
+    """Off-policy natural actor-critic."""
+    return replace(uncorrected(), actor=actors.Natural())
+
+
+@_preset
+def q_learning() -> Algorithm:
+    """Q-learning with an epsilon-greedy behavior."""
+    return Algorithm(behaviors.EpsilonGreedy(), critics.QLearning(), actors.Greedy())
+
+
+@_preset
+def sarsa() -> Algorithm:
+    """Prediction: the values of actor.policy, by following it."""
+    return Algorithm(behaviors.OnPolicy(), critics.Sarsa(), actors.Frozen())
+
+
+@_preset
+def expected_sarsa() -> Algorithm:
+    """Prediction: the values of actor.policy, while following behavior.policy."""
+    return Algorithm(behaviors.Fixed(), critics.ExpectedSarsa(), actors.Frozen())
+
+
+@_preset
+def exact_gradient() -> Algorithm:
+    """Eq. 3: exact policy gradient."""
+    return Algorithm(actor=exact_actors.PolicyGradient())
+
+
+@_preset
+def exact_kl() -> Algorithm:
+    """Exact gradient of the KL-regularised return."""
+    return replace(exact_gradient(), regularizer=regularizers.KL())
+
+
+@_preset
+def exact_soft() -> Algorithm:
+    """Exact gradient of the entropy-regularised return."""
+    return replace(exact_gradient(), regularizer=regularizers.SoftValues())
+
+
+@_preset
+def exact_natural() -> Algorithm:
+    """Exact natural policy gradient."""
+    return Algorithm(actor=exact_actors.NaturalPolicyGradient())
+
+
+@_preset
+def exact_weighted() -> Algorithm:
+    """Eq. 7: Laroche and Tachet's expected update, under any state weighting."""
+    return Algorithm(actor=exact_actors.ExpectedUpdate())

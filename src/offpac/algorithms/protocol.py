@@ -3,6 +3,9 @@
 A part is a frozen record of hyperparameters with a few hooks in plain Python. The engine compiles
 the hooks into its loop. Inside a hook, `self.x` is the hyperparameter x; if x is a schedule it is
 its current value, and if x is a `Table` it is this run's copy.
+
+A part that needs the model defines `refresh(self, tables)`, which is never compiled, and an int
+`interval`. It returns new values for the part's tables by name, or for "q" if it is the critic.
 """
 
 import dataclasses
@@ -12,13 +15,14 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_tra
 
 import numpy as np
 
-from offpac.errors import InputError, as_count, as_number, brief, unknown
-from offpac.numerics.arrays import Array, as_floats, checksum, read_only
+from offpac.errors import InputError, as_count, as_flag, as_number, unknown
+from offpac.numerics.arrays import Array, as_floats, checksum, read_only, softmax
 from offpac.numerics.functions import inverse_power
 from offpac.numerics.random import split, uniform
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
+    from offpac.exact.tables import Tables
     from offpac.mdp.model import MDP
 
 CLOCKS = ("steps", "state_visits", "pair_visits")
@@ -142,8 +146,8 @@ class Part:
             if isinstance(value, Decay):
                 as_number(f"{name} at its first step", value.value(1), low, high)
             return value
-        if kind == "bool" and not isinstance(value, bool | np.bool_):
-            raise InputError(f"{name} must be true or false, but got {brief(value)}.")
+        if kind == "bool":
+            return as_flag(name, value)
         if kind == "int":
             return as_count(name, value, int(max(low, -(10**15))))
         if value is None and field.default is None:
@@ -183,7 +187,7 @@ class Part:
         return None
 
 
-_NEVER_SCHEDULED = ("inverse_temperature", "init_scale")
+_NEVER_SCHEDULED = ("inverse_temperature", "init_scale", "groups")
 
 
 def _is_whole(value: Any) -> bool:
@@ -249,12 +253,35 @@ class Actor(Part):
 
     theta[s] += step_size * emphasis * (direction + weight * the regularizer's direction).
 
-    theta starts uniform within init_scale / sqrt(S) of 0.
+    theta starts uniform within init_scale / sqrt(S) of 0. `groups` has a number for each state,
+    and states with the same number share a row of theta.
     """
 
-    hooks = ("direction", "emphasis", *_SHARED_HOOKS)
+    hooks: ClassVar[tuple[str, ...]] = ("direction", "emphasis", *_SHARED_HOOKS)
     step_size: Any = Decay(scale=100, exponent=0.751, offset=100_000)
     init_scale: float = 1.0
+    groups: Any = None
+
+    def initial_theta(self) -> Array | None:
+        """Plain Python: logits to start from in place of random ones."""
+        return None
+
+    def target_policy(self, theta: Array, q: Array, mask: Array) -> Array:
+        """Plain Python: the policy that is evaluated and reported, for tables (..., S, A)."""
+        return softmax(theta, mask)[0]
+
+
+class ExactActor(Actor):
+    """Define `exact_direction(self, tables)` in NumPy. Then theta += step_size * that.
+
+    It needs no behavior and no critic, and applies the regularizer itself.
+    """
+
+    hooks = ()
+
+    if TYPE_CHECKING:
+
+        def exact_direction(self, tables: "Tables") -> Array: ...
 
 
 class Regularizer(Part):

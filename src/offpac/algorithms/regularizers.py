@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from offpac.algorithms.protocol import Regularizer, Step
+from offpac.algorithms.rows import dot
 from offpac.numerics.arrays import Array
 
 if TYPE_CHECKING:
@@ -17,11 +18,20 @@ class KL(Regularizer):
             out[b] = 1.0 / step.n_available - step.pi[b]
 
 
+class Entropy(Regularizer):
+    """grad H(pi) = -pi (log pi + H), for the visited state alone."""
+
+    def direction(self, step: Step, out: Array) -> None:
+        entropy = -dot(step.pi, step.log_pi)
+        for b in range(step.n_actions):
+            out[b] = -step.pi[b] * (step.log_pi[b] + entropy)
+
+
 class SoftValues(Regularizer):
     """Entropy inside the values. It adds no direction: soft critics and actors read its weight."""
 
     def objection(self, algorithm: "Algorithm") -> str | None:
-        if not algorithm.reads("weight"):
+        if not algorithm.reads("weight") and not algorithm.is_exact:
             return "it only supplies a weight, which neither the critic nor the actor reads"
         return None
 

@@ -24,7 +24,7 @@ def best(values: Array, mask: Array) -> float:
     """The largest value of an available action, or 0 in a state with none."""
     top = -math.inf
     for b in range(len(values)):
-        top = select(mask[b] & (values[b] > top), values[b], top)
+        top = max(top, select(mask[b], values[b], -math.inf))
     return top if top > -math.inf else 0.0
 
 
@@ -32,3 +32,13 @@ def score(step: Step, size: float, out: Array) -> None:
     """out = size * grad log pi(a), which is size * (e_a - pi)."""
     for b in range(step.n_actions):
         out[b] = size * ((b == step.action) - step.pi[b])
+
+
+def greedy(values: Array, mask: Array, out: Array) -> None:
+    """out = equal shares for the best available actions."""
+    top, ties = best(values, mask), 0.0
+    for b in range(len(values)):
+        out[b] = mask[b] & (values[b] == top)
+        ties += out[b]
+    for b in range(len(values)):
+        out[b] *= 1.0 / ties

@@ -11,7 +11,7 @@ import threading
 import types
 from collections import namedtuple
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 
@@ -43,6 +43,8 @@ _VISITS = {
     "state_visits": "block.state_visits[run, block.now[run].state]",
     "pair_visits": "block.pair_visits[run, block.now[run].state, block.now[run].action]",
 }
+# True for plain Python, or a function that also wraps each ("Class.hook", function).
+Debug: TypeAlias = bool | Callable[[str, Any], Any]
 _ENTRIES = ("simulate", "replay", "act", "tabulate_behavior")
 _kernels: dict[str, dict[str, Callable[..., Any]]] = {}
 _lock = threading.Lock()
@@ -54,12 +56,15 @@ class Binding:
     `data` lists what `Block.data` must hold: a value, or the dotted name of an entry of `tables`.
     """
 
-    def __init__(self, algorithm: Algorithm, n_actions: int, masked: bool, grouped: bool) -> None:
+    def __init__(
+        self, algorithm: Algorithm, n_actions: int, masked: bool, grouped: bool, count_visits: bool
+    ) -> None:
         self.data: list[Any] = []
         self.tables: dict[str, Table] = {}
         self.n_schedules = 0
         self._scope: dict[str, Any] = {"split": split}
         self._fills: dict[str, list[str]] = {clock: [] for clock in CLOCKS}
+        self._hooks: dict[str, str] = {}  # from a name in the scope to "Class.hook"
         self._values: dict[str, str] = {}
         self._source = self._generate(algorithm)
         read = set().union(*map(names_read, algorithm.parts.values()))
@@ -71,15 +76,17 @@ class Binding:
             "LEARNS_THETA": "actor_direction" in self._scope,
             "DEFERRED": "next_action" in names_read(algorithm.critic),
             "EPISODIC": any(f"{role}_begin_episode" in self._scope for role in ROLES),
-            "CHECKS_MU": not is_ours(type(algorithm.behavior).__module__),
+            "CHECKS_MU": not is_ours(type(algorithm.behavior or algorithm).__module__),
             "RATIOS": "rho" in read,
             "LOGS": bool(read & {"log_pi", "next_log_pi"}),
             "TEMPERS": "tempered" in read,
             "COUNTS_STATES": "state_visits" in read or bool(self._fills["state_visits"]),
-            "COUNTS_PAIRS": "pair_visits" in read or bool(self._fills["pair_visits"]),
+            "COUNTS_PAIRS": count_visits
+            or "pair_visits" in read
+            or bool(self._fills["pair_visits"]),
         }
 
-    def kernels(self, debug: bool) -> dict[str, Callable[..., Any]]:
+    def kernels(self, debug: Debug) -> dict[str, Callable[..., Any]]:
         """The loop's entry points: compiled on first use, or plain Python if `debug`."""
         found = Survey(self._source, self.flags, self._scope)
         if found.uses_global_randomness:
@@ -89,6 +96,8 @@ class Binding:
             )
         if debug:
             scope = self._specialise()
+            for name, hook in self._hooks.items() if callable(debug) else ():
+                scope[name] = cast(Any, debug)(hook, scope[name])
             return {name: np.errstate(all="ignore")(scope[name]) for name in _ENTRIES}
         with _lock:
             if found.digest not in _kernels:
@@ -141,6 +150,7 @@ class Binding:
             setattr(record, method_name, method)
             if method_name in part.hooks:
                 self._scope[f"{name}_{method_name}"] = method
+                self._hooks[f"{name}_{method_name}"] = f"{type(part).__name__}.{method_name}"
         self._scope[f"{name}_self"] = record
         return f"{name}_self({', '.join(fields.values())})"
 

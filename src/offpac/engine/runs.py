@@ -5,13 +5,14 @@ from typing import Any
 
 import numpy as np
 
+from offpac.algorithms.aggregation import require_shared, rows_of
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
 from offpac.engine import loop
-from offpac.engine.binding import Binding
+from offpac.engine.binding import Binding, Debug
 from offpac.engine.layout import CURSOR, WIDEST, Block, Log, Model
 from offpac.errors import InputError
-from offpac.numerics.arrays import Array, as_floats, read_only, softmax
+from offpac.numerics.arrays import Array, as_table, read_only, softmax
 from offpac.numerics.random import seed_key, split
 
 _KEYS = ("outcome_key", "start_key", "noise_key", "part_key")
@@ -27,16 +28,6 @@ def block_width(n_states: int, n_actions: int) -> int:
     return max(1, min(fastest, _MEMORY_BYTES // run_bytes))
 
 
-def initial_table(name: str, value: Any, shape: tuple[int, ...]) -> Array:
-    """A user's theta or q as a finite table. One number stands for a table full of it."""
-    table = as_floats(name, value)
-    if table.shape not in (shape, ()):
-        raise InputError(f"{name} must have shape {shape}, but has {table.shape}.")
-    if not np.isfinite(table).all():
-        raise InputError(f"{name} must be finite, but holds {table[~np.isfinite(table)][0]}.")
-    return np.broadcast_to(table, shape)
-
-
 class Runs:
     """One run of an algorithm for each seed. `t` steps have been taken in all of them."""
 
@@ -47,15 +38,16 @@ class Runs:
         seeds: Sequence[int],
         theta: Any = None,
         q: Any = None,
-        debug: bool = False,
+        debug: Debug = False,
+        count_visits: bool = False,
     ) -> None:
         self.algorithm = algorithm = algorithm.prepared(setting)
         self.setting, self.seeds, self.t = setting, list(seeds), 0
         mask = read_only(np.ascontiguousarray(setting.mask))
         (n_states, n_actions), width = mask.shape, len(seeds)
-        self.row_of = np.arange(n_states, dtype=np.uint32)
-        binding = Binding(algorithm, n_actions, not mask.all(), False)
-        self._kernels = binding.kernels(debug)
+        self.row_of, first = rows_of(algorithm.actor.groups, mask)
+        binding = Binding(algorithm, n_actions, not mask.all(), len(first) < n_states, count_visits)
+        self._kernels, self.counts_visits = binding.kernels(debug), binding.flags["COUNTS_PAIRS"]
 
         now = np.zeros(width, CURSOR)
         roots = np.array([seed_key(seed) for seed in seeds])
@@ -63,9 +55,16 @@ class Runs:
             action_keys = split(roots, 1)
             for index, name in enumerate(_KEYS):
                 now[name] = split(roots, index + 2)
-        start = self._initial("theta", theta, algorithm.actor.init_scale, mask)
+        if (own := algorithm.actor.initial_theta()) is not None and theta is not None:
+            raise InputError("The actor sets its own initial theta, so theta= cannot be given too.")
+        start = self._initial(
+            "theta", theta if own is None else own, algorithm.actor.init_scale, mask
+        )
+        if own is not None or theta is not None:
+            require_shared("initial theta", start[0], self.row_of, first)
+        start, row_mask = np.ascontiguousarray(start[:, first]), mask[first]
         heat = float(getattr(algorithm.behavior, "inverse_temperature", 1.0))
-        pi, log_pi = softmax(start, mask)
+        pi, log_pi = softmax(start, row_mask)
         unused = np.zeros((1, 1, n_actions))
         shapes = {"run": (1,), "state": (n_states,), "pair": mask.shape}
         self.tables = {
@@ -78,8 +77,8 @@ class Runs:
             theta=start,
             pi=pi,
             log_pi=log_pi if binding.flags["LOGS"] else unused,
-            tempered=softmax(heat * start, mask)[0] if binding.flags["TEMPERS"] else unused,
-            q=self._initial("q", q, algorithm.critic.init_scale, mask),
+            tempered=softmax(heat * start, row_mask)[0] if binding.flags["TEMPERS"] else unused,
+            q=self._initial("q", q, getattr(algorithm.critic, "init_scale", 0.0), mask),
             pair_visits=np.zeros((width, *mask.shape), np.int64),
             state_visits=np.zeros((width, n_states), np.int64),
             action_keys=action_keys,
@@ -95,7 +94,7 @@ class Runs:
     def _initial(self, name: str, given: Any, scale: float, mask: Array) -> Array:
         tables = np.empty((len(self.seeds), *mask.shape))
         if given is not None:
-            tables[:] = initial_table(name, given, mask.shape)
+            tables[:] = as_table(name, given, mask.shape)
         else:
             radius = abs(scale) / np.sqrt(len(self.setting.mask))
             for table, seed in zip(tables, self.seeds, strict=True):
@@ -144,7 +143,7 @@ class Runs:
 
     def policy(self, theta: Array, q: Array) -> Array:
         """The target policy for tables with any leading axes."""
-        return softmax(theta[..., self.row_of, :], self.setting.mask)[0]
+        return self.algorithm.actor.target_policy(theta[..., self.row_of, :], q, self.setting.mask)
 
     def diverged_at(self) -> Array:
         """For each run, the first step that made a NaN or an infinity, or 0.
@@ -160,6 +159,9 @@ class Runs:
                 "it does not."
             )
         for table in self.tables.values():
-            broken = ~np.isfinite(table.reshape(len(now), -1)).all(1)
-            now["diverged_at"][broken & (now["diverged_at"] == 0)] = self.t
+            self.note_divergence(table)
         return np.array(now["diverged_at"])
+
+    def note_divergence(self, table: Array) -> None:
+        marks = self.block.now["diverged_at"]
+        marks[(marks == 0) & ~np.isfinite(table.reshape(len(marks), -1)).all(1)] = max(self.t, 1)

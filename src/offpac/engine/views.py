@@ -10,7 +10,7 @@ import numpy as np
 from offpac.algorithms.protocol import Moment, Step
 from offpac.engine.layout import Block
 from offpac.engine.slots import DEFERRED, GROUPED, LOGS, MASKED, TEMPERS, A, weight
-from offpac.numerics.primitives import fixed_row, row, trues
+from offpac.numerics.primitives import assume, fixed_row, row, trues
 from offpac.numerics.random import pick, uniform
 
 
@@ -50,9 +50,10 @@ def transition(block: Block, run: int, tick: int, t: int, now: Any, next_action:
     """Where no next action is taken (`next_action` < 0), a deferred critic gets one from pi."""
     m = moment(block, run, tick, t, now)
     action, next_state = int(np.int64(now.action)), int(np.int64(now.next_state))
+    assume(action < A)  # so that checking a user's index costs nothing
     mask, theta, q, pi, log_pi = rows_at(block, run, next_state)
     if DEFERRED and next_action < 0:
-        next_action = pick(pi, uniform(block.action_keys[run], -t))
+        next_action = pick(pi, uniform(block.action_keys[run], t + 2**62))
     visits = row(block.pair_visits, run * len(block.mask) + m.state, A)[action] + 1
     return Step(
         m.t, m.episode_step, m.state, m.state_visits, A, m.n_available, m.discount, m.weight,

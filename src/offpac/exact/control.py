@@ -7,7 +7,7 @@ import numpy as np
 from offpac.errors import InputError, as_number
 from offpac.exact.evaluation import Solution, check_mdp, policy_values, solution
 from offpac.exact.linear import chains_of
-from offpac.exact.policy_iteration import STOP, as_table, iterate_policies
+from offpac.exact.policy_iteration import STOP, as_policy_table, iterate_policies
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, average, softmax, uniform_policy
 
@@ -23,8 +23,8 @@ def solve(mdp: MDP, *, entropy: float = 0.0) -> Solution:
     choice = _greedy(mdp, mdp.expected_reward)
     choice, values = deque(iterate_policies(mdp, choice, mdp.mask), maxlen=1)[0]
     q = mdp.expected_reward + chains_of(mdp).look_ahead(values)
-    best = average(as_table(_greedy(mdp, q), mdp.n_actions), q)
-    return solution(mdp, as_table(choice, mdp.n_actions), values, q, best)
+    best = average(as_policy_table(_greedy(mdp, q), mdp.n_actions), q)
+    return solution(mdp, as_policy_table(choice, mdp.n_actions), values, q, best)
 
 
 def _greedy(mdp: MDP, q: Array) -> Array:

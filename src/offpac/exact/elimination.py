@@ -77,26 +77,34 @@ def _collect(band: Array, width: int, x: Array) -> None:
 
 def _spread(band: Array, width: int, x: Array, stationary: bool) -> int:
     """Turn a start distribution into visits, in place. Returns the closed classes it reaches."""
-    closed = 0
     for k in range(len(x)):
-        closed += band[k, width] == 0 and x[k] > 0
         for d in range(1, min(width, len(x) - 1 - k) + 1):
             x[k + d] += x[k] * band[k, width + d]
+    closed = _gather(band, width, x, math.inf, stationary)
     if stationary and closed:  # all the time is spent in the closed class
         for k in range(len(x)):
             x[k] = x[k] > 0 and band[k, width] == 0
+        _gather(band, width, x, 1.0, stationary)
+    return closed
+
+
+def _gather(band: Array, width: int, x: Array, endless: float, rescale: bool) -> int:
+    """Back-substitute, giving `endless` visits to the last state of each closed class reached."""
+    closed = 0
     for k in range(len(x) - 1, -1, -1):
-        if band[k, width] == 0:
-            x[k] = x[k] if stationary or x[k] == 0 else math.inf
-            continue
         for d in range(1, min(width, len(x) - 1 - k) + 1):
             if band[k + d, width - d] != 0:
                 x[k] += x[k + d] * band[k + d, width - d]
-        if stationary and x[k] > 1e100 * band[k, width]:
-            scale = band[k, width] / x[k]
+        pivot = band[k, width]
+        if pivot == 0:
+            closed += x[k] > 0
+            x[k] = endless if x[k] > 0 else 0.0
+            continue
+        if rescale and 1e100 * pivot < x[k] < math.inf:
+            scale = pivot / x[k]
             for j in range(len(x)):
                 x[j] *= scale
-        x[k] /= band[k, width]
+        x[k] /= pivot
     return closed
 
 

@@ -149,3 +149,10 @@ class Chains:
 @once_per_model
 def chains_of(mdp: MDP) -> Chains:
     return Chains(mdp._continuation, mdp._ending, mdp.discount)
+
+
+@once_per_model
+def live_pairs(mdp: MDP) -> Array:
+    """(S, A): the available actions of the states, terminal ones aside, that a run can reach."""
+    reached = reachable(mix_rows(mdp._continuation, mdp.mask.astype(float)), mdp.start > 0)
+    return np.asarray(mdp.mask & (reached & ~mdp.terminal)[:, None])

@@ -12,7 +12,7 @@ from offpac.numerics.compiling import compiled
 STOP = -1  # the choice of a state that takes no action
 
 
-def as_table(choice: Array, n_actions: int) -> Array:
+def as_policy_table(choice: Array, n_actions: int) -> Array:
     """The (S, A) policy that takes the chosen actions."""
     return np.asarray(choice[:, None] == np.arange(n_actions), dtype=float)
 
@@ -61,7 +61,7 @@ def iterate_policies(mdp: MDP, choice: Array, allowed: Array) -> Iterator[tuple[
     noise = 2e-15 if chains.direct and mdp.discount < 1 else 1e-12
     while (key := checksum(choice)) not in seen:
         seen.add(key)
-        policy = as_table(choice, mdp.n_actions)
+        policy = as_policy_table(choice, mdp.n_actions)
         paid = (policy * reward).sum(1)
         if chains.direct:
             values, size = chains.values(policy, paid, np.abs(paid))

@@ -21,8 +21,16 @@ class Cell:
     def key(self) -> str:
         """It changes with anything that could change a seed's numbers, and with nothing else."""
         plan = self.plan
-        code = Survey(code_of(plan.algorithm)).digest
-        recipe = code, describe(plan.algorithm), plan.points, plan.theta, plan.q, plan.debug
+        code = Survey(code_of(plan.algorithm), plan.metrics).digest
+        recipe = (
+            code,
+            describe(plan.algorithm),
+            plan.points,
+            plan.snapshots,
+            plan.theta,
+            plan.q,
+            plan.debug,
+        )
         return checksum(offpac.__version__, plan.mdp._digest, *recipe)
 
 

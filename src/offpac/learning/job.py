@@ -6,14 +6,15 @@ from collections.abc import Callable, Mapping, Sequence
 import numpy as np
 
 from offpac.algorithms.overrides import describe
+from offpac.engine.advancing import advance, tables_of
 from offpac.engine.runs import Runs, block_width
-from offpac.engine.sampling import sampling_model
 from offpac.errors import warn
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import returns_and_gaps
 from offpac.learning.plan import Plan, setting_of
 from offpac.numerics.arrays import Array
 from offpac.results.result import Result, problem_of
+from offpac.theory.metrics import attributes_used, measure
 
 _SLICE_SECONDS = 0.1  # compiled code cannot be interrupted, so it returns this often
 _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call
@@ -21,7 +22,14 @@ _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one
 
 def split_seeds(plan: Plan, seeds: Sequence[int], workers: int) -> list[tuple[int, ...]]:
     """Blocks of nearly equal width, in a number that keeps `workers` threads busy."""
-    count = -(-len(seeds) // block_width(*plan.mdp.mask.shape))
+    if plan.algorithm.is_exact or plan.algorithm.refreshes:  # their cost is for each NumPy call
+        width, workers = (
+            max(1, 100_000 // plan.mdp.mask.size),
+            1 if plan.mdp.n_states < 50 else workers,
+        )
+    else:
+        width = block_width(*plan.mdp.mask.shape)
+    count = -(-len(seeds) // width)
     count = min(len(seeds), -(-count // workers) * workers)
     return [tuple(map(int, block)) for block in np.array_split(seeds, count)] if count else []
 
@@ -31,15 +39,18 @@ class Job:
 
     def __init__(self, plan: Plan, seeds: Sequence[int]) -> None:
         self.plan = plan
-        self.runs = Runs(
-            plan.algorithm, setting_of(plan.mdp), seeds, plan.theta, plan.q, plan.debug
-        )
-        self._model = sampling_model(plan.mdp)
-        shape = len(seeds), len(plan.points)
-        self._series = {name: np.full(shape, np.nan) for name in ("expected_return", "gap")}
+        counts = bool(plan.metrics) and "visits" in attributes_used(plan.metrics.values())
+        setting = setting_of(plan.mdp)
+        self.runs = Runs(plan.algorithm, setting, seeds, plan.theta, plan.q, plan.debug, counts)
+        shape, names = (len(seeds), len(plan.points)), ["expected_return", "gap", *plan.metrics]
+        self._records = {f"series.{name}": np.full(shape, np.nan) for name in names}
+        for name in ("theta", "q") if plan.snapshots else ():
+            self._records[f"snapshots.{name}"] = np.full(shape + plan.mdp.mask.shape, np.nan)
         self._recorded = 0
         self._waiting: list[tuple[Array, Array]] = []
-        self._stride = 1 if plan.debug else 256
+        self._stride = (
+            1 if plan.debug or plan.algorithm.is_exact or plan.algorithm.refreshes else 256
+        )
 
     @property
     def finished(self) -> bool:
@@ -61,10 +72,11 @@ class Job:
         while (index := self._recorded + len(self._waiting)) < len(points):
             if count := min(int(points[index]) - runs.t, self._stride):
                 began = clock()
-                runs.simulate(self._model, count)
+                advance(runs, count)
                 pace = (clock() - began + 1e-9) / count
                 self._stride = max(1, min(8 * self._stride, int(_SLICE_SECONDS / pace)))
             if runs.t == points[index]:
+                self._measure(index)
                 self._waiting.append((runs.block.theta.copy(), runs.block.q.copy()))
             if len(self._waiting) == room or clock() > deadline:
                 break
@@ -75,13 +87,25 @@ class Job:
     def _batch_limit(self) -> int:
         return int(1e9 * _SLICE_SECONDS / (chains_of(self.plan.mdp).work * len(self.runs.seeds)))
 
+    def _measure(self, index: int) -> None:
+        plan, runs = self.plan, self.runs
+        if plan.algorithm.is_exact and index == 0:
+            advance(runs, 0)  # fills in q
+        if plan.metrics or plan.snapshots:
+            tables, healthy = tables_of(runs), runs.diverged_at() == 0
+            for name, metric in plan.metrics.items():
+                self._records[f"series.{name}"][:, index] = measure(name, metric, tables, healthy)
+            for name in ("theta", "q") if plan.snapshots else ():
+                self._records[f"snapshots.{name}"][:, index] = getattr(tables, name)
+
     def _evaluate(self) -> None:
         if not self._waiting:
             return
         theta, q = (np.stack(tables, axis=1) for tables in zip(*self._waiting, strict=True))
         columns = slice(self._recorded, self._recorded + len(self._waiting))
         returns, gaps = returns_and_gaps(self.plan.mdp, self.runs.policy(theta, q))
-        self._series["expected_return"][:, columns], self._series["gap"][:, columns] = returns, gaps
+        self._records["series.expected_return"][:, columns] = returns
+        self._records["series.gap"][:, columns] = gaps
         self._recorded, self._waiting = columns.stop, []
 
     def output(self) -> dict[str, Array]:
@@ -90,10 +114,12 @@ class Job:
         theta, q = runs.block.theta, runs.block.q
         finals = {"policy": runs.policy(theta, q), "theta": theta[:, runs.row_of], "q": q}
         spoilt = (diverged > 0)[:, None] & (self.plan.points >= diverged[:, None])
+        for record in self._records.values():
+            record[spoilt] = np.nan
         return (
             {"seeds": np.array(runs.seeds), "diverged_at": diverged}
             | {k: np.where(diverged[:, None, None], np.nan, v) for k, v in finals.items()}
-            | {f"series.{k}": np.where(spoilt, np.nan, v) for k, v in self._series.items()}
+            | self._records
         )
 
 
@@ -115,7 +141,10 @@ def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
         algorithm=plan.algorithm.name,
         seeds=plan.seeds,
         steps=plan.points,
-        series={k.removeprefix("series."): v for k, v in joined.items() if k.startswith("series.")},
+        series={
+            name: joined[f"series.{name}"] for name in ("expected_return", "gap", *plan.metrics)
+        },
+        snapshots={name: joined[f"snapshots.{name}"] for name in ("theta", "q") if plan.snapshots},
         policies=joined["policy"],
         theta=joined["theta"],
         q=joined["q"],

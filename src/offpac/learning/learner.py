@@ -11,7 +11,7 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
 from offpac.engine.layout import Log
 from offpac.engine.runs import Runs
-from offpac.errors import InputError, as_count, as_number, brief
+from offpac.errors import InputError, as_count, as_flag, as_number, brief
 from offpac.mdp.building import check_size
 from offpac.numerics.arrays import Array, as_floats
 
@@ -109,7 +109,7 @@ class Learner:
         state, action = self._acting_state(state), _index("action", action, self._mask.shape[1])
         if not self._mask[state, action]:
             raise InputError(f"Action {action} is not available in state {state}.")
-        terminated, truncated = _flag("terminated", terminated), _flag("truncated", truncated)
+        terminated, truncated = as_flag("terminated", terminated), as_flag("truncated", truncated)
         following = state if terminated else _index("next_state", next_state, len(self._mask))
         mu = math.nan
         if behavior_probability is not None:
@@ -148,9 +148,3 @@ def _index(name: str, value: Any, size: int) -> int:
     except TypeError:
         pass
     raise InputError(f"{name} must be an integer from 0 to {size - 1}, but got {brief(value)}.")
-
-
-def _flag(name: str, value: Any) -> bool:
-    if value not in (False, True):
-        raise InputError(f"{name} must be True or False, but got {brief(value)}.")
-    return bool(value)

@@ -23,14 +23,23 @@ def train(
     theta: Any = None,
     q: Any = None,
     *,
+    eval_at: Iterable[float] | None = None,
+    eval_log: int | None = None,
+    metrics: Any = (),
+    snapshots: bool = False,
     debug: bool = False,
 ) -> Result:
     """Run an algorithm once for each seed, on all cores, and evaluate its policy exactly.
 
-    `steps` is 2,000,000 by default. `seeds` is a count or the seeds themselves. By default there
-    are up to 1,000 evaluations. `theta` and `q` replace the initial tables. `debug` runs the
-    parts as plain Python. A seed's run has the same bits whatever the other arguments' values
-    for `seeds`, `workers` and `eval_every`.
+    `steps` is 2,000,000 by default, or 20,000 for an exact preset. `seeds` is a count or the
+    seeds themselves. `theta` and `q` replace the initial tables.
+
+    Evaluation is at the first and last step, every `eval_every` steps, at the steps `eval_at`,
+    and at `eval_log` logarithmically spaced steps. By default there are up to 1,000 even ones.
+    Each records the return, the gap, `metrics` (built-in names, or functions of one run's
+    `Tables`), and with `snapshots` also theta and q. `debug` runs the parts as plain Python.
+
+    A seed's run has the same bits whatever the other seeds, the workers and the evaluations.
     """
     plan = make_plan(
         mdp,
@@ -38,6 +47,10 @@ def train(
         steps=steps,
         seeds=seeds,
         eval_every=eval_every,
+        eval_at=eval_at,
+        eval_log=eval_log,
+        metrics=metrics,
+        snapshots=snapshots,
         theta=theta,
         q=q,
         debug=debug,

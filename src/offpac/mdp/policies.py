@@ -39,4 +39,4 @@ def as_policy(policy: Any, mask: Array, mdp: MDP | None = None, name: str = "pol
             f"{name}: each state's probabilities must sum to 1, "
             f"but those of state {brief(states[state])} sum to {totals[state]:.8g}."
         )
-    return np.asarray(table / totals[:, None])
+    return np.asarray(table / np.where(np.abs(totals - 1) > 1e-13, totals, 1.0)[:, None])

@@ -21,6 +21,16 @@ def as_floats(name: str, value: Any) -> Array:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
 
 
+def as_table(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+    """A user's theta or q as a finite table. One number stands for a table full of it."""
+    table = as_floats(name, value)
+    if table.shape not in (shape, ()):
+        raise InputError(f"{name} must have shape {shape}, but has {table.shape}.")
+    if not np.isfinite(table).all():
+        raise InputError(f"{name} must be finite, but holds {table[~np.isfinite(table)][0]}.")
+    return np.broadcast_to(table, shape)
+
+
 def read_only(array: Array) -> Array:
     """A view that cannot be written through."""
     view = array.view()

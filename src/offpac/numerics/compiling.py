@@ -20,7 +20,8 @@ from typing import Any, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
-from numba.extending import overload_method
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+from numba.extending import lower_builtin
 
 from offpac.errors import InputError
 from offpac.numerics import survey
@@ -62,15 +63,35 @@ def _options(function: types.FunctionType) -> dict[str, Any]:
     }
 
 
+@infer_getattr
+class _RecordMethods(AttributeTemplate):  # type: ignore[misc]
+    """Lets compiled code call `record.name(...)` on named tuples that list it in `_methods`."""
+
+    key = numba.types.BaseNamedTuple
+
+    def generic_resolve(self, record: Any, name: str) -> Any:
+        if name not in getattr(record.instance_class, "_methods", {}):
+            return None
+        return numba.types.BoundFunction(_method_template(name), record)
+
+
 @functools.cache
-def _register_method(name: str) -> None:
-    """Let compiled code call `record.name(...)` on named tuples that list it in `_methods`."""
+def _method_template(name: str) -> Any:
+    def method_of(record: Any) -> Any:
+        return numba.typeof(record.instance_class._methods[name])
 
-    def find(record: Any, *args: Any, **keywords: Any) -> Any:
-        return getattr(record.instance_class, "_methods", {}).get(name)
+    class Call(AbstractTemplate):  # type: ignore[misc]
+        key = ("offpac method", name)
 
-    options = {"forceinline": True, "error_model": "numpy", "boundscheck": True, "_nrt": True}
-    overload_method(numba.types.BaseNamedTuple, name, strict=False, jit_options=options)(find)
+        def generic(self, args: Any, keywords: Any) -> Any:
+            call = method_of(self.this).get_call_type(self.context, (self.this, *args), keywords)
+            return call.as_method()
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.get_function(method_of(signature.args[0]), signature)(builder, args)
+
+    lower_builtin(Call.key, numba.types.VarArg(numba.types.Any))(lower)
+    return Call
 
 
 class _Copier:
@@ -118,9 +139,9 @@ class _Copier:
         name = f"{original.__name__}_{self._tag}_{len(self._done)}"
         record = cast(Any, namedtuple)(name, original._fields)
         self._done[id(original)] = record
-        record._methods = {name: self.function(item) for name, item in original._methods.items()}
+        record._methods = {name: self._value(item, ()) for name, item in original._methods.items()}
         for name in record._methods:
-            _register_method(name)
+            _method_template(name)
         return record
 
 

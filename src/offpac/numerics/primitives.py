@@ -163,3 +163,17 @@ def _select(_: Any, condition: Any, yes: Any, no: Any) -> Any:
 def select(condition: Any, yes: Any, no: Any) -> Any:
     """`yes if condition else no`, without a branch for the processor to mispredict."""
     return yes if condition else no
+
+
+def _assume(_: Any, condition: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        builder.assume(args[0])
+        return context.get_dummy_value()
+
+    return types.none(types.boolean), generate
+
+
+@compiled_as(intrinsic(_assume))
+def assume(condition: Any) -> None:
+    """Promise the compiler that `condition` holds."""
+    assert condition

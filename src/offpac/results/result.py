@@ -65,6 +65,7 @@ class Result:
     theta: Array
     q: Array
     diverged: dict[int, int]
+    snapshots: dict[str, Array] = field(default_factory=dict)  # "theta", "q": (seeds, steps, S, A)
     swept: dict[str, Any] = field(default_factory=dict)  # this cell's value of each swept key
 
     @cached_property

@@ -1,0 +1,62 @@
+"""The mistakes in a user's part that can be seen without running it, and would be silent."""
+
+import dis
+import inspect
+import types
+from typing import Any
+
+from offpac.algorithms.protocol import ExactActor, Part, Schedule
+from offpac.errors import InputError, closest
+from offpac.numerics.survey import is_ours
+
+_PYTHON_METHODS = ("refresh", "prepare", "objection")
+
+
+def check_definition(part: Part, methods: dict[str, Any]) -> None:
+    """`methods` are the part's hooks and the methods that they call."""
+    kind = type(part)
+    if is_ours(kind.__module__):
+        return
+    for name, value in vars(kind).items():
+        unused = (
+            inspect.isfunction(value) and name not in methods and not hasattr(kind.__base__, name)
+        )
+        meant = closest(name, [*kind.hooks, *_PYTHON_METHODS], 0.8) if unused else None
+        if meant and meant != name:
+            raise InputError(f"{_place(value)}: nothing calls {name!r}. Did you mean {meant!r}?")
+    required = "exact_direction" if isinstance(part, ExactActor) else kind.hooks[0]
+    built_in = any(
+        is_ours(base.__module__) and "protocol" not in base.__module__ for base in kind.__mro__
+    )
+    if not hasattr(kind, required) and not built_in:
+        raise InputError(f"{kind.__name__} must define the method {required!r}.")
+    for hook in methods.keys() & set(kind.hooks):
+        _check_hook(hook, methods[hook], isinstance(part, Schedule))
+
+
+def _place(function: types.FunctionType) -> str:
+    return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
+
+
+def _check_hook(hook: str, function: types.FunctionType, of_schedule: bool) -> None:
+    fills = hook in ("probabilities", "direction")
+    wanted = ["self", "n" if of_schedule else "step", *["out"] * fills]
+    code = function.__code__
+    if code.co_argcount != len(wanted):
+        raise InputError(f"{_place(function)}: {hook} must take ({', '.join(wanted)}).")
+    if not fills:
+        return
+    out, used, rebound, in_place = code.co_varnames[2], False, False, False
+    for instruction in dis.get_instructions(code):
+        names = (
+            instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
+        )
+        stores = instruction.opname.startswith(("STORE_FAST", "STORE_DEREF"))
+        rebound |= stores and names[0] == out and not in_place
+        used |= "LOAD" in instruction.opname and out in names
+        in_place = instruction.opname == "BINARY_OP" and instruction.argrepr.endswith("=")
+    if rebound or not used:
+        raise InputError(
+            f"{_place(function)}: {hook} must write into `{out}`, as in `{out}[b] = ...` or "
+            f"`{out}[:] = ...`. What it returns, or assigns to the name `{out}`, is lost."
+        )

@@ -1,0 +1,48 @@
+"""Where a policy spends its time."""
+
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from offpac.errors import InputError
+from offpac.exact.evaluation import check_mdp, name_states
+from offpac.exact.linear import chains_of
+from offpac.mdp.model import MDP
+from offpac.mdp.policies import as_policy
+from offpac.numerics.arrays import Array, as_floats
+
+
+def occupancy(mdp: MDP, policy: Any) -> Array:
+    """m = p0 (I - G_pi)^-1: the expected discounted visits to each state in one episode.
+
+    The paper's d is (1 - gamma) m, whose mass is below 1 if episodes end.
+    """
+    check_mdp(mdp)
+    return chains_of(mdp).visits(as_policy(policy, mdp.mask, mdp), mdp.start)
+
+
+def stationary_distribution(chain: Any, policy: Any = None) -> Array:
+    """d = d P by GTH elimination, for a transition matrix or for an MDP and a policy.
+
+    An MDP's chain begins at its start distribution, and returns there after each episode.
+    """
+    if not isinstance(chain, MDP):
+        matrix = chain if sparse.issparse(chain) else as_floats("The matrix", chain)
+        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or policy is not None:
+            raise InputError("Give a square transition matrix alone, or an MDP and a policy.")
+        size = matrix.shape[0]
+        chain = MDP.from_arrays(sparse.coo_array(matrix), np.ones(size), 1.0)
+        if not chain.mask.all():
+            raise InputError(f"Row {chain.mask.argmin()} of the matrix sums to 0, and not to 1.")
+        policy = np.ones((size, 1))
+    elif policy is None:
+        raise InputError("An MDP's stationary distribution depends on a policy. Give one.")
+    table, chains = as_policy(policy, chain.mask, chain), chains_of(chain)
+    distribution = chains.stationary(table, chain.start)
+    if np.isnan(distribution).any():
+        raise InputError(
+            "The stationary distribution is not unique: the chain has several closed classes, "
+            f"among the states {name_states(chain, chains.trapped(table)[1])}."
+        )
+    return distribution

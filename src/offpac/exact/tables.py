@@ -1,0 +1,90 @@
+"""A run's tables at one moment, beside the exact quantities that follow from them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from offpac.errors import InputError
+from offpac.exact.evaluation import policy_values
+from offpac.exact.linear import chains_of
+from offpac.mdp.model import MDP
+from offpac.numerics.arrays import Array, safe_log, uniform_policy
+
+
+@dataclass(frozen=True, eq=False)
+class Tables:
+    """What a metric, a `refresh` or an exact actor receives. Properties are computed on demand.
+
+    Tables have shape (..., S, A). A user's metric gets one run's, and the others get all the
+    runs of a block along a first axis.
+    """
+
+    mdp: MDP
+    theta: Array
+    q: Array
+    policy: Array
+    t: int = 0
+    weight: float = 0.0  # the regularizer's lambda for the next step
+    soft: bool = False  # whether the exact values are soft values at that weight
+    _behavior: Callable[[], Array] | None = None
+    _visits: Array | None = None
+
+    def __getitem__(self, run: Any) -> "Tables":
+        return replace(
+            self,
+            theta=self.theta[run],
+            q=self.q[run],
+            policy=self.policy[run],
+            _behavior=lambda: self.behavior[run],
+            _visits=None if self._visits is None else self._visits[run],
+        )
+
+    @cached_property
+    def behavior(self) -> Array:
+        """mu. An exact preset has none of its own, so it is the target policy there."""
+        return self._behavior() if self._behavior else self.policy
+
+    @property
+    def visits(self) -> Array:
+        """How often each pair has been sampled."""
+        if self._visits is None:
+            raise InputError("This run does not count visits. Read `tables.visits` in a metric.")
+        return self._visits
+
+    @cached_property
+    def _values(self) -> tuple[Array, Array]:
+        return policy_values(self.mdp, self.policy, self.weight if self.soft else 0.0)
+
+    @property
+    def exact_values(self) -> Array:
+        return self._values[0]
+
+    @property
+    def exact_q(self) -> Array:
+        return self._values[1]
+
+    @cached_property
+    def advantage(self) -> Array:
+        """q - v, or for soft values q - lambda log pi - v. It is 0 for unavailable actions."""
+        q = self.exact_q - self.weight * safe_log(self.policy) if self.soft else self.exact_q
+        likeliest = np.take_along_axis(q, self.policy.argmax(-1)[..., None], -1)
+        gains = np.where(self.mdp.mask, q - likeliest, 0.0)  # so that a sure action's is not noise
+        return np.where(self.mdp.mask, gains - (self.policy * gains).sum(-1, keepdims=True), 0.0)
+
+    @property
+    def kl_pull(self) -> Array:
+        """-grad KL(uniform || pi) = 1/A - pi."""
+        return np.asarray(uniform_policy(self.mdp.mask) - self.policy)
+
+    @cached_property
+    def occupancy(self) -> Array:
+        """(..., S): the target policy's discounted visits m = p0 (I - G_pi)^-1."""
+        return chains_of(self.mdp).visits(self.policy, self.mdp.start)
+
+    @cached_property
+    def behavior_distribution(self) -> Array:
+        """(..., S): the stationary distribution d_mu, or NaN where it is not unique."""
+        return chains_of(self.mdp).stationary(self.behavior, self.mdp.start)

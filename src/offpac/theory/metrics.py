@@ -1,0 +1,82 @@
+"""What a run can record besides its return and gap. Each docstring's first line is shown to users.
+
+A metric maps `Tables` to one number for each run. States that the start cannot lead to, and
+terminal ones, are left out: no algorithm learns anything there.
+"""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+import numpy as np
+
+from offpac.errors import InputError, brief, unknown
+from offpac.exact.linear import live_pairs
+from offpac.exact.returns import shortfall
+from offpac.exact.tables import Tables
+from offpac.numerics.arrays import Array, average
+from offpac.numerics.survey import Survey, attributes_read
+
+Metric = Callable[[Tables], Any]
+METRICS: dict[str, Metric] = {}
+_RESERVED = ("seed", "step", "expected_return", "gap", "mdp", "algorithm", "variant")
+
+
+def _metric(function: Metric) -> Metric:
+    METRICS[function.__name__] = function
+    return function
+
+
+def as_metrics(metrics: Any) -> dict[str, Metric]:
+    """Built-in names and users' functions, in a list or in a mapping from column names."""
+    if isinstance(metrics, str) or callable(metrics):
+        metrics = [metrics]
+    if not isinstance(metrics, Iterable):
+        raise InputError(f"metrics must be a list of names or functions, not {brief(metrics)}.")
+    named = metrics.items() if isinstance(metrics, Mapping) else ((None, m) for m in metrics)
+    checked: dict[str, Metric] = {}
+    for given, metric in named:
+        if isinstance(metric, str) and metric in ("expected_return", "gap"):
+            continue
+        if not callable(metric) and (not isinstance(metric, str) or metric not in METRICS):
+            raise unknown("metric", metric, METRICS)
+        function = metric if callable(metric) else METRICS[metric]
+        name = str(given or getattr(function, "__name__", "metric"))
+        if name in _RESERVED or checked.setdefault(name, function) is not function:
+            raise InputError(f"The column name {name!r} is taken. Pass metrics={{name: function}}.")
+    return checked
+
+
+def attributes_used(metrics: Iterable[Metric]) -> set[str]:
+    """The attributes that metrics load, from the tables or from anything else."""
+    functions: list[Any] = list(metrics)
+    built_in = [set(attributes_read(f)) for f in functions if f in METRICS.values()]
+    return Survey(*functions).attributes.union(*built_in)
+
+
+def measure(name: str, metric: Metric, tables: Tables, healthy: Array) -> Array:
+    """A metric's value for each run. A user's function sees one healthy run at a time."""
+    if metric in METRICS.values():
+        with np.errstate(all="ignore"):
+            return np.asarray(metric(tables))
+    values = np.full(len(healthy), np.nan)
+    for run in np.flatnonzero(healthy):
+        if np.ndim(value := metric(tables[run])) or np.asarray(value).dtype.kind not in "biuf":
+            raise InputError(f"The metric {name!r} must return one number, not {brief(value)}.")
+        values[run] = value
+    return values
+
+
+def _total(tables: Tables, terms: Array) -> Array:
+    return np.asarray(np.where(live_pairs(tables.mdp), terms, 0.0).reshape(len(terms), -1).sum(-1))
+
+
+@_metric
+def regret(tables: Tables) -> Array:
+    """The behavior's cumulative regret: the sum over its steps of v*(s) - q*(s, a)."""
+    return np.asarray(average(tables.visits, shortfall(tables.mdp)).sum(-1))
+
+
+@_metric
+def critic_error(tables: Tables) -> Array:
+    """|q - q_pi|^2, against the current policy's exact values, or its soft ones."""
+    return _total(tables, (tables.q - tables.exact_q) ** 2)
