@@ -19,7 +19,7 @@ class CopiedActor(Actor):
     def direction(self, step, out):
         size = step.rho * min(max(step.q[step.action], -self.bound), self.bound)
         for b in range(step.n_actions):
-            out[b] = size * ((b == step.action) - step.pi[b])
+            out[b] = size * (step.one_hot[b] - step.pi[b])
 
 
 def test_a_copy_of_algorithm_1_gives_the_same_bits():

@@ -65,6 +65,7 @@ class Step(NamedTuple):
     log_pi: Array
     tempered: Array
     action: int
+    one_hot: Array  # e_a. Faster than testing b == action, which the processor cannot predict
     pair_visits: int
     mu: float  # the probability that the behavior gave to `action`
     rho: float  # pi(a) / mu(a)

@@ -31,7 +31,7 @@ def best(values: Array, mask: Array) -> float:
 def score(step: Step, size: float, out: Array) -> None:
     """out = size * grad log pi(a), which is size * (e_a - pi)."""
     for b in range(step.n_actions):
-        out[b] = size * ((b == step.action) - step.pi[b])
+        out[b] = size * (step.one_hot[b] - step.pi[b])
 
 
 def greedy(values: Array, mask: Array, out: Array) -> None:

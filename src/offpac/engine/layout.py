@@ -38,6 +38,7 @@ class Block(NamedTuple):
     action_keys: Array  # (runs,): apart from the cursors, so that the draws vectorise
     mask: Array  # (S, A)
     row_of: Array  # (S,): each state's row of theta
+    spike: Array  # A - 1 zeros, a one and A - 1 zeros: each window of it is a unit vector
     rates: Array  # (schedules, WIDEST): current values, by step or by run according to the clock
     scratch: Array
     discount: float

@@ -84,6 +84,7 @@ class Runs:
             action_keys=action_keys,
             mask=mask,
             row_of=self.row_of,
+            spike=np.eye(1, 2 * n_actions - 1, n_actions - 1)[0],
             rates=np.zeros((binding.n_schedules, WIDEST)),
             scratch=np.zeros((2 * n_actions + 3) * WIDEST),
             discount=setting.discount,

@@ -10,7 +10,7 @@ import numpy as np
 from offpac.algorithms.protocol import Moment, Step
 from offpac.engine.layout import Block
 from offpac.engine.slots import DEFERRED, GROUPED, LOGS, MASKED, TEMPERS, A, weight
-from offpac.numerics.primitives import assume, fixed_row, row, trues
+from offpac.numerics.primitives import assume, fixed_row, row, trues, window
 from offpac.numerics.random import pick, uniform
 
 
@@ -58,6 +58,7 @@ def transition(block: Block, run: int, tick: int, t: int, now: Any, next_action:
     return Step(
         m.t, m.episode_step, m.state, m.state_visits, A, m.n_available, m.discount, m.weight,
         m.mask, m.theta, m.q, m.pi, m.log_pi, m.tempered,
-        action, visits, now.mu, now.rho, now.reward, now.terminated, now.truncated,
+        action, window(block.spike, A - 1 - action, A), visits,
+        now.mu, now.rho, now.reward, now.terminated, now.truncated,
         m.discount * now.going, next_state, next_action, mask, theta, q, pi, log_pi,
     )  # fmt: skip

@@ -62,13 +62,14 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
     return array._getvalue()
 
 
-def _row_intrinsic(readonly: bool) -> Any:
+def _row_intrinsic(readonly: bool, by_entry: bool = False) -> Any:
     def typer(_: Any, table: Any, index: Any, length: Any) -> Any:
         kind = types.Array(table.dtype, 1, "C", readonly=readonly)
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             data = context.make_array(table)(context, builder, args[0]).data
-            first = builder.gep(data, [builder.mul(args[1], args[2])], inbounds=True)
+            offset = args[1] if by_entry else builder.mul(args[1], args[2])
+            first = builder.gep(data, [offset], inbounds=True)
             return _view(context, builder, kind, first, [args[2]])
 
         return kind(table, types.intp, types.intp), generate
@@ -86,6 +87,12 @@ def row(table: Array, index: int, length: int) -> Array:
 def fixed_row(table: Array, index: int, length: int) -> Array:
     """`row`, read-only."""
     return read_only(row(table, index, length))
+
+
+@compiled_as(_row_intrinsic(readonly=True, by_entry=True))
+def window(vector: Array, first: int, length: int) -> Array:
+    """`vector[first : first + length]`, read-only."""
+    return read_only(vector[first : first + length])
 
 
 def _zeros(_: Any, length: Any) -> Any:
