@@ -20,6 +20,7 @@ from typing import Any, cast
 import numba
 import numpy as np
 from numba.core.caching import FunctionCache
+from numba.core.compiler import Compiler
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin
 
@@ -35,7 +36,27 @@ TOOLCHAIN = checksum(
     os.environ.get("NUMBA_BOUNDSCHECK"),
     *(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))),
 )
-_INLINED = {"forceinline": True, "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+
+
+class _HelperCompiler(Compiler):  # type: ignore[misc]
+    """Leaves a helper's optimisation until it has been inlined.
+
+    Alone, its loops have unknown lengths, and LLVM would mark them as not to be unrolled.
+    """
+
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
+        state.library._optimize_final_module = lambda: None
+        return super().define_pipelines()
+
+
+_INLINED = {
+    "forceinline": True,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _HelperCompiler,
+}
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
