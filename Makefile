@@ -18,6 +18,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/scale.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("offpac needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

@@ -6,11 +6,31 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 
 import offpac
 
 DATA = Path(__file__).parent / "data"
 ROOT = Path(__file__).parent.parent
+# Other people's files, which are not distributed here: (how to load one, its optimal return).
+PUBLISHED = {
+    "craam_riverswim.csv": ({"discount": 0.95, "start": 0}, 6137.931464),
+    "craam_machine_replacement.csv": ({"discount": 0.8, "start": 0}, -1.766579632),
+    "craam_small_oneaction.csv": ({"discount": 1, "start": 0, "model": 0}, 2),
+    "dra_ruin.csv": ({"discount": 0.9, "start": 5}, 5.491624201),
+    "dra_cliff.csv": ({"discount": 0.9, "start": 37}, -9.366962206),
+    "dra_riverswim.csv": ({"discount": 0.9, "start": 9}, 58.35887608),
+    "dra_inventory1.csv": ({"discount": 0.9, "start": 10}, 245.0176683),
+    "zmdp_test12.mdp": ({}, 15.78947368),
+    "zmdp_three_state.pomdp": ({}, 30),
+}
+
+
+def published(name):
+    path = Path(os.environ.get("OFFPAC_MDPS", ROOT.parent / "shared/data/mdps"), name)
+    if not path.exists():
+        pytest.skip(f"{name} is not distributed with offpac; set OFFPAC_MDPS to its folder")
+    return offpac.load_mdp(path, **PUBLISHED[name][0])
 
 
 def random_arrays(seed, n_states=5, n_actions=2, masked=False, episodic=False):

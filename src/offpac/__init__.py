@@ -21,6 +21,8 @@ _EXPORTS = {
     "learning.learner": ["Learner"],
     "learning.training": ["train"],
     "mdp.loading": ["load_mdp"],
+    "mdp.policy_files": ["load_policy"],
+    "report.grids": ["plot_policy"],
     "mdp.model": ["MDP"],
     "results.result": ["Result"],
 }
@@ -42,7 +44,9 @@ if TYPE_CHECKING:
     from offpac.learning.training import train as train
     from offpac.mdp.loading import load_mdp as load_mdp
     from offpac.mdp.model import MDP as MDP
+    from offpac.mdp.policy_files import load_policy as load_policy
     from offpac.report.curves import plot_curves as plot_curves
+    from offpac.report.grids import plot_policy as plot_policy
     from offpac.results.result import Result as Result
 
 

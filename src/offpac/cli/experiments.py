@@ -41,6 +41,8 @@ def train(
     set_: o.Settings = None,
     discount: o.Discount = None,
     start: o.Start = None,
+    column: o.Columns = None,
+    option: o.Options = None,
     eval_every: Annotated[
         str | None, Option(metavar="N", help="Steps between evaluations.")
     ] = None,
@@ -55,7 +57,7 @@ def train(
     from offpac.experiments.cells import Cell, Experiment
     from offpac.learning.plan import make_plan
 
-    mdp = offpac.load_mdp(source, discount=discount, start=start)
+    mdp = o.load(source, discount, start, column, option)
     recipe = offpac.algorithm(algorithm, o.settings(set_))
     cell = Cell(
         make_plan(

@@ -21,7 +21,12 @@ def list_everything() -> None:
         parameters = [
             p for p in inspect.signature(make).parameters.values() if p.name != "discount"
         ]
-        defaults = ",".join(f"{p.name}={p.default}" for p in parameters)
+        defaults = ",".join(
+            f"{p.name}={list(p.default) if isinstance(p.default, tuple) else p.default}".replace(
+                " ", ""
+            )
+            for p in parameters
+        )
         say(f"  {name}{':' * bool(defaults)}{defaults}\n      {_headline(make)}")
     say("  gym:ID,option=value\n      A Gymnasium environment, such as gym:Taxi-v4.\n")
     say_table(["PRESETS", ""], [(f"  {name}", _headline(make)) for name, make in PRESETS.items()])

@@ -8,7 +8,7 @@ from typer import Argument, Option
 from offpac.errors import InputError
 
 Source = Annotated[
-    str, Argument(metavar="MDP", help="A built-in problem such as chain:8, or gym:ID.")
+    str, Argument(metavar="MDP", help="A file, a built-in problem such as chain:8, or gym:ID.")
 ]
 Discount = Annotated[float | None, Option(help="Between 0 and 1.", show_default="the source's own")]
 Start = Annotated[
@@ -18,6 +18,18 @@ Preset = Annotated[str, Option("--algorithm", help="A preset: see `offpac list`.
 Settings = Annotated[
     list[str] | None,
     Option("--set", metavar="KEY=VALUE", help="Override a setting, such as behavior.epsilon=0.2."),
+]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column", "--key", metavar="ROLE=NAME", help="Your name for a column or an npz array."
+    ),
+]
+Options = Annotated[
+    list[str] | None,
+    Option(
+        "--option", metavar="KEY=VALUE", help="For the source: sheet, model, decimal, layout, ..."
+    ),
 ]
 Steps = Annotated[str | None, Option(metavar="N", help="Steps in each run, such as 2e6.")]
 Seeds = Annotated[str | None, Option(metavar="N", help="The number of runs, or seeds as in 3,5,8.")]
@@ -48,3 +60,19 @@ def settings(items: list[str] | None, flag: str = "--set") -> dict[str, Any]:
 def seed_list(seeds: str | None) -> Any:
     """ "30" is a count, and "3,5" or "7," lists the seeds."""
     return [seed for seed in seeds.split(",") if seed.strip()] if seeds and "," in seeds else seeds
+
+
+def source_options(columns: list[str] | None, options: list[str] | None) -> dict[str, Any]:
+    names = {
+        key: value for key, value in pairs("--option", options).items() if key in ("sheet", "model")
+    }
+    found = settings(options, "--option") | names
+    for key in found.keys() & {"discount", "start"}:
+        raise InputError(f"Give the {key} as --{key}, not as an --option.")
+    return found | ({"columns": pairs("--column", columns)} if columns else {})
+
+
+def load(source: str, discount: Any, start: Any, columns: Any, options: Any) -> Any:
+    from offpac.mdp.loading import load_mdp
+
+    return load_mdp(source, discount=discount, start=start, **source_options(columns, options))

@@ -33,23 +33,21 @@ def shown(value: Any) -> str:
     return f"{value:.6g}" if isinstance(value, float) else printable(value)
 
 
-def say_table(header: Sequence[str], rows: Sequence[Sequence[Any]], most: int = 60) -> None:
+def say_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     """Aligned columns that are never cut or wrapped, so that they can be copied."""
     from rich.cells import cell_len
 
-    lines = [[printable(name) for name in header]] + [
-        [shown(v) for v in row] for row in rows[:most]
-    ]
+    lines = [[printable(name) for name in header]] + [[shown(v) for v in row] for row in rows]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
     for line in lines:
         padded = (text + " " * (w - cell_len(text)) for text, w in zip(line, widths, strict=True))
         print("  ".join(padded).rstrip())
-    if len(rows) > most:
-        print(f"... and {len(rows) - most:,} more rows")
 
 
 def say_frame(frame: Any, most: int = 60) -> None:
-    say_table(list(frame.columns), frame.astype(object).to_numpy().tolist(), most)
+    say_table(list(frame.columns), frame.head(most).astype(object).to_numpy().tolist())
+    if len(frame) > most:
+        print(f"... and {len(frame) - most:,} more rows")
 
 
 @contextlib.contextmanager

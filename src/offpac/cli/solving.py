@@ -1,21 +1,84 @@
 """`offpac solve`."""
 
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
 from offpac.cli import options as o
-from offpac.cli.output import say, say_json, say_table
+from offpac.cli.output import note, say, say_frame, say_json
 
 
 def solve(
-    source: o.Source, discount: o.Discount = None, start: o.Start = None, json: o.Json = False
+    source: o.Source,
+    discount: o.Discount = None,
+    start: o.Start = None,
+    policy: Annotated[
+        str | None, Option(metavar="FILE", help="A policy file, or `uniform`, to compare.")
+    ] = None,
+    column: o.Columns = None,
+    option: o.Options = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write policy.csv and values.csv here.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
 ) -> None:
-    """Find the exact optimum."""
+    """Find the exact optimum, and compare a policy of yours with it."""
+    import pandas as pd
+
     import offpac
 
-    mdp = offpac.load_mdp(source, discount=discount, start=start)
+    mdp = o.load(source, discount, start, column, option)
     best = offpac.solve(mdp)
+    chosen = [
+        "" if end else mdp.actions[a]
+        for a, end in zip(best.policy.argmax(1), mdp.terminal, strict=True)
+    ]
+    table = pd.DataFrame({"state": mdp.states, "value": best.values, "best_action": chosen})
+    facts: dict[str, Any] = {
+        "expected_return": best.expected_return,
+        "error_bound": best.error_bound,
+        "discount": mdp.discount,
+        "costs_negated": mdp.from_costs,
+    }
+    if policy is not None:
+        yours = offpac.evaluate(mdp, offpac.load_policy(policy, mdp))
+        table["policy_value"] = yours.values
+        gap = max(0.0, best.expected_return - yours.expected_return)
+        facts |= {"policy_return": yours.expected_return, "gap": gap}
+    if out is not None:
+        _write(mdp, best, table, out, overwrite)
     if json:
-        values = dict(zip(mdp.states, best.values.tolist(), strict=True))
-        say_json({"expected_return": best.expected_return, "values": values})
+        by_state = {
+            "values": best.values.tolist(),
+            "policy": [a if a != "" else None for a in chosen],
+        }
+        say_json(facts | {k: dict(zip(mdp.states, v, strict=True)) for k, v in by_state.items()})
         return
-    say(f"Optimal return: {best.expected_return:.10g}")
-    rows = zip(mdp.states, best.policy.argmax(1), best.values.tolist(), strict=True)
-    say_table(["state", "action", "value"], [(s, mdp.actions[a], v) for s, a, v in rows], 30)
+    say(f"{mdp.name}: {mdp.n_states:,} states, {mdp.n_actions} actions, discount {mdp.discount:g}")
+    say(f"Optimal return: {best.expected_return:.10g} (values are within {best.error_bound:.1e})")
+    if policy is not None:
+        say(f"Your policy:    {facts['policy_return']:.10g} ({facts['gap']:.4g} below the optimum)")
+    if mdp.from_costs:
+        say("Costs were negated: returns and values are minus the cost.")
+    say()
+    say_frame(table, 20)
+    if out is None:
+        note("Add --out DIR to write the policy and the values.")
+
+
+def _write(mdp: Any, best: Any, values: Any, out: Path, overwrite: bool) -> None:
+    from offpac.experiments.destination import write_tables
+    from offpac.mdp.writing import policy_frame
+
+    policy = policy_frame(mdp.states, mdp.actions, best.policy * ~mdp.terminal[:, None])
+    write_tables(out, {"policy.csv": policy, "values.csv": values}, overwrite)
+    if mdp.grid:
+        from offpac.report import grids, style
+
+        with style.styled():
+            figure, (ax,) = style.panels(1, f"{mdp.name}: an optimal policy")
+            grids.draw_policy(ax, mdp.grid, mdp.moves, best.policy, best.values)
+            style.save_figure(figure, out / "policy")
+    note(f"The policy and the values are in {out}")

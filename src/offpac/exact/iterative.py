@@ -31,8 +31,10 @@ def solve_sparse(matrix: Any, sides: Array) -> Array:
     """
     solutions = np.empty_like(sides)
     correct: Callable[[Array], Array] | None = None
+    sums = matrix @ np.ones(matrix.shape[0])
+    rate = float(sums.max()) if np.ptp(sums) < 1e-11 and sums.max() < 1 else 0.0
     for b, x in zip(sides, solutions, strict=True):
-        x[:], converged = _sweep(matrix, b)
+        x[:], converged = sweep(matrix, b, b.copy(), 0.0, rate)
         if not converged:
             correct = correct or _corrector(matrix)
             x[:] = _refine(matrix, b, x, correct)
@@ -43,20 +45,25 @@ def _is_small(residual: Array, x: Array, slack: float = 1.0) -> bool:
     return bool(np.abs(residual).max() <= slack * _RESIDUAL * np.abs(x).max())
 
 
-def _sweep(matrix: Any, b: Array) -> tuple[Array, bool]:
-    """x <- b + M x. If M's rows have one sum, the error's constant part is removed outright."""
-    sums = matrix @ np.ones(len(b))
-    rate = float(sums.max()) if np.ptp(sums) < 1e-13 and sums.max() < 1 else 0.0
-    x, earlier = b.copy(), np.inf
-    for sweep in range(400):
-        residual = b + matrix @ x - x
-        if _is_small(residual, x):
+def sweep(matrix: Any, b: Array, x: Array, enough: float, rate: float) -> tuple[Array, bool]:
+    """x <- b + M x in place, until the residual is `enough` or is rounding, or progress is slow.
+
+    If all M's rows sum to `rate`, the error's constant part is removed outright (MacQueen 1966).
+    """
+    earlier = np.inf
+    for count in range(400):
+        residual = matrix @ x
+        residual += b
+        residual -= x
+        low, high = residual.min(), residual.max()
+        if max(high, -low) <= max(enough, _RESIDUAL * max(x.max(), -x.min())):
             return x, True
-        if sweep % 20 == 0:
-            if not np.ptp(residual) < 0.2 * earlier:
+        if count % 20 == 0:
+            if not high - low < 0.2 * earlier:
                 break
-            earlier = np.ptp(residual)
-        x += residual + rate / (1 - rate) * (residual.max() + residual.min()) / 2
+            earlier = high - low
+        residual += rate / (1 - rate) * (high + low) / 2
+        x += residual
     return x, False
 
 

@@ -2,11 +2,12 @@
 
 import numpy as np
 
+from offpac.errors import InputError
 from offpac.exact.control import solve
-from offpac.exact.evaluation import Solution
+from offpac.exact.evaluation import Solution, evaluate
 from offpac.exact.linear import chains_of
 from offpac.mdp.model import MDP, once_per_model
-from offpac.numerics.arrays import Array, average
+from offpac.numerics.arrays import Array, average, uniform_policy
 
 
 @once_per_model
@@ -42,3 +43,12 @@ def returns_and_gaps(mdp: MDP, policy: Array) -> tuple[Array, Array]:
     with np.errstate(invalid="ignore"):  # at discount 1 a loop can lose without a single regret
         agree = np.abs(best - returns - gaps) <= 1e-9 * (abs(best) + np.abs(gaps))
     return returns, np.where(agree & np.isfinite(gaps), gaps, best - returns)
+
+
+def require_finite_returns(mdp: MDP) -> None:
+    """At discount 1, refuse a model in which a policy that tries everything has no return."""
+    optimum_of(mdp)
+    try:
+        evaluate(mdp, uniform_policy(mdp.mask))
+    except InputError as error:
+        raise InputError(str(error).replace("this policy", "a policy that explores")) from None

@@ -1,10 +1,12 @@
 """Deciding whether an output folder may be written to."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Any
 
 from offpac.errors import InputError, listing
 from offpac.experiments.cells import Experiment
+from offpac.mdp.writing import atomic, csv_bytes
 from offpac.results import manifest
 
 _ADVICE = "Choose another --out, or pass --overwrite to replace them."
@@ -40,3 +42,15 @@ def check_destination(folder: Path, experiment: Experiment, ours: bool) -> None:
             f"{folder} holds earlier results that this command would not keep: {lost} of its "
             f"{len(earlier)} cells had other settings, seeds, code or models. {_ADVICE}"
         )
+
+
+def write_tables(folder: Path, frames: Mapping[str, Any], overwrite: bool) -> None:
+    """Write CSV files, unless that would change files that are already there."""
+    contents = {name: csv_bytes(frame) for name, frame in frames.items()}
+    make_folder(folder)
+    if not overwrite:
+        present = [name for name in contents if (folder / name).is_file()]
+        refuse_to_replace(folder, (n for n in present if (folder / n).read_bytes() != contents[n]))
+    for name, content in contents.items():
+        with atomic(folder / name) as partial:
+            partial.write_bytes(content)

@@ -9,6 +9,7 @@ from offpac.algorithms.overrides import describe
 from offpac.engine.advancing import advance, tables_of
 from offpac.engine.runs import Runs, block_width
 from offpac.errors import warn
+from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import returns_and_gaps
 from offpac.learning.plan import Plan, setting_of
@@ -112,12 +113,18 @@ class Job:
         """A finished job's results. Each array has one row for each seed."""
         runs, diverged = self.runs, self.runs.diverged_at()
         theta, q = runs.block.theta, runs.block.q
-        finals = {"policy": runs.policy(theta, q), "theta": theta[:, runs.row_of], "q": q}
+        policy = runs.policy(theta, q)
+        values = policy_values(self.plan.mdp, policy)[0]
+        finals = {"policy": policy, "theta": theta[:, runs.row_of], "q": q}
         spoilt = (diverged > 0)[:, None] & (self.plan.points >= diverged[:, None])
         for record in self._records.values():
             record[spoilt] = np.nan
         return (
-            {"seeds": np.array(runs.seeds), "diverged_at": diverged}
+            {
+                "seeds": np.array(runs.seeds),
+                "diverged_at": diverged,
+                "values": np.where(diverged[:, None], np.nan, values),
+            }
             | {k: np.where(diverged[:, None, None], np.nan, v) for k, v in finals.items()}
             | self._records
         )
@@ -146,6 +153,7 @@ def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
         },
         snapshots={name: joined[f"snapshots.{name}"] for name in ("theta", "q") if plan.snapshots},
         policies=joined["policy"],
+        values=joined["values"],
         theta=joined["theta"],
         q=joined["q"],
         diverged=diverged,

@@ -14,6 +14,7 @@ from offpac.algorithms.protocol import Setting
 from offpac.errors import InputError, as_count, as_flag, brief
 from offpac.exact.evaluation import check_mdp
 from offpac.exact.linear import chains_of
+from offpac.exact.returns import require_finite_returns
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, as_table
 from offpac.theory.metrics import METRICS, Metric, as_metrics
@@ -65,6 +66,8 @@ def make_plan(
     """Check the arguments of `train`."""
     check_mdp(mdp)
     prepared = presets.algorithm(algorithm).prepared(setting_of(mdp))
+    if mdp.discount == 1:
+        require_finite_returns(mdp)
     if steps is None:
         steps = DEFAULT_EXACT_STEPS if prepared.is_exact else DEFAULT_STEPS
     steps, seeds = as_count("steps", steps, 0), as_seeds(seeds)

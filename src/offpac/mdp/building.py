@@ -1,6 +1,6 @@
 """The one way from lists of outcomes to a valid `MDP`. Every reader ends here."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -57,7 +57,7 @@ def as_discount(discount: Any) -> float:
     return as_number("discount", discount, 0, 1)
 
 
-def as_start(start: Any, states: tuple[Label, ...], mask: Array) -> Array:
+def as_start(start: Any, states: Sequence[Label], mask: Any) -> Array:
     """The start distribution from a label, a vector, or a mapping from label to probability."""
     if start is None:
         return uniform_policy(np.asarray(mask.any(1)))
@@ -83,7 +83,7 @@ def as_start(start: Any, states: tuple[Label, ...], mask: Array) -> Array:
     return weights if abs(total - 1) <= _ROUNDING else np.asarray(weights / total)
 
 
-def _typed_start(text: str, states: tuple[Label, ...]) -> Any:
+def _typed_start(text: str, states: Sequence[Label]) -> Any:
     """A label, or a distribution as typed on a command line: "a=0.5,b=0.5" or "[0.5, 0.5]"."""
     if ("=" in text or text.startswith("[")) and text not in states:
         values, shares = parse_arguments(text)

@@ -1,5 +1,6 @@
 """Labels of states and actions. A label is known by its text, so 37 and "37" are the same."""
 
+import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import Any, TypeAlias
 
@@ -16,13 +17,22 @@ def is_integer_text(text: str) -> bool:
     return digits.isascii() and digits.isdigit() and len(text) < 19 and str(int(text)) == text
 
 
+def tidy(text: str) -> str:
+    """Outer spaces, invisible marks and the encoding of accents are not part of a label."""
+    if text.isascii():
+        return text.strip()
+    return unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").strip()
+
+
 def as_labels(kind: str, labels: Iterable[Any] | int) -> tuple[Label, ...]:
     """Distinct labels: ints if all of them read as ints, and strings otherwise."""
     if isinstance(labels, int):
         return tuple(range(labels))
-    texts = [str(label) for label in labels]
+    texts = [tidy(str(label)) for label in labels]
     seen: set[str] = set()
     for text in texts:
+        if not text:
+            raise InputError(f"{kind} labels must not be blank.")
         if text in seen:
             raise InputError(f"{kind} labels must be distinct, but {brief(text)} is repeated.")
         seen.add(text)
@@ -34,7 +44,7 @@ def positions(kind: str, labels: Sequence[Label], wanted: Iterable[Any]) -> Any:
     index = {str(label): position for position, label in enumerate(labels)}
     found = []
     for label in wanted:
-        if str(label) not in index:
+        if (text := tidy(str(label))) not in index:
             raise unknown(kind, label, labels)
-        found.append(index[str(label)])
+        found.append(index[text])
     return np.array(found, dtype=np.int64)

@@ -4,11 +4,13 @@ import threading
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
 from scipy import sparse
 
+from offpac.errors import InputError
 from offpac.mdp.labels import Label
 from offpac.numerics.arrays import Array, checksum, read_only
 
@@ -70,6 +72,15 @@ class MDP:
         return read_arrays(
             P, R, layout, states, actions, mask, terminated, discount=discount, start=start
         )
+
+    def save(self, path: Any) -> None:
+        """Write a `.csv` or `.npz` file, from which `load_mdp` gives an equal model."""
+        from offpac.mdp import long_table, npz
+
+        writers = {".csv": long_table.write_long_table, ".npz": npz.write_model}
+        if (suffix := Path(path).suffix.lower()) not in writers:
+            raise InputError(f"An MDP saves to a .csv or an .npz file, but got {str(path)!r}.")
+        writers[suffix](self, Path(path))
 
     @property
     def n_states(self) -> int:

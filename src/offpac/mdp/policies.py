@@ -11,8 +11,14 @@ from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, as_floats, uniform_policy
 
 
+def is_spent(mdp: MDP) -> Array:
+    """(S,): states in which every action ends the episode and pays nothing."""
+    going = np.diff(mdp._continuation.indptr[:: mdp.n_actions]) > 0
+    return np.asarray(~going & ~mdp.expected_reward.any(1))
+
+
 def as_policy(policy: Any, mask: Array, mdp: MDP | None = None, name: str = "policy") -> Array:
-    """A valid (S, A) policy. The rows of terminal states are not looked at."""
+    """A valid (S, A) policy. Terminal states' rows are ignored, and spent ones' may be zero."""
     table = as_floats(name, policy)
     if table.shape != mask.shape:
         raise InputError(
@@ -20,7 +26,7 @@ def as_policy(policy: Any, mask: Array, mdp: MDP | None = None, name: str = "pol
         )
     states: Sequence[Any] = mdp.states if mdp else range(mask.shape[0])
     actions: Sequence[Any] = mdp.actions if mdp else range(mask.shape[1])
-    ignored = mdp.terminal if mdp else ~mask.any(1)
+    ignored = mdp.terminal | (is_spent(mdp) & ~table.any(1)) if mdp else ~mask.any(1)
     table[ignored] = uniform_policy(mask[ignored])
     for wrong, rule in (
         (~(table >= 0), "probabilities must be at least 0"),

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
-from offpac.mdp.building import MAX_STATES, Outcomes, build_mdp, from_rows
+from offpac.mdp.building import MAX_STATES, Outcomes, build_mdp, check_size, from_rows
+from offpac.mdp.grids import four_rooms, grid
 from offpac.mdp.model import MDP
+from offpac.mdp.sepsis import icu_sepsis
 from offpac.numerics.arrays import Array, as_floats
 
 
@@ -52,6 +54,61 @@ def gaussian_bandit(
     return build_mdp(1, n, outcomes, discount=discount)
 
 
+def garnet(
+    states: int = 50,
+    actions: int = 4,
+    successors: int = 5,
+    seed: int = 0,
+    *,
+    discount: float = 0.99,
+) -> MDP:
+    """A random MDP: each pair has a few random next states, and a reward uniform on [0, 1]."""
+    n, width = as_count("states", states, 1, MAX_STATES), as_count("actions", actions)
+    branches, generator = (
+        as_count("successors", successors, 1, n),
+        np.random.default_rng(as_count("seed", seed, 0)),
+    )
+    check_size(n, width, n * width * branches)
+    following = np.empty((n * width, branches), np.int32)
+    for j, last in enumerate(range(n - branches, n)):  # Floyd's way to draw distinct numbers
+        drawn = generator.integers(0, last + 1, n * width, np.int32)
+        following[:, j] = np.where((following[:, :j] == drawn[:, None]).any(1), last, drawn)
+    following.sort(axis=1)
+    probability = generator.dirichlet(np.ones(branches), n * width).ravel()
+    pair = np.repeat(np.arange(n * width, dtype=np.int32), branches)
+    outcomes = Outcomes(pair, probability, following.ravel(), generator.random(n * width)[pair])
+    return build_mdp(n, width, outcomes, discount=discount)
+
+
+def riverswim(states: int = 6, *, discount: float = 0.99) -> MDP:
+    """Drift down for 5, or swim against the current for 10,000 (Strehl and Littman 2008)."""
+    last = as_count("states", states, 2, 1_000_000) - 1
+    rows = [(s, 0, 1.0, max(s - 1, 0), 5.0 * (s == 0), False) for s in range(last + 1)]
+    rows += [(0, 1, 0.7, 0, 0.0, False), (0, 1, 0.3, 1, 0.0, False)]
+    rows += [
+        (s, 1, p, s + d, 0.0, False)
+        for s in range(1, last)
+        for d, p in ((-1, 0.1), (0, 0.6), (1, 0.3))
+    ]
+    rows += [(last, 1, 0.7, last - 1, 0.0, False), (last, 1, 0.3, last, 10_000.0, False)]
+    return from_rows(last + 1, ["left", "right"], rows, discount=discount, start=0)
+
+
+def deepsea(size: int = 10, seed: int = 0, *, discount: float = 0.99) -> MDP:
+    """Only moving right every time, at a small cost, finds the treasure (Osband et al. 2019)."""
+    n = as_count("size", size, 1, 1000)
+    cells = [(row, column) for row in range(n) for column in range(row + 1)]
+    rightward = np.random.default_rng(as_count("seed", seed, 0)).integers(2, size=len(cells))
+    rows = []
+    for state, (row, column) in enumerate(cells):
+        for action in (0, 1):
+            right, ends = bool(action == rightward[state]), row == n - 1
+            below = (row + 1) * (row + 2) // 2 + max(column + 2 * right - 1, 0)
+            reward = right * ((column == n - 1) - 0.01 / n)
+            rows.append((state, action, 1.0, 0 if ends else below, reward, ends))
+    return from_rows([f"r{r}c{c}" for r, c in cells], 2, rows, discount=discount, start="r0c0")
+
+
 def _arms(means: Any) -> Array:
     if (values := as_floats("means", means)).ndim != 1:
         raise InputError(f"means must be a list such as [0.2,0.8], but got {brief(means)}.")
@@ -60,5 +117,16 @@ def _arms(means: Any) -> Array:
 
 PROBLEMS: dict[str, Callable[..., MDP]] = {
     make.__name__.replace("_", "-"): make
-    for make in (chain, aliased, bernoulli_bandit, gaussian_bandit)
+    for make in (
+        chain,
+        aliased,
+        bernoulli_bandit,
+        gaussian_bandit,
+        garnet,
+        riverswim,
+        deepsea,
+        grid,
+        four_rooms,
+        icu_sepsis,
+    )
 }

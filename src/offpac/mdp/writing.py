@@ -37,14 +37,24 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def write_csv(frame: Any, path: Path) -> None:
-    """Write a DataFrame as UTF-8, with full precision and guarded text."""
+def guarded(frame: Any) -> Any:
+    """A DataFrame with all its text guarded."""
     safe = frame.rename(columns=guard)
     for name, column in safe.items():
         if column.dtype.kind not in "biuf":
-            safe[name] = column.astype(object).map(guard, na_action="ignore")
+            safe[name] = np.fromiter(map(guard, column), object, len(column))
+    return safe
+
+
+def csv_bytes(frame: Any) -> bytes:
+    """UTF-8 with full precision. Excel needs a byte order mark to read anything beyond ASCII."""
+    text: str = guarded(frame).to_csv(index=False, lineterminator="\n")
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+
+
+def write_csv(frame: Any, path: Path) -> None:
     with atomic(path) as partial:
-        safe.to_csv(partial, index=False, lineterminator="\n")
+        partial.write_bytes(csv_bytes(frame))
 
 
 def write_npz(arrays: Mapping[str, Any], path: Path) -> None:
@@ -65,3 +75,8 @@ def pair_frame(
     state, action = np.nonzero(shown)
     labels = {"state": label_column(states, state), "action": label_column(actions, action)}
     return pd.DataFrame(labels | {name: table[shown] for name, table in tables.items()})
+
+
+def policy_frame(states: tuple[Any, ...], actions: tuple[Any, ...], policy: Array) -> Any:
+    """The rows of a policy file: one for each action that the policy may take."""
+    return pair_frame(states, actions, policy > 0, probability=policy)

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
 from offpac.report.curves import BANDS, describe_cell, draw_curves, varying
+from offpac.report.grids import draw_policy
 from offpac.report.style import panels, shared_legend
 from offpac.results.folder import Results
 from offpac.results.result import Result
@@ -52,9 +53,22 @@ def curve_figure(
         count += len(lines)
     shared_legend(figure, by_line[0] if len(by_line) == 1 and by_line != ["algorithm"] else "")
     caption = f"The {metric.replace('_', ' ')}: mean over seeds, with {BANDS[band]}."
-    if count < len(cells):
-        caption += f" It shows the first {count} of {len(cells):,} cells."
-    return Drawn(name, caption, figure)
+    return Drawn(name, caption + _left_out(count, len(cells)), figure)
+
+
+def policy_figure(cells: Sequence[Result]) -> Drawn:
+    keys, shown = varying(cells) or ["mdp"], cells[:MOST_PANELS]
+    figure, axes = panels(len(shown), size=(3.7, 3.1))
+    for ax, cell in zip(axes, shown, strict=True):
+        run, problem = cell.median_run, cell.problem
+        draw_policy(ax, problem.grid or (), problem.moves, cell.policies[run], cell.values[run])
+        ax.set_title(describe_cell(cell, keys).replace(", ", "\n"))
+    caption = "The median run's policy over its exact values. An arrow's length is its probability."
+    return Drawn("policy", caption + _left_out(len(shown), len(cells)), figure)
+
+
+def _left_out(shown: int, total: int) -> str:
+    return f" It shows the first {shown} of {total:,} cells." if shown < total else ""
 
 
 def draw_figures(results: Results) -> Iterator[Drawn]:
@@ -64,3 +78,5 @@ def draw_figures(results: Results) -> Iterator[Drawn]:
         wanted = spec.get("where", {}).items()
         cells = [cell for cell in results if all(cell.labels.get(k) == v for k, v in wanted)]
         yield curve_figure(cells, **options)
+    if grids := [c for c in results if c.problem.grid and len(c.diverged) < len(c.seeds)]:
+        yield policy_figure(grids)

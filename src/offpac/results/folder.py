@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from offpac.errors import InputError
-from offpac.mdp.writing import atomic, label_column, write_csv
+from offpac.mdp.writing import atomic, label_column, policy_frame, write_csv
 from offpac.numerics.arrays import Array
 from offpac.results.manifest import environment, plain, read_manifest, write_manifest
 from offpac.results.result import Problem, Result
@@ -109,6 +109,7 @@ def _policy_tables(cells: Sequence[Result]) -> Iterator[Any]:
             "probability": cell.policies[row][shown],
             "theta": cell.theta[row][shown],
             "q": cell.q[row][shown],
+            "value": cell.values[row][state],
         }
 
     def texts(labels: tuple[Any, ...]) -> Array:
@@ -165,6 +166,13 @@ def write_results(results: Results, folder: Path) -> None:
     _write_parquet(_curve_tables(results), folder / "curves.parquet")
     _write_parquet(_policy_tables(results), folder / "policies.parquet")
     write_csv(results.summary, folder / "summary.csv")
+    (folder / "policy.csv").unlink(missing_ok=True)
+    if len(results) == 1 and len(results[0].diverged) < len(results[0].seeds):
+        problem, policy = results[0].problem, results[0].policies[results[0].median_run]
+        write_csv(
+            policy_frame(problem.states, problem.actions, policy * problem.choices),
+            folder / "policy.csv",
+        )
     write_manifest(folder, results.manifest)
 
 
@@ -186,7 +194,7 @@ def _read_cells(folder: Path, manifest: dict[str, Any]) -> Iterator[Result]:
     curves = {name: table[name].to_numpy() for name in metrics}
     table = pq.read_table(folder / "policies.parquet", read_dictionary=["state", "action"])
     frame = table.to_pandas()
-    learned = {name: frame[name].to_numpy() for name in ("probability", "theta", "q")}
+    learned = {name: frame[name].to_numpy() for name in ("probability", "theta", "q", "value")}
     bounds = np.searchsorted(frame["cell"].to_numpy(), np.arange(len(manifest["cells"]) + 1))
     problems: dict[int, Problem] = {}
     first = 0
@@ -209,6 +217,7 @@ def _read_cells(folder: Path, manifest: dict[str, Any]) -> Iterator[Result]:
             policies=tables["probability"],
             theta=tables["theta"],
             q=tables["q"],
+            values=np.take_along_axis(tables["value"], shown.argmax(1)[None, :, None], 2)[..., 0],
             diverged={int(seed): step for seed, step in cell["diverged"].items()},
             swept=cell["swept"],
         )

@@ -64,6 +64,7 @@ class Result:
     policies: Array  # (seeds, S, A), like theta and q
     theta: Array
     q: Array
+    values: Array  # (seeds, S): the exact values of `policies`
     diverged: dict[int, int]
     snapshots: dict[str, Array] = field(default_factory=dict)  # "theta", "q": (seeds, steps, S, A)
     swept: dict[str, Any] = field(default_factory=dict)  # this cell's value of each swept key
@@ -93,6 +94,12 @@ class Result:
     @property
     def final_return(self) -> float:
         return float(self.final_returns.mean())
+
+    @property
+    def median_run(self) -> int:
+        """The row of the run with the middle final return, among those that did not diverge."""
+        healthy = len(self.seeds) - len(self.diverged)
+        return int(np.argsort(self.final_returns, kind="stable")[healthy // 2])
 
     @property
     def stderr(self) -> float:

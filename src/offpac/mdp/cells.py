@@ -1,0 +1,42 @@
+"""Numbers and flags as people type them."""
+
+import re
+import unicodedata
+
+# The mark in 1,234 or 1.234 may be a decimal point or may group thousands.
+AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_GROUPED = {
+    ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
+    ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
+}
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai"), True) | (
+    dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux"), False)
+)
+
+
+def parse_flag(text: str) -> bool | None:
+    return _FLAGS.get(text.strip().casefold())
+
+
+def _bare(text: str) -> tuple[str, float]:
+    """The text without currency, spacing or accounting signs, and what to divide it by."""
+    text = re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", text))
+    text = "".join(c for c in text if unicodedata.category(c) not in ("Sc", "Cf")).strip()
+    text = re.sub(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))|(?<=^[+-]) +", "", text.removeprefix("'"))
+    if negative := re.fullmatch(r"\(\s*([^-+].*?)\s*\)|([^-+].*?)\s*-", text):
+        text = "-" + (negative[1] or negative[2])
+    return (text[:-1].rstrip(), 100.0) if text.endswith("%") else (text, 1.0)
+
+
+def readings(text: str) -> dict[str, float]:
+    """The number that `text` is under each decimal mark that can read it."""
+    bare, divisor = _bare(text)
+    if fraction := re.fullmatch(r"([+-]?\d{1,15}) ?/ ?([1-9]\d{0,14})", bare):
+        return dict.fromkeys(".,", int(fraction[1]) / int(fraction[2]) / divisor)
+    found = {}
+    for mark, other in (".,", ",."):
+        digits = bare.replace(other, "") if _GROUPED[mark].fullmatch(bare) else bare
+        if other not in digits and _PLAIN.fullmatch(digits := digits.replace(mark, ".")):
+            found[mark] = float(digits) / divisor
+    return found

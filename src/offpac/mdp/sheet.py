@@ -1,0 +1,170 @@
+"""A table's columns by role, read as labels, numbers or flags, with errors that name the row."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from offpac.errors import InputError, brief, warn
+from offpac.mdp import cells
+from offpac.mdp.headers import NUMBERS
+from offpac.mdp.labels import tidy
+from offpac.mdp.writing import unguard
+from offpac.numerics.arrays import Array
+
+
+def label_text(value: Any) -> str:
+    """How a cell that is not text reads as a label. A whole float is an int that lost its type."""
+    if value is None or value != value:
+        return ""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+@dataclass(frozen=True, eq=False)
+class Sheet:
+    """`columns` are Arrow arrays, and `rows` the number that each row has in its source."""
+
+    name: str
+    columns: dict[str, Any]
+    rows: Array
+    unit: str = "line"
+    decimal: str | None = None  # the decimal mark, if the user gave it
+    usual_decimal: str | None = "."  # the mark to assume where no number shows it
+
+    def __contains__(self, role: str) -> bool:
+        return role in self.columns
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def where(self, row: Any) -> str:
+        return f"{self.name}, {self.unit} {self.rows[row]}"
+
+    def take(self, rows: Array) -> "Sheet":
+        taken = {role: column.take(rows) for role, column in self.columns.items()}
+        return replace(self, columns=taken, rows=self.rows[rows])
+
+    def require(self, valid: Array, rule: str | Callable[[int], str]) -> None:
+        """Refuse the first row that is not valid."""
+        if not valid.all():
+            row = int(valid.argmin())
+            raise InputError(f"{self.where(row)}: {rule if isinstance(rule, str) else rule(row)}.")
+
+    def texts(self, role: str) -> tuple[Array, list[str]]:
+        """Each row's index into the column's distinct texts, in order of first appearance."""
+        encoded = self.columns[role].dictionary_encode(null_encoding="encode").combine_chunks()
+        tidied = [unguard(tidy(label_text(value))) for value in encoded.dictionary.to_pylist()]
+        distinct = {text: index for index, text in enumerate(dict.fromkeys(tidied))}
+        merged = np.array([distinct[text] for text in tidied], dtype=np.int32)
+        return merged[encoded.indices.to_numpy()], list(distinct)
+
+    def labels(self, role: str, may_be_blank: Any = False) -> tuple[Array, list[str]]:
+        """`texts`, where a blank cell, if allowed, has the index -1."""
+        codes, texts = self.texts(role)
+        if "" not in texts:
+            return codes, texts
+        blank = texts.index("")
+        self.require((codes != blank) | may_be_blank, f"the {role} is missing")
+        return np.where(codes == blank, -1, codes - (codes > blank)), [t for t in texts if t]
+
+    def flags(self, role: str) -> Array:
+        """False throughout if the column is absent."""
+        if role not in self:
+            return np.zeros(len(self), dtype=bool)
+        codes, texts = self.texts(role)
+        flags = [cells.parse_flag(text) for text in texts]
+        self.require(
+            np.array([flag is not None for flag in flags])[codes],
+            lambda row: f"{role} must be true or false, but got {brief(texts[codes[row]])}",
+        )
+        return np.array(flags, dtype=bool)[codes]
+
+    def numbers(self, role: str, may_be_blank: Any = False) -> Array:
+        """Finite numbers, and NaN for a blank cell where that is allowed."""
+        values = self._plain_numbers(role)
+        if values is None:
+            values = self._typed_numbers(role)
+        self.require(~np.isnan(values) | may_be_blank, f"the {role} is missing")
+        self.require(~np.isinf(values), lambda row: f"the {role} must be finite, not {values[row]}")
+        return values
+
+    def _plain_numbers(self, role: str) -> Array | None:
+        """The whole column at once, if it holds only numbers that can be read in one way."""
+        column = self.columns[role]
+        try:
+            values: Array = np.array(column.cast(pa.float64(), safe=False))
+        except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
+            return None
+        if column.type != pa.string():
+            return values
+        doubtful = pc.any(pc.match_substring_regex(column, cells.AMBIGUOUS)).as_py()
+        return None if self.decimal == "," or (doubtful and self._mark != ".") else values
+
+    @cached_property
+    def _mark(self) -> str | None:
+        """The decimal mark: the user's, or the one that the unambiguous numbers all use."""
+        if self.decimal:
+            return self.decimal
+        typed = [c for role, c in self.columns.items() if role in NUMBERS and c.type == pa.string()]
+        marks: set[str] = set()
+        for column in typed:
+            for mark in ".,":
+                with_mark = column.filter(pc.match_substring(column, mark))
+                clear = with_mark.filter(
+                    pc.invert(pc.match_substring_regex(with_mark, cells.AMBIGUOUS))
+                )
+                for text in clear.slice(0, 1000).to_pylist():
+                    if len(found := cells.readings(text)) == 1 and "e" not in text.lower():
+                        marks |= found.keys()
+        return marks.pop() if len(marks) == 1 else None if marks else self.usual_decimal
+
+    def _typed_numbers(self, role: str) -> Array:
+        values, native = np.empty(len(self)), self.columns[role].type != pa.string()
+        for first in range(0, len(self), 500_000):  # distinct texts are costly, so go by parts
+            part = self.take(np.arange(first, min(first + 500_000, len(self))))
+            codes, texts = part.texts(role)
+            parsed = np.full(len(texts), np.nan)
+            for index, text in enumerate(texts):
+                try:
+                    parsed[index] = self._number(text, native) if text else np.nan
+                except InputError as error:
+                    part.require(codes != index, f"the {role} {brief(text)} {error}")
+            values[first : first + len(part)] = parsed[codes]
+        return values
+
+    def _number(self, text: str, native: bool) -> float:
+        found = cells.readings(text)
+        if not found or native:
+            raise InputError("is not a number")
+        if len(set(found.values())) == 1:
+            return next(iter(found.values()))
+        if self._mark is None or (
+            self._mark not in text and not self.decimal and not self._is_shown
+        ):
+            raise InputError(
+                f"could be {' or '.join(f'{v:g}' for v in sorted(found.values()))}. Say which mark "
+                "is the decimal one, with --option decimal=point or --option decimal=comma"
+            )
+        if self._mark not in text and not self.decimal:
+            warn(f"{self.name}: {self._mark!r} is its decimal mark, so the other groups thousands.")
+        return found[self._mark]
+
+    @cached_property
+    def _is_shown(self) -> bool:
+        """Whether the numbers themselves show the decimal mark."""
+        return replace(self, usual_decimal=None)._mark is not None
+
+    def rewards(self, may_be_blank: Any = False) -> Array:
+        """The rewards, or else the negated costs."""
+        if "reward" in self:
+            return self.numbers("reward", may_be_blank)
+        warn_of_costs(self.name)
+        return 0.0 - self.numbers("cost", may_be_blank)
+
+
+def warn_of_costs(name: str) -> None:
+    warn(f"{name} gives costs. They are negated, so returns and values are minus the cost.")

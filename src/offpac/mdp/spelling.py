@@ -1,0 +1,73 @@
+"""Turning label columns into indices, where one label may be spelt in several ways."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from offpac.errors import closest, listing, warn
+from offpac.mdp.labels import is_integer_text
+from offpac.numerics.arrays import Array
+
+
+class Indexed(NamedTuple):
+    labels: list[str]
+    columns: list[Array]  # -1 stays -1
+    merged: dict[str, str]  # each spelling that was replaced, and its label
+
+
+def loose(text: str) -> str:
+    """The same for spellings that differ in letter case, in spacing, or as 3 does from 3.0."""
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(text.casefold().split()))
+
+
+def index_labels(
+    columns: Sequence[tuple[Array, list[str]]], merge: bool, order: Sequence[str] = ()
+) -> Indexed:
+    """Labels come in the given order, else in numeric order, else by first appearance."""
+    spellings = list(dict.fromkeys([*order, *(text for _, texts in columns for text in texts)]))
+    first: dict[str, str] = {}
+    for text in spellings if merge else ():
+        if first.setdefault(loose(text), text) != text and is_integer_text(text):
+            first[text] = text
+    listed = set(order)
+    label_of = {t: first[loose(t)] if merge and t not in listed else t for t in spellings}
+    labels = list(dict.fromkeys(label_of.values()))
+    if not order and all(map(is_integer_text, labels)):
+        labels.sort(key=int)
+    position = {label: index for index, label in enumerate(labels)}
+    indices = [
+        np.array([*(position[label_of[text]] for text in texts), -1], np.int32)[codes]
+        for codes, texts in columns
+    ]
+    return Indexed(
+        labels, indices, {text: label for text, label in label_of.items() if text != label}
+    )
+
+
+def warn_of_merges(name: str, *indexed: Indexed) -> None:
+    pairs = [f"{text!r} as {label!r}" for each in indexed for text, label in each.merged.items()]
+    if pairs:
+        warn(
+            f"{name}: reading {', '.join(pairs[:8])}{', ...' * (len(pairs) > 8)}. If they are "
+            "different, use --option match_case=true, or match_case=True."
+        )
+
+
+def warn_of_dead_ends(name: str, labels: list[str], dead: Array, acting: Array) -> None:
+    """A misspelt next state would end all costs, so name each state that has no rows."""
+    ends, others = (
+        [labels[i] for i in np.flatnonzero(dead)],
+        [labels[i] for i in np.flatnonzero(acting)],
+    )
+    near = [
+        f" Is {end!r} a misspelling of {match!r}?"
+        for end in ends[:20]
+        if not is_integer_text(end) and (match := closest(end, others))
+    ]
+    if ends:
+        warn(
+            f"{name}: {len(ends)} state(s) have no rows, so reaching one ends the episode with "
+            f"no further reward or cost: {listing(ends, 20)}.{''.join(near)}"
+        )
