@@ -96,6 +96,7 @@ def test_sparse_methods_agree_with_elimination(mdp, monkeypatch):
     policy = random_policy(mdp)
     wanted = offpac.solve(mdp), offpac.evaluate(mdp, policy), offpac.occupancy(mdp, policy)
     monkeypatch.setattr(linear, "_MOST_WORK", -1)
+    monkeypatch.setattr(linear, "_MOST_MIXED", 2000)
     monkeypatch.setattr("offpac.exact.control._LARGE", 0)
     fresh = dataclasses.replace(mdp)
     for got, exact in zip(

@@ -144,7 +144,8 @@ class Runs:
 
     def policy(self, theta: Array, q: Array) -> Array:
         """The target policy for tables with any leading axes."""
-        return self.algorithm.actor.target_policy(theta[..., self.row_of, :], q, self.setting.mask)
+        logits = theta if theta.shape == q.shape else theta[..., self.row_of, :]
+        return self.algorithm.actor.target_policy(logits, q, self.setting.mask)
 
     def diverged_at(self) -> Array:
         """For each run, the first step that made a NaN or an infinity, or 0.

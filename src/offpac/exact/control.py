@@ -47,11 +47,11 @@ def _modified_policy_iteration(
     """Partial evaluations between greedy steps. It gives up on a model that mixes slowly."""
     chains, first = chains_of(mdp), np.arange(mdp.n_states) * mdp.n_actions
     values, residual = np.zeros(mdp.n_states), mdp.reward_bound
-    goal = max(tolerance * (1 - mdp.discount) / 2, 8e-15 * mdp.reward_bound / (1 - mdp.discount))
+    goal = max(0.9 * tolerance * (1 - mdp.discount), 8e-15 * mdp.reward_bound / (1 - mdp.discount))
     for _ in range(40):
         matrix = chains.continuation[first + choice]
         matrix.data *= mdp.discount
-        paid, enough = mdp.expected_reward.ravel()[first + choice], max(residual / 100, goal / 2)
+        paid, enough = mdp.expected_reward.ravel()[first + choice], max(residual / 10, 0.9 * goal)
         values, converged = sweep(matrix, paid, values, enough, mdp.discount)
         q = mdp.expected_reward + chains.look_ahead(values)
         earlier, choice = choice, _greedy(mdp, q)
@@ -60,8 +60,8 @@ def _modified_policy_iteration(
             return choice, solution(mdp, as_policy_table(choice, mdp.n_actions), values, q, best)
         if not converged:
             break
-        if (choice != earlier).mean() < 1e-4:  # nearly settled, so evaluate it in full
-            residual = 0.0
+        if (changed := (choice != earlier).mean()) < 0.01:  # nearly settled, so evaluate it closely
+            residual *= 100 * changed
     return choice, None
 
 

@@ -61,7 +61,7 @@ def solution(
         q=np.where(mdp.mask, q, -np.inf),
         policy=policy,
         expected_return=float(average(mdp.start, values)),
-        error_bound=float((residual + rounding) * horizon(mdp, policy)),
+        error_bound=float(residual + rounding) * horizon(mdp, policy),
     )
 
 

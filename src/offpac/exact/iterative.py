@@ -69,8 +69,9 @@ def sweep(matrix: Any, b: Array, x: Array, enough: float, rate: float) -> tuple[
 
 def _corrector(matrix: Any) -> Callable[[Array], Array]:
     size = matrix.shape[0]
-    system = sparse.eye_array(size, format="csr") - matrix
-    width = band_order(matrix)[1]
+    identity = sparse.eye_array(size, format="csr")
+    system = (identity if sparse.issparse(matrix) else linalg.aslinearoperator(identity)) - matrix
+    width = band_order(matrix)[1] if sparse.issparse(matrix) else size
     if width**2 <= 50 * size and size * min(width, 60) <= _MOST_FILL:
         factors = linalg.splu(sparse.csc_array(system))
         return lambda residual: np.asarray(factors.solve(residual))

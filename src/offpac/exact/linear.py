@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph
+from scipy.sparse import csgraph, linalg
 
 from offpac.errors import InputError
 from offpac.exact import elimination
@@ -19,6 +19,7 @@ from offpac.numerics.arrays import Array, read_only
 _MOST_WORK = 4e8  # states * bandwidth^2, up to which elimination is the first choice
 _MOST_BAND = 60_000_000  # entries in the band
 _MOST_ORDERED = 3_000_000  # transitions, up to which looking for a narrow band is worth its cost
+_MOST_MIXED = 10_000_000
 
 
 def mix_rows(continuation: Any, policy: Array) -> Any:
@@ -130,7 +131,19 @@ class Chains:
         leaves[source[label[source] != label[sink]]] = True
         return graph, ~np.isin(label, label[leaves])
 
+    def _is_too_large_to_mix(self, policy: Array) -> bool:
+        """A stochastic policy's own matrix would be a second copy of the model."""
+        return bool(self.continuation.nnz > _MOST_MIXED and np.count_nonzero(policy) > len(policy))
+
     def _iterate(self, policy: Array, sides: Array, mode: int) -> Array:
+        if self.discount < 1 and mode == elimination.VALUES and self._is_too_large_to_mix(policy):
+
+            def ahead(values: Array) -> Any:
+                return np.einsum("sa,sa->s", policy, self.look_ahead(values))
+
+            return solve_sparse(
+                linalg.LinearOperator((self.n_states,) * 2, ahead, dtype=float), sides
+            )
         if self.discount < 1:
             matrix = mix_rows(self.continuation, policy * self.discount)
             return solve_sparse(matrix if mode == elimination.VALUES else matrix.T, sides)

@@ -100,7 +100,8 @@ class MDP:
         """(S, A): r(s, a). Rewards that cancel to within rounding give exactly 0."""
         terms = self.probability * self.reward
         mean = self._sum_by_pair(terms)
-        mean[np.abs(mean) <= 1e-15 * self._sum_by_pair(np.abs(terms, out=terms))] = 0.0
+        if terms.min() < 0 < terms.max():
+            mean[np.abs(mean) <= 1e-15 * self._sum_by_pair(np.abs(terms, out=terms))] = 0.0
         return read_only(mean)
 
     @cached_property
@@ -123,6 +124,8 @@ class MDP:
     @cached_property
     def _ending(self) -> Array:
         """(S, A): the probability that the step ends the episode."""
+        if not self.terminated.any():
+            return np.zeros(self.mask.shape)
         return self._sum_by_pair(self.probability * self.terminated)
 
     @cached_property

@@ -1,8 +1,11 @@
 """Turning label columns into indices, where one label may be spelt in several ways."""
 
+import math
 import re
+import unicodedata
+from collections import Counter
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,7 +22,9 @@ class Indexed(NamedTuple):
 
 def loose(text: str) -> str:
     """The same for spellings that differ in letter case, in spacing, or as 3 does from 3.0."""
-    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", " ".join(text.casefold().split()))
+    return re.sub(
+        r"^(-?\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    )
 
 
 def index_labels(
@@ -27,12 +32,17 @@ def index_labels(
 ) -> Indexed:
     """Labels come in the given order, else in numeric order, else by first appearance."""
     spellings = list(dict.fromkeys([*order, *(text for _, texts in columns for text in texts)]))
-    first: dict[str, str] = {}
-    for text in spellings if merge else ():
-        if first.setdefault(loose(text), text) != text and is_integer_text(text):
-            first[text] = text
-    listed = set(order)
-    label_of = {t: first[loose(t)] if merge and t not in listed else t for t in spellings}
+    uses: Any = Counter(dict.fromkeys(order, math.inf))
+    for codes, texts in columns:
+        uses.update(
+            dict(zip(texts, np.bincount(codes + 1, minlength=len(texts) + 1)[1:], strict=True))
+        )
+    usual: dict[str, str] = {}  # of the spellings that are alike, a plain integer or the commonest
+    for text in (
+        sorted(spellings, key=lambda t: (not is_integer_text(t), -uses[t])) if merge else ()
+    ):
+        usual.setdefault(loose(text), text)
+    label_of = {t: usual[loose(t)] if merge and uses[t] < math.inf else t for t in spellings}
     labels = list(dict.fromkeys(label_of.values()))
     if not order and all(map(is_integer_text, labels)):
         labels.sort(key=int)
