@@ -6,7 +6,7 @@ import numpy as np
 
 from offpac.errors import InputError, as_number
 from offpac.exact.evaluation import Solution, check_mdp, policy_values, solution
-from offpac.exact.iterative import sweep
+from offpac.exact.modified import modified_policy_iteration
 from offpac.exact.linear import chains_of
 from offpac.exact.policy_iteration import STOP, as_policy_table, iterate_policies
 from offpac.exact.undiscounted import solve_undiscounted
@@ -30,39 +30,16 @@ def solve(mdp: MDP, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solutio
     if mdp.discount == 1:
         choice, values = solve_undiscounted(mdp)
     else:
-        choice = _greedy(mdp, mdp.expected_reward)
         if mdp.n_states > _LARGE and not mdp.terminated.any() and mdp.mask.any(1).all():
-            choice, found = _modified_policy_iteration(mdp, choice, tolerance)
+            choice, found = modified_policy_iteration(mdp, tolerance)
             if found:
                 return found
+        else:
+            choice = _greedy(mdp, mdp.expected_reward)
         choice, values = deque(iterate_policies(mdp, choice, mdp.mask), maxlen=1)[0]
     q = mdp.expected_reward + chains_of(mdp).look_ahead(values)
     best = average(as_policy_table(_greedy(mdp, q), mdp.n_actions), q)
     return solution(mdp, as_policy_table(choice, mdp.n_actions), values, q, best)
-
-
-def _modified_policy_iteration(
-    mdp: MDP, choice: Array, tolerance: float
-) -> tuple[Array, Solution | None]:
-    """Partial evaluations between greedy steps. It gives up on a model that mixes slowly."""
-    chains, first = chains_of(mdp), np.arange(mdp.n_states) * mdp.n_actions
-    values, residual = np.zeros(mdp.n_states), mdp.reward_bound
-    goal = max(0.9 * tolerance * (1 - mdp.discount), 8e-15 * mdp.reward_bound / (1 - mdp.discount))
-    for _ in range(40):
-        matrix = chains.continuation[first + choice]
-        matrix.data *= mdp.discount
-        paid, enough = mdp.expected_reward.ravel()[first + choice], max(residual / 10, 0.9 * goal)
-        values, converged = sweep(matrix, paid, values, enough, mdp.discount)
-        q = mdp.expected_reward + chains.look_ahead(values)
-        earlier, choice = choice, _greedy(mdp, q)
-        best = q.ravel()[first + choice]
-        if (residual := float(np.abs(best - values).max())) <= goal:
-            return choice, solution(mdp, as_policy_table(choice, mdp.n_actions), values, q, best)
-        if not converged:
-            break
-        if (changed := (choice != earlier).mean()) < 0.01:  # nearly settled, so evaluate it closely
-            residual *= 100 * changed
-    return choice, None
 
 
 def _greedy(mdp: MDP, q: Array) -> Array:

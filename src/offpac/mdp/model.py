@@ -163,6 +163,8 @@ class MDP:
 def segment_sums(terms: Array, offsets: Array) -> Array:
     """The sum of `terms[offsets[i]:offsets[i + 1]]` for each i."""
     filled = np.diff(offsets) > 0
+    if filled.all():
+        return np.asarray(np.add.reduceat(terms, offsets[:-1]))
     sums = np.zeros(len(filled))
     sums[filled] = np.add.reduceat(terms, offsets[:-1][filled])
     return sums
