@@ -14,16 +14,17 @@ _EXPORTS = {
     "errors": ["InputError", "OffpacWarning"],
     "exact.control": ["solve"],
     "exact.distributions": ["occupancy", "stationary_distribution"],
-    "exact.gradients": ["gradient"],
-    "learning.part_checker": ["check_part"],
-    "report.curves": ["plot_curves"],
     "exact.evaluation": ["evaluate"],
+    "exact.gradients": ["gradient"],
+    "learning.fitting": ["fit", "make_log"],
     "learning.learner": ["Learner"],
+    "learning.part_checker": ["check_part"],
     "learning.training": ["train"],
     "mdp.loading": ["load_mdp"],
-    "mdp.policy_files": ["load_policy"],
-    "report.grids": ["plot_policy"],
     "mdp.model": ["MDP"],
+    "mdp.policy_files": ["load_policy"],
+    "report.curves": ["plot_curves"],
+    "report.grids": ["plot_policy"],
     "results.result": ["Result"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
@@ -39,6 +40,8 @@ if TYPE_CHECKING:
     from offpac.exact.distributions import stationary_distribution as stationary_distribution
     from offpac.exact.evaluation import evaluate as evaluate
     from offpac.exact.gradients import gradient as gradient
+    from offpac.learning.fitting import fit as fit
+    from offpac.learning.fitting import make_log as make_log
     from offpac.learning.learner import Learner as Learner
     from offpac.learning.part_checker import check_part as check_part
     from offpac.learning.training import train as train

@@ -10,6 +10,7 @@ from offpac.algorithms.actors import (
     SampledSoftGradient,
     SoftGradient,
 )
+from offpac.algorithms.auto import Explorer, Harmonic, ScaleFree
 from offpac.algorithms.behaviors import EpsilonGreedy, Fixed, Mixture, OnPolicy
 from offpac.algorithms.critics import Exact, ExpectedSarsa, QLearning, Sarsa, SoftExpectedSarsa
 from offpac.algorithms.exact_actors import ExpectedUpdate, NaturalPolicyGradient, PolicyGradient
@@ -38,9 +39,11 @@ __all__ = [
     "ExactActor",
     "ExpectedSarsa",
     "ExpectedUpdate",
+    "Explorer",
     "Fixed",
     "Frozen",
     "Greedy",
+    "Harmonic",
     "Mixture",
     "Natural",
     "NaturalPolicyGradient",
@@ -52,6 +55,7 @@ __all__ = [
     "Regularizer",
     "SampledSoftGradient",
     "Sarsa",
+    "ScaleFree",
     "Schedule",
     "SoftExpectedSarsa",
     "SoftGradient",

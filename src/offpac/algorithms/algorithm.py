@@ -136,11 +136,16 @@ class Algorithm:
                 f"{type(part).__name__} needs the MDP's model, so {self.name!r} cannot learn from "
                 "transitions alone. Use `train` with a model, or another algorithm."
             )
-        parts: Any = {role: part.prepare(setting, self) for role, part in self.parts.items()}
+        parts: Any = {role: self._prepare(part, setting) for role, part in self.parts.items()}
         if self.actor.groups is None and setting.mdp and setting.mdp.groups is not None:
             parts["actor"] = replace(parts["actor"], groups=setting.mdp.groups)
         rows_of(parts["actor"].groups, setting.mask)
         return replace(self, **parts)
+
+    def _prepare(self, part: Part, setting: Setting) -> Part:
+        inner = {k: v for k, v in part.settings().items() if isinstance(v, Schedule)}
+        changes = {k: new for k, v in inner.items() if (new := v.prepare(setting, self)) is not v}
+        return (replace(part, **changes) if changes else part).prepare(setting, self)
 
 
 def code_of(owner: Algorithm | Part) -> list[Any]:

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from offpac.algorithms import actors, behaviors, critics, exact_actors, regularizers
+from offpac.algorithms import actors, auto, behaviors, critics, exact_actors, regularizers
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.importing import import_named
 from offpac.algorithms.protocol import Decay, Part, Schedule
 from offpac.errors import InputError, brief, unknown
 
-_MODULES = (behaviors, critics, actors, exact_actors, regularizers)
+_MODULES = (auto, behaviors, critics, actors, exact_actors, regularizers)
 
 
 def part_name(kind: type) -> str:
@@ -108,6 +108,8 @@ def _no_such_key(key: str, root: Algorithm, owner: Any, prefix: str) -> InputErr
 def _as_value(key: str, value: Any, current: Any) -> Any:
     """Turn the name or the class of a part into a part."""
     base = ROLES.get(key, Schedule if isinstance(current, Schedule) else None)
+    if isinstance(current, float) and isinstance(value, str) and value in built_in_parts(Schedule):
+        base = Schedule
     if isinstance(value, str) and ":" in value and (base or isinstance(current, float)):
         value = import_named(value)
     elif isinstance(value, str) and base is not None:

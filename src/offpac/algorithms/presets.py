@@ -7,6 +7,7 @@ from typing import Any
 
 from offpac.algorithms import actors, behaviors, critics, exact_actors, regularizers
 from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.auto import Explorer, Harmonic, ScaleFree
 from offpac.algorithms.overrides import override
 from offpac.errors import unknown
 
@@ -32,6 +33,15 @@ def algorithm(
         preset = replace(PRESETS[preset](), name=preset)
     changed = override(preset, overrides) if overrides else preset
     return changed if name is None else replace(changed, name=str(name))
+
+
+@_preset
+def auto() -> Algorithm:
+    """The default: one setting that learns real problems, outside the paper's theorems."""
+    step_size = Harmonic(clock="pair_visits")
+    return Algorithm(
+        Explorer(), critics.ExpectedSarsa(step_size=step_size, init_scale=0), ScaleFree()
+    )
 
 
 @_preset

@@ -18,7 +18,7 @@ import numpy as np
 from offpac.errors import InputError, as_count, as_flag, as_number, unknown
 from offpac.numerics.arrays import Array, as_floats, checksum, read_only, softmax
 from offpac.numerics.functions import inverse_power
-from offpac.numerics.random import split, uniform
+from offpac.numerics.random import fork, uniform
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
@@ -177,7 +177,7 @@ class Part:
 
     def random(self, step: Moment | Step, index: int) -> float:
         """In a hook, a draw from [0, 1): independent for each run, part, step and index."""
-        return uniform(split(self.stream, index), step.t)
+        return uniform(fork(self.stream, index), step.t)
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
         """Plain Python, before a run: this part with whatever depends on the problem filled in."""

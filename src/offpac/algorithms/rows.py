@@ -20,12 +20,17 @@ def clip(x: float, bound: float) -> float:
     return min(max(x, -bound), bound)
 
 
+def larger(x: float, y: float) -> float:
+    """max(x, y) in one instruction. It drops a NaN in y."""
+    return float(select(y > x, y, x))
+
+
 def best(values: Array, mask: Array) -> float:
     """The largest value of an available action, or 0 in a state with none."""
-    top = -math.inf
+    top, some = -math.inf, False
     for b in range(len(values)):
-        top = max(top, select(mask[b], values[b], -math.inf))
-    return top if top > -math.inf else 0.0
+        top, some = larger(top, select(mask[b], values[b], -math.inf)), some | mask[b]
+    return top if some else 0.0
 
 
 def score(step: Step, size: float, out: Array) -> None:

@@ -35,9 +35,9 @@ def reproduce(
 
 def train(
     source: o.Source,
-    algorithm: o.Preset = "kl",
+    algorithm: o.Preset = "auto",
     steps: o.Steps = None,
-    seeds: o.Seeds = "30",
+    seeds: o.Seeds = None,
     set_: o.Settings = None,
     discount: o.Discount = None,
     start: o.Start = None,
@@ -56,8 +56,9 @@ def train(
     import offpac
     from offpac.experiments.cells import Cell, Experiment
     from offpac.learning.plan import make_plan
+    from offpac.mdp.live import load_problem
 
-    mdp = o.load(source, discount, start, column, option)
+    mdp = load_problem(source, discount=discount, start=start, **o.source_options(column, option))
     recipe = offpac.algorithm(algorithm, o.settings(set_))
     cell = Cell(
         make_plan(

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import offpac
-from offpac.cli import experiments, listing, solving
+from offpac.cli import experiments, listing, logs, solving
 from offpac.cli.output import note
 from offpac.errors import InputError
 
@@ -18,7 +18,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (experiments.reproduce, experiments.train, solving.solve):
+for command in (experiments.reproduce, experiments.train, solving.solve, logs.fit, logs.log):
     app.command()(command)
 app.command("list")(listing.list_everything)
 

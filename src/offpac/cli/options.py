@@ -33,6 +33,7 @@ Options = Annotated[
 ]
 Steps = Annotated[str | None, Option(metavar="N", help="Steps in each run, such as 2e6.")]
 Seeds = Annotated[str | None, Option(metavar="N", help="The number of runs, or seeds as in 3,5,8.")]
+Seed = Annotated[int, Option(help="The random seed.")]
 Workers = Annotated[str | None, Option(metavar="N", help="Threads.", show_default="all cores")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace other results in that folder.")]

@@ -50,6 +50,14 @@ def say_frame(frame: Any, most: int = 60) -> None:
         print(f"... and {len(frame) - most:,} more rows")
 
 
+def working(text: str) -> Any:
+    """A spinner, for work whose length is not known beforehand."""
+    from rich.console import Console
+
+    console = Console(stderr=True)
+    return console.status(text) if console.is_terminal else contextlib.nullcontext()
+
+
 @contextlib.contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
     """A bar with the time left. Where stderr is not a terminal, a line every ten seconds."""

@@ -25,17 +25,12 @@ def solve(
     json: o.Json = False,
 ) -> None:
     """Find the exact optimum, and compare a policy of yours with it."""
-    import pandas as pd
-
     import offpac
+    from offpac.mdp.writing import value_frame
 
     mdp = o.load(source, discount, start, column, option)
     best = offpac.solve(mdp)
-    chosen = [
-        "" if end else mdp.actions[a]
-        for a, end in zip(best.policy.argmax(1), mdp.terminal, strict=True)
-    ]
-    table = pd.DataFrame({"state": mdp.states, "value": best.values, "best_action": chosen})
+    table = value_frame(mdp, best.policy, best.values)
     facts: dict[str, Any] = {
         "expected_return": best.expected_return,
         "error_bound": best.error_bound,
@@ -52,7 +47,7 @@ def solve(
     if json:
         by_state = {
             "values": best.values.tolist(),
-            "policy": [a if a != "" else None for a in chosen],
+            "policy": [a if a != "" else None for a in table["best_action"].tolist()],
         }
         say_json(facts | {k: dict(zip(mdp.states, v, strict=True)) for k, v in by_state.items()})
         return

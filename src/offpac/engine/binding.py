@@ -22,7 +22,7 @@ from offpac.engine.layout import WIDEST
 from offpac.errors import InputError
 from offpac.numerics.arrays import read_only
 from offpac.numerics.compiling import Compiled
-from offpac.numerics.random import split
+from offpac.numerics.random import fork
 from offpac.numerics.survey import Survey, is_ours, unwrap
 
 # The loop's name for each hook: (role, hook, arguments, result where the part has no such hook).
@@ -62,7 +62,7 @@ class Binding:
         self.data: list[Any] = []
         self.tables: dict[str, Table] = {}
         self.n_schedules = 0
-        self._scope: dict[str, Any] = {"split": split}
+        self._scope: dict[str, Any] = {"fork": fork}
         self._fills: dict[str, list[str]] = {clock: [] for clock in CLOCKS}
         self._hooks: dict[str, str] = {}  # from a name in the scope to "Class.hook"
         self._values: dict[str, str] = {}
@@ -157,7 +157,8 @@ class Binding:
     def _value(self, key: str, part: Part, field: str) -> str:
         value, full = getattr(part, field), f"{key}.{field}"
         if field == "stream":
-            return f"split(block.now[run].part_key, {list(ROLES).index(key.partition('.')[0])})"
+            role = list(ROLES).index(key.partition(".")[0])
+            return f"fork(block.now[run].part_key, {2**40 + role})"  # past any index of a draw
         if isinstance(value, Schedule):
             return self._schedule(full, value)
         if isinstance(value, Table):

@@ -1,10 +1,12 @@
 """The arrays that the loop works on."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from offpac.numerics.arrays import Array
+from offpac.numerics.random import seed_key, split
 
 WIDEST = 64  # the most runs in a block, and the steps for which schedules are computed at once
 _WORD = np.uint32  # unsigned, so that compiled indexing needs no test for a negative index
@@ -21,6 +23,15 @@ _FIELDS = {
 CURSOR = np.dtype(
     (np.record, np.dtype([(n, kind) for kind, names in _FIELDS.items() for n in names], align=True))
 )
+
+
+def new_cursors(seeds: Sequence[int]) -> tuple[Array, Array]:
+    """A cursor for each seed, with its random streams, and the keys of the actions' streams."""
+    now, roots = np.zeros(len(seeds), CURSOR), np.array([seed_key(seed) for seed in seeds])
+    with np.errstate(over="ignore"):
+        for index, name in enumerate(_FIELDS[np.uint64]):
+            now[name] = split(roots, index + 2)
+        return now, split(roots, 1)
 
 
 class Block(NamedTuple):

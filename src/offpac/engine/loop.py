@@ -56,10 +56,9 @@ def simulate(block: Block, model: Model, first: int, count: int) -> None:
         for run in range(len(block.now)):
             choose(block, run, tick, t)
         for run in range(len(block.now)):
-            move(model, block.now[run], t)
+            move(model, block.now[run], t, A)
         for run in range(len(block.now) if len(model.reward_sd) else 0):
-            now = block.now[run]
-            now.reward += model.reward_sd[now.outcome] * normal(now.noise_key, t)
+            add_noise(model, block.now[run], t)
         rates_by_pair_visits(block)
         written = 0.0
         for run in range(len(block.now)):
@@ -162,9 +161,9 @@ def weigh(block: Block, run: int, mu: float) -> None:
         now.rho = row(block.pi, theta_row(block, run, np.int64(now.state)), A)[now.action] / mu
 
 
-def move(model: Model, now: Any, t: int) -> None:
+def move(model: Model, now: Any, t: int, n_actions: int) -> None:
     """Draw the outcome of the chosen action."""
-    outcome: Any = np.int64(now.state) * A + np.int64(now.action)
+    outcome: Any = np.int64(now.state) * n_actions + np.int64(now.action)
     if len(model.offsets):
         first, last = model.offsets[outcome], model.offsets[outcome + 1]
         outcome = pick_cumulative(
@@ -174,6 +173,10 @@ def move(model: Model, now: Any, t: int) -> None:
     now.outcome = index
     now.next_state, now.reward = model.next_state[index], model.reward[index]
     now.terminated, now.going = model.terminated[index] != 0, 1 - model.terminated[index]
+
+
+def add_noise(model: Model, now: Any, t: int) -> None:
+    now.reward += model.reward_sd[now.outcome] * normal(now.noise_key, t)
 
 
 def draw_start(model: Model, now: Any, t: int) -> Any:

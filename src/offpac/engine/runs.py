@@ -10,12 +10,10 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
 from offpac.engine import loop
 from offpac.engine.binding import Binding, Debug
-from offpac.engine.layout import CURSOR, WIDEST, Block, Log, Model
+from offpac.engine.layout import CURSOR, WIDEST, Block, Log, Model, new_cursors
 from offpac.errors import InputError
 from offpac.numerics.arrays import Array, as_table, read_only, softmax
-from offpac.numerics.random import seed_key, split
 
-_KEYS = ("outcome_key", "start_key", "noise_key", "part_key")
 _WIDTHS = 8, 32  # narrower blocks stall on latency, and wider ones leave the first-level cache
 _CACHE_BYTES = 400_000
 _MEMORY_BYTES = 64_000_000
@@ -49,12 +47,7 @@ class Runs:
         binding = Binding(algorithm, n_actions, not mask.all(), len(first) < n_states, count_visits)
         self._kernels, self.counts_visits = binding.kernels(debug), binding.flags["COUNTS_PAIRS"]
 
-        now = np.zeros(width, CURSOR)
-        roots = np.array([seed_key(seed) for seed in seeds])
-        with np.errstate(over="ignore"):
-            action_keys = split(roots, 1)
-            for index, name in enumerate(_KEYS):
-                now[name] = split(roots, index + 2)
+        now, action_keys = new_cursors(seeds)
         if (own := algorithm.actor.initial_theta()) is not None and theta is not None:
             raise InputError("The actor sets its own initial theta, so theta= cannot be given too.")
         start = self._initial(
@@ -118,6 +111,11 @@ class Runs:
             if name not in saved or saved[name].shape != array.shape:
                 raise InputError(f"The saved state has no array {name!r} of shape {array.shape}.")
             array[...] = saved[name]
+        (n_states, n_actions), rows = self.block.mask.shape, self.block.theta[..., 0].size
+        ends = {"state": n_states, "next_state": n_states, "action": n_actions, "row": rows}
+        for name, end in ends.items():  # compiled code would follow a bad index
+            if max(self.block.now[name].max(), self.block.held[name].max()) >= end:
+                raise InputError(f"The saved state has a {name} outside its tables.")
         self.t = int(saved["t"])
 
     def simulate(self, model: Model, count: int) -> None:

@@ -6,8 +6,8 @@ import numpy as np
 
 from offpac.errors import InputError, as_number
 from offpac.exact.evaluation import Solution, check_mdp, policy_values, solution
-from offpac.exact.modified import modified_policy_iteration
 from offpac.exact.linear import chains_of
+from offpac.exact.modified import modified_policy_iteration
 from offpac.exact.policy_iteration import STOP, as_policy_table, iterate_policies
 from offpac.exact.undiscounted import solve_undiscounted
 from offpac.mdp.model import MDP

@@ -31,7 +31,7 @@ class Cell:
             plan.q,
             plan.debug,
         )
-        return checksum(offpac.__version__, plan.mdp._digest, *recipe)
+        return checksum(offpac.__version__, plan.digest, *recipe)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,6 @@
 """Deciding whether an output folder may be written to."""
 
+import json
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
@@ -44,9 +45,15 @@ def check_destination(folder: Path, experiment: Experiment, ours: bool) -> None:
         )
 
 
+def _as_bytes(name: str, content: Any) -> bytes:
+    if isinstance(content, dict):
+        return (json.dumps(manifest.plain(content), indent=1) + "\n").encode()
+    return bytes(content.to_parquet()) if name.lower().endswith(".parquet") else csv_bytes(content)
+
+
 def write_tables(folder: Path, frames: Mapping[str, Any], overwrite: bool) -> None:
-    """Write CSV files, unless that would change files that are already there."""
-    contents = {name: csv_bytes(frame) for name, frame in frames.items()}
+    """Write CSV, Parquet or JSON files, unless that would change files that are already there."""
+    contents = {name: _as_bytes(name, frame) for name, frame in frames.items()}
     make_folder(folder)
     if not overwrite:
         present = [name for name in contents if (folder / name).is_file()]

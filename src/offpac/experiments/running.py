@@ -7,7 +7,7 @@ from pathlib import Path
 
 from offpac.experiments.cells import Experiment
 from offpac.experiments.destination import check_destination, make_folder
-from offpac.learning.job import Job, assemble, split_seeds
+from offpac.learning.blocks import assemble, new_job, split_seeds
 from offpac.learning.threads import run_in_threads, worker_count
 from offpac.numerics.arrays import Array
 from offpac.report.writing import write_report
@@ -28,7 +28,7 @@ def run_experiment(
     outputs: list[list[dict[str, Array]]] = [[] for _ in cells]
 
     def run(task: tuple[int, tuple[int, ...]], stop: threading.Event) -> None:
-        job = Job(cells[task[0]].plan, task[1])
+        job = new_job(cells[task[0]].plan, task[1])
         job.run(progress, stop.is_set)
         outputs[task[0]].append(job.output())
 

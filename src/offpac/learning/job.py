@@ -5,40 +5,23 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
-from offpac.algorithms.overrides import describe
 from offpac.engine.advancing import advance, tables_of
-from offpac.engine.runs import Runs, block_width
-from offpac.errors import warn
+from offpac.engine.runs import Runs
 from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import returns_and_gaps
-from offpac.learning.plan import Plan, setting_of
+from offpac.learning.plan import ModelPlan, setting_of
 from offpac.numerics.arrays import Array
-from offpac.results.result import Result, problem_of
 from offpac.theory.metrics import attributes_used, measure
 
 _SLICE_SECONDS = 0.1  # compiled code cannot be interrupted, so it returns this often
 _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call
 
 
-def split_seeds(plan: Plan, seeds: Sequence[int], workers: int) -> list[tuple[int, ...]]:
-    """Blocks of nearly equal width, in a number that keeps `workers` threads busy."""
-    if plan.algorithm.is_exact or plan.algorithm.refreshes:  # their cost is for each NumPy call
-        width, workers = (
-            max(1, 100_000 // plan.mdp.mask.size),
-            1 if plan.mdp.n_states < 50 else workers,
-        )
-    else:
-        width = block_width(*plan.mdp.mask.shape)
-    count = -(-len(seeds) // width)
-    count = min(len(seeds), -(-count // workers) * workers)
-    return [tuple(map(int, block)) for block in np.array_split(seeds, count)] if count else []
-
-
 class Job:
     """Its numbers depend on the plan and the seed alone, not on how it is sliced or resumed."""
 
-    def __init__(self, plan: Plan, seeds: Sequence[int]) -> None:
+    def __init__(self, plan: ModelPlan, seeds: Sequence[int]) -> None:
         self.plan = plan
         counts = bool(plan.metrics) and "visits" in attributes_used(plan.metrics.values())
         setting = setting_of(plan.mdp)
@@ -65,6 +48,17 @@ class Job:
             progress((self.runs.t - before) * len(self.runs.seeds))
             if should_stop():
                 return
+
+    def checkpoint(self) -> dict[str, Array]:
+        """All that `resume` needs, between calls of `run`."""
+        done = {name: record[:, : self._recorded] for name, record in self._records.items()}
+        return self.runs.state() | done | {"seeds": np.array(self.runs.seeds)}
+
+    def resume(self, saved: Mapping[str, Array]) -> None:
+        self.runs.restore(saved)
+        self._recorded = saved["series.gap"].shape[1]
+        for name, record in self._records.items():
+            record[:, : self._recorded] = saved[name]
 
     def _slice(self) -> None:
         runs, points, clock = self.runs, self.plan.points, time.perf_counter
@@ -128,34 +122,3 @@ class Job:
             | {k: np.where(diverged[:, None, None], np.nan, v) for k, v in finals.items()}
             | self._records
         )
-
-
-def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
-    """The result for the plan's seeds, from outputs that cover them. Warns of diverged runs."""
-    row = {int(seed): i for i, seed in enumerate(np.concatenate([o["seeds"] for o in outputs]))}
-    order = [row[seed] for seed in plan.seeds]
-    joined = {name: np.concatenate([o[name] for o in outputs])[order] for name in outputs[0]}
-    diverged = {s: int(t) for s, t in zip(plan.seeds, joined["diverged_at"], strict=True) if t}
-    if diverged:
-        where = ", ".join(f"seed {s} at step {t:,}" for s, t in list(diverged.items())[:8])
-        warn(
-            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.mdp.name} "
-            f"diverged to NaN or infinity ({where}{', ...' * (len(diverged) > 8)}), so they have "
-            "no mean. Try smaller step sizes."
-        )
-    return Result(
-        problem=problem_of(plan.mdp),
-        algorithm=plan.algorithm.name,
-        seeds=plan.seeds,
-        steps=plan.points,
-        series={
-            name: joined[f"series.{name}"] for name in ("expected_return", "gap", *plan.metrics)
-        },
-        snapshots={name: joined[f"snapshots.{name}"] for name in ("theta", "q") if plan.snapshots},
-        policies=joined["policy"],
-        values=joined["values"],
-        theta=joined["theta"],
-        q=joined["q"],
-        diverged=diverged,
-        settings=describe(plan.algorithm),
-    )

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from offpac.algorithms.protocol import Setting
 from offpac.engine.layout import Log
 from offpac.engine.runs import Runs
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
+from offpac.learning import saving
 from offpac.mdp.building import check_size
 from offpac.numerics.arrays import Array, as_floats
 
@@ -123,6 +125,33 @@ class Learner:
             column[0] = value
         self._runs.replay(self._transition)
         self._check_health()
+
+    def save(self, path: Any) -> None:
+        """Write the whole state to an `.npz` file, from which `load` carries on bit for bit."""
+        runs, setting = self._runs, self._runs.setting
+        facts = {"discount": setting.discount, "reward_bound": setting.reward_bound}
+        facts |= {"seed": runs.seeds[0], "draws": self._draws}
+        saving.write_learner(Path(path), runs.algorithm, facts, runs.state() | {"mask": self._mask})
+
+    @staticmethod
+    def load(path: Any, algorithm: Algorithm | None = None, *, debug: bool = False) -> "Learner":
+        """A saved learner. `algorithm` is needed only if it has parts of your own."""
+        header, arrays = saving.read_learner(Path(path))
+        try:
+            mask, facts = (
+                arrays["mask"],
+                {k: header[k] for k in ("discount", "reward_bound", "seed")},
+            )
+            recipe = saving.saved_algorithm(header) if algorithm is None else algorithm
+            learner = Learner(recipe, len(mask), mask.shape[1], mask=mask, debug=debug, **facts)
+            saving.require_same(header, learner._runs.algorithm)
+            learner._runs.restore(arrays)
+            learner._draws = as_count("draws", header["draws"], 0)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a whole saved Learner ({error!r}).") from None
+        return learner
 
     def _acting_state(self, state: Any) -> int:
         index = _index("state", state, len(self._mask))

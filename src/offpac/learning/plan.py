@@ -1,9 +1,10 @@
 """A checked description of what to run and what to record."""
 
+import math
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -12,36 +13,73 @@ from offpac.algorithms.actors import Frozen
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
 from offpac.errors import InputError, as_count, as_flag, brief
-from offpac.exact.evaluation import check_mdp
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
+from offpac.mdp.live import Live
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, as_table
+from offpac.numerics.arrays import Array, as_table, checksum
+from offpac.results.result import Problem, problem_of
 from offpac.theory.metrics import METRICS, Metric, as_metrics
 
 MAX_SEEDS = 1_000_000
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
-DEFAULT_STEPS = 2_000_000
-DEFAULT_EXACT_STEPS = 20_000
+_USUAL = {"sampled": (2_000_000, 30), "exact": (20_000, 30), "live": (200_000, 3)}  # steps, seeds
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Plan:
-    """`algorithm` is prepared for `mdp`. `points` are the steps to evaluate at, from 0."""
+    """`algorithm` is prepared for the problem. `points` are the steps to evaluate at, from 0."""
 
-    mdp: MDP
     algorithm: Algorithm
     seeds: tuple[int, ...]
     points: Array
-    metrics: dict[str, Metric]
+    theta: Array | None
+    q: Array | None
+    debug: bool
+    metrics: dict[str, Metric] = field(default_factory=dict)
     snapshots: bool = False
-    theta: Array | None = None
-    q: Array | None = None
-    debug: bool = False
 
     @property
     def steps(self) -> int:
         return int(self.points[-1])
+
+    if TYPE_CHECKING:
+
+        @property
+        def problem(self) -> Problem: ...
+
+        @property
+        def digest(self) -> str: ...
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class ModelPlan(Plan):
+    mdp: MDP
+
+    @property
+    def problem(self) -> Problem:
+        return problem_of(self.mdp)
+
+    @property
+    def digest(self) -> str:
+        return self.mdp._digest
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class LivePlan(Plan):
+    live: Live
+    episodes: int  # rollouts of each seed's last policy
+
+    @property
+    def problem(self) -> Problem:
+        states, actions = self.live.states.labels(), self.live.actions.labels()
+        choices = np.ones((len(states), len(actions)), bool)
+        known = self.live.name, self.digest, self.live.discount
+        return Problem(*known, states, actions, choices, math.nan, math.nan)
+
+    @property
+    def digest(self) -> str:
+        return checksum(self.live.name, self.live.discount, self.live.code, self.episodes)
 
 
 def setting_of(mdp: MDP) -> Setting:
@@ -49,11 +87,11 @@ def setting_of(mdp: MDP) -> Setting:
 
 
 def make_plan(
-    mdp: MDP,
+    problem: MDP | Live,
     algorithm: Algorithm | str,
     *,
     steps: Any = None,
-    seeds: Any = 30,
+    seeds: Any = None,
     eval_every: Any = None,
     eval_at: Any = None,
     eval_log: Any = None,
@@ -61,35 +99,49 @@ def make_plan(
     snapshots: bool = False,
     theta: Any = None,
     q: Any = None,
+    episodes: Any = None,
     debug: bool = False,
 ) -> Plan:
     """Check the arguments of `train`."""
-    check_mdp(mdp)
-    prepared = presets.algorithm(algorithm).prepared(setting_of(mdp))
-    if mdp.discount == 1:
-        require_finite_returns(mdp)
-    if steps is None:
-        steps = DEFAULT_EXACT_STEPS if prepared.is_exact else DEFAULT_STEPS
-    steps, seeds = as_count("steps", steps, 0), as_seeds(seeds)
-    most = MAX_POINTS // len(seeds) // (mdp.mask.size if snapshots else 1)
+    if isinstance(problem, Live):
+        mask = np.ones((problem.states.size, problem.actions.size), bool)
+        setting, usual = Setting(mask, problem.discount, None), _USUAL["live"]
+    else:
+        setting, usual = setting_of(problem), _USUAL["sampled"]
+    prepared = presets.algorithm(algorithm).prepared(setting)
+    usual = _USUAL["exact"] if prepared.is_exact else usual
+    steps = as_count("steps", usual[0] if steps is None else steps, 0)
+    seeds, snapshots = (
+        as_seeds(usual[1] if seeds is None else seeds),
+        as_flag("snapshots", snapshots),
+    )
+    keeps_tables = snapshots or setting.mdp is None
+    most = MAX_POINTS // len(seeds) // (setting.mask.size if keeps_tables else 1)
     if eval_every is None and eval_at is None and eval_log is None:
-        eval_every = _default_interval(mdp, steps, 1000 if prepared.is_exact else 30)
+        eval_every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
+    common: dict[str, Any] = {
+        "algorithm": prepared,
+        "seeds": seeds,
+        "points": _points(steps, eval_every, eval_at, eval_log, most),
+        "theta": None if theta is None else as_table("theta", theta, setting.mask.shape),
+        "q": None if q is None else as_table("q", q, setting.mask.shape),
+        "debug": debug,
+    }
     recorded = as_metrics(metrics)
+    if isinstance(problem, Live):
+        if recorded or snapshots:
+            raise InputError(f"{problem.name} is live, and metrics and snapshots need a model.")
+        count = as_count("episodes", 20_000 if episodes is None else episodes, 30)
+        return LivePlan(live=problem, episodes=count, **common)
+    if episodes is not None:
+        raise InputError(f"{problem.name} is evaluated exactly, so it has no use for `episodes`.")
+    if problem.discount == 1:
+        require_finite_returns(problem)
     if isinstance(prepared.actor, Frozen):  # its return is constant, so record what it learns
         recorded.setdefault("critic_error", METRICS["critic_error"])
     if prepared.is_exact and (q is not None or METRICS["regret"] in recorded.values()):
         raise InputError(f"{prepared.name!r} samples nothing, so it has no regret and no q to set.")
-    return Plan(
-        mdp=mdp,
-        algorithm=prepared,
-        seeds=seeds,
-        points=_points(steps, eval_every, eval_at, eval_log, most),
-        metrics=recorded,
-        snapshots=as_flag("snapshots", snapshots),
-        theta=None if theta is None else as_table("theta", theta, mdp.mask.shape),
-        q=None if q is None else as_table("q", q, mdp.mask.shape),
-        debug=debug,
-    )
+    return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
 
 
 def _points(steps: int, every: Any, listed: Any, log: Any, most: int) -> Array:
@@ -118,8 +170,10 @@ def as_seeds(seeds: Any) -> tuple[int, ...]:
     return listed
 
 
-def _default_interval(mdp: MDP, steps: int, step_ns: float) -> int:
+def _default_interval(mdp: MDP | None, steps: int, step_ns: float) -> int:
     """1,000 evaluations, or fewer where they would take longer than the learning."""
+    if mdp is None:
+        return max(1, -(-steps // 10))
     work = chains_of(mdp).work + 30 * mdp.mask.size
     count = next((n for n in (1000, 200, 100, 50, 20) if n * work < max(step_ns * steps, 3e7)), 10)
     return max(1, -(-steps // (count if work < 1e9 else 2)))

@@ -5,19 +5,19 @@ from collections.abc import Iterable
 from typing import Any
 
 from offpac.algorithms.algorithm import Algorithm
-from offpac.learning.job import Job, assemble, split_seeds
-from offpac.learning.plan import make_plan
+from offpac.learning.blocks import assemble, new_job, split_seeds
+from offpac.learning.plan import LivePlan, make_plan
 from offpac.learning.threads import one_blas_thread, run_in_threads, worker_count
-from offpac.mdp.model import MDP
+from offpac.mdp.live import load_problem
 from offpac.numerics.arrays import Array
 from offpac.results.result import Result
 
 
 def train(
-    mdp: MDP,
-    algorithm: Algorithm | str = "kl",
+    mdp: Any,
+    algorithm: Algorithm | str = "auto",
     steps: float | None = None,
-    seeds: int | Iterable[int] = 30,
+    seeds: int | Iterable[int] | None = None,
     eval_every: float | None = None,
     workers: int | None = None,
     theta: Any = None,
@@ -27,22 +27,29 @@ def train(
     eval_log: int | None = None,
     metrics: Any = (),
     snapshots: bool = False,
+    discount: float | None = None,
+    live: bool = False,
+    episodes: float | None = None,
     debug: bool = False,
 ) -> Result:
     """Run an algorithm once for each seed, on all cores, and evaluate its policy exactly.
 
-    `steps` is 2,000,000 by default, or 20,000 for an exact preset. `seeds` is a count or the
-    seeds themselves. `theta` and `q` replace the initial tables.
+    `mdp` is a model, or a source for `load_mdp`. `steps` is 2,000,000 by default, or 20,000 for an
+    exact preset. `seeds` is a count, by default 30, or the seeds themselves. `theta` and `q`
+    replace the initial tables, and `discount` the problem's.
 
     Evaluation is at the first and last step, every `eval_every` steps, at the steps `eval_at`,
     and at `eval_log` logarithmically spaced steps. By default there are up to 1,000 even ones.
     Each records the return, the gap, `metrics` (built-in names, or functions of one run's
     `Tables`), and with `snapshots` also theta and q. `debug` runs the parts as plain Python.
 
+    A Gymnasium environment with no table, or any with `live`, is stepped instead: by default for
+    200,000 steps and 3 seeds. Up to `episodes` rollouts then estimate each seed's last return.
+
     A seed's run has the same bits whatever the other seeds, the workers and the evaluations.
     """
     plan = make_plan(
-        mdp,
+        load_problem(mdp, discount=discount, live=live),
         algorithm,
         steps=steps,
         seeds=seeds,
@@ -53,17 +60,18 @@ def train(
         snapshots=snapshots,
         theta=theta,
         q=q,
+        episodes=episodes,
         debug=debug,
     )
-    threads = 1 if debug else worker_count(workers)
 
     def run(block: tuple[int, ...], stop: threading.Event) -> dict[str, Array]:
-        job = Job(plan, block)
+        job = new_job(plan, block)
         job.run(lambda _: None, stop.is_set)
-        return job.output()
+        return job.output() if job.finished else {}
 
-    blocks = split_seeds(plan, plan.seeds, threads)
+    threads = worker_count(workers)
     with one_blas_thread():
-        if debug:  # in the caller's thread, where a debugger can follow it
+        if debug or isinstance(plan, LivePlan):  # a debugger or an environment wants this thread
+            blocks = split_seeds(plan, plan.seeds, 1)
             return assemble(plan, [run(block, threading.Event()) for block in blocks])
-        return assemble(plan, run_in_threads(run, blocks, threads))
+        return assemble(plan, run_in_threads(run, split_seeds(plan, plan.seeds, threads), threads))

@@ -13,6 +13,7 @@ _ALIASES = {
     "next_state": ("idstateto", "to", "tostate", "stateto"),
     "probability": ("prob",),
     "terminated": ("terminal", "done"),
+    "behavior_probability": ("behaviourprobability", "propensity"),
     "model": ("idoutcome",),
     "episode": ("episodeid", "asset", "assetid"),
     "time": ("timestamp", "step", "timestep", "t", "date"),
@@ -95,6 +96,9 @@ class Roles:
                     "--column reward=NAME or --column cost=NAME."
                 )
             del found["cost" if "reward" in named else "reward"]
+        for role in ("episode", "time") if "next_state" in found else ():
+            if len(found.get(role, ())) > 1:  # they are not needed, so doubt is no error
+                del found[role]
         used = {position for positions in found.values() for position in positions}
         unused = [simplify(name) for i, name in enumerate(header) if i not in used]
         for role in self.names:

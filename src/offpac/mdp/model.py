@@ -73,6 +73,21 @@ class MDP:
             P, R, layout, states, actions, mask, terminated, discount=discount, start=start
         )
 
+    @staticmethod
+    def from_log(
+        log: Any, discount: float | None = None, start: Any = None, **options: Any
+    ) -> "MDP":
+        """The model counted from logged transitions, in a file or a DataFrame.
+
+        An action that the log never tried in a state is unavailable there. `options` are those
+        of docs/logs.md, such as `columns`.
+        """
+        from offpac.mdp import building, loading, logs
+
+        discount = building.as_discount(discount)
+        transitions = loading.call_with_options(logs.read_log, log, options=options)
+        return logs.counted_model(transitions, discount, start)
+
     def save(self, path: Any) -> None:
         """Write a `.csv` or `.npz` file, from which `load_mdp` gives an equal model."""
         from offpac.mdp import long_table, npz

@@ -40,7 +40,10 @@ def read_gym(env: Any, discount: Any = None, start: Any = None) -> MDP:
     """The model in `env.unwrapped.P`. A time limit is a truncation, so it is not part of it."""
     core, name = env.unwrapped, env_name(env)
     if reason := _why_no_table(env):
-        raise NoTableError(f"{name} has no true transition table: {reason}.")
+        raise NoTableError(
+            f"{name} has no true transition table: {reason}. "
+            "`train` can still learn it, by stepping it."
+        )
     n_states, n_actions = int(core.observation_space.n), int(core.action_space.n)
     state_0, action_0 = int(core.observation_space.start), int(core.action_space.start)
     try:

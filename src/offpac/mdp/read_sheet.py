@@ -1,6 +1,7 @@
 """Finding the table in a CSV, TSV, xlsx or Parquet file, or in a DataFrame."""
 
 import csv
+import os
 import re
 import warnings
 import zipfile
@@ -35,8 +36,10 @@ def read_sheet(source: Any, roles: Roles, sheet: Any = None, decimal: str | None
         raise unknown("decimal mark", decimal, ["point", "comma"])
     if is_frame(source):
         fields = _from_frame(source, roles)
+    elif not isinstance(source, str | os.PathLike):
+        raise InputError(f"Expected a file's path or a DataFrame, but got {brief(source)}.")
     else:
-        require_file(path := Path(source))
+        require_file(path := Path(source).expanduser())
         with path.open("rb") as file:
             magic = file.read(4)
         if magic == b"PK\x03\x04":

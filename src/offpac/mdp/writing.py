@@ -80,3 +80,12 @@ def pair_frame(
 def policy_frame(states: tuple[Any, ...], actions: tuple[Any, ...], policy: Array) -> Any:
     """The rows of a policy file: one for each action that the policy may take."""
     return pair_frame(states, actions, policy > 0, probability=policy)
+
+
+def value_frame(mdp: Any, policy: Array, values: Array) -> Any:
+    """Each state's value and likeliest action."""
+    import pandas as pd
+
+    likeliest = zip(policy.argmax(1), mdp.terminal, strict=True)
+    chosen = ["" if ended else mdp.actions[action] for action, ended in likeliest]
+    return pd.DataFrame({"state": mdp.states, "value": values, "best_action": chosen})

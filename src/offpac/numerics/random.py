@@ -31,6 +31,11 @@ def split(key: Any, counter: int) -> Any:
     return z ^ (z >> _31)
 
 
+def fork(key: Any, index: int) -> Any:
+    """The key of a stream far from `key`'s. It costs one addition where `index` is a constant."""
+    return key + split(_FIRST, index)
+
+
 def uniform(key: Any, counter: int) -> float:
     """A draw from [0, 1)."""
     return float_of((split(key, counter) >> _12) | _ONE) - 1.0

@@ -71,7 +71,7 @@ def draw_curves(
         note = f" ({len(cell.diverged)} diverged)" if cell.diverged else ""
         draw_mean(ax, cell.steps, cell.series[metric], band, label=label + note, **style)
     if metric == "expected_return":
-        for optimum in {cell.optimal_return for cell in lines.values()}:
+        for optimum in {cell.optimal_return for cell in lines.values() if not cell.is_live}:
             ax.axhline(optimum, color="0.2", linestyle=":", linewidth=1, label="optimum")
 
 

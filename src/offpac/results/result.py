@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from offpac.exact.returns import optimum_of, returns_and_gaps
 from offpac.mdp.model import MDP, once_per_model
@@ -64,7 +65,7 @@ class Result:
     policies: Array  # (seeds, S, A), like theta and q
     theta: Array
     q: Array
-    values: Array  # (seeds, S): the exact values of `policies`
+    values: Array  # (seeds, S): the exact values of `policies`, or if live the critic's
     diverged: dict[int, int]
     snapshots: dict[str, Array] = field(default_factory=dict)  # "theta", "q": (seeds, steps, S, A)
     swept: dict[str, Any] = field(default_factory=dict)  # this cell's value of each swept key
@@ -88,7 +89,7 @@ class Result:
 
     @property
     def final_returns(self) -> Array:
-        """Each seed's last exact return."""
+        """Each seed's last return."""
         return self.series["expected_return"][:, -1]
 
     @property
@@ -102,15 +103,34 @@ class Result:
         return int(np.argsort(self.final_returns, kind="stable")[healthy // 2])
 
     @property
+    def is_live(self) -> bool:
+        """Whether returns are estimates from rollouts, with their errors in `return_stderr`."""
+        return "return_stderr" in self.series
+
+    @property
     def stderr(self) -> float:
-        """The standard error of `final_return`, or NaN for a single seed."""
-        return float(standard_error(self.final_returns))
+        """The standard error of `final_return`. One seed has none, but for that of its rollouts."""
+        across = standard_error(self.final_returns)
+        if not self.is_live:
+            return float(across)
+        rollouts = self.series["return_stderr"][:, -1]
+        return float(np.fmax(across, np.sqrt((rollouts**2).sum()) / len(rollouts)))
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """A 95% t interval for `final_return`."""
+        factor = special.stdtrit(len(self.seeds) - 1, 0.975) if len(self.seeds) > 1 else 1.96
+        reach = float(factor * self.stderr)
+        return self.final_return - reach, self.final_return + reach
 
     def __repr__(self) -> str:
         trouble = f", {len(self.diverged)} diverged" if self.diverged else ""
+        beside = f"optimum {self.optimal_return:.6g}"
+        if self.is_live:
+            beside = "95% interval {:.4g} to {:.4g}".format(*self.interval)
         return (
             f"<Result of {self.algorithm} on {self.problem.name}: return {self.final_return:.6g} "
-            f"(optimum {self.optimal_return:.6g}), {len(self.seeds)} seeds{trouble}>"
+            f"({beside}), {len(self.seeds)} seeds{trouble}>"
         )
 
 

@@ -1,0 +1,68 @@
+"""A plan's seeds in blocks: splitting them, making each one's job, and joining the outputs."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from offpac.algorithms.overrides import describe
+from offpac.engine.runs import block_width
+from offpac.errors import warn
+from offpac.learning.job import Job
+from offpac.learning.live import LiveJob
+from offpac.learning.plan import LivePlan, ModelPlan, Plan
+from offpac.numerics.arrays import Array
+from offpac.results.result import Result
+
+
+def split_seeds(plan: Plan, seeds: Sequence[int], workers: int) -> list[tuple[int, ...]]:
+    """Blocks of nearly equal width, in a number that keeps `workers` threads busy."""
+    if not isinstance(plan, ModelPlan):
+        width = 1
+    elif plan.algorithm.is_exact or plan.algorithm.refreshes:  # their cost is for each NumPy call
+        width = max(1, 100_000 // plan.mdp.mask.size)
+        workers = 1 if plan.mdp.n_states < 50 else workers
+    else:
+        width = block_width(*plan.mdp.mask.shape)
+    count = -(-len(seeds) // width)
+    count = min(len(seeds), -(-count // workers) * workers)
+    return [tuple(map(int, block)) for block in np.array_split(seeds, count)] if count else []
+
+
+def new_job(plan: Plan, seeds: Sequence[int]) -> Job | LiveJob:
+    if isinstance(plan, LivePlan):
+        return LiveJob(plan, seeds)
+    assert isinstance(plan, ModelPlan)
+    return Job(plan, seeds)
+
+
+def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
+    """The result for the plan's seeds, from outputs that cover them. Warns of diverged runs."""
+    row = {int(seed): i for i, seed in enumerate(np.concatenate([o["seeds"] for o in outputs]))}
+    order = [row[seed] for seed in plan.seeds]
+    joined = {name: np.concatenate([o[name] for o in outputs])[order] for name in outputs[0]}
+    diverged = {s: int(t) for s, t in zip(plan.seeds, joined["diverged_at"], strict=True) if t}
+    if diverged:
+        where = ", ".join(f"seed {s} at step {t:,}" for s, t in list(diverged.items())[:8])
+        warn(
+            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.problem.name} "
+            f"diverged to NaN or infinity ({where}{', ...' * (len(diverged) > 8)}), so they have "
+            "no mean. Try smaller step sizes."
+        )
+
+    def under(prefix: str) -> dict[str, Array]:
+        return {k.removeprefix(prefix): v for k, v in joined.items() if k.startswith(prefix)}
+
+    return Result(
+        problem=plan.problem,
+        algorithm=plan.algorithm.name,
+        seeds=plan.seeds,
+        steps=plan.points,
+        series=under("series."),
+        snapshots=under("snapshots."),
+        policies=joined["policy"],
+        values=joined["values"],
+        theta=joined["theta"],
+        q=joined["q"],
+        diverged=diverged,
+        settings=describe(plan.algorithm),
+    )

@@ -1,0 +1,118 @@
+"""Putting a log's rows in order, by episode and by time."""
+
+import re
+import warnings
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from offpac.errors import InputError, brief, warn
+from offpac.mdp.sheet import Sheet
+from offpac.numerics.arrays import Array
+
+_DAY_AND_MONTH = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y")
+_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+
+
+def order_rows(table: Sheet, strict: bool) -> tuple[Array, Array]:
+    """The rows in order, and each one's episode number, in that order.
+
+    `strict` says that next states will follow from the order, so any doubt about it is an error.
+    """
+    episode = np.zeros(len(table), np.int32)
+    if "episode" in table:
+        episode = table.labels("episode", may_be_blank=not strict)[0] + np.int32(not strict)
+    try:
+        readings = _times(table) if "time" in table else []
+    except InputError:
+        if strict:
+            raise
+        readings = []
+    orders = [np.lexsort((times, episode)) for times in readings]
+    order = orders[0] if orders else np.argsort(episode, kind="stable")
+    if strict and readings:
+        if not np.array_equal(order, orders[-1]):
+            row = order[(order != orders[-1]).argmax()]
+            raise InputError(
+                f"{table.where(row)}: the time {_time_text(table, row)} could have the day or the "
+                "month first, and that changes the order of the rows. Write dates as 2024-01-31."
+            )
+        _check_intervals(table, order, episode[order], readings)
+    return order, episode[order]
+
+
+def _time_text(table: Sheet, row: Any) -> str:
+    return brief(str(table.columns["time"][int(row)]))
+
+
+def _check_intervals(table: Sheet, order: Array, episode: Array, readings: list[Array]) -> None:
+    later = np.flatnonzero(episode[1:] == episode[:-1]) + 1
+    intervals = min((np.diff(times[order])[later - 1] for times in readings), key=_unevenness)
+    if (intervals == 0).any():
+        first, second = order[later[(intervals == 0).argmax()] + np.array([-1, 0])]
+        hint = (
+            "" if "episode" in table else " Name the episode or asset with --column episode=NAME."
+        )
+        raise InputError(
+            f"{table.where(second)}: the time {_time_text(table, second)} repeats that of "
+            f"{table.unit} {table.rows[first]} in one episode, so the next state is unclear.{hint}"
+        )
+    if len(intervals) and 0 < (long := intervals > 1.5 * np.median(intervals)).mean() < 0.15:
+        warn(
+            f"{table.where(order[later[long.argmax()]])}: the time jumps here, and in "
+            f"{long.sum() - 1:,} other places. Each jump counts as one step. If rows are missing, "
+            "give the rows after it a new episode id."
+        )
+
+
+def _unevenness(intervals: Array) -> float:
+    return float(np.max(intervals, initial=0) / max(np.min(intervals, initial=np.inf), 1e-300))
+
+
+def _times(table: Sheet) -> list[Array]:
+    """The time column as numbers: one array, or two where day and month cannot be told apart."""
+    column = table.columns["time"]
+    if not column.null_count and (pa.types.is_temporal(column.type) or column.type == pa.int64()):
+        width = pa.int32() if column.type.bit_width == 32 else pa.int64()
+        return [np.asarray(column.cast(width), np.int64)]
+    for kind in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
+        try:
+            if column.type == pa.string() and not column.null_count:
+                return [np.asarray(column.cast(kind).cast(pa.int64()))]
+        except pa.ArrowInvalid:
+            continue
+    codes, texts = table.labels("time")
+    if not re.search(r"\d[-/:]\d|\d\.\d+\.\d|[A-Za-z]{3}", texts[0]):
+        return [table.numbers("time")]
+    parsed = _dates(pd.Index(texts))
+    if whole := [dates for dates in parsed if dates.notna().all()]:
+        return [dates.as_unit("us").asi8[codes] for dates in whole[:2]]
+    nearest = max(parsed, key=lambda dates: dates.notna().sum())
+    row = int(np.asarray(nearest.isna())[codes].argmax())
+    raise InputError(
+        f"{table.where(row)}: the time must be a number or a date such as 2024-01-31, written "
+        f"in one way throughout, but got {_time_text(table, row)}."
+    )
+
+
+def _dates(texts: Any) -> list[Any]:
+    """The texts under each format that may be theirs, with NaT where one does not fit."""
+    if re.match(r"\d\d?[-/.]\d\d?[-/.]\d", texts[0]):
+        days = _DAY_AND_MONTH[::2] if "." in texts[0][:3] else _DAY_AND_MONTH
+        texts, formats = (
+            texts.str.replace(r"[-.]", "/", regex=True),
+            [day + clock for day in days for clock in _CLOCKS],
+        )
+    else:
+        named = ["%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"]
+        formats = ["ISO8601", *named, "%b %Y", "%B %Y", "%m/%Y", *(c.strip() for c in _CLOCKS[1:])]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+
+        def parse(some: Any, form: str) -> Any:
+            return pd.to_datetime(some, format=form, errors="coerce", utc=True)
+
+        fitting = [form for form in formats if parse(texts[:1], form).notna().all()]
+        return [parse(texts, form) for form in fitting or formats[:1]]
