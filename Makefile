@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: reproduce test lint bench
+.PHONY: reproduce test lint bench scores
 
 reproduce: .venv/installed
 	$(BIN)/offpac reproduce --out results/chain $(ARGS)
@@ -19,6 +19,9 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/scale.py
+
+scores: .venv/installed-dev
+	$(BIN)/python benchmarks/scores.py
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("offpac needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

@@ -33,6 +33,25 @@ def published(name):
     return offpac.load_mdp(path, **PUBLISHED[name][0])
 
 
+SCORED = [
+    *("chain:9", "chain:12", "chain:30", "gym:FrozenLake-v1", "gym:FrozenLake8x8-v1"),
+    *("gym:CliffWalking-v1", "gym:CliffWalkingSlippery-v1", "gym:Taxi-v4"),
+    *(name for name in PUBLISHED if name.endswith(".csv") and "oneaction" not in name),
+    *("chain:60", "deepsea:30", "riverswim:20", "four-rooms:slip=0.2", "garnet:200"),
+    "garnet:50,discount=0.999",
+]
+
+
+def problem(name):
+    return published(name) if name in PUBLISHED else offpac.load_mdp(name)
+
+
+def score(result):
+    """1 at the optimum, and 0 where the gap is as large as the optimum or a random policy's."""
+    best, uniform = result.optimal_return, result.problem.uniform_return
+    return 1 - (best - result.final_return) / min(abs(best), best - uniform)
+
+
 def random_arrays(seed, n_states=5, n_actions=2, masked=False, episodic=False):
     """P, R, mask and terminated, with about half of the transitions impossible."""
     rng = np.random.default_rng(seed)

@@ -10,7 +10,7 @@ from offpac.algorithms.actors import (
     SampledSoftGradient,
     SoftGradient,
 )
-from offpac.algorithms.auto import Explorer, Harmonic, ScaleFree
+from offpac.algorithms.auto import Explorer, Harmonic, InverseRoot, ScaleFree
 from offpac.algorithms.behaviors import EpsilonGreedy, Fixed, Mixture, OnPolicy
 from offpac.algorithms.critics import Exact, ExpectedSarsa, QLearning, Sarsa, SoftExpectedSarsa
 from offpac.algorithms.exact_actors import ExpectedUpdate, NaturalPolicyGradient, PolicyGradient
@@ -44,6 +44,7 @@ __all__ = [
     "Frozen",
     "Greedy",
     "Harmonic",
+    "InverseRoot",
     "Mixture",
     "Natural",
     "NaturalPolicyGradient",

@@ -29,12 +29,14 @@ ROLES: dict[str, type[Part]] = {
 }
 
 
-def _read_class(kind: type[Part]) -> tuple[dict[str, Any], set[str]]:
+def _read_class(kind: type[Part], hooks: tuple[str, ...] = ()) -> tuple[dict[str, Any], set[str]]:
     methods: dict[str, Any] = {}
     read: set[str] = set()
     while new := {
         name: method
-        for name in sorted({*kind.hooks, *read} - methods.keys() - kind.__dataclass_fields__.keys())
+        for name in sorted(
+            {*(hooks or kind.hooks), *read} - methods.keys() - kind.__dataclass_fields__.keys()
+        )
         if isinstance(method := inspect.getattr_static(kind, name, None), types.FunctionType)
     }:
         methods |= new
@@ -42,9 +44,7 @@ def _read_class(kind: type[Part]) -> tuple[dict[str, Any], set[str]]:
     return methods, read
 
 
-_read_built_in: Any = functools.cache(
-    _read_class
-)  # a user's class or helpers may be edited at any time
+_read_built_in: Any = functools.cache(_read_class)  # users' classes may be edited at any time
 
 
 def _code(part: Part) -> tuple[dict[str, Any], set[str]]:
@@ -65,6 +65,12 @@ def names_read(part: Part | None) -> set[str]:
 
 def _schedules(part: Part) -> list[Schedule]:
     return [value for value in part.settings().values() if isinstance(value, Schedule)]
+
+
+def _acts_by_pair_visits(behavior: Part) -> bool:
+    read = _read_class(type(behavior), ("probabilities", "begin_episode"))[1]
+    settings = behavior.settings()
+    return any(getattr(settings.get(name), "clock", "") == "pair_visits" for name in read)
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,7 @@ class Algorithm:
             return f"an exact actor samples nothing, so the {role} must be None"
         if self.is_exact and clocks - {"steps"}:
             return "exact steps visit no states, so a schedule's clock must be 'steps'"
-        if role == "behavior" and "pair_visits" in clocks:
+        if role == "behavior" and "pair_visits" in clocks and _acts_by_pair_visits(part):
             return "it acts before the action is known, so it cannot use the clock 'pair_visits'"
         if role != "critic" and "next_action" in read:
             return "only a critic may read next_action"

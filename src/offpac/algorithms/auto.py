@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from offpac.algorithms.behaviors import mix_with_uniform
 from offpac.algorithms.protocol import Actor, Behavior, Moment, Schedule, Setting, Step, Table
-from offpac.algorithms.rows import best, greedy, larger
+from offpac.algorithms.rows import best, larger
 from offpac.numerics.arrays import Array
 from offpac.numerics.primitives import row, select
 
@@ -37,6 +37,13 @@ class Harmonic(Schedule):
         return float(self.patience / (n + (self.patience - 1.0)))
 
 
+class InverseRoot(Schedule):
+    """1 / sqrt(n), which is several times cheaper than the same `Decay`."""
+
+    def value(self, n: float) -> float:
+        return 1.0 / math.sqrt(n)
+
+
 class Explorer(Behavior):
     """Directed exploration, after Laroche and Tachet's Jekyll and Hyde.
 
@@ -53,6 +60,7 @@ class Explorer(Behavior):
     epsilon: Any = 0.2
     share: float = 0.5
     rate: float = 0.2
+    bonus: Any = InverseRoot(clock="pair_visits")
     g: Any = None
     restart: Any = None
     exploring = Table("run")
@@ -68,9 +76,11 @@ class Explorer(Behavior):
         self.exploring[0] = self.random(step, 0) < self.share
 
     def probabilities(self, step: Moment, out: Array) -> None:
-        greedy(row(self.novelty, step.state, step.n_actions), step.mask, out)
-        for b in range(step.n_actions):
-            out[b] = self.exploring[0] * out[b] + (1.0 - self.exploring[0]) * step.pi[b]
+        novelty = row(self.novelty, step.state, step.n_actions)
+        top, left = best(novelty, step.mask), self.exploring[0]
+        for b in range(step.n_actions):  # of tied actions, the first takes all: each gets its turn
+            taken = left * (step.mask[b] & (novelty[b] == top))
+            out[b], left = taken + (1.0 - self.exploring[0]) * step.pi[b], left - taken
         mix_with_uniform(step, self.epsilon, out, out)
 
     def wants_restart(self, step: Step) -> bool:
@@ -79,7 +89,7 @@ class Explorer(Behavior):
     def update(self, step: Step) -> None:
         following = row(self.novelty, step.next_state, step.n_actions)
         ahead = select(step.terminated, 0.0, best(following, step.next_mask))
-        target = (1.0 - self.g) / math.sqrt(step.pair_visits) + self.g * ahead
+        target = (1.0 - self.g) * self.bonus + self.g * ahead
         here = row(self.novelty, step.state, step.n_actions)
         here[step.action] += self.rate * (target - here[step.action])
 

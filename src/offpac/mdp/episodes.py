@@ -68,7 +68,7 @@ def _check_intervals(table: Sheet, order: Array, episode: Array, readings: list[
 
 
 def _unevenness(intervals: Array) -> float:
-    return float(np.max(intervals, initial=0) / max(np.min(intervals, initial=np.inf), 1e-300))
+    return float(np.ptp(intervals) / max(intervals.min(), 1e-9)) if len(intervals) else 0.0
 
 
 def _times(table: Sheet) -> list[Array]:

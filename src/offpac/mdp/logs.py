@@ -91,7 +91,7 @@ def read_log(
         following[order] = np.roll(state[order], -1)
         following[last] = -1
     begins = np.append(True, last[order][:-1])
-    chained = (following[order[:-1]] == state[order[1:]])[~begins[1:]]
+    chained: Any = (following[order[:-1]] == state[order[1:]])[~begins[1:]]
     ordered = "episode" in table or chained.sum() >= 0.99 * (~begins).sum()
     log = Transitions(
         name=table.name.partition(", sheet ")[0],

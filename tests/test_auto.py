@@ -1,0 +1,41 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import offpac
+from helpers import SCORED, problem, random_mdp, score
+
+
+def run(mdp, steps=2_000_000, seeds=8):
+    return offpac.train(mdp, steps=steps, seeds=seeds, eval_every=steps)
+
+
+@pytest.mark.parametrize("name", SCORED)
+def test_auto_learns_without_tuning(name):
+    assert score(run(problem(name))) >= 0.98
+
+
+@pytest.mark.parametrize("factor", [1e-6, 1e6])
+def test_auto_does_not_depend_on_the_scale_of_rewards(factor):
+    mdp = offpac.load_mdp("gym:FrozenLake-v1")
+    assert score(run(replace(mdp, reward=mdp.reward * factor))) >= 0.98
+
+
+def test_auto_restarts_out_of_a_trap():
+    P = np.zeros((3, 2, 3))
+    P[0, 0, 1] = P[0, 1, 2] = P[1, :, 1] = P[2, :, 2] = 1
+    trap = offpac.MDP.from_arrays(P, [[0, 0], [-1, -2], [1, 2]], 0.9, start=0)
+    assert run(trap, 100_000).final_return == pytest.approx(18)
+
+
+def test_auto_learns_nothing_from_the_model_but_its_samples():
+    """A Learner has no model, and resolves to the same settings."""
+    mdp = random_mdp(0)
+    resolved = offpac.algorithm("kl", run(mdp, 10, 1).settings)
+    assert offpac.Learner("auto", 5, 2, mdp.discount)._runs.algorithm == resolved
+
+
+def test_auto_stays_uniform_where_all_rewards_are_zero():
+    mdp = offpac.MDP.from_arrays(np.full((2, 2, 2), 0.5), np.zeros((2, 2)), 0.9)
+    np.testing.assert_array_equal(run(mdp, 5000).policies, 0.5)
