@@ -19,6 +19,7 @@ lint: .venv/installed-dev
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/sweeps.py
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py

@@ -33,7 +33,9 @@ ABLATIONS = {
 
 
 def row(*cells):
-    print("|", " | ".join(f"{c:.3f}" if isinstance(c, float) else c for c in cells), "|", flush=True)
+    print(
+        "|", " | ".join(f"{c:.3f}" if isinstance(c, float) else c for c in cells), "|", flush=True
+    )
 
 
 def header(*names):

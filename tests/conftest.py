@@ -40,3 +40,9 @@ def cli(capsys, tmp_path, monkeypatch):
         return Printed(run(words), *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def no_report(monkeypatch):
+    """Saves the seconds that drawing takes, in tests of something else."""
+    monkeypatch.setattr("offpac.experiments.publishing.write_report", lambda *_: None)

@@ -42,6 +42,32 @@ SCORED = [
 ]
 
 
+OWN_PART = """
+from offpac.parts import Critic
+
+def scaled(x):
+    return 1.0 * x
+
+class Scaled(Critic):
+    bonus: float = 0.5
+
+    def target(self, step):
+        return scaled(step.reward) + self.bonus * step.next_discount * step.next_q[0]
+"""
+
+
+def same_bits(results, others):
+    def arrays(cell):
+        tables = cell.steps, cell.policies, cell.theta, cell.q, cell.values
+        return [*tables, *cell.series.values(), *cell.snapshots.values()]
+
+    return all(
+        np.array_equal(left, right, equal_nan=True)
+        for one, other in zip(results, others, strict=True)
+        for left, right in zip(arrays(one), arrays(other), strict=True)
+    )
+
+
 def problem(name):
     return published(name) if name in PUBLISHED else offpac.load_mdp(name)
 

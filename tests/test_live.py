@@ -58,7 +58,9 @@ def blackjack_return(hit_chance=None):
 
 def test_blackjack_comes_near_the_best_play():
     result = offpac.train(gymnasium.make("Blackjack-v1"), seeds=1, discount=1, episodes=5000)
-    exact = blackjack_return(dict(zip(result.problem.states, result.policies[0, :, 1], strict=True)))
+    exact = blackjack_return(
+        dict(zip(result.problem.states, result.policies[0, :, 1], strict=True))
+    )
     assert blackjack_return() == pytest.approx(-0.0431, abs=1e-4)
     assert exact > blackjack_return() - 0.02
     assert abs(result.final_return - exact) < 4 * result.stderr < 0.06

@@ -16,6 +16,7 @@ _EXPORTS = {
     "exact.distributions": ["occupancy", "stationary_distribution"],
     "exact.evaluation": ["evaluate"],
     "exact.gradients": ["gradient"],
+    "experiments.running": ["sweep"],
     "learning.fitting": ["fit", "make_log"],
     "learning.learner": ["Learner"],
     "learning.part_checker": ["check_part"],
@@ -25,6 +26,9 @@ _EXPORTS = {
     "mdp.policy_files": ["load_policy"],
     "report.curves": ["plot_curves"],
     "report.grids": ["plot_policy"],
+    "report.sensitivity": ["plot_sensitivity"],
+    "results.collection": ["Results"],
+    "results.folder": ["load_results"],
     "results.result": ["Result"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
@@ -40,6 +44,7 @@ if TYPE_CHECKING:
     from offpac.exact.distributions import stationary_distribution as stationary_distribution
     from offpac.exact.evaluation import evaluate as evaluate
     from offpac.exact.gradients import gradient as gradient
+    from offpac.experiments.running import sweep as sweep
     from offpac.learning.fitting import fit as fit
     from offpac.learning.fitting import make_log as make_log
     from offpac.learning.learner import Learner as Learner
@@ -50,6 +55,9 @@ if TYPE_CHECKING:
     from offpac.mdp.policy_files import load_policy as load_policy
     from offpac.report.curves import plot_curves as plot_curves
     from offpac.report.grids import plot_policy as plot_policy
+    from offpac.report.sensitivity import plot_sensitivity as plot_sensitivity
+    from offpac.results.collection import Results as Results
+    from offpac.results.folder import load_results as load_results
     from offpac.results.result import Result as Result
 
 

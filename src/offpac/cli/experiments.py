@@ -1,4 +1,4 @@
-"""The commands that run experiments."""
+"""The commands that run experiments. All of them go through `run_experiment`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,16 +6,56 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from offpac.cli import options as o
-from offpac.cli.output import note, progress_bar, say, say_frame, say_json
+from offpac.cli.output import note, progress_bar, say, say_frame, say_json, say_table, working
 
 
-def _run(experiment: Any, out: Path, workers: Any, overwrite: bool) -> Any:
+def _run(experiment: Any, out: Path, workers: Any, scheduler: Any, overwrite: bool) -> Any:
     from offpac.experiments.running import run_experiment
 
-    with progress_bar(experiment.total_steps) as advance:
-        results = run_experiment(experiment, out, workers, overwrite, advance)
-    note(f"Results are in {out}")
+    try:
+        results = run_experiment(experiment, out, workers, scheduler, overwrite, progress_bar)
+    except KeyboardInterrupt:
+        note("The same command carries on from the work that is saved.")
+        raise
+    note(f"Results are in {out}. Open {out / 'report.html'}")
     return results
+
+
+def _say_results(results: Any) -> None:
+    say_frame(results.summary)
+    if any(cell.problem.from_costs for cell in results):
+        say("Costs were negated: returns are minus the cost.")
+
+
+def _say_cells(experiment: Any, workers: Any) -> None:
+    from offpac.experiments.rehearsal import estimate, rehearse
+    from offpac.learning.threads import worker_count
+
+    rehearse(experiment)
+    cells, threads = experiment.cells, worker_count(workers)
+    keys = list(dict.fromkeys(key for cell in cells for key in cell.labels if key != "steps"))
+    rows = [[*map(c.labels.get, keys), len(c.plan.seeds), f"{c.plan.steps:,}"] for c in cells]
+    say_table([*keys, "seeds", "steps"], rows)
+    seconds, size = estimate(experiment, threads)
+    unit, length = next(u for u in (("h", 3600), ("min", 60), ("s", 0.5)) if seconds >= 2 * u[1])
+    say(
+        f"\n{len(cells):,} cells. From scratch, roughly {seconds / max(length, 1):,.0f} {unit} of "
+        f"time on {threads} cores, and {size / 1e6:,.0f} MB of disk."
+    )
+
+
+def sweep(
+    file: Annotated[Path, Argument(help="An experiment file, in TOML.")],
+    out: o.Out = None,
+    workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
+    overwrite: o.Overwrite = False,
+    dry_run: o.DryRun = False,
+) -> None:
+    """Run or resume an experiment file."""
+    from offpac.experiments.expanding import read_experiment
+
+    _carry_out(read_experiment(file), out, workers, scheduler, overwrite, dry_run)
 
 
 def reproduce(
@@ -24,13 +64,26 @@ def reproduce(
     steps: o.Steps = None,
     seeds: o.Seeds = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     overwrite: o.Overwrite = False,
+    dry_run: o.DryRun = False,
 ) -> None:
     """Run a shipped study: by default, the paper's Figures 2 and 3."""
-    from offpac.experiments.studies import load_study
+    from offpac.experiments.expanding import read_experiment
+    from offpac.experiments.studies import study_file
 
-    experiment = load_study(study, steps, o.seed_list(seeds))
-    say_frame(_run(experiment, out or Path("results", study), workers, overwrite).summary)
+    experiment = read_experiment(study_file(study), steps=o.count(steps), seeds=o.seed_list(seeds))
+    _carry_out(experiment, out, workers, scheduler, overwrite, dry_run)
+
+
+def _carry_out(
+    experiment: Any, out: Path | None, workers: Any, scheduler: Any, overwrite: bool, dry_run: bool
+) -> None:
+    if dry_run:
+        _say_cells(experiment, workers)
+    else:
+        folder = out or Path("results", experiment.name)
+        _say_results(_run(experiment, folder, workers, scheduler, overwrite))
 
 
 def train(
@@ -43,32 +96,58 @@ def train(
     start: o.Start = None,
     column: o.Columns = None,
     option: o.Options = None,
-    eval_every: Annotated[
-        str | None, Option(metavar="N", help="Steps between evaluations.")
+    eval_every: Annotated[str | None, Option(metavar="N", help="Evaluate every N steps.")] = None,
+    eval_log: Annotated[
+        str | None, Option(metavar="N", help="Evaluate at N logarithmically spaced steps.")
+    ] = None,
+    metric: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Record this too: see `offpac list`.")
+    ] = None,
+    live: Annotated[
+        bool, Option("--live", help="Step a gym: problem, even if it has a table.")
+    ] = False,
+    episodes: Annotated[
+        str | None, Option(metavar="N", help="Rollouts of each live run's last policy.")
     ] = None,
     workers: o.Workers = None,
+    scheduler: o.Scheduler = None,
     out: o.Out = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
     debug: o.Debug = False,
 ) -> None:
     """Learn a problem with many seeds, and compare with the exact optimum."""
-    import offpac
-    from offpac.experiments.cells import Cell, Experiment
-    from offpac.learning.plan import make_plan
-    from offpac.mdp.live import load_problem
+    from offpac.experiments.expanding import make_experiment
 
-    mdp = load_problem(source, discount=discount, start=start, **o.source_options(column, option))
-    recipe = offpac.algorithm(algorithm, o.settings(set_))
-    cell = Cell(
-        make_plan(
-            mdp, recipe, steps=steps, seeds=o.seed_list(seeds), eval_every=eval_every, debug=debug
-        )
-    )
-    out = out or Path("results", f"train-{cell.key[:8]}")
-    results = _run(Experiment("train", [cell]), out, workers, overwrite)
+    counts = {"steps": steps, "eval_every": eval_every, "eval_log": eval_log, "episodes": episodes}
+    content = {name: o.count(text) for name, text in counts.items()} | {
+        "mdp": source,
+        "algorithm": algorithm,
+        "seeds": o.seed_list(seeds),
+        "discount": discount,
+        "start": start,
+        "metrics": metric,
+        "live": live or None,
+        "set": o.settings(set_),
+        "options": o.source_options(column, option),
+    }
+    experiment = make_experiment(content, f"{algorithm} on {source}", debug)
+    folder = out or Path("results", f"train-{experiment.cells[0].key[:8]}")
+    results = _run(experiment, folder, workers, scheduler, overwrite)
+    (result,) = results
     if json:
-        say_json(results.summary.iloc[0].to_dict() | {"diverged": results[0].diverged})
-    else:
-        say_frame(results.summary)
-        say()
+        facts = {"interval": result.interval, "costs_negated": result.problem.from_costs}
+        say_json(results.summary.iloc[0].to_dict() | facts | {"diverged": result.diverged})
+        return
+    _say_results(results)
+    if result.is_live and not result.diverged:
+        say("Estimated by rollouts. The 95% interval is {:.4g} to {:.4g}.".format(*result.interval))
+
+
+def report(folder: Annotated[Path, Argument(metavar="DIR", help="A results folder.")]) -> None:
+    """Redraw a results folder's figures and report."""
+    from offpac.experiments.publishing import redraw
+
+    with working("Drawing"):
+        redraw(folder)
+    say(str(folder / "report.html"))

@@ -13,7 +13,7 @@ def _headline(function: Any) -> str:
 def list_everything() -> None:
     """List the built-in problems, presets and studies."""
     from offpac.algorithms.presets import PRESETS
-    from offpac.experiments.studies import STUDIES
+    from offpac.experiments.studies import study_titles
     from offpac.mdp.problems import PROBLEMS
 
     say("PROBLEMS, with their parameters' defaults. Write them as in chain:6 or chain:states=6.")
@@ -31,4 +31,4 @@ def list_everything() -> None:
     say("  gym:ID,option=value\n      A Gymnasium environment, such as gym:Taxi-v4.\n")
     say_table(["PRESETS", ""], [(f"  {name}", _headline(make)) for name, make in PRESETS.items()])
     say()
-    say_table(["STUDIES", ""], [(f"  {name}", text) for name, text in STUDIES.items()])
+    say_table(["STUDIES", ""], [(f"  {name}", text) for name, text in study_titles().items()])

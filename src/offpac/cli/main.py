@@ -18,7 +18,15 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (experiments.reproduce, experiments.train, solving.solve, logs.fit, logs.log):
+for command in (
+    experiments.reproduce,
+    experiments.train,
+    solving.solve,
+    logs.fit,
+    logs.log,
+    experiments.sweep,
+    experiments.report,
+):
     app.command()(command)
 app.command("list")(listing.list_everything)
 

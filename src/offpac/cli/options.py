@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from offpac.errors import InputError
+from offpac.errors import InputError, as_count
 
 Source = Annotated[
     str, Argument(metavar="MDP", help="A file, a built-in problem such as chain:8, or gym:ID.")
@@ -35,6 +35,10 @@ Steps = Annotated[str | None, Option(metavar="N", help="Steps in each run, such 
 Seeds = Annotated[str | None, Option(metavar="N", help="The number of runs, or seeds as in 3,5,8.")]
 Seed = Annotated[int, Option(help="The random seed.")]
 Workers = Annotated[str | None, Option(metavar="N", help="Threads.", show_default="all cores")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Run on this Dask scheduler's workers.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="Print the cells, and estimate time and disk.")]
 Out = Annotated[Path | None, Option(metavar="DIR", help="The folder to write to.")]
 Overwrite = Annotated[bool, Option("--overwrite", help="Replace other results in that folder.")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -58,9 +62,19 @@ def settings(items: list[str] | None, flag: str = "--set") -> dict[str, Any]:
     return {key: parse_value(value) for key, value in pairs(flag, items).items()}
 
 
+def count(text: str | None) -> Any:
+    """2e6 as an int. Anything else stays as typed, for the library to refuse by name."""
+    try:
+        return as_count("", text, 0, 2**63 - 1)
+    except InputError:
+        return text
+
+
 def seed_list(seeds: str | None) -> Any:
-    """ "30" is a count, and "3,5" or "7," lists the seeds."""
-    return [seed for seed in seeds.split(",") if seed.strip()] if seeds and "," in seeds else seeds
+    """A count such as 30, or the seeds themselves, as in "3,5" or "7," for one."""
+    if seeds and "," in seeds:
+        return [count(seed) for seed in seeds.split(",") if seed.strip()]
+    return count(seeds)
 
 
 def source_options(columns: list[str] | None, options: list[str] | None) -> dict[str, Any]:

@@ -73,18 +73,21 @@ def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
         progress.TextColumn("left"),
     )
     bar = progress.Progress(
-        *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=10
+        *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=30
     )
-    task = bar.add_task("Compiling", total=max(total, 1))
+    task, began = bar.add_task("Compiling" if total else "Writing", total=max(total, 1)), last[0]
 
     def advance(steps: int) -> None:
         state = bar.tasks[0]
         bar.advance(task, steps)
         bar.update(task, description="Writing" if state.finished else "Learning")
         with lock:
-            if not console.is_terminal and time.monotonic() - last[0] > 10 and state.time_remaining:
-                last[0] = time.monotonic()
-                note(f"{state.percentage:.0f}% done, about {state.time_remaining:.0f} s left")
+            if not console.is_terminal and (now := time.monotonic()) - last[0] > 10:
+                last[0], share = now, state.percentage / 100
+                left = (
+                    f", about {(now - began) * (1 / share - 1):.0f} s left" if share > 0.03 else ""
+                )
+                note(f"{share:.0%} done{left}")
 
     with bar if console.is_terminal else contextlib.nullcontext():
         yield advance

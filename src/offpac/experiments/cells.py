@@ -1,45 +1,63 @@
 """An experiment as a list of cells, each a plan with a key that identifies its numbers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 import offpac
 from offpac.algorithms.algorithm import code_of
 from offpac.algorithms.overrides import describe
+from offpac.errors import InputError, unknown
 from offpac.learning.plan import Plan
 from offpac.numerics.arrays import checksum
 from offpac.numerics.survey import Survey
+from offpac.results.pooling import matches
 
 
 @dataclass(frozen=True, eq=False)
 class Cell:
     plan: Plan
-    swept: dict[str, Any] = field(default_factory=dict)
+    swept: dict[str, Any]
+
+    @cached_property
+    def code(self) -> Survey:
+        return Survey(code_of(self.plan.algorithm), self.plan.metrics)
 
     @cached_property
     def key(self) -> str:
         """It changes with anything that could change a seed's numbers, and with nothing else."""
         plan = self.plan
-        code = Survey(code_of(plan.algorithm), plan.metrics).digest
-        recipe = (
-            code,
-            describe(plan.algorithm),
-            plan.points,
-            plan.snapshots,
-            plan.theta,
-            plan.q,
-            plan.debug,
-        )
-        return checksum(offpac.__version__, plan.digest, *recipe)
-
-
-@dataclass(frozen=True, eq=False)
-class Experiment:
-    name: str
-    cells: list[Cell]
-    figures: list[dict[str, Any]] = field(default_factory=list)
+        recipe = self.code.digest, describe(plan.algorithm), plan.theta, plan.q, plan.debug
+        return checksum(offpac.__version__, plan.digest, plan.points, plan.snapshots, *recipe)
 
     @property
-    def total_steps(self) -> int:
-        return sum(cell.plan.steps * len(cell.plan.seeds) for cell in self.cells)
+    def labels(self) -> dict[str, Any]:
+        return {"mdp": self.plan.name, "algorithm": self.plan.algorithm.name} | self.swept
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Experiment:
+    """`pool` is the key whose values are instances of a problem. `source` is what the file said."""
+
+    name: str
+    cells: list[Cell]
+    title: str
+    pool: str | None
+    analysis: str | None
+    figures: list[dict[str, Any]]
+    source: dict[str, Any]
+
+    def __post_init__(self) -> None:
+        keys = dict.fromkeys(key for cell in self.cells for key in cell.labels)
+        if self.pool is not None and self.pool not in keys:
+            raise unknown("key to pool over:", self.pool, keys)
+        if len({figure["name"].casefold() for figure in self.figures}) < len(self.figures):
+            raise InputError("Each figure needs a name of its own.")
+        for figure in self.figures:
+            chosen = [cell for cell in self.cells if matches(cell.labels, figure["where"])]
+            if not chosen:
+                raise InputError(f"The figure {figure['name']!r} matches no cell.")
+            known = dict.fromkeys(name for cell in chosen for name in cell.plan.metrics)
+            known |= dict.fromkeys(("expected_return", "gap", "normalised_gap"))
+            if figure["metric"] not in known:
+                raise unknown(f"metric in the figure {figure['name']!r}:", figure["metric"], known)

@@ -1,14 +1,17 @@
 """Deciding whether an output folder may be written to."""
 
+import contextlib
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from offpac.errors import InputError, listing
 from offpac.experiments.cells import Experiment
+from offpac.experiments.store import is_claimed
 from offpac.mdp.writing import atomic, csv_bytes
 from offpac.results import manifest
+from offpac.results.folder import FILES
 
 _ADVICE = "Choose another --out, or pass --overwrite to replace them."
 
@@ -25,14 +28,28 @@ def refuse_to_replace(folder: Path, names: Iterable[str]) -> None:
         raise InputError(f"{folder} already holds {listing(present)}. {_ADVICE}")
 
 
-def check_destination(folder: Path, experiment: Experiment, ours: bool) -> None:
-    """Earlier results may be written again or added to, but none may be lost.
+@contextlib.contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The system releases the lock when a process dies, so it is never stale."""
+    from filelock import FileLock, Timeout
 
-    `ours` says whether an unfinished run of offpac has already claimed the folder.
-    """
+    make_folder(folder)
+    try:
+        held = FileLock(folder / ".offpac.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"Another offpac process is using {folder}. Wait for it, or choose another --out."
+        ) from None
+    with held:
+        yield
+
+
+def check_destination(folder: Path, experiment: Experiment) -> None:
+    """Earlier results may be written again or added to, but none may be lost."""
     if not (folder / manifest.NAME).exists():
-        names = ["curves.parquet", "policies.parquet", "summary.csv", "policy.csv", "report.html"]
-        refuse_to_replace(folder, [] if ours else [*names, "curves.png", "curves.pdf"])
+        stems = ["curves", "gap", "policy", *(figure["name"] for figure in experiment.figures)]
+        pictures = [f"{stem}.{suffix}" for stem in stems for suffix in ("png", "pdf")]
+        refuse_to_replace(folder, [] if is_claimed(folder) else [*FILES, "report.html", *pictures])
         return
     seeds: dict[str, set[int]] = {}
     for cell in experiment.cells:
@@ -41,7 +58,8 @@ def check_destination(folder: Path, experiment: Experiment, ours: bool) -> None:
     if lost := sum(not seeds.get(cell["key"], set()) >= set(cell["seeds"]) for cell in earlier):
         raise InputError(
             f"{folder} holds earlier results that this command would not keep: {lost} of its "
-            f"{len(earlier)} cells had other settings, seeds, code or models. {_ADVICE}"
+            f"{len(earlier)} cells had other settings, seeds, code, models or offpac versions. "
+            + _ADVICE
         )
 
 

@@ -39,12 +39,16 @@ def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
     """The result for the plan's seeds, from outputs that cover them. Warns of diverged runs."""
     row = {int(seed): i for i, seed in enumerate(np.concatenate([o["seeds"] for o in outputs]))}
     order = [row[seed] for seed in plan.seeds]
-    joined = {name: np.concatenate([o[name] for o in outputs])[order] for name in outputs[0]}
+    joined = {
+        name: np.concatenate([o[name] for o in outputs])[order]
+        for name in outputs[0]
+        if name != "machines"
+    }
     diverged = {s: int(t) for s, t in zip(plan.seeds, joined["diverged_at"], strict=True) if t}
     if diverged:
         where = ", ".join(f"seed {s} at step {t:,}" for s, t in list(diverged.items())[:8])
         warn(
-            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.problem.name} "
+            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.name} "
             f"diverged to NaN or infinity ({where}{', ...' * (len(diverged) > 8)}), so they have "
             "no mean. Try smaller step sizes."
         )

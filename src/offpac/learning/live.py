@@ -41,9 +41,6 @@ class LiveJob:
                 return
         self.finished = True
 
-    def checkpoint(self) -> None:
-        return None
-
     def _learn_and_evaluate(self) -> Iterator[int]:
         """Yields often, with its share of the plan's steps: half is learning, half evaluating."""
         policies: list[Array] = []

@@ -36,12 +36,19 @@ class Plan:
     theta: Array | None
     q: Array | None
     debug: bool
+    pairs: int  # S * A
     metrics: dict[str, Metric] = field(default_factory=dict)
     snapshots: bool = False
 
     @property
     def steps(self) -> int:
         return int(self.points[-1])
+
+    @property
+    def size(self) -> int:
+        """How many numbers its result holds."""
+        tables = 3 + 2 * len(self.points) * self.snapshots
+        return len(self.seeds) * (len(self.points) * (2 + len(self.metrics)) + tables * self.pairs)
 
     if TYPE_CHECKING:
 
@@ -50,6 +57,9 @@ class Plan:
 
         @property
         def digest(self) -> str: ...
+
+        @property
+        def name(self) -> str: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -63,6 +73,10 @@ class ModelPlan(Plan):
     @property
     def digest(self) -> str:
         return self.mdp._digest
+
+    @property
+    def name(self) -> str:
+        return self.mdp.name
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,6 +94,10 @@ class LivePlan(Plan):
     @property
     def digest(self) -> str:
         return checksum(self.live.name, self.live.discount, self.live.code, self.episodes)
+
+    @property
+    def name(self) -> str:
+        return self.live.name
 
 
 def setting_of(mdp: MDP) -> Setting:
@@ -126,6 +144,7 @@ def make_plan(
         "theta": None if theta is None else as_table("theta", theta, setting.mask.shape),
         "q": None if q is None else as_table("q", q, setting.mask.shape),
         "debug": debug,
+        "pairs": setting.mask.size,
     }
     recorded = as_metrics(metrics)
     if isinstance(problem, Live):

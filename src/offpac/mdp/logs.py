@@ -91,7 +91,7 @@ def read_log(
         following[order] = np.roll(state[order], -1)
         following[last] = -1
     begins = np.append(True, last[order][:-1])
-    chained: Any = (following[order[:-1]] == state[order[1:]])[~begins[1:]]
+    chained = (following[order[:-1]] == state[order[1:]])[~begins[1:]]
     ordered = "episode" in table or chained.sum() >= 0.99 * (~begins).sum()
     log = Transitions(
         name=table.name.partition(", sheet ")[0],
@@ -110,7 +110,7 @@ def read_log(
     del table, seen
     log = replace(log.take(order), episode=np.cumsum(begins, dtype=np.int32) if ordered else None)
     log = log if given else _close_episodes(log, guess)
-    acting = log.total().any(1)
+    acting: Any = log.total().any(1)
     entered = np.bincount(log.next_state[~log.terminated], minlength=len(acting)) > 0
     warn_of_dead_ends(log.name, log.states, entered & ~acting, np.asarray(acting))
     return replace(log, next_state=np.where(log.next_state < 0, log.state, log.next_state))

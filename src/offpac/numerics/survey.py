@@ -101,11 +101,9 @@ class Survey:
         self._content: list[Any] = []
         for value in values:
             self._visit(value, ())
-
-    @functools.cached_property
-    def digest(self) -> str:
         arrays = [item for item in self._content if isinstance(item, np.ndarray)]
-        return checksum(*arrays, [... if isinstance(i, np.ndarray) else i for i in self._content])
+        others = [... if isinstance(item, np.ndarray) else item for item in self._content]
+        self.digest, self._seen, self._content = checksum(*arrays, others), {}, []
 
     def _visit(self, value: Any, attributes: tuple[str, ...]) -> None:
         value = unwrap(value)

@@ -9,10 +9,12 @@ from scipy import special
 
 from offpac.errors import unknown
 from offpac.numerics.arrays import Array
-from offpac.report.style import axes_or_new, line_style, literal, styled
+from offpac.report.style import axes_or_new, legend, line_style, literal, styled
+from offpac.results.pooling import series_of
 from offpac.results.result import Result, standard_error
 
-BANDS = {"ci": "95% confidence interval of the mean", "se": "one standard error"}
+MOST_DECADES = 10
+BANDS = {"ci": "a 95% confidence interval", "se": "one standard error"}
 
 
 def as_cells(results: Result | Iterable[Result]) -> list[Result]:
@@ -37,17 +39,22 @@ def describe_cell(cell: Result, keys: Sequence[str], bare: bool = False) -> str:
     )
 
 
+def mean_and_error(values: Array, band: str = "ci") -> tuple[Array, Array]:
+    """Over the first axis. Both are NaN wherever a run is not finite."""
+    values = np.where(np.isfinite(values), values, np.nan)
+    factor = special.stdtrit(len(values) - 1, 0.975) if band == "ci" and len(values) > 1 else 1.0
+    return values.mean(0), factor * standard_error(values)
+
+
 def draw_mean(ax: Any, steps: Array, values: Array, band: str, **style: Any) -> None:
     """The mean of (runs, steps) values, and its band. A diverged run ends the line."""
     if ax.get_xscale() == "log":
         steps, values = steps[steps > 0], values[:, steps > 0]
-    values = np.where(np.isfinite(values), values, np.nan)
-    mean, error = values.mean(0), standard_error(values)
-    if band == "ci" and len(values) > 1:
-        error = error * special.stdtrit(len(values) - 1, 0.975)
+    mean, error = mean_and_error(values, band)
     low = mean - error
     if ax.get_yscale() == "log":
         mean, low = np.where(mean > 0, mean, np.nan), np.maximum(low, values.min(0))
+        low = np.where(np.isnan(mean), np.nan, np.maximum(low, mean / 1000))
     (line,) = ax.plot(steps, mean, marker="o" if len(steps) < 3 else None, **style)
     ax.fill_between(steps, low, mean + error, color=line.get_color(), alpha=0.2, linewidth=0)
 
@@ -69,10 +76,24 @@ def draw_curves(
     for label, cell in lines.items():
         style = line_style(order.index(label), len(order))
         note = f" ({len(cell.diverged)} diverged)" if cell.diverged else ""
-        draw_mean(ax, cell.steps, cell.series[metric], band, label=label + note, **style)
+        draw_mean(
+            ax, cell.steps, np.asarray(series_of(cell, metric)), band, label=label + note, **style
+        )
+    if ax.get_yscale() == "log":
+        _limit_decades(ax)
     if metric == "expected_return":
         for optimum in {cell.optimal_return for cell in lines.values() if not cell.is_live}:
             ax.axhline(optimum, color="0.2", linestyle=":", linewidth=1, label="optimum")
+
+
+def _limit_decades(ax: Any) -> None:
+    """One curve that falls to 1e-300 would flatten all the others."""
+    shown = np.concatenate([line.get_ydata() for line in ax.lines])
+    if not len(shown := shown[np.isfinite(shown)]):
+        ax.set_ylim(0.1, 1)
+        ax.text(0.5, 0.5, "nothing above 0", ha="center", transform=ax.transAxes)
+    elif shown.min() < (floor := shown.max() * 10.0**-MOST_DECADES):
+        ax.set_ylim(floor, 3 * shown.max())
 
 
 def plot_curves(
@@ -93,13 +114,12 @@ def plot_curves(
         raise unknown("band", band, BANDS)
     keys, lines = varying(cells) or ["algorithm"], dict[str, Result]()
     for cell in cells:
-        if metric not in cell.series:
-            raise unknown("metric", metric, cell.series)
+        if series_of(cell, metric) is None:
+            raise unknown("metric", metric, [*cell.series, "normalised_gap"])
         label = describe_cell(cell, keys)
         lines[f"{label} #{len(lines) + 1}" if label in lines else label] = cell
     with styled():
         ax = axes_or_new(ax)
         draw_curves(ax, lines, list(lines), metric, log, band)
-        entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
-        ax.legend(entries.values(), entries)
+        legend(ax)
     return ax

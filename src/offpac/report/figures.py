@@ -1,31 +1,84 @@
 """Arranging an experiment's cells into figures."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from offpac.report.curves import BANDS, describe_cell, draw_curves, varying
+from offpac.report.curves import BANDS, MOST_DECADES, describe_cell, draw_curves, varying
 from offpac.report.grids import draw_policy
+from offpac.report.sensitivity import draw_sensitivity
 from offpac.report.style import panels, shared_legend
-from offpac.results.folder import Results
+from offpac.results.collection import Results
+from offpac.results.pooling import is_pooled, matches, series_of
 from offpac.results.result import Result
 
 MOST_PANELS = 16
 MOST_LINES = 24
+MOST_POINTS = 200  # on one line of a sensitivity plot
+_OF_PROBLEM = ("mdp", "discount", "start")
 
 
-class Drawn(NamedTuple):
+class Section(NamedTuple):
+    """A part of the report: a figure, a DataFrame, or both. `name` is the stem of their files."""
+
     name: str
+    heading: str
     caption: str
-    figure: Any
+    figure: Any = None
+    table: Any = None
 
 
-def _split_keys(cells: Sequence[Result]) -> tuple[list[str], list[str]]:
+def _telling_keys(cells: Sequence[Result]) -> list[str]:
+    """The keys that vary, without the algorithm where the variant's name implies it."""
+    keys, named = varying(cells), {(c.labels.get("variant"), c.algorithm) for c in cells}
+    implied = "variant" in keys and len(named) == len(dict(named))
+    return [key for key in keys if key != "algorithm" or not implied]
+
+
+def _arrange(cells: Sequence[Result], along: str = "") -> tuple[list[str], list[str]]:
     """Which keys make panels and which make lines. Each problem gets its own panel."""
-    keys = varying(cells)
-    by_line = [key for key in keys if key not in ("mdp", "discount", "start")]
+    keys = [key for key in _telling_keys(cells) if key != along]
+    by_line = [key for key in keys if key.partition(".")[0] not in _OF_PROBLEM]
     while len(by_line) > 1 and len({describe_cell(cell, by_line) for cell in cells}) > 8:
         by_line.pop(0)
-    return [key for key in keys if key not in by_line] or ["mdp"], by_line or ["algorithm"]
+    by_panel = [key for key in keys if key not in by_line]
+    return by_panel or ["mdp"] * (along != "mdp"), by_line or ["algorithm"] * (
+        along not in ("algorithm", "variant")
+    )
+
+
+def _panel_figure(
+    cells: Sequence[Result], title: str, draw: Callable[..., int], along: str = ""
+) -> tuple[Any, str]:
+    """`draw(ax, lines, order)` returns how many cells it drew. Returns a note on the rest too."""
+    by_panel, by_line = _arrange(cells, along)
+    grouped: dict[str, dict[str, list[Result]]] = {}
+    for cell in cells:
+        label = describe_cell(cell, by_line, bare=len(by_line) == 1) or "mean"
+        grouped.setdefault(describe_cell(cell, by_panel), {}).setdefault(label, []).append(cell)
+    shown = dict(list(grouped.items())[:MOST_PANELS])
+    order = list(dict.fromkeys(label for lines in shown.values() for label in lines))[:MOST_LINES]
+    (figure, axes), count = panels(len(shown), title), 0
+    for ax, (heading, lines) in zip(axes, shown.items(), strict=True):
+        if lines := {label: group for label, group in lines.items() if label in order}:
+            count += draw(ax, lines, order)
+        ax.set_title(heading.replace(", ", "\n") if len(heading) > 34 else heading)
+    shared_legend(figure, by_line[0] if len(by_line) == 1 and by_line != ["algorithm"] else "")
+    return figure, _left_out(count, len(cells))
+
+
+def _left_out(shown: int, total: int) -> str:
+    return f" It shows the first {shown:,} of {total:,} cells." if shown < total else ""
+
+
+def _mean_of(cells: Sequence[Result], metric: str, band: str) -> str:
+    over = (
+        "instances, where there are several, or else seeds"
+        if any(map(is_pooled, cells))
+        else "seeds"
+    )
+    scale = " It is 0 at the optimum and 1 for the uniform policy." * (metric == "normalised_gap")
+    return f"{metric.replace('_', ' ')}: the mean over {over}, with {BANDS[band]}.{scale}"
 
 
 def curve_figure(
@@ -35,48 +88,69 @@ def curve_figure(
     metric: str = "expected_return",
     log: bool = False,
     band: str = "ci",
-) -> Drawn:
-    by_panel, by_line = _split_keys(cells)
-    grouped: dict[str, dict[str, Result]] = {}
-    for cell in cells:
-        label = describe_cell(cell, by_line, bare=len(by_line) == 1) or "default"
-        lines = grouped.setdefault(describe_cell(cell, by_panel), {})
-        lines[f"{label} #{len(lines) + 1}" if label in lines else label] = cell
-    shown = dict(list(grouped.items())[:MOST_PANELS])
-    order = list(dict.fromkeys(label for lines in shown.values() for label in lines))[:MOST_LINES]
-    figure, axes = panels(len(shown), title)
-    count = 0
-    for ax, (heading, lines) in zip(axes, shown.items(), strict=True):
-        lines = {label: cell for label, cell in lines.items() if label in order}
-        draw_curves(ax, lines, order, metric, log, band)
-        ax.set_title(heading.replace(", ", "\n") if len(heading) > 34 else heading)
-        count += len(lines)
-    shared_legend(figure, by_line[0] if len(by_line) == 1 and by_line != ["algorithm"] else "")
-    caption = f"The {metric.replace('_', ' ')}: mean over seeds, with {BANDS[band]}."
-    return Drawn(name, caption + _left_out(count, len(cells)), figure)
+) -> Section:
+    def draw(ax: Any, lines: dict[str, list[Result]], order: list[str]) -> int:
+        draw_curves(
+            ax, {label: group[0] for label, group in lines.items()}, order, metric, log, band
+        )
+        return len(lines)
+
+    cells = [cell for cell in cells if series_of(cell, metric) is not None]
+    figure, rest = _panel_figure(cells, title, draw)
+    zeros = f" The axis spans at most {MOST_DECADES} decades, and leaves out 0." * log
+    heading = title or metric.replace("_", " ").capitalize() + ", log-log" * log
+    return Section(name, heading, f"The {_mean_of(cells, metric, band)}{zeros}{rest}", figure)
 
 
-def policy_figure(cells: Sequence[Result]) -> Drawn:
-    keys, shown = varying(cells) or ["mdp"], cells[:MOST_PANELS]
+def sensitivity_figure(cells: Sequence[Result], key: str, metric: str) -> Section:
+    def draw(ax: Any, lines: dict[str, list[Result]], order: list[str]) -> int:
+        lines = {label: group[:MOST_POINTS] for label, group in lines.items()}
+        draw_sensitivity(ax, lines, order, key, metric)
+        return sum(map(len, lines.values()))
+
+    cells = [cell for cell in cells if key in cell.labels]
+    figure, rest = _panel_figure(cells, "", draw, key)
+    name, caption = re.sub(r"[^\w.-]", "_", key), f"The final {_mean_of(cells, metric, 'ci')}{rest}"
+    return Section(f"sensitivity-{name}", f"Sensitivity to {key}", caption, figure)
+
+
+def policy_figure(cells: Sequence[Result]) -> Section:
+    keys, shown = _telling_keys(cells) or ["mdp"], cells[:MOST_PANELS]
     figure, axes = panels(len(shown), size=(3.7, 3.1))
     for ax, cell in zip(axes, shown, strict=True):
         run, problem = cell.median_run, cell.problem
         draw_policy(ax, problem.grid or (), problem.moves, cell.policies[run], cell.values[run])
         ax.set_title(describe_cell(cell, keys).replace(", ", "\n"))
     caption = "The median run's policy over its exact values. An arrow's length is its probability."
-    return Drawn("policy", caption + _left_out(len(shown), len(cells)), figure)
+    return Section("policy", "Policy", caption + _left_out(len(shown), len(cells)), figure)
 
 
-def _left_out(shown: int, total: int) -> str:
-    return f" It shows the first {shown} of {total:,} cells." if shown < total else ""
+def main_metric(cells: Sequence[Result]) -> str:
+    """Returns of different instances cannot be averaged, so pooled cells show normalised gaps."""
+    return "normalised_gap" if any(map(is_pooled, cells)) else "expected_return"
 
 
-def draw_figures(results: Results) -> Iterator[Drawn]:
-    """The figures that the experiment asks for, or else the standard ones."""
-    for spec in results.manifest.get("figures") or [{"name": "curves"}]:
-        options = {key: value for key, value in spec.items() if key != "where"}
-        wanted = spec.get("where", {}).items()
-        cells = [cell for cell in results if all(cell.labels.get(k) == v for k, v in wanted)]
-        yield curve_figure(cells, **options)
-    if grids := [c for c in results if c.problem.grid and len(c.diverged) < len(c.seeds)]:
+def draw_figures(results: Results) -> Iterator[Section]:
+    """The experiment's own figures, or else its learning curves, and then the standard ones."""
+    cells, asked, metric = results.pooled, results.manifest["figures"], main_metric(results.pooled)
+    for spec in asked or [{"name": "curves", "metric": metric, "where": {}}]:
+        chosen = [cell for cell in cells if matches(cell.labels, spec["where"])]
+        chosen = chosen or [cell for cell in results if matches(cell.labels, spec["where"])]
+        name = re.sub(r"[^\w.-]", "_", spec["name"])  # the manifest may be a stranger's
+        yield curve_figure(chosen, name, **{k: spec[k] for k in spec.keys() - {"name", "where"}})
+    taken, exact = {spec["name"] for spec in asked}, [cell for cell in cells if not cell.is_live]
+    if exact and "gap" not in taken:
+        yield curve_figure(exact, "gap", metric=metric.replace("expected_return", "gap"), log=True)
+    standard = ("expected_return", "gap", "normalised_gap", "return_stderr")
+    recorded = dict.fromkeys(name for cell in cells for name in cell.series if name not in standard)
+    for index, name in enumerate(() if asked else recorded, 1):
+        having = [cell for cell in cells if name in cell.series]
+        log = all(not (cell.series[name] < 0).any() for cell in having)
+        stem = name if name.isidentifier() else index
+        yield curve_figure(having, f"metric-{stem}", metric=name, log=log)
+    for key in _telling_keys(cells):
+        if len({repr(cell.labels[key]) for cell in cells if key in cell.labels}) > 1:
+            across = key.partition(".")[0] in _OF_PROBLEM and len(exact) == len(cells)
+            yield sensitivity_figure(cells, key, "normalised_gap" if across else metric)
+    if grids := [c for c in cells if c.problem.grid and len(c.diverged) < len(c.seeds)]:
         yield policy_figure(grids)

@@ -1,6 +1,7 @@
 """The look of every figure, and text that stays text."""
 
 import contextlib
+import io
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
@@ -74,6 +75,12 @@ def panels(
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
+def legend(ax: Any) -> None:
+    """One entry for each distinct label."""
+    entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
+    ax.legend(entries.values(), entries)
+
+
 def shared_legend(figure: Any, title: str = "") -> None:
     """One legend under all the panels."""
     entries = {
@@ -92,7 +99,16 @@ def shared_legend(figure: Any, title: str = "") -> None:
         )
 
 
-def save_figure(figure: Any, stem: Path) -> None:
-    for suffix, metadata in (("png", None), ("pdf", {"CreationDate": None})):
-        with atomic(stem.with_name(f"{stem.name}.{suffix}")) as partial:
-            figure.savefig(partial, format=suffix, dpi=130, metadata=metadata)
+def png_of(figure: Any) -> bytes:
+    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
+    return buffer.getvalue()
+
+
+def save_figure(figure: Any, stem: Path) -> bytes:
+    """Write a PNG and a PDF, and return the PNG."""
+    with atomic(stem.with_name(f"{stem.name}.png")) as partial:
+        partial.write_bytes(png := png_of(figure))
+    figure.set_layout_engine("none")  # laying it out again would double the time
+    with atomic(stem.with_name(f"{stem.name}.pdf")) as partial:
+        figure.savefig(partial, format="pdf", metadata={"CreationDate": None})
+    return png

@@ -1,9 +1,8 @@
 """The results folder. docs/results.md describes its format."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
+import os
+import shutil
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,88 +12,23 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from offpac.errors import InputError
-from offpac.mdp.writing import atomic, label_column, policy_frame, write_csv
+from offpac.mdp.npz import load_arrays
+from offpac.mdp.writing import atomic, label_column, policy_frame, write_csv, write_npz
 from offpac.numerics.arrays import Array
-from offpac.results.manifest import environment, plain, read_manifest, write_manifest
+from offpac.results import manifest as manifests
+from offpac.results.collection import Results, curve_tables, row_groups
+from offpac.results.manifest import read_manifest, write_manifest
+from offpac.results.pooling import pooled_frame
 from offpac.results.result import Problem, Result
 
-_GROUP_ROWS = 200_000
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Results(Sequence[Result]):
-    """An experiment's cells, in order. `summary` and `curves` are as in the folder's files."""
-
-    cells: tuple[Result, ...]
-    manifest: dict[str, Any]
-
-    def __getitem__(self, index: Any) -> Any:
-        return self.cells[index]
-
-    def __len__(self) -> int:
-        return len(self.cells)
-
-    @cached_property
-    def summary(self) -> Any:
-        return (
-            _label_table(self.cells)
-            .to_pandas()
-            .assign(
-                seeds=[len(cell.seeds) for cell in self],
-                final_return=[cell.final_return for cell in self],
-                stderr=[cell.stderr for cell in self],
-                optimal_return=[cell.optimal_return for cell in self],
-                diverged=[len(cell.diverged) for cell in self],
-            )
-        )
-
-    @cached_property
-    def curves(self) -> Any:
-        return pa.concat_tables(_curve_tables(self.cells)).to_pandas()
-
-    def __repr__(self) -> str:
-        return f"<Results of {len(self)} cells>\n{self.summary}"
-
-
-def _label_table(cells: Sequence[Result]) -> Any:
-    """A row of labels for each cell. A key's numbers stay numbers; mixed values become text."""
-    rows, columns = [cell.labels for cell in cells], {}
-    for key in dict.fromkeys(key for row in rows for key in row):
-        values = [row.get(key) for row in rows]
-        kinds = {type(value) for value in values if value is not None}
-        if not (kinds <= {int, float} or kinds in ({str}, {bool})):
-            values = [v if isinstance(v, str | None) else json.dumps(plain(v)) for v in values]
-        columns[key] = pa.array(values)
-    return pa.table(columns)
-
-
-def _groups(sizes: Iterable[int]) -> Iterator[list[int]]:
-    """Consecutive cells, in groups that are large enough to write efficiently."""
-    group, rows = [], 0
-    for index, size in enumerate(sizes):
-        group.append(index)
-        if (rows := rows + size) >= _GROUP_ROWS:
-            yield group
-            group, rows = [], 0
-    if group:
-        yield group
-
-
-def _curve_tables(cells: Sequence[Result]) -> Iterator[Any]:
-    labels, sizes = _label_table(cells), [len(c.seeds) * len(c.steps) for c in cells]
-    metrics = dict.fromkeys(name for cell in cells for name in cell.series)
-    for group in _groups(sizes):
-        table = labels.take(np.repeat(group, [sizes[i] for i in group]))
-        columns = {
-            "seed": [np.repeat(cells[i].seeds, len(cells[i].steps)) for i in group],
-            "step": [np.tile(cells[i].steps, len(cells[i].seeds)) for i in group],
-        } | {
-            name: [cells[i].series.get(name, np.full(sizes[i], np.nan)).ravel() for i in group]
-            for name in metrics
-        }
-        for name, pieces in columns.items():
-            table = table.append_column(name, pa.array(np.concatenate(pieces)))
-        yield table
+FILES = (
+    "curves.parquet",
+    "policies.parquet",
+    "summary.csv",
+    "policy.csv",
+    "pooled.csv",
+    "snapshots.npz",
+)
 
 
 def _policy_tables(cells: Sequence[Result]) -> Iterator[Any]:
@@ -119,7 +53,7 @@ def _policy_tables(cells: Sequence[Result]) -> Iterator[Any]:
 
     known: dict[int, Array] = {}
     runs = [(index, row) for index, cell in enumerate(cells) for row in range(len(cell.seeds))]
-    for group in _groups(cells[index].problem.choices.size for index, _ in runs):
+    for group in row_groups(cells[index].problem.choices.size for index, _ in runs):
         pieces = [columns(*runs[i]) for i in group]
         joined = {name: np.concatenate([piece[name] for piece in pieces]) for name in pieces[0]}
         yield pa.table(
@@ -135,50 +69,43 @@ def _write_parquet(tables: Iterator[Any], path: Path) -> None:
             writer.write_table(table)
 
 
-def collect(cells: Sequence[Result], keys: Sequence[str], **extra: Any) -> Results:
-    """Results with their manifest. `keys` identify each cell's settings, code and model."""
-    problems = {(cell.problem.name, cell.problem.digest): cell.problem for cell in cells}
-    number = {key: index for index, key in enumerate(problems)}
-    described = [
-        {name: value for name, value in vars(problem).items() if name != "choices"}
-        for problem in problems.values()
-    ]
-    rows = [
-        {
-            "key": key,
-            "problem": number[cell.problem.name, cell.problem.digest],
-            "algorithm": cell.algorithm,
-            "swept": cell.swept,
-            "seeds": cell.seeds,
-            "steps": int(cell.steps[-1]),
-            "evaluations": len(cell.steps),
-            "metrics": list(cell.series),
-            "diverged": cell.diverged,
-            "settings": cell.settings,
-        }
-        for cell, key in zip(cells, keys, strict=True)
-    ]
-    return Results(tuple(cells), environment() | extra | {"problems": described, "cells": rows})
+def write_results(results: Results, folder: Path, before_replacing: Callable[[], None]) -> None:
+    """Earlier files stay until all the new ones are written. The manifest is the first to go and
+    the last to arrive, so a folder that has one is whole."""
+    staging = folder / ".offpac-staging"
+    shutil.rmtree(staging, ignore_errors=True)
+    staging.mkdir()
+    try:
+        _write_files(results, staging)
+        before_replacing()
+        (folder / manifests.NAME).unlink(missing_ok=True)
+        for name in (*FILES, manifests.NAME):
+            if (staging / name).exists():
+                os.replace(staging / name, folder / name)
+            else:
+                (folder / name).unlink(missing_ok=True)
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
 
 
-def write_results(results: Results, folder: Path) -> None:
-    """The manifest goes last, so a folder that has one is whole."""
-    _write_parquet(_curve_tables(results), folder / "curves.parquet")
+def _write_files(results: Results, folder: Path) -> None:
+    _write_parquet(curve_tables(results), folder / "curves.parquet")
     _write_parquet(_policy_tables(results), folder / "policies.parquet")
     write_csv(results.summary, folder / "summary.csv")
-    (folder / "policy.csv").unlink(missing_ok=True)
     if len(results) == 1 and len(results[0].diverged) < len(results[0].seeds):
         problem, policy = results[0].problem, results[0].policies[results[0].median_run]
-        write_csv(
-            policy_frame(problem.states, problem.actions, policy * problem.choices),
-            folder / "policy.csv",
-        )
+        frame = policy_frame(problem.states, problem.actions, policy * problem.choices)
+        write_csv(frame, folder / "policy.csv")
+    if results.manifest.get("pool"):
+        write_csv(pooled_frame(results.pooled), folder / "pooled.csv")
+    if kept := {f"{i}.{k}": v for i, cell in enumerate(results) for k, v in cell.snapshots.items()}:
+        write_npz(kept, folder / "snapshots.npz")
     write_manifest(folder, results.manifest)
 
 
 def load_results(folder: Any) -> Results:
     """Open a results folder."""
-    folder = Path(folder)
+    folder = Path(folder).expanduser()
     manifest = read_manifest(folder)
     try:
         return Results(tuple(_read_cells(folder, manifest)), manifest)
@@ -197,7 +124,8 @@ def _read_cells(folder: Path, manifest: dict[str, Any]) -> Iterator[Result]:
     learned = {name: frame[name].to_numpy() for name in ("probability", "theta", "q", "value")}
     bounds = np.searchsorted(frame["cell"].to_numpy(), np.arange(len(manifest["cells"]) + 1))
     problems: dict[int, Problem] = {}
-    first = 0
+    first, kept = 0, folder / "snapshots.npz"
+    snapshots = load_arrays(kept) if any(cell["snapshots"] for cell in manifest["cells"]) else {}
     for index, cell in enumerate(manifest["cells"]):
         shape, rows = (len(cell["seeds"]), cell["evaluations"]), slice(*bounds[index : index + 2])
         if (number := cell["problem"]) not in problems:
@@ -220,6 +148,7 @@ def _read_cells(folder: Path, manifest: dict[str, Any]) -> Iterator[Result]:
             values=np.take_along_axis(tables["value"], shown.argmax(1)[None, :, None], 2)[..., 0],
             diverged={int(seed): step for seed, step in cell["diverged"].items()},
             swept=cell["swept"],
+            snapshots={name: snapshots[f"{index}.{name}"] for name in cell["snapshots"]},
         )
 
 

@@ -123,6 +123,11 @@ class Result:
         reach = float(factor * self.stderr)
         return self.final_return - reach, self.final_return + reach
 
+    def _repr_html_(self) -> str:
+        from offpac.report.page import notebook_html
+
+        return notebook_html([self])
+
     def __repr__(self) -> str:
         trouble = f", {len(self.diverged)} diverged" if self.diverged else ""
         beside = f"optimum {self.optimal_return:.6g}"

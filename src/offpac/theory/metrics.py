@@ -9,6 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from offpac.algorithms.algorithm import ROLES
+from offpac.algorithms.importing import import_named
 from offpac.errors import InputError, brief, unknown
 from offpac.exact.linear import live_pairs
 from offpac.exact.returns import shortfall
@@ -18,7 +20,24 @@ from offpac.numerics.survey import Survey, attributes_read
 
 Metric = Callable[[Tables], Any]
 METRICS: dict[str, Metric] = {}
-_RESERVED = ("seed", "step", "expected_return", "gap", "mdp", "algorithm", "variant")
+_RESERVED = (
+    "seed",
+    "step",
+    "expected_return",
+    "gap",
+    "mdp",
+    "algorithm",
+    "variant",
+    "instance",
+    "discount",
+    "start",
+    "steps",
+    "theta",
+    "q",
+    "normalised_gap",
+    "return_stderr",
+    *ROLES,
+)
 
 
 def _metric(function: Metric) -> Metric:
@@ -37,6 +56,8 @@ def as_metrics(metrics: Any) -> dict[str, Metric]:
     for given, metric in named:
         if isinstance(metric, str) and metric in ("expected_return", "gap"):
             continue
+        if isinstance(metric, str) and ":" in metric:
+            metric = import_named(metric)
         if not callable(metric) and (not isinstance(metric, str) or metric not in METRICS):
             raise unknown("metric", metric, METRICS)
         function = metric if callable(metric) else METRICS[metric]

@@ -1,0 +1,76 @@
+"""What the sweep adds to the bare engine, and how it grows with the number of cells."""
+
+import subprocess
+import sys
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from unittest import mock
+
+from timing import best_times, report
+
+import offpac
+from offpac.experiments.expanding import read_experiment
+from offpac.experiments.studies import study_file
+from offpac.report.page import write_report
+
+CHILD = """
+import resource, sys, tempfile, time, offpac
+def run(cells):
+    grid = {"behavior.epsilon": [(i + 1) / cells for i in range(cells)]}
+    content = dict(mdp="chain:4", algorithm="kl", steps=1000, seeds=2, eval_every=500, grid=grid)
+    with tempfile.TemporaryDirectory() as folder:
+        offpac.sweep(content, folder)
+    return time.perf_counter(), resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
+before, after = run(2), run(int(sys.argv[1]))
+print(after[0] - before[0], after[1] - before[1])
+"""
+
+
+def overhead():
+    file = study_file("chain")
+    plans, drawing = [cell.plan for cell in read_experiment(file).cells], []
+
+    def bare():
+        with ThreadPoolExecutor(2) as pool:
+            list(pool.map(lambda p: offpac.train(p.mdp, p.algorithm, 2e6, 30, 2000, 1), plans))
+
+    def swept():
+        with tempfile.TemporaryDirectory() as folder:
+            with mock.patch("offpac.experiments.publishing.write_report") as postponed:
+                offpac.sweep(file, folder, workers=2)
+            drawing[:] = [postponed.call_args.args[0]]
+
+    times = best_times({"bare": bare, "swept": swept}, rounds=2)
+    label = f"the paper's grid: swept {times['swept']:.1f} s, bare {times['bare']:.1f} s"
+    report(label, times["swept"] / times["bare"], "<= 1.1")
+    with tempfile.TemporaryDirectory() as folder:
+        began = time.perf_counter()
+        write_report(drawing[0], Path(folder))
+        spent = time.perf_counter() - began
+    report(
+        f"with its report too, which takes {spent:.1f} s",
+        (times["swept"] + spent) / times["bare"],
+        "<= 1.1",
+    )
+
+
+def many_cells():
+    small, large = (
+        [float(word) for word in subprocess.check_output([sys.executable, "-c", CHILD, n]).split()]
+        for n in ("1000", "10000")
+    )
+    report(
+        f"10,000 cells against 1,000: {large[0]:.0f} s, {small[0]:.0f} s",
+        large[0] / small[0],
+        "<= 12",
+    )
+    report(
+        f"the memory they add: {large[1]:.0f} MB, {small[1]:.0f} MB", large[1] / small[1], "<= 12"
+    )
+
+
+if __name__ == "__main__":
+    overhead()
+    many_cells()

@@ -1,0 +1,157 @@
+"""Running tasks on Dask workers, which need offpac installed but share no files with us.
+
+Each submission is one leg, and its checkpoint comes back here. So a lost worker costs one leg,
+and only this process writes to the results folder.
+"""
+
+import contextlib
+import functools
+import logging
+import pickle
+import queue
+import sys
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from itertools import islice
+from typing import Any
+
+import offpac
+from offpac.errors import InputError, warn
+from offpac.experiments.cells import Cell
+from offpac.experiments.tasks import Arrays, Task, legs
+from offpac.learning.plan import ModelPlan
+from offpac.learning.threads import one_blas_thread
+
+_CONNECT_SECONDS = 5
+
+
+@contextlib.contextmanager
+def connected(scheduler: Any) -> Iterator[Any]:
+    """A client for an address, closed afterwards. The user's own client is left open."""
+    try:
+        import distributed
+    except ImportError:
+        raise InputError('A cluster needs Dask: pip install "offpac[cluster]".') from None
+    if isinstance(scheduler, distributed.Client):
+        yield _checked(scheduler)
+        return
+    try:
+        client = distributed.Client(scheduler, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError, TypeError) as error:
+        raise InputError(
+            f"Cannot reach a Dask scheduler at {scheduler!r}: {error}. Is `dask scheduler` running "
+            "there? An address looks like tcp://HOST:8786."
+        ) from None
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # we report what matters
+    with client:
+        yield _checked(client)
+
+
+def _checked(client: Any) -> Any:
+    def version() -> str:  # sent by value, so it runs where offpac is missing
+        try:
+            return str(__import__("offpac").__version__)
+        except ImportError:
+            return "none"
+
+    if not (versions := client.run(version)):
+        warn("The scheduler has no workers yet. The sweep will wait for some.")
+    for worker, found in versions.items():
+        if found != offpac.__version__:
+            raise InputError(
+                f"The worker {worker} needs offpac {offpac.__version__}, but it has {found}."
+            )
+    return client
+
+
+def thread_count(client: Any) -> int:
+    return max(2, int(sum(client.nthreads().values())))
+
+
+def _packed(cell: Cell) -> bytes:
+    """The plan without its model, and with the user's modules in full rather than by name."""
+    import cloudpickle
+
+    modules = cell.code.modules - {"__main__"} - cloudpickle.list_registry_pickle_by_value()
+    bare: Any = {"mdp": None} if isinstance(cell.plan, ModelPlan) else {}
+    with contextlib.ExitStack() as stack:
+        for module in (sys.modules[name] for name in modules if name in sys.modules):
+            cloudpickle.register_pickle_by_value(module)
+            stack.callback(cloudpickle.unregister_pickle_by_value, module)
+        try:
+            return bytes(cloudpickle.dumps(replace(cell.plan, **bare)))
+        except (pickle.PicklingError, TypeError) as error:
+            raise InputError(f"Your code cannot be sent to the workers: {error}.") from None
+
+
+@functools.lru_cache(maxsize=4)  # so that a worker solves each model once
+def _model(packed: bytes) -> Any:
+    return replace(pickle.loads(packed))
+
+
+def _leg(version: str, packed: bytes, model: bytes, seeds: Any, saved: Any) -> tuple[Arrays, bool]:
+    if version != offpac.__version__:
+        raise InputError(f"A worker needs offpac {version}, but it has {offpac.__version__}.")
+    one_blas_thread()  # never restored: the worker's other threads may be in a leg of their own
+    plan = pickle.loads(packed)
+    return next(legs(replace(plan, mdp=_model(model)) if model else plan, seeds, saved))
+
+
+def run_on_cluster(
+    client: Any,
+    tasks: Sequence[Task],
+    keep: Callable[[Task, Arrays, bool], None],
+    progress: Callable[[int], None],
+) -> None:
+    """`keep` hears of each checkpoint and each output."""
+    from distributed import KilledWorker
+
+    waiting, running, models = iter(tasks), dict[Any, Task](), dict[str, Any]()
+    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+
+    def submit(task: Task) -> None:
+        plan, model = task.cell.plan, b""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            if isinstance(plan, ModelPlan):  # as a task, which Dask can rerun if its worker is lost
+                if plan.digest not in models:
+                    models[plan.digest] = client.submit(bytes, pickle.dumps(replace(plan.mdp)))
+                model = models[plan.digest]
+            arguments = offpac.__version__, _packed(task.cell), model, task.seeds, task.saved
+            future = client.submit(_leg, *arguments, pure=False)
+        running[future] = task
+        future.add_done_callback(ended.put)
+
+    try:
+        room = 4 * thread_count(client)
+        while True:
+            for task in islice(waiting, max(0, room - len(running))):
+                submit(task)
+            if not running:
+                return
+            try:
+                future = ended.get(timeout=2)
+            except queue.Empty:
+                room = 4 * thread_count(client)  # workers may have joined
+                continue
+            task, (arrays, finished) = running.pop(future), _result(future)
+            keep(task, arrays, finished)
+            rest = task._replace(saved=arrays)
+            progress(task.steps_left - (0 if finished else rest.steps_left))
+            if not finished:
+                submit(rest)
+    except KilledWorker as error:
+        raise OSError(
+            f"A task has brought down several workers, perhaps by its memory. {error}"
+        ) from None
+    finally:
+        with contextlib.suppress(Exception):  # the scheduler may be gone
+            if running and client.status == "running":
+                client.cancel(list(running))
+
+
+def _result(future: Any) -> Any:
+    if future.cancelled():
+        raise ConnectionError("The scheduler was lost, or it cancelled the work")
+    return future.result()

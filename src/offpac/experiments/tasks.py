@@ -1,0 +1,84 @@
+"""What is left to compute, and computing it in legs that each end in a checkpoint."""
+
+import json
+import time
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offpac.experiments.cells import Cell
+from offpac.experiments.store import Store
+from offpac.learning.blocks import new_job, split_seeds
+from offpac.learning.job import Job
+from offpac.learning.plan import Plan
+from offpac.numerics.arrays import Array
+from offpac.results.manifest import environment
+
+LEG_SECONDS = 15.0  # the most work that a kill can lose, besides an evaluation under way
+Arrays = dict[str, Array]
+
+
+class Task(NamedTuple):
+    """A block of one cell's seeds, and the checkpoint to carry on from."""
+
+    cell: Cell
+    seeds: tuple[int, ...]
+    saved: Arrays | None = None
+
+    @property
+    def steps_left(self) -> int:
+        return len(self.seeds) * (self.cell.plan.steps - int(self.saved["t"] if self.saved else 0))
+
+
+def find_work(
+    cells: Sequence[Cell], store: Store, workers: int
+) -> tuple[dict[str, list[Arrays]], list[Task]]:
+    """The finished blocks by key, and the tasks that remain. Equal cells share their work."""
+    wanted: dict[str, tuple[Cell, set[int]]] = {}
+    for cell in cells:
+        wanted.setdefault(cell.key, (cell, set()))[1].update(cell.plan.seeds)
+    finished, tasks = {key: list(store.load(key, True)) for key in wanted}, []
+    for key, (cell, missing) in wanted.items():
+        missing.difference_update(*(block["seeds"].tolist() for block in finished[key]))
+        for saved in store.load(key, False) if missing else ():
+            if missing.issuperset(seeds := tuple(saved["seeds"].tolist())):
+                tasks.append(Task(cell, seeds, saved))
+                missing.difference_update(seeds)
+    begun = [(cell, sorted(missing)) for cell, missing in wanted.values() if missing]
+    for cell, rest in begun:
+        blocks = split_seeds(cell.plan, rest, -(-workers // len(begun)))
+        tasks += [Task(cell, seeds) for seeds in blocks]
+    return finished, tasks
+
+
+def legs(
+    plan: Plan,
+    seeds: Sequence[int],
+    saved: Arrays | None,
+    progress: Callable[[int], None] = lambda _: None,
+    should_stop: Callable[[], bool] = lambda: False,
+) -> Iterator[tuple[Arrays, bool]]:
+    """Yield (checkpoint, False) after each leg or on being stopped, and last (output, True)."""
+    job, machines = new_job(plan, seeds), _machines(saved)
+    if saved and isinstance(job, Job):
+        job.resume(saved)
+    while not should_stop():
+        end = time.monotonic() + LEG_SECONDS
+        job.run(progress, lambda: should_stop() or time.monotonic() > end)  # noqa: B023
+        if job.finished:
+            yield job.output() | machines, True
+            return
+        if isinstance(job, Job):
+            yield job.checkpoint() | machines, False
+
+
+def _machines(saved: Arrays | None) -> Arrays:
+    earlier = saved["machines"].tolist() if saved else []
+    return {"machines": np.unique([*earlier, json.dumps(environment())])}
+
+
+def machines_of(finished: dict[str, list[Arrays]]) -> list[Any]:
+    """Each processor type and set of versions that computed some of the blocks."""
+    texts = {t for blocks in finished.values() for b in blocks for t in b["machines"].tolist()}
+    return [json.loads(text) for text in sorted(texts)]

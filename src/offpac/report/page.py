@@ -1,0 +1,148 @@
+"""`report.html`, and the HTML that a notebook shows. Jinja escapes every value."""
+
+import base64
+import functools
+import itertools
+import math
+import re
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import numpy as np
+import pandas as pd
+import tomli_w
+
+from offpac.errors import printable
+from offpac.mdp.writing import atomic, write_csv
+from offpac.numerics.statistics import RESAMPLES, bootstrap, interquartile_mean
+from offpac.report.curves import varying
+from offpac.report.figures import Section, curve_figure, draw_figures, main_metric
+from offpac.report.style import png_of, save_figure, styled
+from offpac.results.collection import Results
+from offpac.results.pooling import is_pooled, series_of
+from offpac.results.result import Result
+
+NAME = "report.html"
+MOST_ROWS = 300
+
+
+def _shown(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return "\N{EN DASH}"
+    if isinstance(value, tuple):
+        return _shown(None) if math.isnan(value[0]) else " to ".join(map(_shown, value))
+    text = f"{value:.5g}" if isinstance(value, float) else printable(value)
+    return text if len(text) <= 300 else text[:297] + "..."
+
+
+@functools.cache
+def _templates() -> Any:
+    loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
+    environment = jinja2.Environment(
+        loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"shown": _shown, "base64": lambda png: base64.b64encode(png).decode()}
+    return environment
+
+
+def summary_section(cells: Sequence[Result], most: int = MOST_ROWS) -> Section:
+    metric, rows = main_metric(cells), []
+    for cell in cells[:most]:
+        finals = np.asarray(series_of(cell, metric))[:, -1]
+        row = {
+            "instances" if is_pooled(cell) else "seeds": len(finals),
+            "mean": float(finals.mean()),
+            "95% interval": cell.interval if cell.is_live else bootstrap(finals),
+            "IQM": float(interquartile_mean(finals)),
+            "IQM's 95% interval": bootstrap(finals, interquartile_mean),
+        }
+        row |= {"optimum": cell.optimal_return} if metric == "expected_return" else {}
+        rows.append(row | ({"diverged": len(cell.diverged)} if cell.diverged else {}))
+    caption = (
+        f"The final {metric.replace('_', ' ')}. IQM is the interquartile mean, that of the middle "
+        f"half of the runs. Intervals are percentiles of {RESAMPLES:,} bootstrap resamples, and "
+        "are too narrow with fewer than about ten runs."
+    )
+    caption += " A live problem's mean comes from rollouts, with a t interval." * any(
+        c.is_live for c in cells
+    )
+    caption += " A cell with a diverged run has no mean." * any(bool(c.diverged) for c in cells)
+    caption += " Costs were negated." * any(c.problem.from_costs for c in cells)
+    caption += f" These are the first {most} of {len(cells):,} cells." * (len(cells) > most)
+    labels = pd.DataFrame([cell.labels for cell in cells[:most]], dtype=object)
+    return Section("", "Summary", caption, table=labels.join(pd.DataFrame(rows, dtype=object)))
+
+
+def _settings(results: Results) -> dict[str, Any]:
+    """The resolved settings that all cells share, and a table of the others."""
+    rows = [{"discount": cell.problem.discount} | cell.settings for cell in results]
+    shared = {k: v for k, v in rows[0].items() if all(k in r and r[k] == v for r in rows)}
+    keys = varying(results)
+    own = [
+        {k: cell.labels.get(k) for k in keys} | {k: v for k, v in row.items() if k not in shared}
+        for cell, row in zip(results[:MOST_ROWS], rows, strict=False)
+    ]
+    return {
+        "shared": pd.DataFrame(shared.items(), columns=["setting", "value"], dtype=object),
+        "own": pd.DataFrame(own, dtype=object) if len(rows) > 1 else None,
+    }
+
+
+def _without_none(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _without_none(item) for key, item in value.items() if item not in (None, {})}
+    if isinstance(value, list):
+        return ["none" if item is None else _without_none(item) for item in value]
+    return value
+
+
+def write_report(results: Results, folder: Path, findings: Iterable[Section] = ()) -> None:
+    """Also writes each figure as a PNG and a PDF, and each finding's table as a CSV file."""
+    manifest, sections, files = results.manifest, [], []
+    with styled():
+        for section in itertools.chain(findings, draw_figures(results)):
+            png = section.figure and save_figure(section.figure, folder / section.name)
+            files += [f"{section.name}.png", f"{section.name}.pdf"] if png else []
+            if section.table is not None:
+                write_csv(section.table, folder / f"{section.name}.csv")
+                files.append(f"{section.name}.csv")
+            sections.append(section._replace(figure=png))
+        summary = summary_section(results.pooled)
+    machines = [{"processor": m["cpu"]} | m["versions"] for m in manifest["machines"]]
+    page = (
+        _templates()
+        .get_template("report.html")
+        .render(
+            title=printable(manifest["title"] or manifest["name"]),
+            cells=len(results),
+            runs=sum(len(cell.seeds) for cell in results),
+            diverged=sum(len(cell.diverged) for cell in results),
+            summary=summary,
+            sections=sections,
+            experiment=printable(tomli_w.dumps(_without_none(manifest["experiment"])), keep="\n"),
+            machines=pd.DataFrame(machines),
+            files=files,
+            **_settings(results),
+        )
+    )
+    with atomic(folder / NAME) as partial:
+        partial.write_text(page, encoding="utf-8")
+
+
+def remove_report(folder: Path) -> None:
+    """Remove a report with the files that it lists, so that none outlives its data."""
+    if (page := folder / NAME).is_file():
+        listed = re.search(rb'<meta name="offpac-files" content="([^"]*)"', page.read_bytes())
+        for name in listed[1].decode(errors="replace").split() if listed else ():
+            if re.fullmatch(r"[\w.-]+\.(png|pdf|csv)", name):
+                (folder / name).unlink(missing_ok=True)
+        page.unlink()
+
+
+def notebook_html(cells: Sequence[Result]) -> str:
+    with styled():
+        curves = curve_figure(cells, "", metric=main_metric(cells))
+        shown = [summary_section(cells, 40), curves._replace(figure=png_of(curves.figure))]
+    return str(_templates().get_template("notebook.html").render(sections=shown))

@@ -1,0 +1,75 @@
+"""How the final result depends on one swept key."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.ticker import NullLocator
+
+from offpac.errors import unknown
+from offpac.report.curves import as_cells, describe_cell, mean_and_error, varying
+from offpac.report.style import axes_or_new, legend, line_style, literal, styled
+from offpac.results.pooling import series_of
+from offpac.results.result import Result
+
+_MOST_TICKS = 30
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and np.isfinite(value)
+
+
+def _place_values(ax: Any, values: list[Any]) -> tuple[dict[str, float], bool]:
+    """Each value's position by its repr, and whether they are numbers."""
+    distinct = list({repr(value): value for value in values}.values())
+    numeric = all(map(_is_number, distinct))
+    places = distinct if numeric else list(range(len(distinct)))
+    if numeric and min(places) > 0 and max(places) >= 8 * min(places):
+        ax.set_xscale("log")
+    if not numeric or len(places) <= 7:
+        shown = slice(None, None, -(-len(places) // _MOST_TICKS))
+        texts = [literal(f"{v:.3g}" if isinstance(v, float) else v, 24) for v in distinct[shown]]
+        slanted = {"rotation": 35, "ha": "right"} if sum(map(len, texts)) > 22 else {}
+        ax.set_xticks(places[shown], texts, **slanted)
+        ax.xaxis.set_minor_locator(NullLocator())
+    if not numeric:
+        ax.set_xlim(-0.5, len(places) - 0.5)
+    return dict(zip(map(repr, distinct), places, strict=True)), numeric
+
+
+def draw_sensitivity(
+    ax: Any, lines: dict[str, list[Result]], order: Sequence[str], key: str, metric: str
+) -> None:
+    """Numbers are joined by lines. Other values stand side by side."""
+    place, numeric = _place_values(ax, [c.labels[key] for cells in lines.values() for c in cells])
+    for number, (label, cells) in enumerate(lines.items()):
+        finals = [mean_and_error(np.asarray(series_of(cell, metric))[:, -1]) for cell in cells]
+        xs = np.array([place[repr(cell.labels[key])] for cell in cells], dtype=float)
+        mean, error = np.array(finals)[xs.argsort()].T
+        style = line_style(order.index(label), len(order))
+        if not numeric:
+            xs, style["linestyle"] = xs + 0.6 * ((number + 0.5) / len(lines) - 0.5), "none"
+        ax.errorbar(np.sort(xs), mean, error, marker="o", markersize=3.5, label=label, **style)
+    optima = {cell.optimal_return for cells in lines.values() for cell in cells if not cell.is_live}
+    if metric == "expected_return" and len(optima) == 1:
+        ax.axhline(optima.pop(), color="0.2", linestyle=":", linewidth=1, label="optimum")
+    ax.set(xlabel=literal(key, 44), ylabel=literal(f"final {metric.replace('_', ' ')}"))
+
+
+def plot_sensitivity(
+    results: Iterable[Result], key: str, metric: str = "expected_return", *, ax: Any = None
+) -> Any:
+    """Draw a metric's last value against a swept key, with 95% t intervals. Return the axes."""
+    everything = as_cells(results)
+    if not (cells := [cell for cell in everything if key in cell.labels]):
+        raise unknown("swept key", key, varying(everything))
+    others, lines = [k for k in varying(cells) if k != key], dict[str, list[Result]]()
+    for cell in cells:
+        if series_of(cell, metric) is None:
+            raise unknown("metric", metric, cell.series)
+        lines.setdefault(describe_cell(cell, others or ["algorithm"]), []).append(cell)
+    with styled():
+        ax = axes_or_new(ax)
+        draw_sensitivity(ax, lines, list(lines), key, metric)
+        legend(ax)
+    return ax

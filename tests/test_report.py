@@ -1,0 +1,111 @@
+import csv
+import html
+import json
+import os
+import re
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from matplotlib.figure import Figure
+
+import offpac
+from helpers import DATA, same_bits
+from offpac.numerics.statistics import bootstrap, interquartile_mean
+
+LABELS = ["<script>document.title='ran'</script>", "$x_{", "$x_{$", "[/red]", "=1+1"]
+SMALL = {"algorithm": "kl", "steps": 300, "seeds": 4, "eval_every": 100}
+
+
+def in_chromium(page, profile):
+    """The document as a browser has it after loading."""
+    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    quiet = "gpu", "quic", "background-networking", "component-update", "sync"
+    flags = ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    command = [browser, *flags, f"--user-data-dir={profile}", "--dump-dom", page.resolve().as_uri()]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
+
+
+def test_hostile_labels_stay_text(cli, tmp_path):
+    rows = [(s, a, LABELS[0], 1, len(s + a) % 3) for s in LABELS for a in LABELS[-2:]]
+    columns = ["state", "action", "next_state", "probability", "reward"]
+    pd.DataFrame(rows, columns=columns).to_csv("=m.csv", index=False)
+    variants = "".join(f"[[variants]]\nname = {json.dumps(label)}\n" for label in LABELS)
+    Path("e.toml").write_text(
+        f"title = {json.dumps(LABELS[0])}\nmdp = '=m.csv'\ndiscount = 0.5\nalgorithm = 'kl'\n"
+        f"steps = 100\nseeds = 2\n{variants}"
+    )
+    printed = cli("sweep e.toml --out run")
+    assert all(label in printed.out for label in LABELS)
+    with open("run/summary.csv", newline="") as file:
+        assert not any(cell.startswith("=") for row in csv.reader(file) for cell in row)
+    assert [cell.swept["variant"] for cell in offpac.load_results("run")] == LABELS
+    assert "<script" not in Path("run/report.html").read_text()
+    page = in_chromium(Path("run/report.html"), tmp_path / "profile")
+    assert "<script" not in page
+    assert all(f"<td>{html.escape(label, quote=False)}</td>" in page for label in LABELS)
+    assert page.count('src="data:image/png') == 3
+    assert not re.search(r'(src|href)="(?!data:|#)', page)
+
+
+def test_a_report_is_redrawn_from_the_folder_and_no_figure_outlives_its_data(cli):
+    assert cli("train gym:FrozenLake-v1 --steps 1000 --seeds 1 --out run").status == 0
+    before = Path("run/report.html").read_text()
+    Path("run/report.html").unlink()
+    assert cli("report run").status == 0
+    assert Path("run/report.html").read_text() == before
+    assert Path("run/policy.pdf").exists()
+    rerun = html.unescape(re.search("<pre>(.*)</pre>", before, re.DOTALL)[1])
+    Path("again.toml").write_text(rerun)
+    assert same_bits(offpac.sweep("again.toml"), offpac.load_results("run"))
+    assert cli("train chain:3 --steps 1000 --seeds 1 --out run --overwrite").status == 0
+    assert not Path("run/policy.pdf").exists()
+    assert "no finished results" in cli("report .").err
+
+
+def test_plots_take_and_return_axes_and_results_display():
+    results = offpac.sweep(SMALL | {"mdp": "chain:3", "grid": {"behavior.epsilon": [0.5, 0.1]}})
+    left, right = Figure().subplots(1, 2)
+    assert offpac.plot_curves(results, "gap", ax=left, log=True) is left
+    np.testing.assert_allclose(left.lines[0].get_ydata(), results[0].series["gap"].mean(0)[1:])
+    assert offpac.plot_sensitivity(results, "behavior.epsilon", ax=right) is right
+    points = [[0.1, results[1].final_return], [0.5, results[0].final_return]]
+    np.testing.assert_allclose(right.lines[0].get_xydata(), points)
+    assert f"{results[0].final_return:.5g}" in results[0]._repr_html_()
+    assert "<img" in results._repr_html_()
+
+
+def test_statistics():
+    assert interquartile_mean(np.array([100.0, 2, 3, -50, 4, 5, 0, 9])) == 3.5
+    assert np.isnan(interquartile_mean(np.array([1, 2, 3, np.nan])))
+    sample = np.random.default_rng(0).normal(size=400)
+    reach = 1.96 * sample.std() / 20
+    assert bootstrap(sample) == pytest.approx(sample.mean() + np.array([-reach, reach]), abs=0.01)
+
+
+def test_a_version_1_folder_opens_whole(cli):
+    shutil.copytree(DATA / "results-v1", "old")
+    results, summary = offpac.load_results("old"), pd.read_csv("old/summary.csv")
+    np.testing.assert_allclose(results.summary.final_return, summary.final_return)
+    pd.testing.assert_frame_equal(results.curves, pd.read_parquet("old/curves.parquet"))
+    assert results[0].snapshots["q"].shape == (2, 3, 3, 2)
+    exact = offpac.evaluate(offpac.load_mdp("chain:3"), results[0].policies[1])
+    assert exact.expected_return == pytest.approx(results[0].final_returns[1])
+    assert results[-1].diverged
+    assert cli("report old").status == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [("curves.parquet", "x", "damaged"), ("manifest.json", '{"format_version": 2}', "Upgrade")],
+)
+def test_a_folder_that_cannot_be_read_says_why(tmp_path, name, content, message):
+    shutil.copytree(DATA / "results-v1", tmp_path / "old")
+    (tmp_path / "old" / name).write_text(content)
+    with pytest.raises(ValueError, match=message):
+        offpac.load_results(tmp_path / "old")
