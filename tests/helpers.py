@@ -58,8 +58,8 @@ class Scaled(Critic):
 
 def same_bits(results, others):
     def arrays(cell):
-        tables = cell.steps, cell.policies, cell.theta, cell.q, cell.values
-        return [*tables, *cell.series.values(), *cell.snapshots.values()]
+        tables = [table[:, cell.problem.choices] for table in (cell.policies, cell.theta, cell.q)]
+        return [cell.steps, *tables, cell.values, *cell.series.values(), *cell.snapshots.values()]
 
     return all(
         np.array_equal(left, right, equal_nan=True)

@@ -7,8 +7,8 @@ import pytest
 
 import offpac
 from helpers import ROOT, python
+from offpac.algorithms.protocol import Setting
 from offpac.engine.runs import Runs
-from offpac.learning.plan import setting_of
 from offpac.numerics import compiling
 
 SCRIPT = """
@@ -46,7 +46,7 @@ def test_a_new_hyperparameter_does_not_recompile():
     for overrides in ({}, {"behavior.epsilon": 1, "actor.step_size": 2, "actor.q_bound": 3}):
         algorithm = offpac.algorithm("kl", overrides)
         offpac.train(mdp, algorithm, 10, 3)
-        dispatcher = Runs(algorithm, setting_of(mdp), [0])._kernels["simulate"].dispatcher
+        dispatcher = Runs(algorithm, Setting.of(mdp), [0])._kernels["simulate"].dispatcher
         kernels.add((dispatcher, len(dispatcher.signatures)))
     assert len(kernels) == 1
 

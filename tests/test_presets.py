@@ -7,10 +7,10 @@ from scipy import stats
 import offpac
 from helpers import dense, random_mdp, random_policy, softmax
 from offpac import parts
+from offpac.algorithms.protocol import Setting
 from offpac.engine.advancing import advance
 from offpac.engine.layout import Log
 from offpac.engine.runs import Runs
-from offpac.learning.plan import setting_of
 
 MDP = random_mdp(5, 4, 3, masked=True, episodic=True)
 THETA = np.random.default_rng(1).normal(size=(4, 3)) * MDP.mask
@@ -29,7 +29,7 @@ def mean_step(name, mu=MU):
     overrides = {"critic": "exact", "actor.step_size": 1}
     if offpac.algorithm(name).regularizer:
         overrides["regularizer.weight"] = WEIGHT
-    runs = Runs(offpac.algorithm(name, overrides), setting_of(MDP), [0], THETA, debug=True)
+    runs = Runs(offpac.algorithm(name, overrides), Setting.of(MDP), [0], THETA, debug=True)
     start = {key: array.copy() for key, array in runs.state().items()}
     advance(runs, 1)  # refreshes q and the density ratio, at THETA
     start |= {key: runs.state()[key].copy() for key in ("q", "actor.ratio") if key in start}

@@ -5,14 +5,14 @@ from scipy import stats
 
 import offpac
 from helpers import random_arrays, random_mdp, softmax
+from offpac.algorithms.protocol import Setting
 from offpac.engine.runs import Runs
 from offpac.engine.sampling import sampling_model
-from offpac.learning.plan import setting_of
 
 
 def sampled_transitions(mdp, algorithm, seed, steps, **tables):
     """The transitions that `train` draws for a seed, read off the engine after each step."""
-    runs = Runs(algorithm, setting_of(mdp), [seed], **tables)
+    runs = Runs(algorithm, Setting.of(mdp), [seed], **tables)
     runs.simulate(sampling_model(mdp), 0)
     now = runs.block.now[0]
     for _ in range(steps):

@@ -30,6 +30,8 @@ _EXPORTS = {
     "results.collection": ["Results"],
     "results.folder": ["load_results"],
     "results.result": ["Result"],
+    "theory.approximation": ["stochastic_approximation"],
+    "theory.checking": ["check"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -59,6 +61,8 @@ if TYPE_CHECKING:
     from offpac.results.collection import Results as Results
     from offpac.results.folder import load_results as load_results
     from offpac.results.result import Result as Result
+    from offpac.theory.approximation import stochastic_approximation as stochastic_approximation
+    from offpac.theory.checking import check as check
 
 
 def __getattr__(name: str) -> Any:

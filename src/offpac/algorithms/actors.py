@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
 
-from offpac.algorithms.behaviors import needs_on_policy, policy_table
+from offpac.algorithms.behaviors import has_modes, needs_on_policy, policy_table
 from offpac.algorithms.protocol import Actor, Moment, Setting, Step, Table
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
 from offpac.algorithms.rows import clip, dot, score
@@ -100,9 +100,7 @@ class CorrectedGradient(OffPolicyGradient):
     ratio = Table("state")
 
     def objection(self, algorithm: "Algorithm") -> str | None:
-        if hasattr(algorithm.behavior, "begin_episode") or hasattr(
-            algorithm.behavior, "wants_restart"
-        ):
+        if has_modes(algorithm):
             return "d_mu is known only for a behavior that has no episode modes and no restarts"
         return None
 

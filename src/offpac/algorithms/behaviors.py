@@ -78,3 +78,8 @@ def needs_on_policy(algorithm: "Algorithm", why: str) -> str | None:
     if isinstance(algorithm.behavior, OnPolicy):
         return None
     return f"{why}, so the behavior must be OnPolicy ('on-policy')"
+
+
+def has_modes(algorithm: "Algorithm") -> bool:
+    """Whether the behavior changes between episodes or restarts them, so that d_mu is unknown."""
+    return any(hasattr(algorithm.behavior, hook) for hook in ("begin_episode", "wants_restart"))

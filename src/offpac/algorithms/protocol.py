@@ -91,6 +91,10 @@ class Setting:
     reward_bound: float | None
     mdp: "MDP | None" = None
 
+    @staticmethod
+    def of(mdp: "MDP") -> "Setting":
+        return Setting(mdp.mask, mdp.discount, mdp.reward_bound, mdp)
+
 
 @dataclass(frozen=True)
 class Table:

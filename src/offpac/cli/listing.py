@@ -11,10 +11,11 @@ def _headline(function: Any) -> str:
 
 
 def list_everything() -> None:
-    """List the built-in problems, presets and studies."""
+    """List the built-in problems, presets, metrics and studies."""
     from offpac.algorithms.presets import PRESETS
     from offpac.experiments.studies import study_titles
     from offpac.mdp.problems import PROBLEMS
+    from offpac.theory.metrics import METRICS
 
     say("PROBLEMS, with their parameters' defaults. Write them as in chain:6 or chain:states=6.")
     for name, make in PROBLEMS.items():
@@ -30,5 +31,7 @@ def list_everything() -> None:
         say(f"  {name}{':' * bool(defaults)}{defaults}\n      {_headline(make)}")
     say("  gym:ID,option=value\n      A Gymnasium environment, such as gym:Taxi-v4.\n")
     say_table(["PRESETS", ""], [(f"  {name}", _headline(make)) for name, make in PRESETS.items()])
+    say()
+    say_table(["METRICS", ""], [(f"  {name}", _headline(find)) for name, find in METRICS.items()])
     say()
     say_table(["STUDIES", ""], [(f"  {name}", text) for name, text in study_titles().items()])

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import offpac
-from offpac.cli import experiments, listing, logs, solving
+from offpac.cli import checking, experiments, listing, logs, solving
 from offpac.cli.output import note
 from offpac.errors import InputError
 
@@ -24,6 +24,7 @@ for command in (
     solving.solve,
     logs.fit,
     logs.log,
+    checking.check,
     experiments.sweep,
     experiments.report,
 ):

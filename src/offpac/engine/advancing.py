@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.protocol import ExactActor
 from offpac.algorithms.regularizers import SoftValues
 from offpac.engine.runs import Runs
@@ -31,6 +32,8 @@ def tables_of(runs: Runs) -> Tables:
         soft=isinstance(regularizer, SoftValues),
         _behavior=runs.behavior_policy if runs.algorithm.behavior else None,
         _visits=read_only(block.pair_visits) if runs.counts_visits else None,
+        _regularizer=type(regularizer) if regularizer else None,
+        _has_modes=has_modes(runs.algorithm),
     )
 
 

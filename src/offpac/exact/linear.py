@@ -165,7 +165,17 @@ def chains_of(mdp: MDP) -> Chains:
 
 
 @once_per_model
-def live_pairs(mdp: MDP) -> Array:
-    """(S, A): the available actions of the states, terminal ones aside, that a run can reach."""
+def sampled_states(mdp: MDP) -> Array:
+    """(S,): the states that a run can reach and take a step in."""
     reached = reachable(mix_rows(mdp._continuation, mdp.mask.astype(float)), mdp.start > 0)
-    return np.asarray(mdp.mask & (reached & ~mdp.terminal)[:, None])
+    return np.asarray(reached & mdp.mask.any(1))
+
+
+@once_per_model
+def live_pairs(mdp: MDP) -> Array:
+    """(S, A): the available actions of the sampled states, terminal ones aside."""
+    return np.asarray(mdp.mask & (sampled_states(mdp) & ~mdp.terminal)[:, None])
+
+
+def live_states(mdp: MDP) -> Array:
+    return np.asarray(live_pairs(mdp).any(1))

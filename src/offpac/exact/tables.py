@@ -31,6 +31,8 @@ class Tables:
     soft: bool = False  # whether the exact values are soft values at that weight
     _behavior: Callable[[], Array] | None = None
     _visits: Array | None = None
+    _regularizer: type | None = None
+    _has_modes: bool = False  # whether the behavior changes between episodes, or restarts them
 
     def __getitem__(self, run: Any) -> "Tables":
         return replace(
@@ -41,6 +43,10 @@ class Tables:
             _behavior=lambda: self.behavior[run],
             _visits=None if self._visits is None else self._visits[run],
         )
+
+    def softened(self, soft: bool) -> "Tables":
+        """These tables with soft exact values, or with plain ones."""
+        return self if soft == self.soft else replace(self, soft=soft)
 
     @cached_property
     def behavior(self) -> Array:
@@ -86,5 +92,12 @@ class Tables:
 
     @cached_property
     def behavior_distribution(self) -> Array:
-        """(..., S): the stationary distribution d_mu, or NaN where it is not unique."""
-        return chains_of(self.mdp).stationary(self.behavior, self.mdp.start)
+        """(..., S): the stationary distribution d_mu, or NaN where it is not unique.
+
+        A behavior with episode modes or restarts is no single chain, so it has the share of its
+        visits so far.
+        """
+        if not self._has_modes:
+            return chains_of(self.mdp).stationary(self.behavior, self.mdp.start)
+        start = np.broadcast_to(self.mdp.start, self.q.shape[:-1])
+        return np.asarray(self.visits.sum(-1) / self.t if self.t else start)

@@ -32,7 +32,7 @@ _AXES = ("mdp", "algorithm", "discount", "start", "steps", "theta", "q")
 
 
 def read_experiment(path: Path, **changes: Any) -> Experiment:
-    """`changes` that are not None replace the file's own, in its variants too."""
+    """`changes` that are not None replace a study's own. A variant's steps keep their share."""
     try:
         content = tomllib.loads(read_text(path))
     except (tomllib.TOMLDecodeError, RecursionError) as error:
@@ -41,8 +41,10 @@ def read_experiment(path: Path, **changes: Any) -> Experiment:
         )
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
     given = {key: value for key, value in changes.items() if value is not None}
-    for variant in content.get("variants", []) if given else ():
-        variant |= {key: given[key] for key in given.keys() & variant.keys()}
+    for variant in content.get("variants", []) if "steps" in given else ():
+        if "steps" in variant:
+            share = variant["steps"] / content["steps"]
+            variant["steps"] = math.ceil(share * as_count("steps", given["steps"], 0))
     try:
         with contextlib.chdir(path.parent):  # its paths and imports are relative to it
             return make_experiment(content | given, path.stem)
@@ -184,4 +186,4 @@ def _imported_algorithm(path: str) -> Algorithm:
             f"{path!r} must be an Algorithm or a function that returns one, but is {brief(found)}. "
             f'A single part goes under [set], as in actor = "{path}".'
         )
-    return replace(found, name=path)
+    return replace(found, name=path) if found.name in ("custom", *presets.PRESETS) else found

@@ -19,7 +19,7 @@ from offpac.experiments.rehearsal import rehearse
 from offpac.experiments.store import Store
 from offpac.experiments.tasks import Arrays, Task, find_work, legs, machines_of
 from offpac.learning.blocks import assemble
-from offpac.learning.plan import LivePlan
+from offpac.learning.plan import LivePlan, warn_if_outside_theory
 from offpac.learning.threads import run_in_threads, worker_count
 from offpac.results.collection import Results, collect
 
@@ -69,6 +69,8 @@ def run_experiment(
         stack.enter_context(locked(home))
         if not overwrite:
             check_destination(home, experiment)
+        if experiment.analysis is None:  # a study leaves the assumptions on purpose
+            warn_if_outside_theory([cell.plan for cell in experiment.cells])
         store = Store(home)
         width = threads if client is None else cluster.thread_count(client)
         finished, tasks = find_work(experiment.cells, store, width)

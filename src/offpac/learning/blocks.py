@@ -69,4 +69,5 @@ def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
         q=joined["q"],
         diverged=diverged,
         settings=describe(plan.algorithm),
+        guaranteed_slopes=plan.slopes,
     )

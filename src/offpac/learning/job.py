@@ -5,12 +5,14 @@ from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
+from offpac.algorithms.behaviors import has_modes
+from offpac.algorithms.protocol import Setting
 from offpac.engine.advancing import advance, tables_of
 from offpac.engine.runs import Runs
 from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import returns_and_gaps
-from offpac.learning.plan import ModelPlan, setting_of
+from offpac.learning.plan import ModelPlan
 from offpac.numerics.arrays import Array
 from offpac.theory.metrics import attributes_used, measure
 
@@ -23,8 +25,9 @@ class Job:
 
     def __init__(self, plan: ModelPlan, seeds: Sequence[int]) -> None:
         self.plan = plan
-        counts = bool(plan.metrics) and "visits" in attributes_used(plan.metrics.values())
-        setting = setting_of(plan.mdp)
+        used = attributes_used(plan.metrics.values()) if plan.metrics else set()
+        counts = "visits" in used or ("behavior_distribution" in used and has_modes(plan.algorithm))
+        setting = Setting.of(plan.mdp)
         self.runs = Runs(plan.algorithm, setting, seeds, plan.theta, plan.q, plan.debug, counts)
         shape, names = (len(seeds), len(plan.points)), ["expected_return", "gap", *plan.metrics]
         self._records = {f"series.{name}": np.full(shape, np.nan) for name in names}

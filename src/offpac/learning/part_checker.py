@@ -7,11 +7,10 @@ import numpy as np
 
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import ROLES, Algorithm
-from offpac.algorithms.protocol import ExactActor, Part
+from offpac.algorithms.protocol import ExactActor, Part, Setting
 from offpac.engine.advancing import advance
 from offpac.engine.runs import Runs
 from offpac.errors import InputError, brief
-from offpac.learning.plan import setting_of
 from offpac.mdp.model import MDP
 from offpac.numerics.survey import Survey
 
@@ -28,7 +27,7 @@ def check_part(part: Part, algorithm: Algorithm | str = "kl", mdp: MDP | None = 
     """
     if not isinstance(part, Part):
         raise InputError(f"check_part needs an instance of a part, but got {brief(part)}.")
-    setting, base = setting_of(mdp or _trial_model()), presets.algorithm(algorithm)
+    setting, base = Setting.of(mdp or _trial_model()), presets.algorithm(algorithm)
     role = next((role for role, kind in ROLES.items() if isinstance(part, kind)), "actor.step_size")
     changes: dict[str, Any] = {role: part}
     if isinstance(part, ExactActor):

@@ -1,9 +1,8 @@
 """A checked description of what to run and what to record."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,16 +11,17 @@ from offpac.algorithms import presets
 from offpac.algorithms.actors import Frozen
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
-from offpac.errors import InputError, as_count, as_flag, brief
+from offpac.errors import InputError, as_count, as_flag, warn
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
 from offpac.mdp.live import Live
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, as_table, checksum
+from offpac.numerics.random import as_seeds
 from offpac.results.result import Problem, problem_of
+from offpac.theory.guarantees import guaranteed_slopes, misgiving
 from offpac.theory.metrics import METRICS, Metric, as_metrics
 
-MAX_SEEDS = 1_000_000
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
 _USUAL = {"sampled": (2_000_000, 30), "exact": (20_000, 30), "live": (200_000, 3)}  # steps, seeds
 
@@ -37,6 +37,8 @@ class Plan:
     q: Array | None
     debug: bool
     pairs: int  # S * A
+    slopes: dict[str, float]  # that the theorems guarantee, by metric
+    misgiving: str | None  # how it departs from their assumptions
     metrics: dict[str, Metric] = field(default_factory=dict)
     snapshots: bool = False
 
@@ -100,10 +102,6 @@ class LivePlan(Plan):
         return self.live.name
 
 
-def setting_of(mdp: MDP) -> Setting:
-    return Setting(mdp.mask, mdp.discount, mdp.reward_bound, mdp)
-
-
 def make_plan(
     problem: MDP | Live,
     algorithm: Algorithm | str,
@@ -125,7 +123,7 @@ def make_plan(
         mask = np.ones((problem.states.size, problem.actions.size), bool)
         setting, usual = Setting(mask, problem.discount, None), _USUAL["live"]
     else:
-        setting, usual = setting_of(problem), _USUAL["sampled"]
+        setting, usual = Setting.of(problem), _USUAL["sampled"]
     prepared = presets.algorithm(algorithm).prepared(setting)
     usual = _USUAL["exact"] if prepared.is_exact else usual
     steps = as_count("steps", usual[0] if steps is None else steps, 0)
@@ -145,6 +143,8 @@ def make_plan(
         "q": None if q is None else as_table("q", q, setting.mask.shape),
         "debug": debug,
         "pairs": setting.mask.size,
+        "slopes": guaranteed_slopes(prepared, setting),
+        "misgiving": misgiving(prepared, setting),
     }
     recorded = as_metrics(metrics)
     if isinstance(problem, Live):
@@ -163,6 +163,16 @@ def make_plan(
     return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
 
 
+def warn_if_outside_theory(plans: Sequence[Plan]) -> None:
+    """One line, however many plans there are."""
+    if outside := [plan for plan in plans if plan.misgiving]:
+        first, count = outside[0], f"{len(outside):,} of {len(plans):,} cells are like this one: "
+        warn(
+            count * (len(plans) > 1) + f"{first.algorithm.name!r} on {first.name} is outside the "
+            f"paper's theorems. {first.misgiving} See `offpac check`."
+        )
+
+
 def _points(steps: int, every: Any, listed: Any, log: Any, most: int) -> Array:
     """The first and last step, and all that the three ways of choosing ask for."""
     every = steps + 1 if every is None else as_count("eval_every", every)
@@ -177,16 +187,6 @@ def _points(steps: int, every: Any, listed: Any, log: Any, most: int) -> Array:
     return np.unique(np.concatenate([np.arange(0, steps, every), chosen, spaced, [steps]])).astype(
         int
     )
-
-
-def as_seeds(seeds: Any) -> tuple[int, ...]:
-    """A count n means 0, ..., n - 1."""
-    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
-        return tuple(range(as_count("seeds", seeds, 1, MAX_SEEDS)))
-    listed = tuple(as_count("A seed", s, 0, 2**63 - 1) for s in islice(seeds, MAX_SEEDS + 1))
-    if not 0 < len(listed) <= MAX_SEEDS or len(set(listed)) < len(listed):
-        raise InputError(f"seeds must be 1 to {MAX_SEEDS:,} distinct numbers, not {brief(seeds)}.")
-    return listed
 
 
 def _default_interval(mdp: MDP | None, steps: int, step_ns: float) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from offpac.algorithms.algorithm import Algorithm
 from offpac.learning.blocks import assemble, new_job, split_seeds
-from offpac.learning.plan import LivePlan, make_plan
+from offpac.learning.plan import LivePlan, make_plan, warn_if_outside_theory
 from offpac.learning.threads import one_blas_thread, run_in_threads, worker_count
 from offpac.mdp.live import load_problem
 from offpac.numerics.arrays import Array
@@ -63,6 +63,7 @@ def train(
         episodes=episodes,
         debug=debug,
     )
+    warn_if_outside_theory([plan])
 
     def run(block: tuple[int, ...], stop: threading.Event) -> dict[str, Array]:
         job = new_job(plan, block)

@@ -137,6 +137,7 @@ def _close_episodes(log: Transitions, guess: bool) -> Transitions:
     terminated[:-1] |= (idle & terminated)[1:] & (log.next_state[:-1] >= 0)  # entering the end
     if (paid := idle & (np.nan_to_num(log.reward) != 0)).any():
         warn(f"{log.name}: {paid.sum():,} rows have a reward but no action, so it is not counted.")
+    log = _stand_in_for_survivors(log, idle)
     unseen = (log.next_state < 0) & ~terminated & ~idle
     if guess:
         final = unseen & ~np.isin(log.state, log.state[log.next_state >= 0]) & ~np.isnan(log.reward)
@@ -159,6 +160,23 @@ def _close_episodes(log: Transitions, guess: bool) -> Transitions:
             f"which show no next state, are left out. {advice}"
         )
     return kept
+
+
+def _stand_in_for_survivors(log: Transitions, idle: Array) -> Transitions:
+    """Where rows say whether they ended, dropping only those that did not would overstate how
+    often a pair ends. So a cut-off row of such a pair copies another row of it that went on."""
+    ended, going = log.terminated & ~idle, log.next_state >= 0
+    if not ended.any():
+        return log
+    pair = log.pair
+    needy = ~(going | ended | idle) & np.isin(pair, np.intersect1d(pair[ended], pair[going]))
+    donors = np.flatnonzero(going & np.isin(pair, pair[needy]))
+    donors = donors[np.argsort(pair[donors], kind="stable")]
+    first, last = (np.searchsorted(pair[donors], pair[needy], side) for side in ("left", "right"))
+    chosen = donors[np.random.default_rng(0).integers(first, last)]
+    following, reward = log.next_state.copy(), log.reward.copy()
+    following[needy], reward[needy] = following[chosen], reward[chosen]
+    return replace(log, next_state=following, reward=reward)
 
 
 def start_of(log: Transitions) -> tuple[Array, str]:

@@ -59,16 +59,21 @@ def garnet(
     actions: int = 4,
     successors: int = 5,
     seed: int = 0,
+    ending: float = 0.0,
     *,
     discount: float = 0.99,
 ) -> MDP:
-    """A random MDP: each pair has a few random next states, and a reward uniform on [0, 1]."""
+    """A random MDP: each pair has a few random next states, and a reward uniform on [0, 1].
+
+    Each step ends the episode with the probability `ending`.
+    """
     n, width = as_count("states", states, 1, MAX_STATES), as_count("actions", actions)
     branches, generator = (
         as_count("successors", successors, 1, n),
         np.random.default_rng(as_count("seed", seed, 0)),
     )
-    check_size(n, width, n * width * branches)
+    ending = as_number("ending", ending, 0, 1)
+    check_size(n, width, n * width * branches * (2 if ending else 1))
     following = np.empty((n * width, branches), np.int32)
     for j, last in enumerate(range(n - branches, n)):  # Floyd's way to draw distinct numbers
         drawn = generator.integers(0, last + 1, n * width, np.int32)
@@ -77,6 +82,11 @@ def garnet(
     probability = generator.dirichlet(np.ones(branches), n * width).ravel()
     pair = np.repeat(np.arange(n * width, dtype=np.int32), branches)
     outcomes = Outcomes(pair, probability, following.ravel(), generator.random(n * width)[pair])
+    if ending:
+        pair, probability, following, reward = (np.repeat(column, 2) for column in outcomes[:4])
+        ends = np.arange(len(pair)) % 2 == 1
+        probability *= np.where(ends, ending, 1 - ending)
+        outcomes = Outcomes(pair, probability, following, reward, ends)
     return build_mdp(n, width, outcomes, discount=discount)
 
 

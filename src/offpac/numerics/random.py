@@ -5,13 +5,17 @@ depend on its block, its thread or where it was paused.
 """
 
 import math
+from collections.abc import Iterable
+from itertools import islice
 from typing import Any
 
 import numpy as np
 
+from offpac.errors import InputError, as_count, brief
 from offpac.numerics.arrays import Array
 from offpac.numerics.primitives import float_of, select
 
+MAX_SEEDS = 1_000_000
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)
 _FIRST, _SECOND = np.uint64(0xBF58476D1CE4E5B9), np.uint64(0x94D049BB133111EB)
 _ONE = np.float64(1).view(np.uint64)
@@ -66,3 +70,13 @@ def pick(probabilities: Array, draw: float) -> int:
         total += probabilities[index]
         choice += int(total <= draw * whole)
     return choice
+
+
+def as_seeds(seeds: Any) -> tuple[int, ...]:
+    """A count n means 0, ..., n - 1."""
+    if isinstance(seeds, str) or not isinstance(seeds, Iterable):
+        return tuple(range(as_count("seeds", seeds, 1, MAX_SEEDS)))
+    listed = tuple(as_count("A seed", s, 0, 2**63 - 1) for s in islice(seeds, MAX_SEEDS + 1))
+    if not 0 < len(listed) <= MAX_SEEDS or len(set(listed)) < len(listed):
+        raise InputError(f"seeds must be 1 to {MAX_SEEDS:,} distinct numbers, not {brief(seeds)}.")
+    return listed

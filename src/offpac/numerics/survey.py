@@ -16,7 +16,13 @@ import numpy as np
 from offpac.numerics.arrays import checksum
 
 _LIBRARIES = {"numpy", "numba", "scipy", "pandas", "llvmlite", "matplotlib", "gymnasium"}
-_COMPILED_PACKAGES = ("offpac.numerics", "offpac.algorithms", "offpac.engine")
+_COMPILED_PACKAGES = (
+    "offpac.numerics",
+    "offpac.algorithms",
+    "offpac.engine",
+    "offpac.theory.approximation_kernels",
+    "offpac.experiments.studies.circling",
+)
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, enum.Enum, range)
 
 
@@ -158,7 +164,7 @@ class Survey:
 
     def _is_followed(self, module: str | None) -> bool:
         if is_ours(module):
-            return str(module).startswith((*_COMPILED_PACKAGES, "offpac.theory.approximation"))
+            return str(module).startswith(_COMPILED_PACKAGES)
         return not is_library(module)
 
     def _note_randomness(self, module: str) -> None:

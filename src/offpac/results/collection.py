@@ -122,6 +122,7 @@ def collect(cells: Sequence[Result], keys: Sequence[str], **extra: Any) -> Resul
             "metrics": list(cell.series),
             "snapshots": list(cell.snapshots),
             "diverged": cell.diverged,
+            "guaranteed_slopes": cell.guaranteed_slopes,
             "settings": cell.settings,
         }
         for cell, key in zip(cells, keys, strict=True)

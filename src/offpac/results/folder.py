@@ -148,6 +148,7 @@ def _read_cells(folder: Path, manifest: dict[str, Any]) -> Iterator[Result]:
             values=np.take_along_axis(tables["value"], shown.argmax(1)[None, :, None], 2)[..., 0],
             diverged={int(seed): step for seed, step in cell["diverged"].items()},
             swept=cell["swept"],
+            guaranteed_slopes=cell["guaranteed_slopes"],
             snapshots={name: snapshots[f"{index}.{name}"] for name in cell["snapshots"]},
         )
 

@@ -8,9 +8,11 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from offpac.errors import unknown
 from offpac.exact.returns import optimum_of, returns_and_gaps
 from offpac.mdp.model import MDP, once_per_model
 from offpac.numerics.arrays import Array, uniform_policy
+from offpac.theory.rates import Rate, fit_rate
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,6 +71,7 @@ class Result:
     diverged: dict[int, int]
     snapshots: dict[str, Array] = field(default_factory=dict)  # "theta", "q": (seeds, steps, S, A)
     swept: dict[str, Any] = field(default_factory=dict)  # this cell's value of each swept key
+    guaranteed_slopes: dict[str, float] = field(default_factory=dict)  # by metric: see `rate`
 
     @cached_property
     def curves(self) -> Any:
@@ -122,6 +125,23 @@ class Result:
         factor = special.stdtrit(len(self.seeds) - 1, 0.975) if len(self.seeds) > 1 else 1.96
         reach = float(factor * self.stderr)
         return self.final_return - reach, self.final_return + reach
+
+    def rate(self, metric: str = "gap", since: float | None = None) -> Rate:
+        """The slope of log(mean metric) against log(t + offset), with a 95% interval over seeds.
+
+        It uses the evaluations from step `since` on, by default the last nine tenths of the run.
+        The offset is that of the critic's step size for its error, and otherwise the actor's.
+        """
+        if metric not in self.series:
+            raise unknown("recorded metric", metric, self.series)
+        roles = ("critic", "actor") if metric == "critic_error" else ("actor", "critic")
+        offsets = (
+            self.settings.get(f"{role}.step_size.offset", 0.0)
+            for role in roles
+            if self.settings.get(f"{role}.step_size.clock") == "steps"
+        )
+        promised = self.guaranteed_slopes.get(metric)
+        return fit_rate(self.steps, self.series[metric], next(offsets, 0.0), since, promised)
 
     def _repr_html_(self) -> str:
         from offpac.report.page import notebook_html

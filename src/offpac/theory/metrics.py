@@ -11,12 +11,16 @@ import numpy as np
 
 from offpac.algorithms.algorithm import ROLES
 from offpac.algorithms.importing import import_named
+from offpac.algorithms.regularizers import KL, Entropy, SoftValues
 from offpac.errors import InputError, brief, unknown
-from offpac.exact.linear import live_pairs
+from offpac.exact.gradients import exact_gradient
+from offpac.exact.linear import live_states
 from offpac.exact.returns import shortfall
 from offpac.exact.tables import Tables
-from offpac.numerics.arrays import Array, average
+from offpac.numerics.arrays import Array, average, safe_log, uniform_policy
 from offpac.numerics.survey import Survey, attributes_read
+from offpac.theory import bounds
+from offpac.theory.bounds import live_norm
 
 Metric = Callable[[Tables], Any]
 METRICS: dict[str, Metric] = {}
@@ -87,10 +91,6 @@ def measure(name: str, metric: Metric, tables: Tables, healthy: Array) -> Array:
     return values
 
 
-def _total(tables: Tables, terms: Array) -> Array:
-    return np.asarray(np.where(live_pairs(tables.mdp), terms, 0.0).reshape(len(terms), -1).sum(-1))
-
-
 @_metric
 def regret(tables: Tables) -> Array:
     """The behavior's cumulative regret: the sum over its steps of v*(s) - q*(s, a)."""
@@ -100,4 +100,52 @@ def regret(tables: Tables) -> Array:
 @_metric
 def critic_error(tables: Tables) -> Array:
     """|q - q_pi|^2, against the current policy's exact values, or its soft ones."""
-    return _total(tables, (tables.q - tables.exact_q) ** 2)
+    return live_norm(tables, tables.q - tables.exact_q) ** 2
+
+
+@_metric
+def stationarity_residual(tables: Tables) -> Array:
+    """|pi Adv + lambda (1/A - pi)|, or its like for entropy: 0 where the mean step rests."""
+    residual, pi = tables.policy * tables.advantage, tables.policy
+    if tables._regularizer is KL:
+        residual += tables.weight * tables.kl_pull
+    elif tables._regularizer is Entropy:
+        residual -= tables.weight * pi * (safe_log(pi) + _entropies(pi)[..., None])
+    elif tables._regularizer not in (None, SoftValues):
+        raise InputError("The stationarity residual is known for the built-in regularizers only.")
+    return live_norm(tables, residual)
+
+
+@_metric
+def soft_gradient_norm(tables: Tables) -> Array:
+    """|grad Js| at the current lambda, which Theorem 7 is about."""
+    return live_norm(tables, exact_gradient(tables.softened(True)))
+
+
+@_metric
+def least_probability(tables: Tables) -> Array:
+    """The least probability that the target policy gives to an available action."""
+    return bounds.least_probability(tables)
+
+
+def _entropies(policy: Array) -> Array:
+    return np.asarray(-(policy * safe_log(policy)).sum(-1))
+
+
+@_metric
+def entropy(tables: Tables) -> Array:
+    """The target policy's entropy in nats, averaged over states."""
+    return average(uniform_policy(live_states(tables.mdp)), _entropies(tables.policy))
+
+
+@_metric
+def mismatch(tables: Tables) -> Array:
+    """The total variation distance between the target's occupancy m / sum m and d_mu."""
+    live = live_states(tables.mdp)
+    wanted, sampled = tables.occupancy[..., live], tables.behavior_distribution[..., live]
+    difference = wanted / wanted.sum(-1, keepdims=True) - sampled / sampled.sum(-1, keepdims=True)
+    return np.asarray(np.abs(difference).sum(-1) / 2)
+
+
+for _bound in (bounds.advantage_bound, bounds.lemma26_bound, bounds.lemma43_bound):
+    _metric(_bound)

@@ -1,0 +1,204 @@
+"""The paper's Section 3: stochastic approximation that tracks a moving fixed point.
+
+w     += alpha_t (F(theta, w, Y) - w + noise)        eq. 9
+theta += beta_t drift(theta, w, Y, t)
+Y      ~ P(theta)[Y]                                 with the new theta
+"""
+
+import contextlib
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import optimize
+
+from offpac.algorithms.protocol import Decay
+from offpac.errors import InputError, as_count, as_number, brief, warn
+from offpac.exact.distributions import stationary_distribution
+from offpac.numerics.arrays import Array, as_floats
+from offpac.numerics.compiling import Compiled
+from offpac.numerics.random import as_seeds, seed_key
+from offpac.numerics.survey import Survey
+from offpac.theory.approximation_kernels import make_kernels
+from offpac.theory.exponents import tracking_exponent
+from offpac.theory.rates import Rate, fit_rate
+
+_MOST_STATES = 2_000
+_MOST_NUMBERS = 100_000_000
+_SLICE_SECONDS = 0.1
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Tracking:
+    """Arrays have the shape (seeds, steps, ...). `state` is the Y that the next step uses."""
+
+    seeds: tuple[int, ...]
+    steps: Array
+    w: Array
+    theta: Array
+    state: Array
+    fixed_point: Array
+    step_size: Decay
+    drift_size: Decay
+
+    @property
+    def error(self) -> Array:
+        """|w - w*(theta)|^2."""
+        with np.errstate(over="ignore"):
+            return np.asarray(((self.w - self.fixed_point) ** 2).sum(-1))
+
+    @property
+    def curves(self) -> Any:
+        index = pd.MultiIndex.from_product([self.seeds, self.steps], names=["seed", "step"])
+        return pd.DataFrame({"error": self.error.ravel()}, index).reset_index()
+
+    def rate(self, since: float | None = None) -> Rate:
+        """As `Result.rate`. The guarantee is Theorem 2's, if its other premises hold."""
+        ea, eb = (Fraction(str(size.exponent)) for size in (self.step_size, self.drift_size))
+        promised = -float(tracking_exponent(ea, eb)) if 0.5 < ea < eb <= 1 else None
+        return fit_rate(self.steps, self.error, self.step_size.offset, since, promised)
+
+    def __repr__(self) -> str:
+        return f"<Tracking of {len(self.seeds)} seeds: last error {self.error[:, -1].mean():.4g}>"
+
+
+def stochastic_approximation(
+    operator: Callable[..., None],
+    chain: Callable[..., None],
+    drift: Callable[..., None],
+    *,
+    n_states: int,
+    w: Any,
+    theta: Any,
+    step_size: Decay | float,
+    drift_size: Decay | float,
+    noise: Callable[..., None] | float = 0.0,
+    fixed_point: Callable[[Array], Any] | None = None,
+    state: int = 0,
+    steps: float = 1_000_000,
+    seeds: int | Iterable[int] = 30,
+    eval_log: int = 40,
+    debug: bool = False,
+) -> Tracking:
+    """Run eq. 9 from the vectors `w` and `theta` and the chain's `state`, once for each seed.
+
+    These are plain Python, are compiled unless `debug`, and write their answer into `out`:
+
+        operator(theta, w, y, out)        F; `out` starts as w
+        chain(theta, y, out)              row y of P(theta), of length `n_states`
+        drift(theta, w, y, t, out)        the direction of theta
+        noise(theta, w, y, draws, out)    from standard normal draws; or give a standard deviation
+
+    At `eval_log` logarithmically spaced steps, w is compared with the root of the mean operator
+    under the stationary distribution, or with `fixed_point(theta)` if you know it.
+    """
+    size, runs = as_count("n_states", n_states, 1, _MOST_STATES), as_seeds(seeds)
+    last, first = as_count("steps", steps), (_vector("w", w), _vector("theta", theta))
+    spaced = np.geomspace(1, last, as_count("eval_log", eval_log, 2, 100_000)).round()
+    points = np.unique([0, *spaced]).astype(int)
+    if len(runs) * len(points) * sum(map(len, first)) > _MOST_NUMBERS:
+        raise InputError(f"That would record over {_MOST_NUMBERS:,} numbers. Lower eval_log.")
+    sizes = _decay("step_size", step_size), _decay("drift_size", drift_size)
+    spread = 0.0 if callable(noise) else as_number("noise", noise, 0)
+    _check_functions(operator=(operator, 4), chain=(chain, 3), drift=(drift, 5))
+    if callable(noise):
+        _check_functions(noise=(noise, 5))
+    kernels = make_kernels(operator, chain, drift, noise if callable(noise) else None)
+    advance, matrix, mean_step = kernels if debug else map(Compiled, kernels)
+
+    def root(theta: Array, guess: Array) -> Any:
+        if fixed_point is not None:
+            return _vector("fixed_point's answer", fixed_point(theta.copy()), len(guess))
+        shares = stationary_distribution(matrix(theta, size))
+        return _root(lambda w: mean_step(theta, np.array(w), shares), guess)
+
+    now = [np.tile(vector, (len(runs), 1)) for vector in first]
+    now.append(np.full(len(runs), as_count("state", state, 0, size - 1)))
+    schedules = np.array([[s.scale, s.exponent, s.offset] for s in sizes])
+    space = tuple(np.zeros(n) for n in (*[len(first[0])] * 3, len(first[1]), size))
+    keys = np.array([seed_key(seed) for seed in runs])
+    ws, thetas, states = _run(
+        lambda t, count: advance(*now, keys, schedules, spread, space, t, count), now, points
+    )
+    healthy: Any = np.isfinite(ws).all(-1) & np.isfinite(thetas).all(-1)
+    if not healthy.all():
+        run, point = np.argwhere(~healthy)[0]
+        warn(
+            f"{(~healthy[:, -1]).sum()} of {len(runs)} runs diverged to NaN or infinity, as seed "
+            f"{runs[run]} had by step {points[point]:,}. Try smaller step sizes."
+        )
+    targets = np.full_like(ws, np.nan)
+    for run, point in np.argwhere(healthy):
+        targets[run, point] = root(
+            thetas[run, point], targets[run, point - 1] if point else first[0]
+        )
+    return Tracking(
+        seeds=runs,
+        steps=points,
+        w=ws,
+        theta=thetas,
+        state=states,
+        fixed_point=targets,
+        step_size=sizes[0],
+        drift_size=sizes[1],
+    )
+
+
+def _vector(name: str, value: Any, length: int | None = None) -> Array:
+    vector = np.atleast_1d(as_floats(name, value))
+    if vector.shape != (length or len(vector) or 1,) or not np.isfinite(vector).all():
+        size = f"{length} finite numbers" if length else "a finite number or vector"
+        raise InputError(f"{name} must be {size}, but got {brief(value)}.")
+    return vector
+
+
+def _decay(name: str, size: Any) -> Decay:
+    if type(size) is Decay and size.clock == "steps":
+        return size
+    with contextlib.suppress(InputError):
+        return Decay(scale=size)
+    raise InputError(f"{name} must be a Decay by steps or a number >= 0, but got {brief(size)}.")
+
+
+def _check_functions(**functions: tuple[Any, int]) -> None:
+    for name, (function, count) in functions.items():
+        code = getattr(getattr(function, "py_func", function), "__code__", None)
+        if code is None or not 0 <= code.co_argcount - count <= len(function.__defaults__ or ()):
+            raise InputError(f"{name} must be a function of {count} arguments, the last one `out`.")
+        if Survey(function).uses_global_randomness:
+            raise InputError(f"{name} draws random numbers that no seed controls. Use `noise`.")
+
+
+def _run(advance: Callable[[int, int], Any], now: list[Array], points: Array) -> list[Array]:
+    """Copies of `now` at each point. Slices are short, so that Ctrl-C is heard."""
+    history, t, stride = [], 0, 1
+    for point in points:
+        while count := min(int(point) - t, stride):
+            began = time.perf_counter()
+            with np.errstate(all="ignore"):
+                step, state = advance(t + 1, count)
+            if step:
+                raise InputError(
+                    "chain must write probabilities that sum to 1, but did not for the state "
+                    f"{state} at step {step:,}."
+                )
+            pace = (time.perf_counter() - began + 1e-9) / count
+            t, stride = t + count, max(1, min(8 * stride, int(_SLICE_SECONDS / pace)))
+        history.append([array.copy() for array in now])
+    return [np.stack(arrays, axis=1) for arrays in zip(*history, strict=True)]
+
+
+def _root(mean_step: Callable[[Array], Array], guess: Array) -> Any:
+    for method in ("hybr", "lm"):
+        found = optimize.root(mean_step, guess, method=method, tol=1e-13).x
+        nearby = mean_step(found + 1e-8 * (np.abs(found).max() or 1))
+        if (np.abs(mean_step(found)) <= 0.01 * np.abs(nearby).max()).all() and nearby.any():
+            return found
+    raise InputError(
+        "The mean operator has no single fixed point that could be found. It must be a "
+        "contraction in w. If you know its fixed point, pass fixed_point."
+    )

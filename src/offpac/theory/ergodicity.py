@@ -1,0 +1,79 @@
+"""Whether the chain of states is ergodic under a behavior that tries every action.
+
+That depends only on which transitions are possible. A run goes back to the start distribution
+after each episode, so the graph has one more node, the last, for that restart.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import sparse
+from scipy.sparse import csgraph
+
+from offpac.exact.evaluation import name_states
+from offpac.exact.linear import mix_rows, sampled_states
+from offpac.mdp.model import MDP, once_per_model
+from offpac.numerics.arrays import Array
+from offpac.theory.verdict import Verdict
+
+
+class Ergodicity(NamedTuple):
+    connected: bool  # whether every sampled state leads to every other
+    verdict: Verdict
+
+
+def _graph(mdp: MDP) -> Any:
+    """Lengths are in half steps, so that going through the restart takes one whole step."""
+    moves = mix_rows(mdp._continuation, mdp.mask * sampled_states(mdp)[:, None] * 1.0)
+    moves.data[:] = 2.0
+    ends = sparse.csr_array((mdp._ending.any(1) & sampled_states(mdp))[:, None] * 1.0)
+    starts = sparse.csr_array(((mdp.start > 0) & sampled_states(mdp))[None] * 1.0)
+    return sparse.block_array([[moves, ends], [starts, None]], format="csr")
+
+
+@once_per_model
+def ergodicity(mdp: MDP) -> Ergodicity:
+    sampled, graph = sampled_states(mdp), _graph(mdp)
+    if not sampled.any():
+        reason = "Every start state is terminal, so there is no chain."
+        return Ergodicity(False, Verdict(False, reason, "Give another start."))
+    label = csgraph.connected_components(graph, connection="strong")[1]
+    if np.ptp(label[:-1][sampled]):
+        return Ergodicity(False, _trap(mdp, graph, label))
+    if not graph.diagonal().any() and (cycle := _cycle(mdp, graph)):
+        return Ergodicity(True, cycle)
+    unreached = int((~sampled & ~mdp.terminal).sum())
+    aside = f" The start never leads to {unreached:,} other states." * bool(unreached)
+    reason = f"The chain of {sampled.sum():,} states is connected and has period 1.{aside}"
+    return Ergodicity(True, Verdict(True, reason))
+
+
+def _trap(mdp: MDP, graph: Any, label: Array) -> Verdict:
+    (source, sink), sampled = graph.nonzero(), sampled_states(mdp)
+    trapped = sampled & ~np.isin(label[:-1], label[source[label[source] != label[sink]]])
+    first = label[:-1] == label[trapped.argmax()]
+    reason = (
+        f"A run can be trapped: once in the states [{name_states(mdp, first)}], it never reaches "
+        f"the states [{name_states(mdp, sampled & ~first)}]."
+    )
+    if (others := trapped & ~first).any():
+        reason += f" The states [{name_states(mdp, others)}] trap it too."
+    fix = (
+        "Let the episode end in each trap, so that the run restarts. Or use 'auto', which restarts."
+    )
+    return Verdict(False, reason, fix)
+
+
+def _cycle(mdp: MDP, graph: Any) -> Verdict | None:
+    """The period is the greatest common divisor of each edge's detour from the shortest paths."""
+    distance, edges = csgraph.dijkstra(graph, indices=sampled_states(mdp).argmax()), graph.tocoo()
+    used = np.isfinite(distance[edges.row])
+    detours = distance[edges.row[used]] + edges.data[used] - distance[edges.col[used]]
+    if (period := int(np.gcd.reduce(detours.astype(np.int64))) // 2) == 1:
+        return None
+    together = np.where(sampled_states(mdp), distance[:-1], 1) % (2 * period) == 0
+    reason = (
+        f"The chain is periodic: a run is in the states [{name_states(mdp, together)}] only "
+        f"once every {period:,} steps."
+    )
+    return Verdict(False, reason, "Give any one state a small chance of staying where it is.")

@@ -1,0 +1,69 @@
+"""What the theorems promise for a run, and the warning for one that they leave out."""
+
+from typing import NamedTuple
+
+from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.overrides import describe
+from offpac.algorithms.protocol import Setting
+from offpac.mdp.model import MDP
+from offpac.theory.assumptions import floor_of, number_in_paper, verdicts, why_not_covered
+from offpac.theory.ergodicity import ergodicity
+from offpac.theory.exponents import exponents_of, tracking_exponent
+from offpac.theory.verdict import Verdict
+
+_MOST_OUTCOMES = 3_000_000  # above this, a run does not spend time and memory on the model's graph
+
+
+class Exponents(NamedTuple):
+    """See `Check`. None means that nothing is guaranteed."""
+
+    critic: float | None = None
+    actor: float | None = None
+    failure: float | None = None
+
+
+def exponents(algorithm: Algorithm, setting: Setting, found: dict[str, Verdict]) -> Exponents:
+    if why_not_covered(algorithm, setting) or not all(
+        found[k].holds for k in ("4.1", "4.3", "4.4")
+    ):
+        return Exponents()
+    ea, eb, el = exponents_of(describe(algorithm))
+    critic = tracking_exponent(ea, eb)  # Propositions 4 and 6
+    if number_in_paper(algorithm) == 2:  # Theorem 7
+        return Exponents(float(critic), float(min(1 - eb, critic)) or None)
+    if not found["4.2"].holds:
+        return Exponents(float(critic))
+    return Exponents(float(critic), float(el), float(1 - eb - 2 * el))  # Theorem 5
+
+
+def _if_small(mdp: MDP | None) -> MDP | None:
+    return mdp if mdp is not None and len(mdp.probability) <= _MOST_OUTCOMES else None
+
+
+def guaranteed_slopes(algorithm: Algorithm, setting: Setting) -> dict[str, float]:
+    """By metric: the log-log slope that the theorems promise, or a steeper one."""
+    if not (number := number_in_paper(algorithm)):
+        return {}
+    critic, actor, _ = exponents(algorithm, setting, verdicts(algorithm, _if_small(setting.mdp)))
+    slopes = {"critic_error": -critic} if critic else {}
+    if actor:
+        slopes |= {"gap": -actor} if number == 1 else {"soft_gradient_norm": -actor / 2}
+    return slopes
+
+
+def misgiving(algorithm: Algorithm, setting: Setting) -> str | None:
+    """How Algorithm 1 or 2 departs from its theorems here. Of the others, only a trap is news."""
+    number, mdp = number_in_paper(algorithm), _if_small(setting.mdp)
+    if not number:
+        if mdp is None or not floor_of(algorithm, mdp) or ergodicity(mdp).connected:
+            return None
+        return f"Assumption 4.4 fails. {ergodicity(mdp).verdict.reason}"
+    found = verdicts(algorithm, mdp)
+    faults = [
+        f"Assumption {key} fails. {verdict.reason}"
+        for key, verdict in found.items()
+        if verdict.holds is False and (key != "4.2" or number == 1)
+    ]
+    if setting.mdp and (outside := why_not_covered(algorithm, setting)):
+        faults.append(outside)
+    return " ".join(faults) or None

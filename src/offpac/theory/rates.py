@@ -1,0 +1,55 @@
+"""Fitting a power law to a metric."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from offpac.errors import InputError, as_number
+from offpac.numerics.arrays import Array
+from offpac.numerics.statistics import bootstrap
+
+
+@dataclass(frozen=True)
+class Rate:
+    """The mean over seeds goes like (t + offset)^slope.
+
+    `interval` is a 95% bootstrap interval over seeds. It does not cover a curve that is still
+    bending, and `decades`, the span of t + offset in the fit, shows how far to trust it.
+    `guaranteed` is the slope that the paper promises in the long run, or a steeper one.
+    """
+
+    slope: float
+    interval: tuple[float, float]
+    guaranteed: float | None
+    decades: float
+
+
+def fit_rate(
+    steps: Array, values: Array, offset: float, since: float | None, guaranteed: float | None
+) -> Rate:
+    """Least squares for (seeds, steps) values, in which each decade has the same weight."""
+    first = steps[-1] / 10 if since is None else as_number("since", since, 0)
+    used = (steps >= first) & (steps + offset > 0)
+    if used.sum() < 3:
+        raise InputError(
+            f"A rate needs 3 evaluations from step {first:,.0f} on, but there are {used.sum()}. "
+            "Record more, as with eval_log=50."
+        )
+    x, values = np.log10(steps[used] + offset), values[:, used]
+    if (bad := ~np.isfinite(values).all(0) | ~(values.mean(0) > 0) | (values < 0).any(0)).any():
+        there = values[:, bad.argmax()]
+        raise InputError(
+            "A rate needs finite values with a positive mean and none below 0, but at step "
+            f"{steps[used][bad][0]:,} they are {there.min():g} to {there.max():g}."
+        )
+    weights = np.gradient(x)
+    centred = x - np.average(x, weights=weights)
+    to_slope = weights * centred / (weights @ centred**2)
+
+    def slope(seeds: Array, axis: int = -1) -> Array:
+        counts = np.apply_along_axis(np.bincount, axis, seeds, minlength=len(values))
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return np.asarray(np.log10(counts @ values) @ to_slope)
+
+    seeds = np.arange(len(values))
+    return Rate(float(slope(seeds)), bootstrap(seeds, slope), guaranteed, float(np.ptp(x)))
