@@ -22,7 +22,14 @@ def _run(experiment: Any, out: Path, workers: Any, scheduler: Any, overwrite: bo
 
 
 def _say_results(results: Any) -> None:
-    say_frame(results.summary)
+    from offpac.experiments.findings import findings_of
+
+    tables = [section for section in findings_of(results) if section.table is not None]
+    for section in tables:
+        say(f"\n{section.heading}")
+        say_frame(section.table, 200)
+    if not tables:
+        say_frame(results.summary)
     if any(cell.problem.from_costs for cell in results):
         say("Costs were negated: returns are minus the cost.")
 

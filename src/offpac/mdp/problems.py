@@ -83,10 +83,10 @@ def garnet(
     pair = np.repeat(np.arange(n * width, dtype=np.int32), branches)
     outcomes = Outcomes(pair, probability, following.ravel(), generator.random(n * width)[pair])
     if ending:
-        pair, probability, following, reward = (np.repeat(column, 2) for column in outcomes[:4])
-        ends = np.arange(len(pair)) % 2 == 1
-        probability *= np.where(ends, ending, 1 - ending)
-        outcomes = Outcomes(pair, probability, following, reward, ends)
+        twice: Any = [np.repeat(column, 2) for column in outcomes[:4]]
+        ends = np.tile([False, True], len(pair))
+        outcomes = Outcomes(*twice)._replace(terminated=ends)
+        outcomes.probability[:] *= np.where(ends, ending, 1 - ending)
     return build_mdp(n, width, outcomes, discount=discount)
 
 

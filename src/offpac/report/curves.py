@@ -91,7 +91,7 @@ def _limit_decades(ax: Any) -> None:
     shown = np.concatenate([line.get_ydata() for line in ax.lines])
     if not len(shown := shown[np.isfinite(shown)]):
         ax.set_ylim(0.1, 1)
-        ax.text(0.5, 0.5, "nothing above 0", ha="center", transform=ax.transAxes)
+        ax.text(0.5, 0.5, "nothing finite and above 0", ha="center", transform=ax.transAxes)
     elif shown.min() < (floor := shown.max() * 10.0**-MOST_DECADES):
         ax.set_ylim(floor, 3 * shown.max())
 

@@ -130,6 +130,11 @@ def main_metric(cells: Sequence[Result]) -> str:
     return "normalised_gap" if any(map(is_pooled, cells)) else "expected_return"
 
 
+def recorded_metrics(cells: Sequence[Result]) -> list[str]:
+    standard = ("expected_return", "gap", "normalised_gap", "return_stderr")
+    return list(dict.fromkeys(m for cell in cells for m in cell.series if m not in standard))
+
+
 def draw_figures(results: Results) -> Iterator[Section]:
     """The experiment's own figures, or else its learning curves, and then the standard ones."""
     cells, asked, metric = results.pooled, results.manifest["figures"], main_metric(results.pooled)
@@ -141,9 +146,7 @@ def draw_figures(results: Results) -> Iterator[Section]:
     taken, exact = {spec["name"] for spec in asked}, [cell for cell in cells if not cell.is_live]
     if exact and "gap" not in taken:
         yield curve_figure(exact, "gap", metric=metric.replace("expected_return", "gap"), log=True)
-    standard = ("expected_return", "gap", "normalised_gap", "return_stderr")
-    recorded = dict.fromkeys(name for cell in cells for name in cell.series if name not in standard)
-    for index, name in enumerate(() if asked else recorded, 1):
+    for index, name in enumerate(() if asked else recorded_metrics(cells), 1):
         having = [cell for cell in cells if name in cell.series]
         log = all(not (cell.series[name] < 0).any() for cell in having)
         stem = name if name.isidentifier() else index

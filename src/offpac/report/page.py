@@ -2,10 +2,9 @@
 
 import base64
 import functools
-import itertools
 import math
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -18,7 +17,8 @@ from offpac.errors import printable
 from offpac.mdp.writing import atomic, write_csv
 from offpac.numerics.statistics import RESAMPLES, bootstrap, interquartile_mean
 from offpac.report.curves import varying
-from offpac.report.figures import Section, curve_figure, draw_figures, main_metric
+from offpac.report.figures import Section, curve_figure, draw_figures, main_metric, recorded_metrics
+from offpac.report.rates import rates_section
 from offpac.report.style import png_of, save_figure, styled
 from offpac.results.collection import Results
 from offpac.results.pooling import is_pooled, series_of
@@ -98,11 +98,20 @@ def _without_none(value: Any) -> Any:
     return value
 
 
-def write_report(results: Results, folder: Path, findings: Iterable[Section] = ()) -> None:
-    """Also writes each figure as a PNG and a PDF, and each finding's table as a CSV file."""
+def _standard_sections(results: Results) -> Iterator[Section]:
+    yield from draw_figures(results)
+    if recorded_metrics(results):
+        yield rates_section(results.pooled)
+
+
+def write_report(results: Results, folder: Path, findings: Sequence[Section] = ()) -> None:
+    """Also writes each figure as a PNG and a PDF, and each table as a CSV file.
+
+    A study's findings take the place of the standard figures.
+    """
     manifest, sections, files = results.manifest, [], []
     with styled():
-        for section in itertools.chain(findings, draw_figures(results)):
+        for section in findings or _standard_sections(results):
             png = section.figure and save_figure(section.figure, folder / section.name)
             files += [f"{section.name}.png", f"{section.name}.pdf"] if png else []
             if section.table is not None:

@@ -46,7 +46,7 @@ def advantage_bound(tables: Tables) -> Array:
 def lemma26_bound(tables: Tables) -> Array:
     """A bound on the gap: 2 eta max m* / d, at the least eta with |grad J_eta| <= eta / (2 S A).
 
-    That premise is a quadratic inequality in x = eta / S.
+    That premise is a quadratic inequality in eta / S, whose least root is `size / reach`.
     """
     mdp, pairs = tables.mdp, live_pairs(tables.mdp)
     if mdp.discount == 1:
@@ -54,11 +54,10 @@ def lemma26_bound(tables: Tables) -> Array:
     (live, start), chains = _covering_start(mdp), chains_of(mdp)
     climb = expected_step(tables.softened(False), chains.visits(tables.policy, start))
     size, pull = live_norm(tables, climb), tables.kl_pull[..., pairs]
-    along = -(climb[..., pairs] * pull).sum(-1) / size
-    room = along**2 - (pull**2).sum(-1) + (0.5 / pairs.sum(1).max()) ** 2
-    x = np.where(size == 0, 0.0, size / (along + np.sqrt(room)))
+    along = -(climb[..., pairs] * pull).sum(-1) / np.where(size > 0, size, 1)
+    reach = along + np.sqrt(along**2 - (pull**2).sum(-1) + (0.5 / pairs.sum(1).max()) ** 2)
     ratio = (chains.visits(optimum_of(mdp).policy, mdp.start)[live] / start[live]).max(initial=0)
-    return np.where(x >= 0, 2 * x * live.sum() * ratio, np.inf)
+    return np.where(reach > 0, 2 * size / reach * live.sum() * ratio, np.inf)
 
 
 def lemma43_bound(tables: Tables) -> Array:

@@ -1,0 +1,42 @@
+"""Fitted rates as table rows."""
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from offpac.errors import InputError
+from offpac.report.curves import varying
+from offpac.report.figures import Section, recorded_metrics
+from offpac.results.result import Result
+
+MOST_ROWS = 100
+METHOD = (
+    "A slope is that of log(mean over seeds) against log(t + offset), over the last nine tenths of "
+    "the run, and low to high is its 95% bootstrap interval over seeds. In the long run, the paper "
+    "promises the guaranteed slope or a steeper one."
+)
+
+
+def rate_columns(cell: Result, metric: str) -> dict[str, Any]:
+    """NaN where there is no rate, as for a metric that is 0 or infinite."""
+    try:
+        rate = cell.rate(metric)
+    except InputError:
+        return dict.fromkeys(("slope", "low", "high", "guaranteed"), math.nan)
+    (low, high), promised = rate.interval, rate.guaranteed or math.nan
+    return {"slope": rate.slope, "low": low, "high": high, "guaranteed": promised}
+
+
+def rates_section(cells: Sequence[Result]) -> Section:
+    keys = varying(cells)
+    pairs = [(c, m) for c in cells for m in ("gap", *recorded_metrics([c])) if not c.is_live]
+    rows = [
+        {key: cell.labels.get(key) for key in keys}
+        | {"metric": metric}
+        | rate_columns(cell, metric)
+        for cell, metric in pairs[:MOST_ROWS]
+    ]
+    rest = f" These are the first {MOST_ROWS} of {len(pairs):,}." * (len(pairs) > MOST_ROWS)
+    return Section("rates", "Rates", METHOD + rest, table=pd.DataFrame(rows, dtype=object))
