@@ -5,6 +5,7 @@ blocks take minutes or need other machines, so only their arguments are parsed.
 """
 
 import doctest
+import importlib
 import re
 import shlex
 import sys
@@ -42,6 +43,16 @@ def test_examples_run_and_links_resolve(page, cli, monkeypatch):
             assert printed.status == 0, printed.err
         for words in commands(body) if language == "console" else []:
             typer.main.get_command(app).commands[words[0]].make_context(words[0], words[1:])
+
+
+def test_the_map_of_the_paper_names_real_code_and_tests():
+    text = (ROOT / "docs/paper.md").read_text(encoding="utf-8")
+    rows = re.findall(r"`([\w.]+):(\w+)` \| `(\w+)`", text)
+    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/test_*.py"))
+    assert len(rows) == text.count("\n| ") - 1
+    for module, name, test in rows:
+        assert hasattr(importlib.import_module(f"offpac.{module}"), name)
+        assert f"def {test}(" in tests
 
 
 def test_docstring_examples():

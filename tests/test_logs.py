@@ -141,3 +141,8 @@ def test_fit_from_the_command_line(cli, name):
     assert pd.read_csv("fit/visits.csv").visits.sum() == 2000
     assert cli("solve chain:3 --policy fit/policy.csv --json").json["gap"] == pytest.approx(0)
     assert cli("fit", name, "--discount", 0.5, "--out", "fit").status == 2
+
+
+def test_a_stray_full_stop_in_a_label_is_pointed_out(tmp_path):
+    with pytest.warns(offpac.OffpacWarning, match="'run.' and 'run' are read as different"):
+        from_text("state,action,reward,next_state\na,run,1,a\na,run.,2,a\n", tmp_path)

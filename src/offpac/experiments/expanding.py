@@ -41,8 +41,10 @@ def read_experiment(path: Path, **changes: Any) -> Experiment:
         )
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
     given = {key: value for key, value in changes.items() if value is not None}
-    for variant in content.get("variants", []) if "steps" in given else ():
-        if "steps" in variant:
+    for variant in content.get("variants", []) if given else ():
+        if "seeds" in given:
+            variant.pop("seeds", None)
+        if "steps" in given and "steps" in variant:
             share = variant["steps"] / content["steps"]
             variant["steps"] = math.ceil(share * as_count("steps", given["steps"], 0))
     try:

@@ -13,6 +13,8 @@ from offpac.errors import closest, listing, warn
 from offpac.mdp.labels import is_integer_text
 from offpac.numerics.arrays import Array
 
+_STOPS = ".,;:"  # a stray one after a label is likely a slip
+
 
 class Indexed(NamedTuple):
     labels: list[str]
@@ -63,6 +65,10 @@ def warn_of_merges(name: str, *indexed: Indexed) -> None:
             f"{name}: reading {', '.join(pairs[:8])}{', ...' * (len(pairs) > 8)}. If they are "
             "different, use --option match_case=true, or match_case=True."
         )
+    for each in indexed:
+        known = set(each.labels)
+        for label in [t for t in each.labels if t != t.rstrip(_STOPS) in known][:3]:
+            warn(f"{name}: {label!r} and {label.rstrip(_STOPS)!r} are read as different labels.")
 
 
 def warn_of_dead_ends(name: str, labels: list[str], dead: Array, acting: Array) -> None:

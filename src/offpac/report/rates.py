@@ -12,17 +12,20 @@ from offpac.report.figures import Section, recorded_metrics
 from offpac.results.result import Result
 
 MOST_ROWS = 100
-METHOD = (
-    "A slope is that of log(mean over seeds) against log(t + offset), over the last nine tenths of "
-    "the run, and low to high is its 95% bootstrap interval over seeds. In the long run, the paper "
-    "promises the guaranteed slope or a steeper one."
-)
 
 
-def rate_columns(cell: Result, metric: str) -> dict[str, Any]:
+def method(decades: int = 1) -> str:
+    return (
+        "A slope is that of log(mean over seeds) against log(t + offset), over the last "
+        f"{1 - 0.1**decades:.0%} of the run, and low to high is its 95% bootstrap interval over "
+        "seeds. In the long run, the paper promises the guaranteed slope or a steeper one."
+    )
+
+
+def rate_columns(cell: Result, metric: str, decades: int = 1) -> dict[str, Any]:
     """NaN where there is no rate, as for a metric that is 0 or infinite."""
     try:
-        rate = cell.rate(metric)
+        rate = cell.rate(metric, cell.steps[-1] / 10**decades)
     except InputError:
         return dict.fromkeys(("slope", "low", "high", "guaranteed"), math.nan)
     (low, high), promised = rate.interval, rate.guaranteed or math.nan
@@ -39,4 +42,4 @@ def rates_section(cells: Sequence[Result]) -> Section:
         for cell, metric in pairs[:MOST_ROWS]
     ]
     rest = f" These are the first {MOST_ROWS} of {len(pairs):,}." * (len(pairs) > MOST_ROWS)
-    return Section("rates", "Rates", METHOD + rest, table=pd.DataFrame(rows, dtype=object))
+    return Section("rates", "Rates", method() + rest, table=pd.DataFrame(rows, dtype=object))

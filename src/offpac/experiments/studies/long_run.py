@@ -8,7 +8,7 @@ import pandas as pd
 
 from offpac.numerics.statistics import bootstrap
 from offpac.report.figures import Section, curve_figure
-from offpac.report.rates import METHOD, rate_columns
+from offpac.report.rates import method, rate_columns
 from offpac.results.collection import Results
 from offpac.results.result import Result
 from offpac.theory.exponents import exponents_of
@@ -34,7 +34,7 @@ def findings(results: Results) -> Iterator[Section]:
             rows.append(labels | last | rate_columns(cell, metric))
     caption = (
         "condition_21 is t^-(1 - eb - el) / (min pi)^2, which must tend to 0, so its slope must be "
-        f"negative. From and to are a 95% bootstrap interval of the final mean. {METHOD}"
+        f"negative. From and to are a 95% bootstrap interval of the final mean. {method()}"
     )
     yield Section("long-run", "Final values and slopes", caption, table=pd.DataFrame(rows))
     for metric in ("gap", "least_probability", "condition_21"):

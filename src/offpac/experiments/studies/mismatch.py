@@ -23,7 +23,8 @@ _CAPTION = (
     "The final normalised gap is 0 at the optimum and 1 for the uniform policy. The figure shows "
     "its mean over all runs. The table takes the scale that is best on the even seeds, and gives "
     "the mean on the odd ones, with a 95% bootstrap interval over instances, or over seeds if "
-    "there is one instance. `edge` marks a best scale at an end of the grid."
+    "there is one instance. The excess is a paired interval of the gap minus uncorrected's. "
+    "`edge` marks a best scale at an end of the grid."
 )
 Finals = dict[float, Array]  # by scale: (instances, seeds)
 
@@ -42,12 +43,19 @@ def _final_gaps(results: Results) -> dict[str, dict[str, Finals]]:
     }
 
 
-def _tuned(gaps: Finals) -> dict[str, Any]:
+def _tuned(gaps: Finals) -> tuple[float, Array]:
+    """The best scale, and its scores: one for each instance, or for each seed if there is one."""
     best = min(gaps, key=lambda scale: np.nan_to_num(gaps[scale][:, ::2].mean(), nan=math.inf))
     held = gaps[best][:, 1::2] if gaps[best].shape[1] > 1 else gaps[best] * np.nan
-    low, high = bootstrap(held.mean(1) if len(held) > 1 else held[0])
-    row = {"scale": best, "edge": best in (min(gaps), max(gaps)), "gap": held.mean()}
-    return row | {"low": low, "high": high, "median": np.median(held)}
+    return best, held.mean(1) if len(held) > 1 else held[0]
+
+
+def _row(gaps: Finals, baseline: Finals) -> dict[str, Any]:
+    best, scores = _tuned(gaps)
+    row = {"scale": best, "edge": best in (min(gaps), max(gaps)), "gap": scores.mean()}
+    row |= dict(zip(("low", "high"), bootstrap(scores), strict=True))
+    excess = bootstrap(scores - _tuned(baseline)[1]) if gaps is not baseline else [math.nan] * 2
+    return row | dict(zip(("excess from", "excess to"), excess, strict=True))
 
 
 def findings(results: Results) -> Iterator[Section]:
@@ -55,7 +63,7 @@ def findings(results: Results) -> Iterator[Section]:
     figure, axes = panels(len(problems))
     for ax, (problem, updates) in zip(axes, problems.items(), strict=True):
         for index, (update, gaps) in enumerate(updates.items()):
-            rows.append({"problem": problem, "update": update} | _tuned(gaps))
+            rows.append({"problem": problem, "update": update} | _row(gaps, updates["uncorrected"]))
             means, style = [runs.mean() for runs in gaps.values()], line_style(index, len(updates))
             ax.plot(list(gaps), means, marker="o", markersize=3, label=literal(update), **style)
         ax.set(xscale="log", yscale="log", title=literal(problem), ylim=(1e-4, 3))

@@ -6,7 +6,7 @@ from dataclasses import replace
 import pandas as pd
 
 from offpac.report.figures import Section, curve_figure
-from offpac.report.rates import METHOD, rate_columns
+from offpac.report.rates import method, rate_columns
 from offpac.report.style import line_style, literal, panels, shared_legend
 from offpac.results.collection import Results
 from offpac.theory.exponents import exponents_of, tracking_exponent
@@ -18,12 +18,12 @@ def findings(results: Results) -> Iterator[Section]:
         ea, eb, _ = exponents_of(cell.settings)
         labels = {"algorithm": cell.algorithm, "ea": float(ea), "eb": float(eb)}
         promised = {"guaranteed": -float(tracking_exponent(ea, eb))}
-        rows.append(labels | rate_columns(cell, "critic_error") | promised)
+        rows.append(labels | rate_columns(cell, "critic_error", decades=2) | promised)
     table = pd.DataFrame(rows)
     yield Section(
         "tracking",
         "The slope of the critic's squared error",
-        f"ea and eb are the critic's and the actor's exponents. {METHOD}",
+        f"ea and eb are the critic's and the actor's exponents. {method(2)}",
         _slopes_figure(table),
         table,
     )
@@ -44,8 +44,8 @@ def _slopes_figure(table: pd.DataFrame) -> object:
     pairs = table.drop_duplicates(["ea", "eb"]).reset_index(drop=True)
     place = {(row.ea, row.eb): index for index, row in pairs.iterrows()}
     ends = pairs.index - 0.35, pairs.index + 0.35
-    ax.hlines(pairs["guaranteed"], *ends, color="0.1", label="guaranteed, -min(2 (eb - ea), ea)")
-    ax.hlines(-pairs["ea"], *ends, color="0.4", linestyle=":", label="sampling noise alone, -ea")
+    ax.hlines(pairs["guaranteed"], *ends, color="0.1", label="guaranteed")
+    ax.hlines(-pairs["ea"], *ends, color="0.4", linestyle=":", label="-ea")
     groups = table.groupby("algorithm", sort=False)
     for index, (name, rows) in enumerate(groups):
         shift = 0.5 * ((index + 0.5) / len(groups) - 0.5)
@@ -56,6 +56,6 @@ def _slopes_figure(table: pd.DataFrame) -> object:
             xs, rows["slope"], "os^"[index % 3], color=colour, markersize=4, label=literal(name)
         )
     ax.set_xticks(pairs.index, [f"{ea:g}, {eb:g}" for ea, eb in place])
-    ax.set(xlabel="exponents ea, eb", ylabel="log-log slope of the critic's squared error")
+    ax.set(xlabel="exponents ea, eb", ylabel="slope of the critic's squared error")
     shared_legend(figure)
     return figure

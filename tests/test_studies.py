@@ -1,0 +1,62 @@
+"""Each study end to end at a small size, and its analysis on curves with a known answer."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import offpac
+from offpac.experiments.findings import findings_of
+
+
+@pytest.mark.parametrize(
+    ("study", "rows"), [("tracking", 18), ("optimality", 80), ("mismatch", 20), ("long-run", 24)]
+)
+def test_a_study_ends_in_its_findings(cli, study, rows):
+    printed = cli(f"reproduce {study} --steps {1000 if rows == 80 else 200} --seeds 2 --out run")
+    assert printed.status == 0 and "warning" not in printed.err
+    assert len(pd.read_csv(f"run/{study}.csv")) == rows
+    assert "data:image/png" in Path("run/report.html").read_text(encoding="utf-8")
+
+
+def table_of(analysis, series, **content):
+    """The analysis of a short sweep whose curves are replaced by `series(cell, steps)`."""
+    results = offpac.sweep({"mdp": "chain:2", "algorithm": "kl", "steps": 1, "seeds": 4} | content)
+    steps = np.arange(0, 1_000_001, 1000)
+    cells = [
+        replace(cell, steps=steps, series=series(cell, np.tile(steps, (4, 1)))) for cell in results
+    ]
+    return findings_of(offpac.Results(tuple(cells), {"analysis": analysis}))[0].table
+
+
+def test_the_miss_rate_is_over_the_second_half():
+    def series(cell, t):
+        allowed = 0.025 * (t + 1e5) ** -0.0625 * 0.5 / 0.01
+        return {"gap": allowed * np.where(t <= 600_000, 1.5, 0.5)}
+
+    table = table_of("optimality", series).set_index("steps")
+    assert table["miss rate"][[100_000, 1_000_000]].tolist() == pytest.approx([1, 0.2])
+    assert table["mean ratio"][1_000_000] == pytest.approx(0.7)
+
+
+def test_condition_21_follows_from_the_least_probability():
+    def series(cell, t):
+        return {"gap": t + 1.0, "least_probability": (t + 1e5) ** -0.2}
+
+    slopes = table_of("long-run", series).set_index("metric")["slope"]
+    assert slopes["condition_21"] == pytest.approx(-0.249 + 0.0625 + 0.4)
+
+
+def test_a_step_size_is_scored_on_other_seeds_than_chose_it():
+    def series(cell, t):
+        finals = {1: [0.1, 0.8, 0.1, 0.6], 2: [0.2] * 4}[cell.swept["actor.step_size.scale"]]
+        room = cell.optimal_return - cell.problem.uniform_return
+        return {"gap": room * np.ones_like(t) * np.array(finals)[:, None]}
+
+    grid = {"actor.step_size.scale": [1, 2]}
+    (row,) = table_of(
+        "mismatch", series, grid=grid, variants=[{"name": "a: uncorrected"}]
+    ).itertuples()
+    assert (row.scale, row.edge, row.gap) == (1, True, pytest.approx(0.7))
