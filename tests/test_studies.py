@@ -33,7 +33,7 @@ def table_of(analysis, series, **content):
 
 def test_the_miss_rate_is_over_the_second_half():
     def series(cell, t):
-        allowed = 0.025 * (t + 1e5) ** -0.0625 * 0.5 / 0.01
+        allowed = 0.025 * (t + 1e5) ** -0.0625 / 0.01
         return {"gap": allowed * np.where(t <= 600_000, 1.5, 0.5)}
 
     table = table_of("optimality", series).set_index("steps")

@@ -1,17 +1,24 @@
 """The findings of `long-run`: the gap, the least action probability, and condition 21."""
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from offpac.numerics.statistics import bootstrap
-from offpac.report.figures import Section, curve_figure
+from offpac.report.curves import draw_curves
+from offpac.report.figures import Section
 from offpac.report.rates import method, rate_columns
+from offpac.report.style import literal, panels, shared_legend
 from offpac.results.collection import Results
 from offpac.results.result import Result
 from offpac.theory.exponents import exponents_of
+
+_METRICS = "gap", "least_probability", "condition_21"
+_EXPONENT = "regularizer.weight.exponent"
 
 
 def _with_condition(cell: Result) -> Result:
@@ -26,8 +33,8 @@ def findings(results: Results) -> Iterator[Section]:
     cells, rows = [_with_condition(cell) for cell in results], []
     for cell in cells:
         labels = {"mdp": cell.problem.name, "algorithm": cell.algorithm}
-        labels["el"] = cell.settings["regularizer.weight.exponent"]
-        for metric in ("gap", "least_probability", "condition_21"):
+        labels["el"] = cell.settings[_EXPONENT]
+        for metric in _METRICS:
             finals = cell.series[metric][:, -1]
             low, high = bootstrap(finals)
             last = {"metric": metric, "final": finals.mean(), "from": low, "to": high}
@@ -36,6 +43,22 @@ def findings(results: Results) -> Iterator[Section]:
         "condition_21 is t^-(1 - eb - el) / (min pi)^2, which must tend to 0, so its slope must be "
         f"negative. From and to are a 95% bootstrap interval of the final mean. {method()}"
     )
-    yield Section("long-run", "Final values and slopes", caption, table=pd.DataFrame(rows))
-    for metric in ("gap", "least_probability", "condition_21"):
-        yield curve_figure(cells, metric.replace("_", "-"), metric=metric, log=True)
+    yield Section(
+        "long-run", "Final values and slopes", caption, _figure(cells), pd.DataFrame(rows)
+    )
+
+
+def _figure(cells: list[Result]) -> Any:
+    by_problem: dict[str, dict[str, Result]] = {}
+    for cell in cells:
+        late = cell.steps >= cell.steps[-1] / 1e4
+        series = {name: values[:, late] for name, values in cell.series.items()}
+        label = literal(f"{cell.algorithm}, el = {cell.settings[_EXPONENT]:g}")
+        lines = by_problem.setdefault(cell.problem.name, {})
+        lines[label] = replace(cell, steps=cell.steps[late], series=series)
+    figure, axes = panels(len(by_problem) * len(_METRICS))
+    for ax, (name, metric) in zip(axes, itertools.product(by_problem, _METRICS), strict=True):
+        draw_curves(ax, by_problem[name], list(by_problem[name]), metric, True, "ci")
+        ax.set_title(literal(name))
+    shared_legend(figure)
+    return figure

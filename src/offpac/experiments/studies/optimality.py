@@ -20,11 +20,12 @@ from offpac.results.result import Result
 _E0 = 0.2  # Theorem 7's e0. With the paper's step sizes, it says something for e0 < 0.249
 _EXPONENT = "regularizer.weight.exponent"
 _CAPTION = (
-    "For kl, the ratio is gap / (lambda_k (1 - 1/A) / (1 - gamma)), whose divisor bounds the gap "
-    f"where the update rests. For soft it is |grad Js|^2 / k^-{_E0}. A step k is drawn uniformly "
-    "from the second half of the first `steps` steps, and misses if its ratio is above 1. Low to "
-    "high is a 95% bootstrap interval over seeds; where no seed of n misses, the chance is below "
-    "3 / n. `covered` says whether the theorem applies."
+    "For kl, the ratio is gap / (2 lambda_k (1 - 1/A) / (1 - gamma)). Half of that divisor bounds "
+    "the gap where the update rests, and can be attained, so noise alone would cross it. For soft "
+    f"it is |grad Js|^2 / k^-{_E0}. A step k is drawn uniformly from the second half of the first "
+    "`steps` steps, and misses if its ratio is above 1. Low to high is a 95% bootstrap interval "
+    "over seeds; where no seed of n misses, the chance is below 3 / n. `covered` says whether the "
+    "theorem's assumptions hold."
 )
 
 
@@ -37,7 +38,7 @@ def _ratios(cell: Result) -> Array:
         **{n: settings[f"regularizer.weight.{n}"] for n in ("scale", "exponent", "offset")}
     )
     resting = (1 - 1 / len(problem.actions)) / (1 - problem.discount)
-    return np.asarray(cell.series["gap"] / resting / [weight.value(step) for step in k])
+    return np.asarray(cell.series["gap"] / (2 * resting) / [weight.value(step) for step in k])
 
 
 def _second_half(cell: Result, values: Array, last: int) -> Array:
