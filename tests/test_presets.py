@@ -124,6 +124,11 @@ def test_q_learning_finds_the_optimum():
     assert result.final_return == pytest.approx(result.optimal_return)
 
 
+def test_a_refresh_works_with_more_seeds_than_fit_in_a_block():
+    many, one = (offpac.train("chain:3", "corrected", 300, seeds) for seeds in (150, [149]))
+    np.testing.assert_array_equal(many.theta[-1], one.theta[0])
+
+
 def test_a_refresh_does_not_depend_on_the_evaluations():
     mdp = offpac.load_mdp("aliased")
     settings = {"behavior": "fixed", "actor.interval": 70}

@@ -43,6 +43,8 @@ class Runs:
         self.setting, self.seeds, self.t = setting, list(seeds), 0
         mask = read_only(np.ascontiguousarray(setting.mask))
         (n_states, n_actions), width = mask.shape, len(seeds)
+        if width > WIDEST and not algorithm.is_exact:  # the loop would write past its scratch space
+            raise ValueError(f"A block holds at most {WIDEST} runs, not {width}.")
         self.row_of, first = rows_of(algorithm.actor.groups, mask)
         binding = Binding(algorithm, n_actions, not mask.all(), len(first) < n_states, count_visits)
         self._kernels, self.counts_visits = binding.kernels(debug), binding.flags["COUNTS_PAIRS"]

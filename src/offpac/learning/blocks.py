@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from offpac.algorithms.overrides import describe
+from offpac.engine.layout import WIDEST
 from offpac.engine.runs import block_width
 from offpac.errors import warn
 from offpac.learning.job import Job
@@ -20,6 +21,7 @@ def split_seeds(plan: Plan, seeds: Sequence[int], workers: int) -> list[tuple[in
         width = 1
     elif plan.algorithm.is_exact or plan.algorithm.refreshes:  # their cost is for each NumPy call
         width = max(1, 100_000 // plan.mdp.mask.size)
+        width = width if plan.algorithm.is_exact else min(width, WIDEST)
         workers = 1 if plan.mdp.n_states < 50 else workers
     else:
         width = block_width(*plan.mdp.mask.shape)
