@@ -73,12 +73,12 @@ def two_threads():
 
 def memory():
     peaks = []
-    for steps in (100_000, 10_000_000):
+    for steps in (100_000, 100_000, 10_000_000):
         tracemalloc.start()
         offpac.train(CHAIN, "kl", steps, 8, eval_every=steps // 100, workers=1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    report("peak memory with 100 times the steps", peaks[1] / peaks[0], "<= 1.1")
+    report("peak memory with 100 times the steps", peaks[2] / peaks[1], "<= 1.1")
 
 
 if __name__ == "__main__":

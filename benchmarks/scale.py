@@ -1,8 +1,9 @@
-"""Exact solving against QuantEcon, and the cost of a million states."""
+"""Exact solving against QuantEcon, and the cost of a million states and of a long log."""
 
 import dataclasses
 import subprocess
 import sys
+import tempfile
 
 import numpy as np
 from quantecon.markov import DiscreteDP
@@ -18,6 +19,12 @@ began, states = time.perf_counter(), int(sys.argv[1])
 mdp = offpac.load_mdp(f"garnet:{states}")
 assert offpac.solve(mdp).error_bound < 1e-8
 offpac.train(mdp, "kl", 2 * states, 1, eval_every=2 * states)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+"""
+FIT = """
+import resource, sys, time, offpac
+began = time.perf_counter()
+offpac.fit(sys.argv[1], discount=0.95)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
 """
 
@@ -47,6 +54,18 @@ def a_million_states():
     report("its time against 100,000 states", large[0] / small[0], "<= 15")
 
 
+def ten_million_rows():
+    with tempfile.TemporaryDirectory() as folder:
+        for name in ("log.csv", "log.parquet"):
+            path, command = f"{folder}/{name}", [sys.executable, "-m", "offpac"]
+            subprocess.check_call([*command, "log", "garnet:500", "--steps", "1e7", "--out", path])
+            seconds, peak = map(
+                float, subprocess.check_output([sys.executable, "-c", FIT, path]).split()
+            )
+            report(f"fit 10,000,000 rows of {name}: {seconds:.0f} s, peak", peak, "<= 2", "GB")
+
+
 if __name__ == "__main__":
     against_quantecon()
     a_million_states()
+    ten_million_rows()

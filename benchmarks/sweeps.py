@@ -4,6 +4,7 @@ import subprocess
 import sys
 import tempfile
 import time
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
@@ -72,5 +73,6 @@ def many_cells():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", offpac.OffpacWarning)
+    many_cells()  # first, since a child's peak memory starts from its parent's
     overhead()
-    many_cells()

@@ -1,5 +1,6 @@
 """The commands that run experiments. All of them go through `run_experiment`."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -80,7 +81,7 @@ def reproduce(
     from offpac.experiments.studies import study_file
 
     experiment = read_experiment(study_file(study), steps=o.count(steps), seeds=o.seed_list(seeds))
-    _carry_out(experiment, out, workers, scheduler, overwrite, dry_run)
+    _carry_out(replace(experiment, is_study=True), out, workers, scheduler, overwrite, dry_run)
 
 
 def _carry_out(

@@ -46,6 +46,7 @@ class Experiment:
     analysis: str | None
     figures: list[dict[str, Any]]
     source: dict[str, Any]
+    is_study: bool = False  # a shipped one, which leaves the assumptions on purpose
 
     def __post_init__(self) -> None:
         keys = dict.fromkeys(key for cell in self.cells for key in cell.labels)

@@ -69,7 +69,7 @@ def run_experiment(
         stack.enter_context(locked(home))
         if not overwrite:
             check_destination(home, experiment)
-        if experiment.analysis is None:  # a study leaves the assumptions on purpose
+        if not experiment.is_study:
             warn_if_outside_theory([cell.plan for cell in experiment.cells])
         store = Store(home)
         width = threads if client is None else cluster.thread_count(client)

@@ -73,6 +73,7 @@ def read_log(
     given, merge = "next_state" in table, not as_flag("match_case", match_case)
     order, episode = order_rows(table, strict=not given)
     terminated, truncated = table.flags("terminated"), table.flags("truncated")
+    table.release("episode", "time", "terminated", "truncated")
     last = terminated | truncated
     last[order[np.append(episode[1:] != episode[:-1], True)]] = True
     if ends == "terminated":
@@ -83,6 +84,8 @@ def read_log(
     seen = [table.labels("state")] + ([table.labels("next_state", terminated)] if given else [])
     states = index_labels(seen, merge)
     actions = index_labels([table.labels("action", may_be_blank=last & (not given))], merge)
+    del seen
+    table.release("state", "action", "next_state")
     check_size(len(states.labels), len(actions.labels))
     warn_of_merges(table.name, states, actions)
     state, following, action = states.columns[0], states.columns[-1], actions.columns[0]
@@ -107,7 +110,7 @@ def read_log(
         mu=_behavior_probabilities(table, action < 0),
     )
     guess = ends is None and "terminated" not in table and "truncated" not in table
-    del table, seen
+    table.release(*table.columns)
     log = replace(log.take(order), episode=np.cumsum(begins, dtype=np.int32) if ordered else None)
     log = log if given else _close_episodes(log, guess)
     acting: Any = log.total().any(1)

@@ -7,6 +7,7 @@ import warnings
 import zipfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import chain, islice
+from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
@@ -16,11 +17,12 @@ import pyarrow as pa
 from offpac.errors import InputError, brief, listing, unknown, warn
 from offpac.mdp.building import MAX_OUTCOMES
 from offpac.mdp.headers import NUMBERS, Roles
-from offpac.mdp.sheet import Sheet, label_text
+from offpac.mdp.sheet import Sheet, decoded, label_text
 from offpac.mdp.text import open_text, require_file
 
 _HEADER_WITHIN = 200  # rows
 _CHUNK = 20_000
+_LABELS = "state", "action", "next_state", "episode", "terminated", "truncated"  # these repeat
 _MOST_XLSX_BYTES = 1_000_000_000  # unpacked
 _DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ",", None: None}
 Row = tuple[int, Sequence[Any]]  # its number in the source, and its cells
@@ -64,7 +66,7 @@ def _from_frame(frame: Any, roles: Roles) -> dict[str, Any]:
             columns[role] = _simple(pa.chunked_array(pa.table({"c": series})["c"]))
         except (pa.ArrowException, TypeError, OverflowError):  # mixed types, or tuples
             cells = series.astype(object).where(series.notna(), None)
-            columns[role] = pa.chunked_array([_as_texts(role, cells)])
+            columns[role] = pa.chunked_array([_as_texts(role, cells)], pa.string())
     filled = np.flatnonzero(frame.notna().any(axis=1))
     if len(filled) < len(frame):
         columns = {role: column.take(filled) for role, column in columns.items()}
@@ -73,8 +75,7 @@ def _from_frame(frame: Any, roles: Roles) -> dict[str, Any]:
 
 def _simple(column: Any) -> Any:
     """A column in one of the types that `Sheet` reads."""
-    if pa.types.is_dictionary(column.type):
-        column = column.cast(column.type.value_type)
+    column = decoded(column)
     if pa.types.is_nested(column.type):
         texts = [None if cell is None else str(tuple(cell)) for cell in column.to_pylist()]
         return pa.chunked_array([pa.array(texts, pa.string())])
@@ -148,17 +149,14 @@ def _from_text(path: Path, roles: Roles) -> dict[str, Any]:
         if not any(header):
             raise InputError(f"{name} is empty.")
         rows = _csv_rows(chain(head[number:], file), delimiter, name, number)
-        fields = _gather(
-            name, "line", number, header, rows, roles, lambda _, cells: pa.array(cells, pa.string())
-        )
+        fields = _gather(name, "line", number, header, rows, roles, lambda _, cells: cells)
     return fields | {"usual_decimal": None if delimiter == ";" else "."}
 
 
-def _as_texts(role: str, cells: Iterable[Any]) -> Any:
+def _as_texts(role: str, cells: Iterable[Any]) -> list[str]:
     """A real number is written with an exponent, so that it cannot be misread as typed text."""
     numeric = role in NUMBERS or role == "offpac_start"
-    texts = [f"{c:.17e}" if numeric and isinstance(c, float) else label_text(c) for c in cells]
-    return pa.array(texts, pa.string())
+    return [f"{c:.17e}" if numeric and isinstance(c, float) else label_text(c) for c in cells]
 
 
 def _from_xlsx(path: Path, roles: Roles, wanted: Any) -> dict[str, Any]:
@@ -217,12 +215,20 @@ def _gather(
     positions = roles.match(header, f"{name}, {unit} {header_number}")
     pieces: dict[str, list[Any]] = {role: [] for role in positions}
     numbers, body = [np.zeros(0, np.int32)], _body(f"{name}, {unit}", header, rows, positions)
-    while chunk := list(islice(body, _CHUNK)):
-        numbers.append(np.array([number for number, _ in chunk], np.int32))
-        _check_length(name, (len(numbers) - 2) * _CHUNK + len(chunk))
-        for role, position in positions.items():
-            pieces[role].append(convert(role, [cells[position] for _, cells in chunk]))
-    columns = {role: pa.chunked_array(arrays, pa.string()) for role, arrays in pieces.items()}
+    pick = itemgetter(*positions.values())
+    while True:
+        places, flat = [], list[Any]()  # keeping the rows' own lists would wake the collector
+        for number, cells in islice(body, _CHUNK):
+            places.append(number)
+            flat += pick(cells)
+        numbers.append(np.array(places, np.int32))
+        _check_length(name, (len(numbers) - 2) * _CHUNK + len(places))
+        for index, role in enumerate(positions):
+            texts = pa.array(convert(role, flat[index :: len(positions)]), pa.string())
+            pieces[role].append(texts.dictionary_encode() if role in _LABELS else texts)
+        if len(places) < _CHUNK:
+            break
+    columns = {role: pa.chunked_array(arrays) for role, arrays in pieces.items()}
     return {"name": name, "columns": columns, "rows": np.concatenate(numbers), "unit": unit}
 
 

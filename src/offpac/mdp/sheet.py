@@ -24,6 +24,11 @@ def label_text(value: Any) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
+def decoded(column: Any) -> Any:
+    """A column without its dictionary, which may list values that no row has."""
+    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
+
+
 @dataclass(frozen=True, eq=False)
 class Sheet:
     """`columns` are Arrow arrays, and `rows` the number that each row has in its source."""
@@ -45,8 +50,14 @@ class Sheet:
         return f"{self.name}, {self.unit} {self.rows[row]}"
 
     def take(self, rows: Array) -> "Sheet":
-        taken = {role: column.take(rows) for role, column in self.columns.items()}
+        taken = {role: decoded(column.take(rows)) for role, column in self.columns.items()}
         return replace(self, columns=taken, rows=self.rows[rows])
+
+    def release(self, *roles: str) -> None:
+        """Give the memory of columns that have been read back to the system."""
+        for role in self.columns.keys() & roles:
+            self.columns[role] = pa.nulls(len(self))
+        pa.default_memory_pool().release_unused()
 
     def require(self, valid: Array, rule: str | Callable[[int], str]) -> None:
         """Refuse the first row that is not valid."""
@@ -125,7 +136,8 @@ class Sheet:
     def _typed_numbers(self, role: str) -> Array:
         values, native = np.empty(len(self)), self.columns[role].type != pa.string()
         for first in range(0, len(self), 500_000):  # distinct texts are costly, so go by parts
-            part = self.take(np.arange(first, min(first + 500_000, len(self))))
+            alone = replace(self, columns={role: self.columns[role]})
+            part = alone.take(np.arange(first, min(first + 500_000, len(self))))
             codes, texts = part.texts(role)
             parsed = np.full(len(texts), np.nan)
             for index, text in enumerate(texts):
