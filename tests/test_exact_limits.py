@@ -89,6 +89,7 @@ def test_gymnasium_at_discount_one():
         offpac.load_mdp("gym:FrozenLake8x8-v1", discount=1),
         offpac.load_mdp("gym:Taxi-v4", discount=1),
         random_mdp(0, 100, 2, 0.999, masked=True, episodic=True),
+        random_mdp(1, 100, 3, 0.99, masked=True),
     ],
     ids=repr,
 )
