@@ -42,4 +42,5 @@ def rates_section(cells: Sequence[Result]) -> Section:
         for cell, metric in pairs[:MOST_ROWS]
     ]
     rest = f" These are the first {MOST_ROWS} of {len(pairs):,}." * (len(pairs) > MOST_ROWS)
+    rest += " A metric that reaches 0 or infinity there has no slope."
     return Section("rates", "Rates", method() + rest, table=pd.DataFrame(rows, dtype=object))

@@ -29,7 +29,8 @@ def _place_values(ax: Any, values: list[Any]) -> tuple[dict[str, float], bool]:
     if not numeric or len(places) <= 7:
         shown = slice(None, None, -(-len(places) // _MOST_TICKS))
         texts = [literal(f"{v:.3g}" if isinstance(v, float) else v, 24) for v in distinct[shown]]
-        slanted = {"rotation": 35, "ha": "right"} if sum(map(len, texts)) > 22 else {}
+        crowded = max(map(len, texts)) * len(texts) > 22
+        slanted = {"rotation": 35, "ha": "right"} if crowded else {}
         ax.set_xticks(places[shown], texts, **slanted)
         ax.xaxis.set_minor_locator(NullLocator())
     if not numeric:
