@@ -95,6 +95,15 @@ def test_a_seed_does_not_depend_on_the_others_or_on_compiling():
     assert together.w[0, -1] != together.w[2, -1]
 
 
+@pytest.mark.parametrize(("shift", "first"), [(-0.5, 1.0), (-0.5, 0.0), (1e8, 0.0), (3e9, 5.0)])
+def test_a_fixed_point_is_found_at_zero_and_far_from_the_start(shift, first):
+    def shifted(theta, w, y, out):
+        out[0] = 0.5 * w[0] + y + shift
+
+    found = track(shifted, w=first, debug=True).fixed_point
+    np.testing.assert_allclose(found, 1 + 2 * shift, rtol=1e-12, atol=1e-12)
+
+
 def test_divergence_is_reported():
     with pytest.warns(offpac.OffpacWarning, match="3 of 3 runs diverged"):
         assert np.isnan(track(step_size=1000).error[:, -1]).all()

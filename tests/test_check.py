@@ -10,6 +10,7 @@ from hypothesis import strategies as st
 
 import offpac
 from helpers import dense, published, random_mdp, random_policy
+from offpac.algorithms.presets import PRESETS
 
 EXPONENTS = [f"{key}.exponent" for key in ("critic.step_size", "actor.step_size")]
 EXPONENTS.append("regularizer.weight.exponent")
@@ -159,6 +160,7 @@ def test_a_period_and_a_trap_fail_with_their_states_named():
         ({"behavior": "on-policy"}, ["4.4"]),
         ({"behavior": "epsilon-greedy"}, ["4.3"]),
         ({"behavior": "fixed"}, []),
+        ({"critic.step_size.clock": "pair_visits"}, ["4.1", "4.2"]),
     ],
 )
 def test_verdicts_and_their_fixes(overrides, fails):
@@ -231,3 +233,18 @@ def test_train_warns_in_one_line_only_outside_the_assumptions(cli):
 def test_the_gamblers_ruin_warns_of_its_trap(name):
     with pytest.warns(offpac.OffpacWarning, match=r"Assumption 4.4 fails.*\[11\]"):
         offpac.train(published("dra_ruin.csv"), name, steps=0)
+
+
+@pytest.mark.parametrize("name", PRESETS)
+def test_every_suggested_override_can_be_applied(name):
+    for key, verdict in check("chain:3", name=name).assumptions.items():
+        assert bool(verdict.fix) == (verdict.holds is False)
+        assert (
+            not verdict.overrides
+            or check("chain:3", verdict.overrides, name).assumptions[key].holds
+        )
+
+
+def test_following_a_frozen_policy_is_a_fixed_behavior():
+    found = check("chain:3", {"actor.policy": [0.5, 0.5]}, "sarsa")
+    assert found.assumptions["4.4"].holds and found.min_occupancy == pytest.approx(1 / 14)

@@ -165,3 +165,17 @@ def test_a_results_rate_stands_beside_the_guarantee():
     ]:
         with pytest.raises(ValueError, match=message):
             result.rate(metric, since)
+
+
+def test_a_guarantee_is_for_the_mean_of_the_built_in_metric():
+    algorithm = offpac.algorithm("kl", {"regularizer.weight.exponent": 0.12})
+    result = offpac.train("chain:3", algorithm, 0, 1, metrics={"critic_error": lambda tables: 1})
+    assert result.guaranteed_slopes == {"gap": -0.009}
+
+
+def test_metrics_that_would_mislead_are_refused():
+    by_visits = offpac.algorithm("soft", {"regularizer.weight.clock": "state_visits"})
+    with pytest.raises(ValueError, match="one lambda for all states"):
+        offpac.train("chain:3", by_visits, metrics=["critic_error"])
+    with pytest.raises(ValueError, match="cannot be renamed"):
+        offpac.train("chain:3", metrics={"error": "critic_error"})

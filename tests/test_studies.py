@@ -1,5 +1,6 @@
 """Each study end to end at a small size, and its analysis on curves with a known answer."""
 
+import tomllib
 from dataclasses import replace
 from pathlib import Path
 
@@ -8,17 +9,31 @@ import pandas as pd
 import pytest
 
 import offpac
+from offpac.experiments.expanding import read_experiment
 from offpac.experiments.findings import findings_of
+from offpac.experiments.studies import study_file
+from offpac.parts import KL
 
 
 @pytest.mark.parametrize(
-    ("study", "rows"), [("tracking", 18), ("optimality", 80), ("mismatch", 20), ("long-run", 24)]
+    ("study", "rows"), [("tracking", 18), ("optimality", 80), ("long-run", 24)]
 )
 def test_a_study_ends_in_its_findings(cli, study, rows):
-    printed = cli(f"reproduce {study} --steps {1000 if rows == 80 else 200} --seeds 2 --out run")
+    printed = cli(f"reproduce {study} --steps 1000 --seeds 2 --out run")
     assert printed.status == 0 and "warning" not in printed.err
     assert len(pd.read_csv(f"run/{study}.csv")) == rows
     assert "data:image/png" in Path("run/report.html").read_text(encoding="utf-8")
+
+
+def test_the_mismatch_study_is_fair_and_ends_in_its_findings(tmp_path):
+    """The whole grid takes a minute at any length, so only the chain's part of it runs here."""
+    cells = read_experiment(study_file("mismatch"), steps=1000, seeds=2).cells
+    assert {cell.plan.algorithm.regularizer for cell in cells} == {KL(weight=0.001)}
+    assert {(cell.plan.steps, cell.plan.seeds) for cell in cells} == {(1000, (0, 1)), (5, (0, 1))}
+    content = tomllib.loads(study_file("mismatch").read_text(encoding="utf-8"))
+    variants = [variant | {"steps": 20} for variant in content["variants"][:4]]
+    offpac.sweep(content | {"variants": variants, "seeds": 4}, tmp_path)
+    assert pd.read_csv(tmp_path / "mismatch.csv").gap.between(0, 2).tolist() == [True] * 4
 
 
 def table_of(analysis, series, **content):
@@ -33,8 +48,8 @@ def table_of(analysis, series, **content):
 
 def test_the_miss_rate_is_over_the_second_half():
     def series(cell, t):
-        allowed = 0.025 * (t + 1e5) ** -0.0625 / 0.01
-        return {"gap": allowed * np.where(t <= 600_000, 1.5, 0.5)}
+        allowed = (t + 1e5) ** -0.0625
+        return {"gap": allowed * np.where(t <= 600_000, 1.5, 0.5), "resting_gap": allowed / 2}
 
     table = table_of("optimality", series).set_index("steps")
     assert table["miss rate"][[100_000, 1_000_000]].tolist() == pytest.approx([1, 0.2])

@@ -32,6 +32,7 @@ def tables_of(runs: Runs) -> Tables:
         soft=isinstance(regularizer, SoftValues),
         _behavior=runs.behavior_policy if runs.algorithm.behavior else None,
         _visits=read_only(block.pair_visits) if runs.counts_visits else None,
+        _critic=type(runs.algorithm.critic),
         _regularizer=type(regularizer) if regularizer else None,
         _has_modes=has_modes(runs.algorithm),
     )

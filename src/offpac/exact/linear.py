@@ -41,6 +41,13 @@ def reachable(graph: Any, sources: Array) -> Array:
     return found[:size]
 
 
+def classes(graph: Any) -> tuple[Array, Array]:
+    """Each node's communicating class, and whether no edge leaves that class."""
+    label = csgraph.connected_components(graph, connection="strong")[1]
+    source, sink = (label[nodes] for nodes in graph.nonzero())
+    return label, ~np.isin(label, source[source != sink])
+
+
 class Chains:
     """The Markov chains that policies induce on rows of continuing and ending probabilities."""
 
@@ -125,11 +132,9 @@ class Chains:
     def trapped(self, policy: Array) -> tuple[Any, Array]:
         """One policy's graph, and the states in its closed classes, which never end an episode."""
         graph = mix_rows(self.continuation, policy)
-        label = csgraph.connected_components(graph, connection="strong")[1]
-        source, sink = graph.nonzero()
-        leaves = ((policy * self.ending).sum(1) > 0) | ~policy.any(1)
-        leaves[source[label[source] != label[sink]]] = True
-        return graph, ~np.isin(label, label[leaves])
+        label, closed = classes(graph)
+        ends = ((policy * self.ending).sum(1) > 0) | ~policy.any(1)
+        return graph, closed & ~np.isin(label, label[ends])
 
     def _is_too_large_to_mix(self, policy: Array) -> bool:
         """A stochastic policy's own matrix would be a second copy of the model."""

@@ -31,6 +31,7 @@ class Tables:
     soft: bool = False  # whether the exact values are soft values at that weight
     _behavior: Callable[[], Array] | None = None
     _visits: Array | None = None
+    _critic: type | None = None
     _regularizer: type | None = None
     _has_modes: bool = False  # whether the behavior changes between episodes, or restarts them
 

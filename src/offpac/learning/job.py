@@ -14,9 +14,9 @@ from offpac.exact.linear import chains_of
 from offpac.exact.returns import returns_and_gaps
 from offpac.learning.plan import ModelPlan
 from offpac.numerics.arrays import Array
+from offpac.numerics.pacing import SLICE_SECONDS, Pace
 from offpac.theory.metrics import attributes_used, measure
 
-_SLICE_SECONDS = 0.1  # compiled code cannot be interrupted, so it returns this often
 _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call
 
 
@@ -35,9 +35,8 @@ class Job:
             self._records[f"snapshots.{name}"] = np.full(shape + plan.mdp.mask.shape, np.nan)
         self._recorded = 0
         self._waiting: list[tuple[Array, Array]] = []
-        self._stride = (
-            1 if plan.debug or plan.algorithm.is_exact or plan.algorithm.refreshes else 256
-        )
+        slow = plan.debug or plan.algorithm.is_exact or plan.algorithm.refreshes
+        self._pace = Pace(1 if slow else 256)
 
     @property
     def finished(self) -> bool:
@@ -65,14 +64,12 @@ class Job:
 
     def _slice(self) -> None:
         runs, points, clock = self.runs, self.plan.points, time.perf_counter
-        deadline = clock() + _SLICE_SECONDS
+        deadline = clock() + SLICE_SECONDS
         room = max(1, min(_BATCH_ENTRIES // runs.block.q.size, self._batch_limit()))
         while (index := self._recorded + len(self._waiting)) < len(points):
-            if count := min(int(points[index]) - runs.t, self._stride):
-                began = clock()
-                advance(runs, count)
-                pace = (clock() - began + 1e-9) / count
-                self._stride = max(1, min(8 * self._stride, int(_SLICE_SECONDS / pace)))
+            if left := int(points[index]) - runs.t:
+                with self._pace.slice(left) as count:
+                    advance(runs, count)
             if runs.t == points[index]:
                 self._measure(index)
                 self._waiting.append((runs.block.theta.copy(), runs.block.q.copy()))
@@ -83,7 +80,7 @@ class Job:
             runs.t, self._recorded = self.plan.steps, len(points)
 
     def _batch_limit(self) -> int:
-        return int(1e9 * _SLICE_SECONDS / (chains_of(self.plan.mdp).work * len(self.runs.seeds)))
+        return int(1e9 * SLICE_SECONDS / (chains_of(self.plan.mdp).work * len(self.runs.seeds)))
 
     def _measure(self, index: int) -> None:
         plan, runs = self.plan, self.runs

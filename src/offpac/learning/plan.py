@@ -17,10 +17,11 @@ from offpac.exact.returns import require_finite_returns
 from offpac.mdp.live import Live
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, as_table, checksum
+from offpac.numerics.pacing import log_spaced
 from offpac.numerics.random import as_seeds
 from offpac.results.result import Problem, problem_of
 from offpac.theory.guarantees import guaranteed_slopes, misgiving
-from offpac.theory.metrics import METRICS, Metric, as_metrics
+from offpac.theory.metrics import METRICS, Metric, as_metrics, require_measurable
 
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
 _USUAL = {"sampled": (2_000_000, 30), "exact": (20_000, 30), "live": (200_000, 3)}  # steps, seeds
@@ -160,6 +161,9 @@ def make_plan(
         recorded.setdefault("critic_error", METRICS["critic_error"])
     if prepared.is_exact and (q is not None or METRICS["regret"] in recorded.values()):
         raise InputError(f"{prepared.name!r} samples nothing, so it has no regret and no q to set.")
+    require_measurable(recorded, prepared)
+    for name in (name for name, metric in recorded.items() if metric is not METRICS.get(name)):
+        common["slopes"].pop(name, None)  # a user's function that has a built-in's name
     return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
 
 
@@ -183,7 +187,7 @@ def _points(steps: int, every: Any, listed: Any, log: Any, most: int) -> Array:
             f"That is {count:,} evaluations of each run, past the limit of {most:,} for these "
             "seeds and snapshots. Raise eval_every."
         )
-    spaced = np.geomspace(1, max(steps, 1), log).round().clip(max=steps)
+    spaced = log_spaced(steps, log)
     return np.unique(np.concatenate([np.arange(0, steps, every), chosen, spaced, [steps]])).astype(
         int
     )

@@ -6,10 +6,9 @@ Y      ~ P(theta)[Y]                                 with the new theta
 """
 
 import contextlib
-import time
+import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -21,15 +20,15 @@ from offpac.errors import InputError, as_count, as_number, brief, warn
 from offpac.exact.distributions import stationary_distribution
 from offpac.numerics.arrays import Array, as_floats
 from offpac.numerics.compiling import Compiled
+from offpac.numerics.pacing import Pace, log_spaced
 from offpac.numerics.random import as_seeds, seed_key
 from offpac.numerics.survey import Survey
 from offpac.theory.approximation_kernels import make_kernels
-from offpac.theory.exponents import tracking_exponent
+from offpac.theory.exponents import tracking_slope
 from offpac.theory.rates import Rate, fit_rate
 
 _MOST_STATES = 2_000
 _MOST_NUMBERS = 100_000_000
-_SLICE_SECONDS = 0.1
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -58,8 +57,7 @@ class Tracking:
 
     def rate(self, since: float | None = None) -> Rate:
         """As `Result.rate`. The guarantee is Theorem 2's, if its other premises hold."""
-        ea, eb = (Fraction(str(size.exponent)) for size in (self.step_size, self.drift_size))
-        promised = -float(tracking_exponent(ea, eb)) if 0.5 < ea < eb <= 1 else None
+        promised = tracking_slope(self.step_size.exponent, self.drift_size.exponent)
         return fit_rate(self.steps, self.error, self.step_size.offset, since, promised)
 
     def __repr__(self) -> str:
@@ -98,7 +96,7 @@ def stochastic_approximation(
     """
     size, runs = as_count("n_states", n_states, 1, _MOST_STATES), as_seeds(seeds)
     last, first = as_count("steps", steps), (_vector("w", w), _vector("theta", theta))
-    spaced = np.geomspace(1, last, as_count("eval_log", eval_log, 2, 100_000)).round()
+    spaced = log_spaced(last, as_count("eval_log", eval_log, 2, 100_000))
     points = np.unique([0, *spaced]).astype(int)
     if len(runs) * len(points) * sum(map(len, first)) > _MOST_NUMBERS:
         raise InputError(f"That would record over {_MOST_NUMBERS:,} numbers. Lower eval_log.")
@@ -174,29 +172,29 @@ def _check_functions(**functions: tuple[Any, int]) -> None:
 
 
 def _run(advance: Callable[[int, int], Any], now: list[Array], points: Array) -> list[Array]:
-    """Copies of `now` at each point. Slices are short, so that Ctrl-C is heard."""
-    history, t, stride = [], 0, 1
+    """Copies of `now` at each point."""
+    history, t, pace = [], 0, Pace(1)
     for point in points:
-        while count := min(int(point) - t, stride):
-            began = time.perf_counter()
-            with np.errstate(all="ignore"):
+        while t < point:
+            with pace.slice(int(point) - t) as count, np.errstate(all="ignore"):
                 step, state = advance(t + 1, count)
             if step:
                 raise InputError(
                     "chain must write probabilities that sum to 1, but did not for the state "
                     f"{state} at step {step:,}."
                 )
-            pace = (time.perf_counter() - began + 1e-9) / count
-            t, stride = t + count, max(1, min(8 * stride, int(_SLICE_SECONDS / pace)))
+            t += count
         history.append([array.copy() for array in now])
     return [np.stack(arrays, axis=1) for arrays in zip(*history, strict=True)]
 
 
 def _root(mean_step: Callable[[Array], Array], guess: Array) -> Any:
-    for method in ("hybr", "lm"):
-        found = optimize.root(mean_step, guess, method=method, tol=1e-13).x
-        nearby = mean_step(found + 1e-8 * (np.abs(found).max() or 1))
-        if (np.abs(mean_step(found)) <= 0.01 * np.abs(nearby).max()).all() and nearby.any():
+    """Moving a root by a millionth must change the mean step far more than is left of it."""
+    for start, method in itertools.product((guess, guess + mean_step(guess)), ("hybr", "lm")):
+        found = optimize.root(mean_step, start, method=method, tol=1e-13).x
+        left = mean_step(found)
+        change = mean_step(found + 1e-6 * np.abs(found).max(initial=1)) - left
+        if np.abs(left).max() < 1e-3 * np.abs(change).max():
             return found
     raise InputError(
         "The mean operator has no single fixed point that could be found. It must be a "

@@ -1,14 +1,15 @@
 """Whether the theorems cover an algorithm, and the verdicts on Assumptions 4.1 to 4.4."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from offpac.algorithms import actors, auto, behaviors, critics, regularizers
 from offpac.algorithms.algorithm import Algorithm
-from offpac.algorithms.overrides import describe
+from offpac.algorithms.overrides import describe, override
 from offpac.algorithms.protocol import Decay, Schedule, Setting
+from offpac.errors import InputError
 from offpac.exact.evaluation import name_states
 from offpac.exact.linear import live_pairs
 from offpac.mdp.model import MDP
@@ -35,18 +36,23 @@ class Floor(NamedTuple):
 
 def number_in_paper(algorithm: Algorithm) -> int | None:
     """1 or 2, if it has the critic, actor and regularizer of the paper's Algorithm 1 or 2."""
-    form: object = type(algorithm.critic), type(algorithm.actor), type(algorithm.regularizer)
-    return next((number for parts, number in _FORMS.items() if parts == form), None)
+    kinds: Any = type(algorithm.critic), type(algorithm.actor), type(algorithm.regularizer)
+    return _FORMS.get(kinds)
+
+
+def shares_rows(algorithm: Algorithm) -> bool:
+    groups = algorithm.actor.groups
+    return groups is not None and len(np.unique(groups)) < len(groups)
 
 
 def why_not_covered(algorithm: Algorithm, setting: Setting) -> str | None:
     """For an algorithm that is prepared for the setting."""
-    actor, groups = algorithm.actor, algorithm.actor.groups
+    actor = algorithm.actor
     if not number_in_paper(algorithm):
         return "They are about the critic, actor and regularizer of the presets 'kl' and 'soft'."
     if setting.discount == 1:
         return "They need a discount below 1."
-    if groups is not None and len(np.unique(groups)) < len(groups):
+    if shares_rows(algorithm):
         return "They need a row of theta for each state, and here states share rows."
     assert isinstance(actor, actors.OffPolicyGradient | actors.SoftGradient)
     usual = replace(actor, q_bound=None).prepare(setting, algorithm).q_bound
@@ -60,6 +66,8 @@ def floor_of(algorithm: Algorithm, mdp: MDP) -> Floor | None:
     behavior, uniform = algorithm.behavior, uniform_policy(mdp.mask)
     if type(behavior) is behaviors.Fixed:
         return Floor(behavior.policy, 1.0)
+    if type(behavior) is behaviors.OnPolicy and isinstance(algorithm.actor, actors.Frozen):
+        return None if algorithm.actor.policy is None else Floor(algorithm.actor.policy, 1.0)
     if type(behavior) not in (behaviors.Mixture, behaviors.OnPolicy, behaviors.EpsilonGreedy):
         return None
     epsilon = getattr(behavior, "epsilon", 0.0)
@@ -68,6 +76,14 @@ def floor_of(algorithm: Algorithm, mdp: MDP) -> Floor | None:
     if type(epsilon) is Decay:
         return Floor(uniform, 0.0 if epsilon.exponent else epsilon.scale)
     return None if isinstance(epsilon, Schedule) else Floor(uniform, epsilon)
+
+
+def _mended(algorithm: Algorithm, reason: str, overrides: dict[str, Any]) -> Verdict:
+    try:
+        override(algorithm, overrides)
+    except InputError:  # its other parts need the behavior that it has
+        return Verdict(False, reason, "Use an off-policy preset, such as 'kl' or 'soft'.")
+    return failed(reason, overrides)
 
 
 def _untold(algorithm: Algorithm) -> Verdict:
@@ -83,7 +99,9 @@ def assumption_4_3(algorithm: Algorithm) -> Verdict:
         how = "is fixed" if kind is behaviors.Fixed else "follows a softmax of theta"
         return Verdict(True, f"The behavior {how}, so it is Lipschitz in theta.")
     if kind in _GREEDY:
-        return failed("The behavior is greedy, so it jumps when the best action changes.", _MIXTURE)
+        return _mended(
+            algorithm, "The behavior is greedy, so it jumps when the best action changes.", _MIXTURE
+        )
     return _untold(algorithm)
 
 
@@ -97,11 +115,13 @@ def assumption_4_4(algorithm: Algorithm, mdp: MDP) -> Verdict:
         return _untold(algorithm) if chain.holds else chain
     if (untried := (live_pairs(mdp) & (floor.base == 0)).any(1)).any():
         reason = f"The behavior never takes some actions in the states {name_states(mdp, untried)}."
-        own = Verdict(False, reason, "Mix a little of the uniform policy into behavior.policy.")
+        own = Verdict(False, reason, "Mix a little of the uniform policy into the one that acts.")
     elif floor.epsilon == 0:
         change = {"behavior.epsilon": 0.1} if hasattr(algorithm.behavior, "epsilon") else _MIXTURE
-        own = failed(
-            "The behavior's chance of an action can come as close to 0 as it likes.", change
+        own = _mended(
+            algorithm,
+            "The behavior's chance of an action can come as close to 0 as it likes.",
+            change,
         )
     elif chain.holds:
         least = floor.epsilon * floor.base[live_pairs(mdp)].min(initial=1)

@@ -21,6 +21,7 @@ def live_norm(tables: Tables, terms: Array) -> Array:
 
 
 def least_probability(tables: Tables) -> Array:
+    """The least probability that the target policy gives to an available action."""
     return np.asarray(tables.policy[..., live_pairs(tables.mdp)].min(-1, initial=1))
 
 

@@ -15,7 +15,13 @@ from offpac.errors import as_number
 from offpac.exact.linear import chains_of, live_pairs
 from offpac.mdp.loading import load_mdp
 from offpac.mdp.model import MDP
-from offpac.theory.assumptions import floor_of, number_in_paper, verdicts, why_not_covered
+from offpac.theory.assumptions import (
+    floor_of,
+    number_in_paper,
+    shares_rows,
+    verdicts,
+    why_not_covered,
+)
 from offpac.theory.coverage import least_occupancy, typical_occupancy
 from offpac.theory.ergodicity import ergodicity
 from offpac.theory.guarantees import exponents
@@ -150,21 +156,23 @@ def _constants(algorithm: Algorithm, mdp: MDP) -> dict[str, Any]:
     too_large, left_out = f"{mdp.n_states:,} states would take too long.", []
     typical = typical_occupancy(mdp, floor) if chains_of(mdp).direct else None
     if floor.epsilon == 0 or ((floor.base == 0) & live_pairs(mdp)).any():
-        return {"min_occupancy": 0.0, "typical_occupancy": typical}
+        return {"min_occupancy": 0.0, "typical_occupancy": typical if floor.epsilon == 0 else 0.0}
     least = None if typical is None else least_occupancy(mdp, floor)
     found: dict[str, Any] = {"min_occupancy": least, "typical_occupancy": typical}
-    if least is None:
+    if least is None or typical is None:
         which = "Occupancy" if typical is None else "The worst occupancy"
         left_out.append(f"{which} and the contraction factor: {too_large}")
     elif least < _TINY:
-        found["min_occupancy"] = 0.0
+        found |= {"min_occupancy": 0.0, "typical_occupancy": typical * (typical >= _TINY)}
         left_out.append(
-            f"The contraction factor: the least occupancy is above 0 but below {_TINY}."
+            f"The contraction factor. An occupancy shown as 0 lies between 0 and {_TINY}."
         )
     elif mdp.discount < 1:
         margin = (1 - mdp.discount) * least
         norm = 1 + math.log(2) / -math.log1p(-margin) if margin < 1 else 1.0
         found |= {"contraction_margin": margin, "contraction_norm": norm}
+    if shares_rows(algorithm):
+        left_out.append("The sharing of rows, so the worst occupancy is only a lower bound.")
     if ergodicity(mdp).verdict.holds:
         if mixing := mixing_bound(mdp, floor):
             found["mixing_steps"], found["mixing_delta"] = mixing

@@ -11,7 +11,7 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from offpac.exact.evaluation import name_states
-from offpac.exact.linear import mix_rows, sampled_states
+from offpac.exact.linear import classes, mix_rows, sampled_states
 from offpac.mdp.model import MDP, once_per_model
 from offpac.numerics.arrays import Array
 from offpac.theory.verdict import Verdict
@@ -37,9 +37,9 @@ def ergodicity(mdp: MDP) -> Ergodicity:
     if not sampled.any():
         reason = "Every start state is terminal, so there is no chain."
         return Ergodicity(False, Verdict(False, reason, "Give another start."))
-    label = csgraph.connected_components(graph, connection="strong")[1]
-    if np.ptp(label[:-1][sampled]):
-        return Ergodicity(False, _trap(mdp, graph, label))
+    label, closed = (of_nodes[:-1] for of_nodes in classes(graph))
+    if np.ptp(label[sampled]):
+        return Ergodicity(False, _trap(mdp, label, closed & sampled))
     if not graph.diagonal().any() and (cycle := _cycle(mdp, graph)):
         return Ergodicity(True, cycle)
     unreached = int((~sampled & ~mdp.terminal).sum())
@@ -48,10 +48,8 @@ def ergodicity(mdp: MDP) -> Ergodicity:
     return Ergodicity(True, Verdict(True, reason))
 
 
-def _trap(mdp: MDP, graph: Any, label: Array) -> Verdict:
-    (source, sink), sampled = graph.nonzero(), sampled_states(mdp)
-    trapped = sampled & ~np.isin(label[:-1], label[source[label[source] != label[sink]]])
-    first = label[:-1] == label[trapped.argmax()]
+def _trap(mdp: MDP, label: Array, trapped: Array) -> Verdict:
+    first, sampled = label == label[trapped.argmax()], sampled_states(mdp)
     reason = (
         f"A run can be trapped: once in the states [{name_states(mdp, first)}], it never reaches "
         f"the states [{name_states(mdp, sampled & ~first)}]."

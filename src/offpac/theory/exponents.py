@@ -8,6 +8,8 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Any
 
+from offpac.algorithms import presets
+from offpac.algorithms.overrides import describe
 from offpac.theory.verdict import Verdict, failed
 
 Settings = Mapping[str, Any]  # an algorithm's dotted keys
@@ -22,6 +24,13 @@ def exponents_of(settings: Settings) -> list[Fraction]:
 def tracking_exponent(ea: Any, eb: Any) -> Any:
     """Theorem 2's E: the squared tracking error is O(t^-e) for every e < E."""
     return min(2 * (eb - ea), ea)
+
+
+def tracking_slope(ea: float, eb: float) -> float | None:
+    """-E, where the exponents meet Theorem 2's premise."""
+    if not 0.5 < ea < eb <= 1:
+        return None
+    return -float(tracking_exponent(Fraction(str(ea)), Fraction(str(eb))))
 
 
 def _inside(value: Fraction, low: Any, high: Any) -> Fraction:
@@ -47,11 +56,12 @@ def _wrong_form(settings: Settings) -> Verdict | None:
         if key not in settings:
             reason = f"It is about {key}, which this algorithm does not have."
             return Verdict(False, reason, "Start from the preset 'kl' or 'soft'.")
-    for key in SCHEDULES:
-        if (settings[key], settings[f"{key}.clock"]) != ("decay", "steps"):
-            reason = f"{key} must be scale / (t + offset)^exponent, where t counts steps."
-            return Verdict(False, reason, f"Set {key}=decay, with the clock 'steps'.")
-    return None
+    wrong = [k for k in SCHEDULES if (settings[k], settings[f"{k}.clock"]) != ("decay", "steps")]
+    if not wrong:
+        return None
+    papers = {k: v for k, v in describe(presets.kl()).items() if k.startswith(tuple(wrong))}
+    reason = f"{' and '.join(wrong)} must be scale / (t + offset)^exponent, where t counts steps."
+    return failed(reason, papers)
 
 
 def assumption_4_1(settings: Settings) -> Verdict:

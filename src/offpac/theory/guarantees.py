@@ -41,13 +41,15 @@ def _if_small(mdp: MDP | None) -> MDP | None:
 
 
 def guaranteed_slopes(algorithm: Algorithm, setting: Setting) -> dict[str, float]:
-    """By metric: the log-log slope that the theorems promise, or a steeper one."""
-    if not (number := number_in_paper(algorithm)):
+    """By metric: the log-log slope of its mean that the theorems promise, or a steeper one."""
+    if not number_in_paper(algorithm):
         return {}
-    critic, actor, _ = exponents(algorithm, setting, verdicts(algorithm, _if_small(setting.mdp)))
-    slopes = {"critic_error": -critic} if critic else {}
-    if actor:
-        slopes |= {"gap": -actor} if number == 1 else {"soft_gradient_norm": -actor / 2}
+    found = exponents(algorithm, setting, verdicts(algorithm, _if_small(setting.mdp)))
+    slopes = {"critic_error": -found.critic} if found.critic else {}
+    if found.actor and found.failure:  # the mean includes the runs in which Theorem 5 fails
+        slopes["gap"] = -min(found.actor, found.failure)
+    elif found.actor:
+        slopes["soft_gradient_norm"] = -found.actor / 2
     return slopes
 
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from offpac.algorithms.algorithm import ROLES
+from offpac.algorithms.algorithm import ROLES, Algorithm
+from offpac.algorithms.critics import ExpectedSarsa, QLearning, Sarsa
 from offpac.algorithms.importing import import_named
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
 from offpac.errors import InputError, brief, unknown
@@ -58,7 +59,13 @@ def as_metrics(metrics: Any) -> dict[str, Metric]:
     named = metrics.items() if isinstance(metrics, Mapping) else ((None, m) for m in metrics)
     checked: dict[str, Metric] = {}
     for given, metric in named:
-        if isinstance(metric, str) and metric in ("expected_return", "gap"):
+        always = isinstance(metric, str) and metric in ("expected_return", "gap")
+        if (always or (isinstance(metric, str) and metric in METRICS)) and given not in (
+            None,
+            metric,
+        ):
+            raise InputError(f"The built-in metric {metric!r} cannot be renamed to {given!r}.")
+        if always:
             continue
         if isinstance(metric, str) and ":" in metric:
             metric = import_named(metric)
@@ -69,6 +76,19 @@ def as_metrics(metrics: Any) -> dict[str, Metric]:
         if name in _RESERVED or checked.setdefault(name, function) is not function:
             raise InputError(f"The column name {name!r} is taken. Pass metrics={{name: function}}.")
     return checked
+
+
+def require_measurable(metrics: Mapping[str, Metric], algorithm: Algorithm) -> None:
+    regularizer = algorithm.regularizer
+    if regularizer is None or regularizer.weight.clock == "steps":
+        return
+    needy = [stationarity_residual, soft_gradient_norm, bounds.lemma43_bound]
+    needy += [critic_error] if isinstance(regularizer, SoftValues) else []
+    for name in (name for name, metric in metrics.items() if metric in needy):
+        raise InputError(
+            f"The metric {name!r} needs one lambda for all states, so regularizer.weight.clock "
+            "must be 'steps'."
+        )
 
 
 def attributes_used(metrics: Iterable[Metric]) -> set[str]:
@@ -100,12 +120,13 @@ def regret(tables: Tables) -> Array:
 @_metric
 def critic_error(tables: Tables) -> Array:
     """|q - q_pi|^2, against the current policy's exact values, or its soft ones."""
-    return live_norm(tables, tables.q - tables.exact_q) ** 2
+    aim = tables.softened(False) if tables._critic in (ExpectedSarsa, Sarsa, QLearning) else tables
+    return live_norm(tables, tables.q - aim.exact_q) ** 2
 
 
 @_metric
 def stationarity_residual(tables: Tables) -> Array:
-    """|pi Adv + lambda (1/A - pi)|, or its like for entropy: 0 where the mean step rests."""
+    """|pi Adv + lambda (1/A - pi)|, or its like for entropy: 0 where sampled steps rest."""
     residual, pi = tables.policy * tables.advantage, tables.policy
     if tables._regularizer is KL:
         residual += tables.weight * tables.kl_pull
@@ -120,12 +141,6 @@ def stationarity_residual(tables: Tables) -> Array:
 def soft_gradient_norm(tables: Tables) -> Array:
     """|grad Js| at the current lambda, which Theorem 7 is about."""
     return live_norm(tables, exact_gradient(tables.softened(True)))
-
-
-@_metric
-def least_probability(tables: Tables) -> Array:
-    """The least probability that the target policy gives to an available action."""
-    return bounds.least_probability(tables)
 
 
 def _entropies(policy: Array) -> Array:
@@ -147,5 +162,10 @@ def mismatch(tables: Tables) -> Array:
     return np.asarray(np.abs(difference).sum(-1) / 2)
 
 
-for _bound in (bounds.advantage_bound, bounds.lemma26_bound, bounds.lemma43_bound):
+for _bound in (
+    bounds.least_probability,
+    bounds.advantage_bound,
+    bounds.lemma26_bound,
+    bounds.lemma43_bound,
+):
     _metric(_bound)

@@ -1,5 +1,6 @@
 """Fitting a power law to a metric."""
 
+import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,8 +14,8 @@ from offpac.numerics.statistics import bootstrap
 class Rate:
     """The mean over seeds goes like (t + offset)^slope.
 
-    `interval` is a 95% bootstrap interval over seeds. It does not cover a curve that is still
-    bending, and `decades`, the span of t + offset in the fit, shows how far to trust it.
+    `interval` is a 95% bootstrap interval over seeds, or NaN if a few seeds make all of the mean.
+    It does not cover a curve that is still bending, so mind `decades`, the span of t + offset.
     `guaranteed` is the slope that the paper promises in the long run, or a steeper one.
     """
 
@@ -52,4 +53,6 @@ def fit_rate(
             return np.asarray(np.log10(counts @ values) @ to_slope)
 
     seeds = np.arange(len(values))
-    return Rate(float(slope(seeds)), bootstrap(seeds, slope), guaranteed, float(np.ptp(x)))
+    with warnings.catch_warnings(action="ignore"):  # SciPy's, of a resample whose mean is 0
+        interval = bootstrap(seeds, slope)
+    return Rate(float(slope(seeds)), interval, guaranteed, float(np.ptp(x)))

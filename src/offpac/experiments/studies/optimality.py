@@ -9,18 +9,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from offpac.algorithms.protocol import Decay
+from offpac.exact.linear import chains_of
+from offpac.exact.returns import optimum_of
+from offpac.exact.tables import Tables
+from offpac.mdp.model import MDP, once_per_model
 from offpac.numerics.arrays import Array
 from offpac.numerics.statistics import bootstrap
 from offpac.report.figures import Section
 from offpac.report.style import line_style, literal, panels, shared_legend
 from offpac.results.collection import Results
 from offpac.results.result import Result
+from offpac.theory.exponents import LAMBDA
 
 _E0 = 0.2  # Theorem 7's e0. With the paper's step sizes, it says something for e0 < 0.249
-_EXPONENT = "regularizer.weight.exponent"
 _CAPTION = (
-    "For kl, the ratio is gap / (2 lambda_k (1 - 1/A) / (1 - gamma)). Half of that divisor bounds "
+    "For kl, the ratio is gap / (2 lambda_k (1 - 1/A) sum m*). Half of that divisor bounds "
     "the gap where the update rests, and can be attained, so noise alone would cross it. For soft "
     f"it is |grad Js|^2 / k^-{_E0}. A step k is drawn uniformly from the second half of the first "
     "`steps` steps, and misses if its ratio is above 1. Low to high is a 95% bootstrap interval "
@@ -29,16 +32,24 @@ _CAPTION = (
 )
 
 
+@once_per_model
+def _optimal_horizon(mdp: MDP) -> float:
+    return float(chains_of(mdp).visits(optimum_of(mdp).policy, mdp.start).sum())
+
+
+def resting_gap(tables: Tables) -> float:
+    """A metric: lambda (1 - 1/A) sum m* bounds the gap where Algorithm 1's mean step is 0.
+
+    The optimal policy's discounted steps, sum m*, are 1 / (1 - gamma) unless episodes end.
+    """
+    return tables.weight * (1 - 1 / tables.mdp.n_actions) * _optimal_horizon(tables.mdp)
+
+
 def _ratios(cell: Result) -> Array:
     """(seeds, steps): what the theorem bounds, over its order."""
-    k, settings, problem = np.maximum(cell.steps, 1.0), cell.settings, cell.problem
-    if settings["regularizer"] != "kl":
-        return np.asarray(cell.series["soft_gradient_norm"] ** 2 * k**_E0)
-    weight = Decay(
-        **{n: settings[f"regularizer.weight.{n}"] for n in ("scale", "exponent", "offset")}
-    )
-    resting = (1 - 1 / len(problem.actions)) / (1 - problem.discount)
-    return np.asarray(cell.series["gap"] / (2 * resting) / [weight.value(step) for step in k])
+    if cell.settings["regularizer"] == "kl":
+        return np.asarray(cell.series["gap"] / (2 * cell.series["resting_gap"]))
+    return np.asarray(cell.series["soft_gradient_norm"] ** 2 * cell.steps**_E0)
 
 
 def _second_half(cell: Result, values: Array, last: int) -> Array:
@@ -57,7 +68,7 @@ def _rows(cell: Result) -> Iterator[dict[str, Any]]:
             yield {
                 "mdp": cell.problem.name.partition(",")[0],
                 "algorithm": cell.algorithm,
-                "el": cell.settings[_EXPONENT],
+                "el": cell.settings[f"{LAMBDA}.exponent"],
                 "covered": len(cell.guaranteed_slopes) == 2,
                 "steps": int(last),
                 "miss rate": misses.mean(),

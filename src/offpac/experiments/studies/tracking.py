@@ -1,5 +1,6 @@
 """The findings of `tracking`: the critic's measured rate beside Theorem 2's."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,15 +10,15 @@ from offpac.report.figures import Section, curve_figure
 from offpac.report.rates import method, rate_columns
 from offpac.report.style import line_style, literal, panels, shared_legend
 from offpac.results.collection import Results
-from offpac.theory.exponents import exponents_of, tracking_exponent
+from offpac.theory.exponents import exponents_of, tracking_slope
 
 
 def findings(results: Results) -> Iterator[Section]:
     rows = []
     for cell in results:
-        ea, eb, _ = exponents_of(cell.settings)
-        labels = {"algorithm": cell.algorithm, "ea": float(ea), "eb": float(eb)}
-        promised = {"guaranteed": -float(tracking_exponent(ea, eb))}
+        ea, eb, _ = map(float, exponents_of(cell.settings))
+        labels = {"algorithm": cell.algorithm, "ea": ea, "eb": eb}
+        promised = {"guaranteed": tracking_slope(ea, eb) or math.nan}
         rows.append(labels | rate_columns(cell, "critic_error", decades=2) | promised)
     table = pd.DataFrame(rows)
     yield Section(
