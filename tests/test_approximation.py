@@ -104,6 +104,19 @@ def test_a_fixed_point_is_found_at_zero_and_far_from_the_start(shift, first):
     np.testing.assert_allclose(found, 1 + 2 * shift, rtol=1e-12, atol=1e-12)
 
 
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"operator": lambda theta, w, y, out: out.fill(2 * w[0] + y)}, "radius is 2"),
+        ({"chain": lambda theta, y, out: out.put(1 - y, 1)}, "periodic"),
+    ],
+)
+def test_a_failed_premise_withdraws_the_guarantee(changes, message):
+    with pytest.warns(offpac.OffpacWarning, match=message):
+        run = track(drift_size=Decay(exponent=0.9), debug=True, **changes)
+    assert run.rate(since=1).guaranteed is None
+
+
 def test_divergence_is_reported():
     with pytest.warns(offpac.OffpacWarning, match="3 of 3 runs diverged"):
         assert np.isnan(track(step_size=1000).error[:, -1]).all()
@@ -113,7 +126,8 @@ def test_divergence_is_reported():
     ("changes", "message"),
     [
         ({"n_states": 3, "chain": lambda theta, y, out: out.fill(0.5)}, "state 0 at step 1"),
-        ({"operator": lambda theta, w, y, out: None}, "no single fixed point"),
+        ({"operator": lambda theta, w, y, out: w + y}, "must write into `out`"),
+        ({"operator": lambda theta, w, y, out: np.copyto(out, w)}, "no single fixed point"),
         ({"operator": lambda theta, w, y, out: np.add(w, 1, out)}, "no single fixed point"),
         ({"operator": lambda theta, w, y, out: out.fill(np.random.rand())}, "no seed controls"),
         ({"operator": lambda w: w}, "4 arguments"),

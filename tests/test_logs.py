@@ -146,3 +146,15 @@ def test_fit_from_the_command_line(cli, name):
 def test_a_stray_full_stop_in_a_label_is_pointed_out(tmp_path):
     with pytest.warns(offpac.OffpacWarning, match="'run.' and 'run' are read as different"):
         from_text("state,action,reward,next_state\na,run,1,a\na,run.,2,a\n", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        ("asset,Month,state,action,reward\n1,2,a,x,1\n1,1,a,x,2\n", "no time column"),
+        ("state,action,reward,next_state,Done\na,x,1,b,yes\nb,x,1,a,yes\n", "every row ends"),
+    ],
+)
+def test_a_column_that_may_be_misunderstood_is_pointed_out(tmp_path, text, message):
+    with pytest.warns(offpac.OffpacWarning, match=message):
+        from_text(text, tmp_path)

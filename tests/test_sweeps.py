@@ -100,7 +100,7 @@ def test_instances_pool_into_normalised_gaps(tmp_path):
         ("[[variants]]\nalgorithm = 'kl'", "variants[1].name is missing"),
         ("[set]\nactor = 'absent:Actor'", "Cannot import"),
         ("[[figures]]\nname = '../x'", "figures[1].name"),
-        ("instances = 3", "Unknown chain parameter 'seed'"),
+        ("instances = 3", "sets the seed of a random problem"),
         ("instances = 1000\n[grid]\nsteps = " + str(list(range(1000))), "past the limit"),
         ("format_version = 2", "Upgrade"),
     ],
@@ -161,7 +161,7 @@ def fill_disk(monkeypatch, after):
         write(arrays, path)
 
     monkeypatch.setattr(tasks, "LEG_SECONDS", 0)
-    monkeypatch.setattr("offpac.learning.job._SLICE_SECONDS", 0)
+    monkeypatch.setattr("offpac.learning.job.SLICE_SECONDS", 0)
     monkeypatch.setattr(store, "write_npz", failing)
 
 

@@ -227,3 +227,24 @@ def test_solve_writes_a_policy_that_reads_back(cli, load, tmp_path):
         (tmp_path / "mine.csv").write_text("state,action\n" + rows, encoding="utf-8")
         printed = cli("solve table.csv --discount 0.5 --policy mine.csv")
         assert message in printed.out + printed.err
+
+
+PUMP = """state,action,next_state,probability,reward
+good,run,worn,1,0
+good,service,good,1,-40
+worn,run,worn,1,-10
+worn,service,good,1,-200
+"""
+
+
+@pytest.mark.parametrize(("right", "slip"), [("worn,s", "wron,s"), ("worn,service", "worn,servce")])
+def test_a_misspelt_state_or_action_is_pointed_out(tmp_path, right, slip):
+    (tmp_path / "m.csv").write_text(PUMP.replace(right, slip))
+    with pytest.warns(offpac.OffpacWarning, match="misspelling of '(worn|service)'"):
+        offpac.load_mdp(tmp_path / "m.csv", discount=0.9, start="good=50%,worn=50%")
+
+
+def test_a_lone_point_in_money_is_ambiguous(tmp_path):
+    (tmp_path / "m.csv").write_text(PUMP.replace("-200", "€1.200"), encoding="utf-8")
+    with pytest.raises(ValueError, match=r"could be 1\.2 or 1200"):
+        offpac.load_mdp(tmp_path / "m.csv", discount=0.9)

@@ -44,9 +44,14 @@ def _check_hook(hook: str, function: types.FunctionType, of_schedule: bool) -> N
     code = function.__code__
     if code.co_argcount != len(wanted):
         raise InputError(f"{_place(function)}: {hook} must take ({', '.join(wanted)}).")
-    if not fills:
-        return
-    out, used, rebound, in_place = code.co_varnames[2], False, False, False
+    if fills:
+        require_writing(hook, function, 2)
+
+
+def require_writing(hook: str, function: types.FunctionType, position: int) -> None:
+    """Refuse a function that does not fill in its argument at this position."""
+    code = function.__code__
+    out, used, rebound, in_place = code.co_varnames[position], False, False, False
     for instruction in dis.get_instructions(code):
         names = (
             instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]

@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-from offpac.errors import InputError, listing
+from offpac.algorithms.overrides import describe
+from offpac.errors import InputError, brief, listing
 from offpac.experiments.cells import Experiment
 from offpac.experiments.store import is_claimed
 from offpac.mdp.writing import atomic, csv_bytes
@@ -55,12 +56,27 @@ def check_destination(folder: Path, experiment: Experiment) -> None:
     for cell in experiment.cells:
         seeds.setdefault(cell.key, set()).update(cell.plan.seeds)
     earlier = manifest.read_manifest(folder).get("cells", [])
-    if lost := sum(not seeds.get(cell["key"], set()) >= set(cell["seeds"]) for cell in earlier):
+    if lost := [
+        cell for cell in earlier if not seeds.get(cell["key"], set()) >= set(cell["seeds"])
+    ]:
         raise InputError(
-            f"{folder} holds earlier results that this command would not keep: {lost} of its "
-            f"{len(earlier)} cells had other settings, seeds, code, models or offpac versions. "
-            + _ADVICE
+            f"{folder} holds earlier results that this command would not keep: {len(lost)} of its "
+            f"{len(earlier)} cells. The first {_difference(lost[0], experiment)}. {_ADVICE}"
         )
+
+
+def _difference(earlier: dict[str, Any], experiment: Experiment) -> str:
+    for cell in experiment.cells:
+        if cell.key == earlier["key"]:
+            return "had other seeds"
+    for cell in experiment.cells:
+        if (cell.plan.algorithm.name, cell.swept) == (earlier["algorithm"], earlier["swept"]):
+            now = manifest.plain({"steps": cell.plan.steps} | describe(cell.plan.algorithm))
+            for key, value in ({"steps": earlier["steps"]} | earlier["settings"]).items():
+                if now.get(key) != value and key != "actor.q_bound":  # which follows the model
+                    return f"had {key} = {brief(value)}"
+            return "had another model, other code, evaluations or metrics, or another offpac"
+    return "is no longer in the experiment"
 
 
 def _as_bytes(name: str, content: Any) -> bytes:

@@ -1,6 +1,7 @@
 """From an experiment file to its cells, each of them checked."""
 
 import contextlib
+import inspect
 import itertools
 import math
 import tomllib
@@ -22,6 +23,7 @@ from offpac.experiments.schema import File, Layer, Run, check_shape
 from offpac.learning.plan import make_plan
 from offpac.mdp.live import load_problem
 from offpac.mdp.loading import is_built_in
+from offpac.mdp.problems import PROBLEMS
 from offpac.mdp.text import read_text
 from offpac.numerics.arrays import checksum
 from offpac.results.manifest import plain
@@ -171,7 +173,13 @@ def _problem(asked: dict[str, Any]) -> Any:
         raise InputError("mdp must be one problem. A list of them goes under [grid].")
     if instance is None:
         return load_problem(source, **options)
-    if not is_built_in(source) or "seed=" in source or "seed" in options:
+    make = PROBLEMS[source.partition(":")[0].strip()] if is_built_in(source) else None
+    if (
+        not make
+        or "seed" not in inspect.signature(make).parameters
+        or "seed=" in source
+        or "seed" in options
+    ):
         raise InputError(
             f"`instances` sets the seed of a random problem such as garnet, which {brief(source)} "
             'leaves no room for. To pool your own models, list them and write pool = "mdp".'

@@ -5,7 +5,6 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -118,7 +117,7 @@ def _gather(experiment: Experiment, finished: dict[str, list[Arrays]]) -> Result
             "which the manifest lists. They are valid, but a rerun may not give the same bits."
         )
     return collect(
-        [replace(assemble(cell.plan, finished[cell.key]), swept=cell.swept) for cell in cells],
+        [assemble(cell.plan, finished[cell.key], cell.swept) for cell in cells],
         [cell.key for cell in cells],
         name=experiment.name,
         title=experiment.title,

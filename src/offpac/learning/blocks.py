@@ -1,13 +1,14 @@
 """A plan's seeds in blocks: splitting them, making each one's job, and joining the outputs."""
 
 from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
 from offpac.algorithms.overrides import describe
 from offpac.engine.layout import WIDEST
 from offpac.engine.runs import block_width
-from offpac.errors import warn
+from offpac.errors import brief, warn
 from offpac.learning.job import Job
 from offpac.learning.live import LiveJob
 from offpac.learning.plan import LivePlan, ModelPlan, Plan
@@ -37,7 +38,7 @@ def new_job(plan: Plan, seeds: Sequence[int]) -> Job | LiveJob:
     return Job(plan, seeds)
 
 
-def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
+def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]], swept: Any = ()) -> Result:
     """The result for the plan's seeds, from outputs that cover them. Warns of diverged runs."""
     row = {int(seed): i for i, seed in enumerate(np.concatenate([o["seeds"] for o in outputs]))}
     order = [row[seed] for seed in plan.seeds]
@@ -49,8 +50,9 @@ def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
     diverged = {s: int(t) for s, t in zip(plan.seeds, joined["diverged_at"], strict=True) if t}
     if diverged:
         where = ", ".join(f"seed {s} at step {t:,}" for s, t in list(diverged.items())[:8])
+        cell = "".join(f" with {key} = {brief(value)}" for key, value in dict(swept).items())
         warn(
-            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.name} "
+            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.name}{cell} "
             f"diverged to NaN or infinity ({where}{', ...' * (len(diverged) > 8)}), so they have "
             "no mean. Try smaller step sizes."
         )
@@ -71,5 +73,6 @@ def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]]) -> Result:
         q=joined["q"],
         diverged=diverged,
         settings=describe(plan.algorithm),
+        swept=dict(swept),
         guaranteed_slopes=plan.slopes,
     )

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offpac.errors import InputError, as_number, brief
+from offpac.mdp.cells import readings
 from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import MDP, segment_sums
 from offpac.mdp.specs import parse_arguments
@@ -65,7 +66,8 @@ def as_start(start: Any, states: Sequence[Label], mask: Any) -> Array:
         start = _typed_start(str(start), states)
     if hasattr(start, "items"):
         weights = np.zeros(len(states))
-        labels, shares = list(start.keys()), as_floats("start", [p for _, p in start.items()])
+        labels = list(start.keys())
+        shares = as_floats("start", [readings(str(p)).get(".", p) for _, p in start.items()])
         np.add.at(weights, positions("start state", states, labels), shares)
     else:
         weights = as_floats("start", start)

@@ -19,6 +19,10 @@ def parse_flag(text: str) -> bool | None:
     return _FLAGS.get(text.strip().casefold())
 
 
+def is_money(text: str) -> bool:
+    return any(unicodedata.category(c) == "Sc" for c in text)
+
+
 def _bare(text: str) -> tuple[str, float]:
     """The text without currency, spacing or accounting signs, and what to divide it by."""
     text = re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", text))

@@ -128,5 +128,6 @@ def _built_in(kind: str, arguments: str, discount: Any, options: dict[str, Any])
         signature.bind(*values, **options)
     except TypeError as error:
         names = ", ".join(signature.parameters)
-        raise InputError(f"{kind} takes ({names}), but got {arguments!r}: {error}.") from None
+        hint = " A list goes in [brackets]." * ("bandit" in kind)
+        raise InputError(f"{kind} takes ({names}), but got {arguments!r}: {error}.{hint}") from None
     return PROBLEMS[kind](*values, **options)

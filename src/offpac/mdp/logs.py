@@ -72,7 +72,12 @@ def read_log(
     table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal)
     given, merge = "next_state" in table, not as_flag("match_case", match_case)
     order, episode = order_rows(table, strict=not given)
-    terminated, truncated = table.flags("terminated"), table.flags("truncated")
+    if not given and "time" not in table:
+        warn(
+            f"{table.name} has no time column, so each row is taken to lead to its episode's next "
+            "row in the file. If they are in another order, name the time with --column time=NAME."
+        )
+    terminated, truncated = table.terminations(), table.flags("truncated")
     table.release("episode", "time", "terminated", "truncated")
     last = terminated | truncated
     last[order[np.append(episode[1:] != episode[:-1], True)]] = True

@@ -14,7 +14,7 @@ from offpac.mdp.labels import positions
 from offpac.mdp.model import MDP
 from offpac.mdp.read_sheet import read_sheet
 from offpac.mdp.sheet import Sheet
-from offpac.mdp.spelling import index_labels, warn_of_dead_ends, warn_of_merges
+from offpac.mdp.spelling import index_labels, warn_of_dead_ends, warn_of_merges, warn_of_slips
 from offpac.mdp.writing import label_column, write_csv
 
 FORMAT_VERSION = 1
@@ -57,7 +57,7 @@ def read_long_table(
     table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal)
     side, table = _split_side_lists(table)
     table = _one_model(table, model)
-    ends = table.flags("terminated")
+    ends = table.terminations()
     visited, following = table.labels("state"), table.labels("next_state", may_be_blank=ends)
     chosen, probability, reward = (
         table.labels("action"),
@@ -95,6 +95,7 @@ def read_long_table(
         warn_of_merges(table.name, states, actions)
         acting, entered = mdp.mask.any(1), np.isin(np.arange(mdp.n_states), ahead[~ends])
         warn_of_dead_ends(table.name, states.labels, entered & ~acting, np.asarray(acting))
+        warn_of_slips(table.name, mdp, entered)
         return mdp
     raise failure or AssertionError
 

@@ -63,7 +63,10 @@ class Sheet:
         """Refuse the first row that is not valid."""
         if not valid.all():
             row = int(valid.argmin())
-            raise InputError(f"{self.where(row)}: {rule if isinstance(rule, str) else rule(row)}.")
+            text = rule if isinstance(rule, str) else rule(row)
+            if text.endswith("is missing") and ", sheet " in self.name:
+                text += ". A merged cell, or a formula that was never calculated, reads as empty"
+            raise InputError(f"{self.where(row)}: {text}.")
 
     def texts(self, role: str) -> tuple[Array, list[str]]:
         """Each row's index into the column's distinct texts, in order of first appearance."""
@@ -93,6 +96,16 @@ class Sheet:
             lambda row: f"{role} must be true or false, but got {brief(texts[codes[row]])}",
         )
         return np.array(flags, dtype=bool)[codes]
+
+    def terminations(self) -> Array:
+        """A column such as "Done" may have been taken for `terminated`, and mean something else."""
+        ends = self.flags("terminated")
+        if ends.all() and len(self.texts("state")[1]) > 1:
+            warn(
+                f"{self.name}: its terminated, terminal or done column says that every row ends "
+                "the episode. If that column means something else, rename it."
+            )
+        return ends
 
     def numbers(self, role: str, may_be_blank: Any = False) -> Array:
         """Finite numbers, and NaN for a blank cell where that is allowed."""
@@ -154,9 +167,9 @@ class Sheet:
             raise InputError("is not a number")
         if len(set(found.values())) == 1:
             return next(iter(found.values()))
-        if self._mark is None or (
-            self._mark not in text and not self.decimal and not self._is_shown
-        ):
+        # Money seldom has a third decimal, so its point may group thousands.
+        doubtful = self._mark is None or self._mark not in text or cells.is_money(text)
+        if self._mark is None or (doubtful and not self.decimal and not self._is_shown):
             raise InputError(
                 f"could be {' or '.join(f'{v:g}' for v in sorted(found.values()))}. Say which mark "
                 "is the decimal one, with --option decimal=point or --option decimal=comma"

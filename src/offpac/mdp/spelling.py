@@ -11,6 +11,7 @@ import numpy as np
 
 from offpac.errors import closest, listing, warn
 from offpac.mdp.labels import is_integer_text
+from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
 
 _STOPS = ".,;:"  # a stray one after a label is likely a slip
@@ -87,3 +88,26 @@ def warn_of_dead_ends(name: str, labels: list[str], dead: Array, acting: Array) 
             f"{name}: {len(ends)} state(s) have no rows, so reaching one ends the episode with "
             f"no further reward or cost: {listing(ends, 20)}.{''.join(near)}"
         )
+
+
+def warn_of_slips(name: str, mdp: MDP, entered: Array) -> None:
+    """A misspelt state or action takes its rows away from the right one, and no sum shows it.
+
+    It looks like a word near another, which lacks just what the misspelt one has.
+    """
+    rare = mdp.mask.sum(0) == 1
+    for labels, mask, suspects in (
+        (mdp.states, mdp.mask, ~entered & ~mdp.mask.all(1)),
+        (mdp.actions, mdp.mask.T, rare),
+    ):
+        for index in np.flatnonzero(suspects & mask.any(1))[:20]:
+            word, apart = _letters(labels[index]), ~(mask & mask[index]).any(1) & mask.any(1)
+            others = (
+                labels[i] for i in np.flatnonzero(apart)[:2000] if _letters(labels[i]) != word
+            )
+            if len(word) > 2 and (match := closest(labels[index], others, 0.75)):
+                warn(f"{name}: is {labels[index]!r} a misspelling of {match!r}?")
+
+
+def _letters(label: Any) -> str:
+    return "".join(filter(str.isalpha, str(label))).casefold()

@@ -53,8 +53,8 @@ def draw_mean(ax: Any, steps: Array, values: Array, band: str, **style: Any) -> 
     mean, error = mean_and_error(values, band)
     low = mean - error
     if ax.get_yscale() == "log":
-        mean, low = np.where(mean > 0, mean, np.nan), np.maximum(low, values.min(0))
-        low = np.where(np.isnan(mean), np.nan, np.maximum(low, mean / 1000))
+        mean, low = np.where(mean > 0, mean, np.nan), np.where(low > 0, low, values.min(0))
+        low = np.maximum(low, mean / 1000)
     (line,) = ax.plot(steps, mean, marker="o" if len(steps) < 3 else None, **style)
     ax.fill_between(steps, low, mean + error, color=line.get_color(), alpha=0.2, linewidth=0)
 
@@ -107,7 +107,8 @@ def plot_curves(
     """Draw each result's mean over seeds against the step, and return the axes.
 
     The band is a 95% t interval of the mean ("ci") or one standard error ("se"). `log` makes the
-    step axis logarithmic, and the other one too unless it shows the return.
+    step axis logarithmic, and the other one too unless it shows the return. There, a band that
+    would reach 0 stops at the lowest run.
     """
     cells = as_cells(results)
     if band not in BANDS:

@@ -42,8 +42,9 @@ def _arrange(cells: Sequence[Result], along: str = "") -> tuple[list[str], list[
     while len(by_line) > 1 and len({describe_cell(cell, by_line) for cell in cells}) > 8:
         by_line.pop(0)
     by_panel = [key for key in keys if key not in by_line]
-    return by_panel or ["mdp"] * (along != "mdp"), by_line or ["algorithm"] * (
-        along not in ("algorithm", "variant")
+    name = "variant" if "variant" in cells[0].labels else "algorithm"
+    return by_panel or ["mdp"] * (along != "mdp"), by_line or [name] * (
+        along not in ("algorithm", name)
     )
 
 
@@ -54,7 +55,9 @@ def _panel_figure(
     by_panel, by_line = _arrange(cells, along)
     grouped: dict[str, dict[str, list[Result]]] = {}
     for cell in cells:
-        label = describe_cell(cell, by_line, bare=len(by_line) == 1) or "mean"
+        label = describe_cell(cell, by_line, bare=len(by_line) == 1) or (
+            "not set" if by_line else "mean"
+        )
         grouped.setdefault(describe_cell(cell, by_panel), {}).setdefault(label, []).append(cell)
     shown = dict(list(grouped.items())[:MOST_PANELS])
     order = list(dict.fromkeys(label for lines in shown.values() for label in lines))[:MOST_LINES]
@@ -97,7 +100,10 @@ def curve_figure(
 
     cells = [cell for cell in cells if series_of(cell, metric) is not None]
     figure, rest = _panel_figure(cells, title, draw)
-    zeros = f" The axis spans at most {MOST_DECADES} decades, and leaves out 0." * log
+    zeros = log * (
+        f" The axis spans at most {MOST_DECADES} decades, and leaves out 0. A band that would "
+        "reach 0 stops at the lowest run, or three decades below the mean."
+    )
     heading = title or metric.replace("_", " ").capitalize() + ", log-log" * log
     return Section(name, heading, f"The {_mean_of(cells, metric, band)}{zeros}{rest}", figure)
 

@@ -1,12 +1,13 @@
 """Fitted rates as table rows."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from offpac.errors import InputError
+from offpac.errors import InputError, OffpacWarning
 from offpac.report.curves import varying
 from offpac.report.figures import Section, recorded_metrics
 from offpac.results.result import Result
@@ -18,15 +19,17 @@ def method(decades: int = 1) -> str:
     return (
         "A slope is that of log(mean over seeds) against log(t + offset), over the last "
         f"{1 - 0.1**decades:.0%} of the run, and low to high is its 95% bootstrap interval over "
-        "seeds. In the long run, the paper promises the guaranteed slope or a steeper one."
+        "seeds. In the long run, the paper promises the guaranteed slope or a steeper one. "
+        "There is no slope if the metric reaches 0 or infinity, or t + offset does not double."
     )
 
 
 def rate_columns(cell: Result, metric: str, decades: int = 1) -> dict[str, Any]:
-    """NaN where there is no rate, as for a metric that is 0 or infinite."""
+    """NaN where there is no rate, or the run is too short for one to mean anything."""
     try:
-        rate = cell.rate(metric, cell.steps[-1] / 10**decades)
-    except InputError:
+        with warnings.catch_warnings(action="error", category=OffpacWarning):
+            rate = cell.rate(metric, cell.steps[-1] / 10**decades)
+    except (InputError, OffpacWarning):
         return dict.fromkeys(("slope", "low", "high", "guaranteed"), math.nan)
     (low, high), promised = rate.interval, rate.guaranteed or math.nan
     return {"slope": rate.slope, "low": low, "high": high, "guaranteed": promised}
@@ -42,5 +45,4 @@ def rates_section(cells: Sequence[Result]) -> Section:
         for cell, metric in pairs[:MOST_ROWS]
     ]
     rest = f" These are the first {MOST_ROWS} of {len(pairs):,}." * (len(pairs) > MOST_ROWS)
-    rest += " A metric that reaches 0 or infinity there has no slope."
     return Section("rates", "Rates", method() + rest, table=pd.DataFrame(rows, dtype=object))

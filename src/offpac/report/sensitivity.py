@@ -50,6 +50,7 @@ def draw_sensitivity(
         style = line_style(order.index(label), len(order))
         if not numeric:
             xs, style["linestyle"] = xs + 0.6 * ((number + 0.5) / len(lines) - 0.5), "none"
+        label += " (some diverged)" * any(cell.diverged for cell in cells)
         ax.errorbar(np.sort(xs), mean, error, marker="o", markersize=3.5, label=label, **style)
     optima = {cell.optimal_return for cells in lines.values() for cell in cells if not cell.is_live}
     if metric == "expected_return" and len(optima) == 1:

@@ -9,25 +9,30 @@ import contextlib
 import itertools
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import optimize
 
+from offpac.algorithms.contract import require_writing
 from offpac.algorithms.protocol import Decay
 from offpac.errors import InputError, as_count, as_number, brief, warn
 from offpac.exact.distributions import stationary_distribution
+from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, as_floats
 from offpac.numerics.compiling import Compiled
 from offpac.numerics.pacing import Pace, log_spaced
 from offpac.numerics.random import as_seeds, seed_key
-from offpac.numerics.survey import Survey
+from offpac.numerics.survey import Survey, unwrap
 from offpac.theory.approximation_kernels import make_kernels
+from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import tracking_slope
 from offpac.theory.rates import Rate, fit_rate
 
 _MOST_STATES = 2_000
+_MOST_TESTED = 500  # entries of w, up to which contraction is tested
 _MOST_NUMBERS = 100_000_000
 
 
@@ -43,6 +48,7 @@ class Tracking:
     fixed_point: Array
     step_size: Decay
     drift_size: Decay
+    doubt: str | None  # a premise of Theorem 2 that was seen to fail
 
     @property
     def error(self) -> Array:
@@ -56,8 +62,9 @@ class Tracking:
         return pd.DataFrame({"error": self.error.ravel()}, index).reset_index()
 
     def rate(self, since: float | None = None) -> Rate:
-        """As `Result.rate`. The guarantee is Theorem 2's, if its other premises hold."""
+        """As `Result.rate`. The guarantee is Theorem 2's, if its premises hold at every theta."""
         promised = tracking_slope(self.step_size.exponent, self.drift_size.exponent)
+        promised = None if self.doubt else promised
         return fit_rate(self.steps, self.error, self.step_size.offset, since, promised)
 
     def __repr__(self) -> str:
@@ -134,7 +141,11 @@ def stochastic_approximation(
         targets[run, point] = root(
             thetas[run, point], targets[run, point - 1] if point else first[0]
         )
+    last_theta, last_root = thetas[0, healthy[0]][-1], targets[0, healthy[0]][-1]
+    if doubt := _doubt(matrix(last_theta, size), partial(mean_step, last_theta), last_root):
+        warn(f"Theorem 2 does not apply at the last theta. {doubt}")
     return Tracking(
+        doubt=doubt,
         seeds=runs,
         steps=points,
         w=ws,
@@ -164,9 +175,10 @@ def _decay(name: str, size: Any) -> Decay:
 
 def _check_functions(**functions: tuple[Any, int]) -> None:
     for name, (function, count) in functions.items():
-        code = getattr(getattr(function, "py_func", function), "__code__", None)
+        code = getattr(unwrap(function), "__code__", None)
         if code is None or not 0 <= code.co_argcount - count <= len(function.__defaults__ or ()):
             raise InputError(f"{name} must be a function of {count} arguments, the last one `out`.")
+        require_writing(name, unwrap(function), count - 1)
         if Survey(function).uses_global_randomness:
             raise InputError(f"{name} draws random numbers that no seed controls. Use `noise`.")
 
@@ -200,3 +212,18 @@ def _root(mean_step: Callable[[Array], Array], guess: Array) -> Any:
         "The mean operator has no single fixed point that could be found. It must be a "
         "contraction in w. If you know its fixed point, pass fixed_point."
     )
+
+
+def _doubt(matrix: Array, mean_step: Callable[[Array, Array], Array], root: Array) -> str | None:
+    """Ergodicity, and contraction near the fixed point, are the premises that can be tested."""
+    chain = ergodicity(MDP.from_arrays(matrix[:, None], np.ones(len(matrix)), 0.5)).verdict
+    if not chain.holds:
+        return chain.reason
+    if len(root) > _MOST_TESTED:
+        return None
+    shares, size = stationary_distribution(matrix), 1e-4 * np.abs(root).max(initial=1)
+    moved = np.array([mean_step(root + size * unit, shares) for unit in np.eye(len(root))])
+    slope = np.eye(len(root)) + (moved - mean_step(root, shares)) / size
+    if (radius := np.abs(np.linalg.eigvals(slope)).max()) > 1 + 1e-6:
+        return f"The mean operator is no contraction: its spectral radius is {radius:.3g}."
+    return None

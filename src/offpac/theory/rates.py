@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from offpac.errors import InputError, as_number
+from offpac.errors import InputError, as_number, warn
 from offpac.numerics.arrays import Array
 from offpac.numerics.statistics import bootstrap
+
+LEAST_DECADES = 0.3
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ def fit_rate(
         raise InputError(
             "A rate needs finite values with a positive mean and none below 0, but at step "
             f"{steps[used][bad][0]:,} they are {there.min():g} to {there.max():g}."
+        )
+    if np.ptp(x) < LEAST_DECADES:
+        warn(
+            f"t + offset spans only {np.ptp(x):.2g} decades here, so the slope means little. A run "
+            f"must be several times longer than its offset, {offset:,.0f}."
         )
     weights = np.gradient(x)
     centred = x - np.average(x, weights=weights)
