@@ -39,7 +39,7 @@ def against_scalar(label, mdp, algorithm, seeds, steps, target):
     report(f"{label}: {engine:.1f} ns, scalar loop {scalar:.1f} ns", scalar / engine, target)
 
 
-def against_jax(total=3_000_000):
+def against_jax(total=12_000_000):
     contestants = {
         n: lambda n=n: baselines.with_jax(CHAIN, n, total // n) for n in (60, 300, 1200, 3000)
     }
@@ -84,7 +84,7 @@ def memory():
 if __name__ == "__main__":
     use_cores(1)
     baselines_learn_the_same()
-    against_scalar("kl, chain:8, 60 seeds", CHAIN, "kl", 60, 100_000, ">= 2")
+    against_scalar("kl, chain:8, 60 seeds", CHAIN, "kl", 60, 400_000, ">= 2")
     against_scalar("soft, chain:8, 60 seeds", CHAIN, "soft", 60, 100_000, ">= 0.67")
     against_scalar("kl, Taxi, 60 seeds", TAXI, "kl", 60, 50_000, ">= 0.67")
     against_scalar("kl, chain:8, 1 seed", CHAIN, "kl", 1, 2_000_000, ">= 0.67")
