@@ -27,10 +27,9 @@ PUBLISHED = {
 
 
 def published(name):
-    path = Path(os.environ.get("OFFPAC_MDPS", ROOT.parent / "shared/data/mdps"), name)
-    if not path.exists():
+    if "OFFPAC_MDPS" not in os.environ:
         pytest.skip(f"{name} is not distributed with offpac; set OFFPAC_MDPS to its folder")
-    return offpac.load_mdp(path, **PUBLISHED[name][0])
+    return offpac.load_mdp(Path(os.environ["OFFPAC_MDPS"], name), **PUBLISHED[name][0])
 
 
 SCORED = [
