@@ -12,7 +12,7 @@ from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, average
 from offpac.theory.assumptions import Floor
 
-_BUDGET = 6e9  # roughly nanoseconds
+_BUDGET = 3e9  # roughly nanoseconds
 _USUAL_ROUNDS = 4
 _BATCH_ENTRIES = 300_000
 _NOISE = 1e-12
