@@ -208,6 +208,7 @@ def test_a_large_model_says_what_it_left_out():
     found = check("garnet:5000")
     assert not failing(found) and found.min_occupancy is None and found.mixing_steps is None
     assert len(found.left_out) == 2
+    assert "shown as 0 lies between" in check("chain:3000").left_out[0]
 
 
 def test_the_command(cli):

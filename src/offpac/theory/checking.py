@@ -157,7 +157,7 @@ def _constants(algorithm: Algorithm, mdp: MDP) -> dict[str, Any]:
     typical = typical_occupancy(mdp, floor) if chains_of(mdp).direct else None
     if floor.epsilon == 0 or ((floor.base == 0) & live_pairs(mdp)).any():
         return {"min_occupancy": 0.0, "typical_occupancy": typical if floor.epsilon == 0 else 0.0}
-    least = None if typical is None else least_occupancy(mdp, floor)
+    least = typical if typical is None or typical < _TINY else least_occupancy(mdp, floor)
     found: dict[str, Any] = {"min_occupancy": least, "typical_occupancy": typical}
     if least is None or typical is None:
         which = "Occupancy" if typical is None else "The worst occupancy"
