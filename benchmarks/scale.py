@@ -8,7 +8,7 @@ import tempfile
 import numpy as np
 from quantecon.markov import DiscreteDP
 from scipy import sparse
-from timing import best_times, report
+from timing import best_times, in_child, report
 
 import offpac
 
@@ -44,10 +44,7 @@ def against_quantecon():
 
 
 def a_million_states():
-    small, large = (
-        [float(word) for word in subprocess.check_output([sys.executable, "-c", CHILD, n]).split()]
-        for n in ("100000", "1000000")
-    )
+    small, large = (in_child(CHILD, n) for n in ("100000", "1000000"))
     report(
         f"build, solve and train 1,000,000 states: {large[0]:.1f} s, peak", large[1], "<= 2", "GB"
     )
@@ -59,9 +56,7 @@ def ten_million_rows():
         for name in ("log.csv", "log.parquet"):
             path, command = f"{folder}/{name}", [sys.executable, "-m", "offpac"]
             subprocess.check_call([*command, "log", "garnet:500", "--steps", "1e7", "--out", path])
-            seconds, peak = map(
-                float, subprocess.check_output([sys.executable, "-c", FIT, path]).split()
-            )
+            seconds, peak = in_child(FIT, path)
             report(f"fit 10,000,000 rows of {name}: {seconds:.0f} s, peak", peak, "<= 2", "GB")
 
 

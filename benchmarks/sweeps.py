@@ -1,7 +1,5 @@
 """What the sweep adds to the bare engine, and how it grows with the number of cells."""
 
-import subprocess
-import sys
 import tempfile
 import time
 import warnings
@@ -9,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from unittest import mock
 
-from timing import best_times, report
+from timing import best_times, in_child, report
 
 import offpac
 from offpac.experiments.expanding import read_experiment
@@ -58,10 +56,7 @@ def overhead():
 
 
 def many_cells():
-    small, large = (
-        [float(word) for word in subprocess.check_output([sys.executable, "-c", CHILD, n]).split()]
-        for n in ("1000", "10000")
-    )
+    small, large = (in_child(CHILD, n) for n in ("1000", "10000"))
     report(
         f"10,000 cells against 1,000: {large[0]:.0f} s, {small[0]:.0f} s",
         large[0] / small[0],

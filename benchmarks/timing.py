@@ -1,6 +1,8 @@
 """Timing that survives a noisy machine: interleave the contestants, and keep each one's best."""
 
 import os
+import subprocess
+import sys
 import time
 
 
@@ -28,3 +30,9 @@ def report(name, value, target, unit="x"):
     bound = float(target[2:])
     met = value >= bound if target.startswith(">") else value <= bound
     print(f"{name:<58}{value:8.2f} {unit:<3} target {target:<8} {'met' if met else 'MISSED'}")
+
+
+def in_child(code, argument):
+    """The numbers that a new interpreter prints. Its peak memory starts from this process's."""
+    printed = subprocess.check_output([sys.executable, "-c", code, argument])
+    return [float(word) for word in printed.split()]

@@ -23,6 +23,11 @@ def part_name(kind: type) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", kind.__name__).lower()
 
 
+def function_name(function: Any) -> str:
+    """How a function is written in a setting."""
+    return f"{function.__module__}:{getattr(function, '__qualname__', '')}"
+
+
 def built_in_parts(base: type[Part]) -> dict[str, type[Part]]:
     kinds = [Decay] + [
         kind
@@ -50,7 +55,7 @@ def describe(owner: Algorithm | Part, prefix: str = "") -> dict[str, Any]:
         if isinstance(value, Part):
             described |= {key: part_name(type(value))} | describe(value, key + ".")
         elif callable(value):
-            described[key] = f"{value.__module__}:{getattr(value, '__qualname__', '')}"
+            described[key] = function_name(value)
         else:
             described[key] = value.tolist() if isinstance(value, np.ndarray) else value
     return described

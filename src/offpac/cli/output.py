@@ -76,20 +76,20 @@ def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
         *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=30
     )
     task = bar.add_task("Compiling" if total else "Writing", total=max(total, 1))
-    began: list[float] = []  # at the first step, so that compiling does not count toward the pace
+    began = 0.0  # at the first step, so that compiling does not count toward the pace
 
     def advance(steps: int) -> None:
+        nonlocal began
         state = bar.tasks[0]
         bar.advance(task, steps)
         bar.update(task, description="Writing" if state.finished else "Learning")
         with lock:
-            began[:] = began or [time.monotonic()] * (steps > 0)
+            if steps and not began:
+                began = time.monotonic()
             if not console.is_terminal and (now := time.monotonic()) - last[0] > 10:
                 last[0], share = now, state.percentage / 100
                 left = (
-                    f", about {(now - began[0]) * (1 / share - 1):.0f} s left"
-                    if share > 0.03
-                    else ""
+                    f", about {(now - began) * (1 / share - 1):.0f} s left" if share > 0.03 else ""
                 )
                 note(f"{share:.0%} done{left}")
 

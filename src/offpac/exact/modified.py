@@ -8,7 +8,7 @@ from scipy import sparse
 
 from offpac.exact.evaluation import Solution, solution
 from offpac.exact.iterative import sweep
-from offpac.exact.policy_iteration import as_policy_table, rows_of
+from offpac.exact.policy_iteration import as_policy_table, continuation_rows
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
 from offpac.numerics.compiling import compiled
@@ -52,7 +52,7 @@ def _choose(
 def modified_policy_iteration(mdp: MDP, tolerance: float) -> tuple[Array, Solution | None]:
     """Partial evaluations between greedy steps. On a model that mixes slowly it gives up, and
     returns its latest choice of actions alone."""
-    size, rows, reward = mdp.n_states, rows_of(mdp), mdp.expected_reward
+    size, rows, reward = mdp.n_states, continuation_rows(mdp), mdp.expected_reward
     longest = functools.reduce(np.maximum, np.diff(mdp.offsets).reshape(reward.shape).T)
     slots = np.cumsum(np.append(0, longest), dtype=np.int32)
     chosen = np.empty(slots[-1]), np.empty(slots[-1], np.int32), slots

@@ -17,7 +17,7 @@ def as_policy_table(choice: Array, n_actions: int) -> Array:
     return np.asarray(choice[:, None] == np.arange(n_actions), dtype=float)
 
 
-def rows_of(mdp: MDP) -> tuple[Array, Array, Array]:
+def continuation_rows(mdp: MDP) -> tuple[Array, Array, Array]:
     """The continuing probabilities as compiled code takes them: offsets, columns and flows."""
     matrix = mdp._continuation
     return read_only(matrix.indptr), read_only(matrix.indices), read_only(matrix.data)
@@ -61,7 +61,7 @@ def _improve(
 def iterate_policies(mdp: MDP, choice: Array, allowed: Array) -> Iterator[tuple[Array, Array]]:
     """Yield ever better (choice, values), ending with the best among the allowed actions."""
     chains, reward, seen = chains_of(mdp), mdp.expected_reward, set()
-    rows = rows_of(mdp)
+    rows = continuation_rows(mdp)
     # At discount 1, a switch made on rounding noise could close a loop, so the margin is wider.
     noise = 2e-15 if chains.direct and mdp.discount < 1 else 1e-12
     while (key := checksum(choice)) not in seen:

@@ -15,7 +15,7 @@ import numpy as np
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.importing import import_named
-from offpac.algorithms.overrides import flatten, part_name
+from offpac.algorithms.overrides import flatten, function_name, part_name
 from offpac.algorithms.protocol import Part
 from offpac.errors import InputError, as_count, brief, unknown
 from offpac.experiments.cells import Cell, Experiment
@@ -99,7 +99,7 @@ def label_of(value: Any) -> Any:
         settings = ", ".join(f"{k}={label_of(v)}" for k, v in value.settings().items())
         return f"{part_name(type(value))}({settings})"
     if callable(value):
-        return f"{value.__module__}:{getattr(value, '__qualname__', '')}"
+        return function_name(value)
     return value.name if hasattr(value, "name") and isinstance(value.name, str) else plain(value)
 
 

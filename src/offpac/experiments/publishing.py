@@ -14,9 +14,8 @@ def publish(results: Results, folder: Path) -> None:
     write_report(results, folder, findings_of(results))
 
 
-def redraw(folder: Path) -> Results:
+def redraw(folder: Path) -> None:
     """Draw the figures and the report from the folder's data alone."""
     results = load_results(folder)
     with locked(folder):
         write_report(results, folder, findings_of(results))
-    return results

@@ -23,6 +23,7 @@ from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy
 from offpac.mdp.writing import label_column
 from offpac.numerics.arrays import Array, average, uniform_policy
+from offpac.numerics.random import as_seed
 
 THIN = 10  # a pair with fewer rows is thinly covered
 
@@ -82,7 +83,7 @@ def fit(
     `options` are those of docs/logs.md, such as `columns`.
     """
     recipe, discount = presets.algorithm(algorithm), as_discount(discount)
-    share, seed = as_number("held_out", held_out, 0, 0.9), as_count("seed", seed, 0, 2**63 - 1)
+    share, seed = as_number("held_out", held_out, 0, 0.9), as_seed(seed)
     transitions = call_with_options(read_log, log, options=options)
     require_fit_for_logs(recipe, transitions)
     mdp = counted_model(transitions, discount, start)
@@ -145,7 +146,7 @@ def make_log(
     table = uniform_policy(mdp.mask) if policy is None else as_policy(policy, mdp.mask, mdp)
     limit = 0 if time_limit is None else as_count("time_limit", time_limit)
     steps = as_count("steps", steps, 1, MAX_OUTCOMES)
-    log = record(mdp, table, steps, limit, as_count("seed", seed, 0, 2**63 - 1))
+    log = record(mdp, table, steps, limit, as_seed(seed))
     begins = np.append(True, (log.terminated | log.truncated)[:-1])
     episode = np.cumsum(begins) - 1
     columns = {

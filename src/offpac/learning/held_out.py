@@ -39,8 +39,11 @@ def estimate_returns(
 ) -> tuple[dict[str, Estimate], str]:
     """Estimates for the "learned" and the "logged" policy, and what they rest on."""
     unit, kind = np.arange(len(log)), "rows"
-    if log.episode is not None and len(np.unique(log.episode)) >= _LEAST_EPISODES:
-        unit, kind = np.unique(log.episode, return_inverse=True)[1], "episodes"
+    if log.episode is not None:
+        episode = np.unique(log.episode, return_inverse=True)[1]
+        if episode.max() + 1 >= _LEAST_EPISODES:
+            unit, kind = episode, "episodes"
+        del episode
     count = int(unit.max()) + 1
     if not 0 < (kept := round(share * count)) < count:
         return {}, f"There is no held-out estimate, since a share of {share:g} splits off no rows."

@@ -16,6 +16,7 @@ from offpac.errors import InputError, as_count, as_flag, as_number, brief
 from offpac.learning import saving
 from offpac.mdp.building import check_size
 from offpac.numerics.arrays import Array, as_floats
+from offpac.numerics.random import as_seed
 
 
 class DivergenceError(InputError, FloatingPointError):
@@ -52,7 +53,7 @@ class Learner:
             raise InputError(f"mask must have shape {shape} and allow some action: {brief(mask)}.")
         bound = None if reward_bound is None else as_number("reward_bound", reward_bound, 0)
         setting = Setting(available, as_number("discount", discount, 0, 1), bound)
-        seeds = [as_count("seed", seed, 0, 2**63 - 1)]
+        seeds = [as_seed(seed)]
         self._runs = Runs(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
         self._mask, self._acts = available, np.asarray(available.any(1))
         self._now = self._runs.block.now[0]

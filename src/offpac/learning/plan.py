@@ -20,7 +20,7 @@ from offpac.numerics.arrays import Array, as_table, checksum
 from offpac.numerics.pacing import log_spaced
 from offpac.numerics.random import as_seeds
 from offpac.results.result import Problem, problem_of
-from offpac.theory.guarantees import guaranteed_slopes, misgiving
+from offpac.theory.guarantees import assess
 from offpac.theory.metrics import METRICS, Metric, as_metrics, require_measurable
 
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
@@ -136,6 +136,7 @@ def make_plan(
     most = MAX_POINTS // len(seeds) // (setting.mask.size if keeps_tables else 1)
     if eval_every is None and eval_at is None and eval_log is None:
         eval_every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
+    slopes, misgiving = assess(prepared, setting)
     common: dict[str, Any] = {
         "algorithm": prepared,
         "seeds": seeds,
@@ -144,8 +145,8 @@ def make_plan(
         "q": None if q is None else as_table("q", q, setting.mask.shape),
         "debug": debug,
         "pairs": setting.mask.size,
-        "slopes": guaranteed_slopes(prepared, setting),
-        "misgiving": misgiving(prepared, setting),
+        "slopes": slopes,
+        "misgiving": misgiving,
     }
     recorded = as_metrics(metrics)
     if isinstance(problem, Live):
@@ -162,8 +163,9 @@ def make_plan(
     if prepared.is_exact and (q is not None or METRICS["regret"] in recorded.values()):
         raise InputError(f"{prepared.name!r} samples nothing, so it has no regret and no q to set.")
     require_measurable(recorded, prepared)
-    for name in (name for name, metric in recorded.items() if metric is not METRICS.get(name)):
-        common["slopes"].pop(name, None)  # a user's function that has a built-in's name
+    for name, metric in recorded.items():
+        if metric is not METRICS.get(name):  # a user's function may have a built-in's name
+            slopes.pop(name, None)
     return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
 
 

@@ -67,7 +67,8 @@ def as_start(start: Any, states: Sequence[Label], mask: Any) -> Array:
     if hasattr(start, "items"):
         weights = np.zeros(len(states))
         labels = list(start.keys())
-        shares = as_floats("start", [readings(str(p)).get(".", p) for _, p in start.items()])
+        typed = [readings(p).get(".", p) if isinstance(p, str) else p for _, p in start.items()]
+        shares = as_floats("start", typed)
         np.add.at(weights, positions("start state", states, labels), shares)
     else:
         weights = as_floats("start", start)

@@ -128,6 +128,7 @@ def _built_in(kind: str, arguments: str, discount: Any, options: dict[str, Any])
         signature.bind(*values, **options)
     except TypeError as error:
         names = ", ".join(signature.parameters)
-        hint = " A list goes in [brackets]." * ("bandit" in kind)
+        takes_list = any(isinstance(p.default, tuple) for p in signature.parameters.values())
+        hint = " A list goes in [brackets]." * takes_list
         raise InputError(f"{kind} takes ({names}), but got {arguments!r}: {error}.{hint}") from None
     return PROBLEMS[kind](*values, **options)

@@ -63,10 +63,13 @@ class Sheet:
         """Refuse the first row that is not valid."""
         if not valid.all():
             row = int(valid.argmin())
-            text = rule if isinstance(rule, str) else rule(row)
-            if text.endswith("is missing") and ", sheet " in self.name:
-                text += ". A merged cell, or a formula that was never calculated, reads as empty"
-            raise InputError(f"{self.where(row)}: {text}.")
+            raise InputError(f"{self.where(row)}: {rule if isinstance(rule, str) else rule(row)}.")
+
+    def _require_filled(self, role: str, filled: Array) -> None:
+        rule = f"the {role} is missing"
+        if ", sheet " in self.name:
+            rule += ". A merged cell, or a formula that was never calculated, reads as empty"
+        self.require(filled, rule)
 
     def texts(self, role: str) -> tuple[Array, list[str]]:
         """Each row's index into the column's distinct texts, in order of first appearance."""
@@ -82,7 +85,7 @@ class Sheet:
         if "" not in texts:
             return codes, texts
         blank = texts.index("")
-        self.require((codes != blank) | may_be_blank, f"the {role} is missing")
+        self._require_filled(role, (codes != blank) | may_be_blank)
         return np.where(codes == blank, -1, codes - (codes > blank)), [t for t in texts if t]
 
     def flags(self, role: str) -> Array:
@@ -112,7 +115,7 @@ class Sheet:
         values = self._plain_numbers(role)
         if values is None:
             values = self._typed_numbers(role)
-        self.require(~np.isnan(values) | may_be_blank, f"the {role} is missing")
+        self._require_filled(role, ~np.isnan(values) | may_be_blank)
         self.require(~np.isinf(values), lambda row: f"the {role} must be finite, not {values[row]}")
         return values
 
@@ -148,8 +151,8 @@ class Sheet:
 
     def _typed_numbers(self, role: str) -> Array:
         values, native = np.empty(len(self)), self.columns[role].type != pa.string()
+        alone = replace(self, columns={role: self.columns[role]})
         for first in range(0, len(self), 500_000):  # distinct texts are costly, so go by parts
-            alone = replace(self, columns={role: self.columns[role]})
             part = alone.take(np.arange(first, min(first + 500_000, len(self))))
             codes, texts = part.texts(role)
             parsed = np.full(len(texts), np.nan)

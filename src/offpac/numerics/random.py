@@ -72,11 +72,15 @@ def pick(probabilities: Array, draw: float) -> int:
     return choice
 
 
+def as_seed(value: Any, name: str = "seed") -> int:
+    return as_count(name, value, 0, 2**63 - 1)
+
+
 def as_seeds(seeds: Any) -> tuple[int, ...]:
     """A count n means 0, ..., n - 1."""
     if isinstance(seeds, str) or not isinstance(seeds, Iterable):
         return tuple(range(as_count("seeds", seeds, 1, MAX_SEEDS)))
-    listed = tuple(as_count("A seed", s, 0, 2**63 - 1) for s in islice(seeds, MAX_SEEDS + 1))
+    listed = tuple(as_seed(s, "A seed") for s in islice(seeds, MAX_SEEDS + 1))
     if not 0 < len(listed) <= MAX_SEEDS or len(set(listed)) < len(listed):
         raise InputError(f"seeds must be 1 to {MAX_SEEDS:,} distinct numbers, not {brief(seeds)}.")
     return listed

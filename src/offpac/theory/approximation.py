@@ -26,7 +26,7 @@ from offpac.numerics.compiling import Compiled
 from offpac.numerics.pacing import Pace, log_spaced
 from offpac.numerics.random import as_seeds, seed_key
 from offpac.numerics.survey import Survey, unwrap
-from offpac.theory.approximation_kernels import make_kernels
+from offpac.theory.approximation_kernels import Schedule, make_kernels
 from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import tracking_slope
 from offpac.theory.rates import Rate, fit_rate
@@ -123,7 +123,7 @@ def stochastic_approximation(
 
     now = [np.tile(vector, (len(runs), 1)) for vector in first]
     now.append(np.full(len(runs), as_count("state", state, 0, size - 1)))
-    schedules = np.array([[s.scale, s.exponent, s.offset] for s in sizes])
+    schedules = tuple(Schedule(s.scale, s.exponent, s.offset) for s in sizes)
     space = tuple(np.zeros(n) for n in (*[len(first[0])] * 3, len(first[1]), size))
     keys = np.array([seed_key(seed) for seed in runs])
     ws, thetas, states = _run(

@@ -2,22 +2,29 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from offpac.algorithms.protocol import Decay
 from offpac.numerics.arrays import Array
-from offpac.numerics.functions import inverse_power
 from offpac.numerics.primitives import borrow, fixed_row, row
 from offpac.numerics.random import fork, normal, pick, uniform
 
 
+class Schedule(NamedTuple):
+    """A `Decay`'s numbers, in a form that compiled code can give to its `value`."""
+
+    scale: float
+    exponent: float
+    offset: float
+
+
+_value: Any = Decay.value
+
+
 def _no_noise(theta: Array, w: Array, y: int, draws: Array, out: Array) -> None:
     pass
-
-
-def _size(schedule: Array, t: int) -> Any:
-    return schedule[0] * inverse_power(t + schedule[2], schedule[1])
 
 
 def _fill(out: Array, value: float) -> None:
@@ -55,7 +62,7 @@ def make_kernels(
         thetas: Array,
         ys: Array,
         keys: Array,
-        schedules: Array,
+        schedules: tuple[Schedule, Schedule],
         spread: float,
         space: tuple[Array, ...],
         first: int,
@@ -65,7 +72,7 @@ def make_kernels(
         n, m = ws.shape[1], thetas.shape[1]
         goal, draws, extra, move, chances = borrow(space)
         for t in range(first, first + count):
-            alpha, beta = _size(fixed_row(schedules, 0, 3), t), _size(fixed_row(schedules, 1, 3), t)
+            alpha, beta = _value(schedules[0], t), _value(schedules[1], t)
             for run in range(len(ys)):
                 w, theta, y = fixed_row(ws, run, n), fixed_row(thetas, run, m), ys[run]
                 if not (_is_finite(w) and _is_finite(theta)):

@@ -114,7 +114,7 @@ class Check:
 
 def check(mdp: Any, algorithm: Algorithm | str = "kl") -> Check:
     """Test Assumptions 4.1 to 4.4 for an algorithm on a model, or on a source for `load_mdp`."""
-    model = mdp if isinstance(mdp, MDP) else load_mdp(mdp)
+    model = load_mdp(mdp)
     setting = Setting.of(model)
     prepared = presets.algorithm(algorithm).prepared(setting)
     found, outside = verdicts(prepared, model), why_not_covered(prepared, setting)

@@ -25,11 +25,11 @@ from offpac.theory.bounds import live_norm
 
 Metric = Callable[[Tables], Any]
 METRICS: dict[str, Metric] = {}
+_ALWAYS = "expected_return", "gap"  # every run records these
 _RESERVED = (
     "seed",
     "step",
-    "expected_return",
-    "gap",
+    *_ALWAYS,
     "mdp",
     "algorithm",
     "variant",
@@ -59,16 +59,13 @@ def as_metrics(metrics: Any) -> dict[str, Metric]:
     named = metrics.items() if isinstance(metrics, Mapping) else ((None, m) for m in metrics)
     checked: dict[str, Metric] = {}
     for given, metric in named:
-        always = isinstance(metric, str) and metric in ("expected_return", "gap")
-        if (always or (isinstance(metric, str) and metric in METRICS)) and given not in (
-            None,
-            metric,
-        ):
-            raise InputError(f"The built-in metric {metric!r} cannot be renamed to {given!r}.")
-        if always:
-            continue
-        if isinstance(metric, str) and ":" in metric:
-            metric = import_named(metric)
+        if isinstance(metric, str):
+            if metric in (*_ALWAYS, *METRICS) and given not in (None, metric):
+                raise InputError(f"The built-in metric {metric!r} cannot be renamed to {given!r}.")
+            if metric in _ALWAYS:
+                continue
+            if ":" in metric:
+                metric = import_named(metric)
         if not callable(metric) and (not isinstance(metric, str) or metric not in METRICS):
             raise unknown("metric", metric, METRICS)
         function = metric if callable(metric) else METRICS[metric]
