@@ -42,6 +42,7 @@ class Plan:
     misgiving: str | None  # how it departs from their assumptions
     metrics: dict[str, Metric] = field(default_factory=dict)
     snapshots: bool = False
+    instance: int = 0  # its place among pooled problems, each of which has its own random streams
 
     @property
     def steps(self) -> int:
