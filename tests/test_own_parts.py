@@ -153,11 +153,6 @@ def test_the_checker_accepts_a_sound_part():
         ("Critic", "def target(self, step):\n    pass", "must return one finite number"),
         ("Critic", "def target(self):\n    return 0", r"must take \(self, step\)"),
         ("Critic", "x: float = 1", "must define the method 'target'"),
-        (
-            "Critic",
-            "n = Table('run')\ndef target(self, step):\n    self.n[0] += 1\n    return 0",
-            "own tables",
-        ),
         ("Actor", "def directoin(self, step, out):\n    out[0] = 1", "Did you mean 'direction'"),
         ("Regularizer", "def direction(self, step, out):\n    out[:] = np.nan", "not finite"),
         ("Schedule", "def value(self, n):\n    return np.log(n - 1)", "n = 1"),

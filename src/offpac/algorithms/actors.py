@@ -10,6 +10,7 @@ from offpac.algorithms.behaviors import has_modes, needs_on_policy, policy_table
 from offpac.algorithms.protocol import Actor, Moment, Setting, Step, Table
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
 from offpac.algorithms.rows import clip, dot, score
+from offpac.algorithms.usage import usage_of
 from offpac.errors import InputError
 from offpac.exact.evaluation import name_states
 from offpac.exact.tables import Tables
@@ -17,6 +18,8 @@ from offpac.numerics.arrays import Array, greedy_policy, safe_log
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
+
+SOFTMAX_ENTRIES = frozenset(("pi", "next_pi", "log_pi", "next_log_pi", "tempered", "rho"))
 
 
 class _Clipping(Actor):
@@ -143,7 +146,7 @@ class Greedy(_Still):
     """The target policy is greedy in q, and theta is unused."""
 
     def objection(self, algorithm: "Algorithm") -> str | None:
-        if algorithm.reads("pi", "next_pi", "log_pi", "next_log_pi", "tempered", "rho"):
+        if any(usage_of(part).step & SOFTMAX_ENTRIES for part in algorithm.parts.values()):
             return "it has no softmax policy, which the behavior or the critic reads"
         return super().objection(algorithm)
 

@@ -1,8 +1,5 @@
 """An algorithm: four parts that make sense together."""
 
-import functools
-import inspect
-import types
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -18,8 +15,8 @@ from offpac.algorithms.protocol import (
     Schedule,
     Setting,
 )
+from offpac.algorithms.usage import EARLY_HOOKS, usage_of
 from offpac.errors import InputError, brief
-from offpac.numerics.survey import Survey, is_ours
 
 ROLES: dict[str, type[Part]] = {
     "behavior": Behavior,
@@ -29,48 +26,17 @@ ROLES: dict[str, type[Part]] = {
 }
 
 
-def _read_class(kind: type[Part], hooks: tuple[str, ...] = ()) -> tuple[dict[str, Any], set[str]]:
-    methods: dict[str, Any] = {}
-    read: set[str] = set()
-    while new := {
-        name: method
-        for name in sorted(
-            {*(hooks or kind.hooks), *read} - methods.keys() - kind.__dataclass_fields__.keys()
-        )
-        if isinstance(method := inspect.getattr_static(kind, name, None), types.FunctionType)
-    }:
-        methods |= new
-        read |= Survey(*new.values()).attributes
-    return methods, read
-
-
-_read_built_in: Any = functools.cache(_read_class)  # users' classes may be edited at any time
-
-
-def _code(part: Part) -> tuple[dict[str, Any], set[str]]:
-    methods, read = (_read_built_in if is_ours(type(part).__module__) else _read_class)(type(part))
-    functions = [value for value in part.settings().values() if callable(value)]
-    return methods, read | Survey(*functions).attributes if functions else read
-
-
 def methods_of(part: Part) -> dict[str, Any]:
     """A part's hooks, and the methods of its own that they call."""
-    return _code(part)[0]
-
-
-def names_read(part: Part | None) -> set[str]:
-    """The attributes that a part's hooks load, from `step` or from anything else."""
-    return _code(part)[1] if part else set()
+    return usage_of(part).methods
 
 
 def _schedules(part: Part) -> list[Schedule]:
     return [value for value in part.settings().values() if isinstance(value, Schedule)]
 
 
-def _acts_by_pair_visits(behavior: Part) -> bool:
-    read = _read_class(type(behavior), ("probabilities", "begin_episode"))[1]
-    settings = behavior.settings()
-    return any(getattr(settings.get(name), "clock", "") == "pair_visits" for name in read)
+def _by_pair_visits(value: object) -> bool:
+    return isinstance(value, Schedule) and value.clock == "pair_visits"
 
 
 @dataclass(frozen=True)
@@ -95,25 +61,45 @@ class Algorithm:
                 raise InputError(f"{role} must be a {kind.__name__}, but got {brief(part)}.{hint}")
         for role, part in self.parts.items():
             for piece in (part, *_schedules(part)):
-                check_definition(piece, methods_of(piece))
+                check_definition(piece, usage_of(piece))
             if reason := self._objection(role, part) or part.objection(self):
                 raise InputError(f"The {role} {type(part).__name__} does not fit here: {reason}.")
 
     def _objection(self, role: str, part: Part) -> str | None:
-        clocks, read = {schedule.clock for schedule in _schedules(part)}, names_read(part)
+        clocks = {schedule.clock for schedule in _schedules(part)}
         if self.is_exact and role in ("behavior", "critic"):
             return f"an exact actor samples nothing, so the {role} must be None"
         if self.is_exact and clocks - {"steps"}:
             return "exact steps visit no states, so a schedule's clock must be 'steps'"
-        if role == "behavior" and "pair_visits" in clocks and _acts_by_pair_visits(part):
+        early = usage_of(part, EARLY_HOOKS)
+        if any(_by_pair_visits(getattr(part, name, None)) for name in early.own | early.unseen):
             return "it acts before the action is known, so it cannot use the clock 'pair_visits'"
-        if role != "critic" and "next_action" in read:
-            return "only a critic may read next_action"
         if hasattr(part, "refresh") and not getattr(part, "interval", 0) >= 1:
             return "a part with `refresh` needs an int `interval` of at least 1"
-        if "tempered" in read and not hasattr(self.behavior, "inverse_temperature"):
-            return "it reads `tempered`, which needs a behavior with an `inverse_temperature`"
+        for usage, is_early in ((usage_of(part), False), (early, True)):
+            for name, reason in self.lacking(role, is_early).items():
+                if name in usage.step:
+                    return reason
         return None
+
+    def lacking(self, role: str, early: bool) -> dict[str, str]:
+        """The entries of `step` that have no true value for a part, each with the reason.
+
+        `early` is for the hooks that run before the action is known.
+        """
+        reasons = {}
+        if role != "critic":
+            reasons["next_action"] = "only a critic may read next_action"
+        if not hasattr(self.behavior, "inverse_temperature"):
+            reasons["tempered"] = (
+                "it reads `tempered`, which needs a behavior with an `inverse_temperature`"
+            )
+        if early and self.regularizer and _by_pair_visits(self.regularizer.weight):
+            reasons["weight"] = (
+                "it reads `weight` before the action is known, so the regularizer's weight cannot "
+                "use the clock 'pair_visits'"
+            )
+        return reasons
 
     @property
     def is_exact(self) -> bool:
@@ -131,8 +117,8 @@ class Algorithm:
         return {role: part for role in ROLES if (part := getattr(self, role)) is not None}
 
     def reads(self, *names: str) -> bool:
-        """Whether any hook loads one of these attributes."""
-        return any(not names_read(part).isdisjoint(names) for part in self.parts.values())
+        """Whether any hook may read one of these entries of `step`."""
+        return any(usage_of(part).may_read(*names) for part in self.parts.values())
 
     def prepared(self, setting: Setting) -> "Algorithm":
         """The algorithm with every default that depends on the problem filled in."""

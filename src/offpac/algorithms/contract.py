@@ -3,18 +3,18 @@
 import dis
 import inspect
 import types
-from typing import Any
 
-from offpac.algorithms.protocol import ExactActor, Part, Schedule
+from offpac.algorithms.protocol import ExactActor, Part, Schedule, Table
+from offpac.algorithms.usage import Usage
 from offpac.errors import InputError, closest
 from offpac.numerics.survey import is_ours
 
 _PYTHON_METHODS = ("refresh", "prepare", "objection")
 
 
-def check_definition(part: Part, methods: dict[str, Any]) -> None:
-    """`methods` are the part's hooks and the methods that they call."""
-    kind = type(part)
+def check_definition(part: Part, usage: Usage) -> None:
+    """Refuse a user's part whose hooks are misnamed, misdeclared or read what cannot exist."""
+    kind, methods = type(part), usage.methods
     if is_ours(kind.__module__):
         return
     for name, value in vars(kind).items():
@@ -32,6 +32,18 @@ def check_definition(part: Part, methods: dict[str, Any]) -> None:
         raise InputError(f"{kind.__name__} must define the method {required!r}.")
     for hook in methods.keys() & set(kind.hooks):
         _check_hook(hook, methods[hook], isinstance(part, Schedule))
+    for hook, name, line in usage.premature:
+        raise InputError(
+            f"{methods[hook].__code__.co_filename}, line {line}: {hook} runs before the action is "
+            f"known, so its `step` has no `{name}`."
+        )
+    if isinstance(part, Schedule) and part.clock == "steps":
+        for name in usage.own | usage.unseen:
+            if isinstance(inspect.getattr_static(part, name, None), Table):
+                raise InputError(
+                    f"{kind.__name__} uses the table {name!r}, but all runs share a schedule on "
+                    "the clock 'steps'. Keep the table in the part that uses the schedule."
+                )
 
 
 def _place(function: types.FunctionType) -> str:

@@ -74,7 +74,7 @@ class Step(NamedTuple):
     truncated: bool
     next_discount: float  # 0 if terminated, else the discount
     next_state: int
-    next_action: int  # for critics only; reading it defers their update until it is known
+    next_action: int  # for critics only; reading it defers their hooks until it is known
     next_mask: Array
     next_theta: Array
     next_q: Array

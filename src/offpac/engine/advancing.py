@@ -1,5 +1,6 @@
 """Advancing runs on a known model: sampled steps with their refreshes, or exact steps."""
 
+import functools
 import math
 
 import numpy as np
@@ -11,7 +12,7 @@ from offpac.engine.runs import Runs
 from offpac.engine.sampling import sampling_model
 from offpac.errors import unknown
 from offpac.exact.tables import Tables
-from offpac.numerics.arrays import read_only
+from offpac.numerics.arrays import Array, read_only
 
 
 def tables_of(runs: Runs) -> Tables:
@@ -30,12 +31,21 @@ def tables_of(runs: Runs) -> Tables:
         t=runs.t,
         weight=weight,
         soft=isinstance(regularizer, SoftValues),
-        _behavior=runs.behavior_policy if runs.algorithm.behavior else None,
+        _behavior=functools.partial(_behavior_policy, runs) if runs.algorithm.behavior else None,
         _visits=read_only(block.pair_visits) if runs.counts_visits else None,
         _critic=type(runs.algorithm.critic),
         _regularizer=type(regularizer) if regularizer else None,
         _has_modes=has_modes(runs.algorithm),
     )
+
+
+def _behavior_policy(runs: Runs) -> Array:
+    """Asking for mu must leave no trace in the behavior's tables, even if it writes to them."""
+    saved = {key: table.copy() for key, table in runs.tables.items() if key.startswith("behavior.")}
+    policy = runs.behavior_policy()
+    for key, table in saved.items():
+        runs.tables[key][:] = table
+    return policy
 
 
 def advance(runs: Runs, count: int) -> None:

@@ -9,6 +9,8 @@ from offpac.numerics.arrays import Array
 from offpac.numerics.random import seed_key, split
 
 WIDEST = 64  # the most runs in a block, and the steps for which schedules are computed at once
+# The name of the table that keeps each of these rows for a deferred critic.
+HELD_ROWS = {name: f"held_rows.{name}" for name in ("theta", "pi", "log_pi", "tempered")}
 _WORD = np.uint32  # unsigned, so that compiled indexing needs no test for a negative index
 
 # One run's position. `going` is 1 - terminated, as a number so that using it needs no branch.

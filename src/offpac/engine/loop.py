@@ -26,12 +26,15 @@ from offpac.engine.slots import (
     actor_step_size,
     begin_episode,
     critic_step_size,
+    deferred_update,
     direction,
     emphasis,
+    hold,
     probabilities,
     rates_by_pair_visits,
     rates_by_state_visits,
     rates_by_steps,
+    recall,
     regularize,
     target,
     update,
@@ -195,7 +198,7 @@ def learn(block: Block, run: int, tick: int, t: int) -> float:
     if DEFERRED and now.holding:
         learn_held(block, run, tick, t - 1)
     step = transition(block, run, tick, t, now, -1)
-    goal = target(block, run, tick, step)
+    goal = 0.0 if DEFERRED else target(block, run, tick, step)
     climb, pull = zeros(A), zeros(A)
     direction(block, run, tick, step, climb)
     regularize(block, run, tick, step, pull)
@@ -207,6 +210,9 @@ def learn(block: Block, run: int, tick: int, t: int) -> float:
     if DEFERRED and not ended:
         block.held[run] = now
         now.holding, now.held_step_size = True, critic_step_size(block, run, tick)
+        hold(block, run, step)
+    elif DEFERRED:
+        written = criticise(block, run, tick, step, critic_step_size(block, run, tick))
     elif LEARNS_Q:
         written = move_q(block, run, step, critic_step_size(block, run, tick), goal)
     if LEARNS_THETA:
@@ -232,11 +238,18 @@ def learn_held(block: Block, run: int, tick: int, t: int) -> None:
     """Make the critic's deferred update, now that the next action is known."""
     now, held = block.now[run], block.held[run]
     next_action = select(now.state == held.next_state, np.int64(now.action), -1)
-    step = transition(block, run, tick, t, held, next_action)
+    step = recall(block, run, transition(block, run, tick, t, held, next_action))
     now.holding = False
-    value = move_q(block, run, step, now.held_step_size, target(block, run, tick, step))
+    value = criticise(block, run, tick, step, now.held_step_size)
     if not math.isfinite(value) and now.diverged_at == 0:
         now.diverged_at = t
+
+
+def criticise(block: Block, run: int, tick: int, step: Step, alpha: float) -> float:
+    """Run a deferred critic's hooks, in the same order as any other critic's."""
+    goal = target(block, run, tick, step)
+    deferred_update(block, run, tick, step)
+    return move_q(block, run, step, alpha, goal)
 
 
 def move_q(block: Block, run: int, step: Step, alpha: float, goal: float) -> float:

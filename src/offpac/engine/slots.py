@@ -28,9 +28,13 @@ direction: Any = None
 emphasis: Any = None
 regularize: Any = None
 update: Any = None
+deferred_update: Any = None  # a deferred critic's, which `update` leaves out
 critic_step_size: Any = None
 actor_step_size: Any = None
 weight: Any = None
+# These take (block, run, step): to keep what a deferred critic reads, and to put it back.
+hold: Any = None
+recall: Any = None
 # These fill `block.rates` for the schedules on one clock.
 rates_by_steps: Any = None
 rates_by_state_visits: Any = None

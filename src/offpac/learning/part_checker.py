@@ -22,8 +22,8 @@ def check_part(part: Part, algorithm: Algorithm | str = "kl", mdp: MDP | None = 
 
     The part takes its place in `algorithm` and runs briefly, as plain Python and then compiled,
     on `mdp`. The default has three actions, some of them unavailable, and episodes that end.
-    Hooks must give finite numbers and valid probabilities, write only what they may, and agree
-    with their compiled form.
+    Hooks must give finite numbers and valid probabilities, write only to `out` and to the part's
+    own tables, and agree with their compiled form.
     """
     if not isinstance(part, Part):
         raise InputError(f"check_part needs an instance of a part, but got {brief(part)}.")
@@ -67,12 +67,8 @@ def _checking(name: str, function: Any) -> Any:
     hook = name.rpartition(".")[2]
 
     def checked(part: Any, step: Any, *out: Any) -> Any:
-        tables = [item for item in part if isinstance(item, np.ndarray)]
-        before = [table.copy() for table in tables]
         result = function(part, step, *out)
         fault = _fault(hook, step, out[0] if out else result)
-        if not all(map(np.array_equal, before, tables)):
-            fault = "changed the part's own tables, which only begin_episode and update may do"
         if fault:
             where = f"n = {step:g}" if hook == "value" else f"step {step.t}, state {step.state}"
             raise InputError(f"{name} {fault} (at {where}).")

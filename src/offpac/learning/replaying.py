@@ -7,6 +7,7 @@ import numpy as np
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import OnPolicy
 from offpac.algorithms.protocol import Setting
+from offpac.algorithms.usage import usage_of
 from offpac.engine.layout import Log
 from offpac.engine.runs import Runs
 from offpac.errors import InputError
@@ -37,8 +38,18 @@ class Replayed:
 
 
 def require_fit_for_logs(algorithm: Algorithm, log: Transitions) -> None:
+    """Refuse an algorithm that needs what a shuffled log cannot give."""
+    for role, part in algorithm.parts.items():
+        place = usage_of(part).lost
+        if place:
+            raise InputError(
+                f"{place}: cannot tell what the {role} {type(part).__name__} reads from `step` "
+                "beyond here, and a log does not have all of it. Read each entry plainly, as in "
+                "`step.reward`."
+            )
     in_order = algorithm.reads("next_action", "episode_step") or any(
-        hasattr(part, "begin_episode") for part in (algorithm.actor, algorithm.critic)
+        hasattr(part, "begin_episode")
+        for part in (algorithm.actor, algorithm.critic, algorithm.regularizer)
     )
     if in_order or isinstance(algorithm.behavior, OnPolicy):
         raise InputError(

@@ -1,5 +1,6 @@
 """A saved `Learner`: an `.npz` of plain arrays. docs/training.md describes the format."""
 
+import contextlib
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe
+from offpac.engine.layout import HELD_ROWS
 from offpac.errors import InputError, brief
 from offpac.mdp.npz import load_arrays, pack_json, unpack_json
 from offpac.mdp.writing import write_npz
@@ -28,7 +30,16 @@ def read_learner(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
         raise InputError(f"{path} is not a saved Learner.")
     if (version := int(arrays["offpac_learner"])) > FORMAT_VERSION:
         raise InputError(f"{path} has format version {version}. Upgrade offpac to read it.")
-    return unpack_json(arrays["header"]), arrays
+    return unpack_json(arrays["header"]), _held_rows(arrays) | arrays
+
+
+def _held_rows(arrays: dict[str, Array]) -> dict[str, Array]:
+    """For a file without the rows that a deferred critic waits with: those rows as they stand."""
+    rows = {}
+    for name, key in HELD_ROWS.items():
+        with contextlib.suppress(KeyError, IndexError, ValueError):  # restoring says what is amiss
+            rows[key] = np.broadcast_to(arrays[name][0, arrays["now.row"][0]], arrays["q"].shape)
+    return rows
 
 
 def _is_code(value: Any) -> bool:

@@ -27,7 +27,7 @@ from numba.extending import lower_builtin
 from offpac.errors import InputError
 from offpac.numerics import survey
 from offpac.numerics.arrays import checksum
-from offpac.numerics.primitives import F
+from offpac.numerics.primitives import WITHHELD, F
 
 # What shapes machine code without being reachable from the function that is compiled.
 TOOLCHAIN = checksum(
@@ -80,7 +80,7 @@ def _options(function: types.FunctionType) -> dict[str, Any]:
     return {
         "error_model": "numpy",
         "boundscheck": not survey.is_ours(function.__module__),
-        "_nrt": not function.__module__.startswith("offpac.engine"),
+        "_nrt": not (function.__module__ or "").startswith("offpac.engine"),
     }
 
 
@@ -208,6 +208,11 @@ def _explain(error: Exception, files: set[str]) -> str:
     reason = next((line for line in lines if line and not line.startswith(noise)), "")
     if any(line.startswith(">>> setitem(readonly") for line in lines):
         reason = "This array is read-only: write only to `out` and to the part's own tables."
+    elif WITHHELD in text:
+        reason = (
+            "This uses an entry of `step` that the part does not have here, or that could not be "
+            "seen coming. Read it plainly, as in `step.next_action`."
+        )
     elif call := next((line[4:] for line in lines if line.startswith(">>> ")), None):
         reason = f"There is no compiled form of {call}"
     reason = re.sub(r"(\w+?)(_[0-9a-f]{24})?\(.{60,}\)", r"\1(...)", reason)

@@ -5,14 +5,15 @@ that uses them also runs uncompiled.
 """
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, NoReturn, TypeVar
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import box, intrinsic, models, register_model
 
+from offpac.errors import InputError
 from offpac.numerics.arrays import Array, read_only
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -184,3 +185,43 @@ def _assume(_: Any, condition: Any) -> Any:
 def assume(condition: Any) -> None:
     """Promise the compiler that `condition` holds."""
     assert condition
+
+
+WITHHELD = "withheld_entry"  # its type's name in the compiler's messages
+
+
+class _Withheld:
+    def __init__(self, message: str) -> None:
+        self._message = message
+
+    def __repr__(self) -> str:
+        return "<not available>"
+
+    def refuse(self, *args: object, **keywords: object) -> NoReturn:
+        raise InputError(self._message)
+
+
+_ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or")
+for _name in (
+    *("index", "int", "float", "bool", "array", "hash", "len", "iter", "getitem", "neg", "abs"),
+    *("eq", "ne", "lt", "le", "gt", "ge", *_ARITHMETIC, *(f"r{name}" for name in _ARITHMETIC)),
+):
+    setattr(_Withheld, f"__{_name}__", _Withheld.refuse)
+
+
+class _WithheldType(types.Dummy):  # type: ignore[misc]
+    """Compiled code can do nothing with it but pass it on, or print it as None."""
+
+
+register_model(_WithheldType)(models.OpaqueModel)
+box(_WithheldType)(lambda kind, value, boxing: boxing.pyapi.make_none())
+
+
+def _withheld(_: Any, message: Any) -> Any:
+    return _WithheldType(WITHHELD)(message), lambda context, *_: context.get_dummy_value()
+
+
+@compiled_as(intrinsic(_withheld))
+def withheld(message: str) -> object:
+    """Stands for a value that does not exist. Using it raises `message`, or fails to compile."""
+    return _Withheld(message)

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from offpac.numerics.arrays import checksum
+from offpac.numerics.dataflow import follow
 
 _LIBRARIES = {"numpy", "numba", "scipy", "pandas", "llvmlite", "matplotlib", "gymnasium"}
 _COMPILED_PACKAGES = (
@@ -88,6 +89,12 @@ def members(module: types.ModuleType, attributes: tuple[str, ...]) -> dict[str, 
 def unwrap(value: Any) -> Any:
     """The Python function behind one that the user has already given to Numba."""
     return value.py_func if type(value).__name__ == "CPUDispatcher" else value
+
+
+def _takes_from_a_module(function: types.FunctionType, name: str) -> bool:
+    """Tells `np.random` from `self.random`."""
+    taken = follow(function)
+    return taken is None or name in taken
 
 
 class Survey:
@@ -187,6 +194,8 @@ class Survey:
         if not is_ours(function.__module__):
             self.modules.add(function.__module__)
             self.files.add(function.__code__.co_filename)
+            if "random" in attributes and not _takes_from_a_module(function, "random"):
+                attributes = tuple(name for name in attributes if name != "random")
         used = (globals_read(function), closure_of(function))
         return [((digest, function.__defaults__, function.__kwdefaults__, *used), attributes)]
 
