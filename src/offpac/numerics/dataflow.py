@@ -84,7 +84,7 @@ class _Tuple:
 
 @dataclass(frozen=True)
 class _Slice:
-    bounds: tuple[object, ...]
+    bounds: tuple[int | None, ...]
 
 
 @dataclass(frozen=True)
@@ -141,7 +141,7 @@ def _items(item: object) -> tuple[Value, ...] | None:
 
 class _Program(NamedTuple):
     instructions: list[dis.Instruction]
-    index: dict[int, int]  # by offset
+    position: dict[int, int]  # by offset
     handlers: dict[int, tuple[int, int, int]]  # by offset: the target, slots kept and slots added
 
 
@@ -398,8 +398,9 @@ def _inner_callable(callee: _Known) -> Value:
 
 def _member(owner: object, name: str, receiver: object) -> Value:
     """An attribute of an existing object, found without running any of its code."""
-    found = inspect.getattr_static(owner, name, _ANYTHING)
-    if found is _ANYTHING:
+    try:
+        found = inspect.getattr_static(owner, name)
+    except AttributeError:
         return _ANYTHING
     if isinstance(found, staticmethod):
         return _known(found.__func__)
@@ -454,12 +455,12 @@ class _Frame:
         if op.offset in self.program.handlers:
             target, kept, added = self.program.handlers[op.offset]
             below = [*state[0], *[_ANYTHING] * kept][:kept]
-            yield self.program.index[target], (below + [_ANYTHING] * added, state[1])
+            yield self.program.position[target], (below + [_ANYTHING] * added, state[1])
         for jump in (False, True) if op.opcode in _JUMPS else (False,):
             self.stack, self.variables = list(state[0]), state[1]
             self._execute(index, op, dis.stack_effect(op.opcode, op.arg, jump=jump))
             if jump:
-                yield self.program.index[op.argval], (self.stack, self.variables)
+                yield self.program.position[op.argval], (self.stack, self.variables)
             elif op.opname not in _ENDS:
                 yield index + 1, (self.stack, self.variables)
 
@@ -568,10 +569,9 @@ class _Frame:
 
     def _slice(self, bounds: list[Value]) -> Value:
         self.flow.lose(*bounds)
-        numbers = [getattr(item, "item", "") for bound in bounds for item in bound]
-        if all(len(bound) == 1 for bound in bounds) and all(
-            number is None or isinstance(number, int) for number in numbers
-        ):
+        constants = [getattr(item, "item", "") for bound in bounds for item in bound]
+        numbers = [number for number in constants if number is None or isinstance(number, int)]
+        if all(len(bound) == 1 for bound in bounds) and len(numbers) == len(bounds):
             return _one(_Slice(tuple(numbers)))
         return _ANYTHING
 
