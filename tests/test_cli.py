@@ -37,6 +37,13 @@ def test_solve_prints_json(cli):
     assert printed["values"] == {"0": 0.25, "1": 0.5, "2": 1.0}
 
 
+def test_a_repeated_key_is_pointed_out(cli):
+    printed = cli("solve chain --option states=2 --option states=3 --json")
+    assert len(printed.json["values"]) == 3
+    assert "--option gives states several values: '2', '3'" in printed.err
+    assert cli("solve chain --option states=3 --option states=3 --json").err == ""
+
+
 def test_train_writes_a_results_folder(cli):
     printed = cli(TRAIN, "--set", "behavior.epsilon=0.2", "--json").json
     curves = pd.read_parquet("run/curves.parquet")

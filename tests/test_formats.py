@@ -89,13 +89,35 @@ def test_cassandra_rewards_without_observations(cassandra, entry):
         ("dicount: 1", "line 1.*Did you mean 'discount'"),
         (TWO.format("T: 0 : c : a 1"), "line 4: Unknown state 'c'"),
         (TWO.format("T: 0 : a 1"), r"line 4: T needs 2 number"),
+        (TWO.format("start: 0 0"), "line 4: start must be 2 probabilities"),
+        (TWO.format("start: 1 1"), "line 4: start must be 2 probabilities"),
+        (TWO.format("R: 0 : a : b - -3"), "line 4: R needs numbers here"),
+        pytest.param(TWO.format("R: 0 : a : b " + "1" * 300_000 + "x"), "needs numbers", id="long"),
         (TWO.format("start: 0.5 0.4"), "line 4.*sum is 0.9"),
         (TWO.format("") + "T: 0 : a : a 0.5", "line 8: state 'a', action 0.*sum to 1.5"),
     ],
 )
 def test_cassandra_faults(cassandra, text, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         cassandra(text)
+
+
+@pytest.mark.parametrize(
+    "entries",
+    [
+        "T: go : a : a : 1.0\nR: go : a : a : -5",
+        "T: go : a : a + 1\nR: go : a : a - 5",
+        "T: go : a : a : + 1\nR: go : a : a : - 5",
+        "T: go identity\nR: go : a : * : * : -5",
+        "T: go identity\nR: go : a\n- 5",
+        "observations: o\nT: go identity\nO: go : a : o : 1\nR: go : a : a : o : - 5",
+        "observations: + -\nT: go identity\nO: go : a : - 1\nR: go : a : a : - -5",
+        "observations: + -\nT: go identity\nO: go : a : + 1\nR: go : a : a : + - 5",
+    ],
+)
+def test_cassandra_numbers_after_a_colon_or_apart_from_their_sign(cassandra, entries):
+    mdp = cassandra("discount: + 0.5\nstates: a\nactions: go\n" + entries)
+    assert offpac.solve(mdp).expected_return == pytest.approx(-10)
 
 
 JUNK = [
@@ -138,6 +160,17 @@ def test_other_peoples_npz(tmp_path):
         offpac.load_mdp(path)
     mdp = offpac.load_mdp(path, keys={"P": "dyn", "R": "rew"}, layout="action,state,next")
     assert mdp == offpac.MDP.from_arrays(P, R[..., 0], 0.8)
+
+
+def test_an_npz_is_accounted_for(cli):
+    np.savez("theirs.npz", T=[[[1.0]]], R=[1], terminals=[1], notes=[0])
+    printed = cli("solve theirs.npz --discount 0.5 --json")
+    assert "theirs.npz: read 'T' as P, R; ignored 'terminals', 'notes'.\n" in printed.err
+    assert "'terminals' is ignored" in printed.err
+    printed = cli("solve theirs.npz --discount 0.5 --key terminated=terminals --json")
+    assert printed.json["expected_return"] == 1
+    assert "warning" not in printed.err
+    assert "R is one array" in cli("solve theirs.npz --key R=R --key R=notes").err
 
 
 def test_npz_is_never_unpickled_or_trusted_for_its_size(tmp_path):

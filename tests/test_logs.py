@@ -55,7 +55,10 @@ def test_next_states_follow_from_the_asset_and_the_date(tmp_path):
     "dates",
     [("9", "10", "11"), ("9.5", "10", "10.5"), ("31/12/2023", "1/1/2024", "2/1/2024"),
      ("12/31/23", "1/1/24", "1/2/24"), ("1.2.2024", "1.3.2024", "1.4.2024"),
-     ("Dec 2023", "Jan 2024", "Feb 2024"), ("9:30", "10:30", "11:30")],
+     ("Dec 2023", "Jan 2024", "Feb 2024"), ("9:30", "10:30", "11:30"),
+     ("Dec-14", "Jan-15", "Feb-15"), ("Dec-99", "Jan-00", "Feb-00"), ("1-Mar", "1-Apr", "1-May"),
+     ("December-2014", "January-2015", "February-2015"), ("2023Q4", "2024Q1", "2024Q2"),
+     ("Q4 2023", "Q1 2024", "Q2 2024")],
 )  # fmt: skip
 def test_times_as_people_write_them(dates, tmp_path):
     text = ASSETS
@@ -72,13 +75,14 @@ def test_times_as_people_write_them(dates, tmp_path):
         ("state,action,reward,next_state\na,x,1,a\na,x,1,", "line 3: the next_state is missing"),
         ("time,state,action,reward\n1,a,x,1\n1,b,x,1", "line 3: the time '1' repeats"),
         ("time,state,action,reward\n1/2/2024,a,x,1\n2/1/2024,b,x,1", "day or the month first"),
+        ("time,state,action,reward\nJan-31,a,x,1\nFeb-01,b,x,1", "a day or a year"),
         ("time,state,action,reward\n2024-01-01,a,x,1\nsoon,b,x,1", "line 3: the time must be"),
         ("episode,state,action,reward\n1,a,x,0\n1,a,x,1", "ends=terminated"),
         ("state,action,reward,next_state,behavior_probability\na,x,1,a,0", "line 2: behavior_pr"),
     ],
 )
 def test_bad_logs_get_the_cause_and_the_place(text, message, tmp_path):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         from_text(text, tmp_path)
 
 

@@ -63,6 +63,8 @@ VARIANTS = {
     "decomposed accent": CLEAN.replace("fix,café", "fix,cafe\u0301"),
     "repeated header": CLEAN.replace("007,fix", CLEAN.splitlines()[0] + "\n007,fix"),
     "extra columns": "".join(f"x{i},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
+    "line breaks in the header": 'Title\n"state\n",action,"next\r\nstate"' + CLEAN[23:],
+    "a title that opens a quotation": '"Machine A\n' + CLEAN,
     "craam names": "idstatefrom,idaction,idstateto" + CLEAN[23:],
 }
 
@@ -134,7 +136,7 @@ HEADER = "state,action,next_state,probability,reward\n"
     ],
 )
 def test_faults_name_the_place_and_the_rule(load, text, options, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         load(text, **options)
 
 

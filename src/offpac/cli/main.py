@@ -9,7 +9,7 @@ import typer
 
 import offpac
 from offpac.cli import checking, experiments, listing, logs, solving
-from offpac.cli.output import note
+from offpac.cli.output import note, showing_log
 from offpac.errors import InputError
 
 app = typer.Typer(
@@ -53,7 +53,7 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 def run(arguments: list[str] | None = None) -> int:
     """Run a command and return its exit status: 2 for bad input, 1 for a failing disk."""
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), showing_log():
         warnings.simplefilter("default", offpac.OffpacWarning)
         warnings.showwarning = _show_warning
         try:

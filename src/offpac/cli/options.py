@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from offpac.errors import InputError, as_count
+from offpac.errors import InputError, as_count, listing, warn
 
 Source = Annotated[
     str, Argument(metavar="MDP", help="A file, a built-in problem such as chain:8, or gym:ID.")
@@ -22,7 +22,10 @@ Settings = Annotated[
 Columns = Annotated[
     list[str] | None,
     Option(
-        "--column", "--key", metavar="ROLE=NAME", help="Your name for a column or an npz array."
+        "--column",
+        "--key",
+        metavar="ROLE=NAME",
+        help="Your name for a column or an npz array. Repeat it for a state of several columns.",
     ),
 ]
 Options = Annotated[
@@ -45,15 +48,29 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Debug = Annotated[bool, Option("--debug", help="Run the parts as plain Python, slowly.")]
 
 
-def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
-    """KEY=VALUE items, with the values as typed."""
-    parsed = {}
+def _grouped(flag: str, items: list[str] | None) -> dict[str, list[str]]:
+    """Each key of KEY=VALUE items, with its values as typed."""
+    parsed: dict[str, list[str]] = {}
     for item in items or []:
         key, equals, value = item.partition("=")
         if not equals or not key.strip():
             raise InputError(f"{flag} takes KEY=VALUE, but got {item!r}.")
-        parsed[key.strip()] = value
+        parsed.setdefault(key.strip(), []).append(value)
     return parsed
+
+
+def pairs(flag: str, items: list[str] | None) -> dict[str, str]:
+    """KEY=VALUE items. The last of a key's values counts, with a warning if they differ."""
+    parsed = _grouped(flag, items)
+    for key, values in parsed.items():
+        if len(set(values)) > 1:
+            warn(f"{flag} gives {key} several values: {listing(values)}. Only the last counts.")
+    return {key: values[-1] for key, values in parsed.items()}
+
+
+def _column_names(columns: list[str] | None) -> dict[str, str | list[str]]:
+    roles = _grouped("--column", columns)
+    return {role: names[0] if len(set(names)) == 1 else names for role, names in roles.items()}
 
 
 def settings(items: list[str] | None, flag: str = "--set") -> dict[str, Any]:
@@ -84,7 +101,9 @@ def source_options(columns: list[str] | None, options: list[str] | None) -> dict
     found = settings(options, "--option") | names
     for key in found.keys() & {"discount", "start"}:
         raise InputError(f"Give the {key} as --{key}, not as an --option.")
-    return found | ({"columns": pairs("--column", columns)} if columns else {})
+    if columns and "columns" in found:
+        raise InputError("Name the columns with either --column or --option columns, not both.")
+    return found | ({"columns": _column_names(columns)} if columns else {})
 
 
 def load(source: str, discount: Any, start: Any, columns: Any, options: Any) -> Any:

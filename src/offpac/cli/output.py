@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import logging
 import math
 import sys
 import threading
@@ -18,6 +19,34 @@ def say(text: str = "") -> None:
 
 def note(text: str) -> None:
     print(printable(text, keep="\n"), file=sys.stderr)
+
+
+class _Notes(logging.Handler):
+    """Prints each distinct line once, since a sweep may read one table many times."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._seen: set[str] = set()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        line = record.getMessage()
+        if line not in self._seen:
+            self._seen.add(line)
+            note(line)
+
+
+@contextlib.contextmanager
+def showing_log() -> Iterator[None]:
+    """Print what the library logs, such as how it read a table."""
+    logger, handler = logging.getLogger("offpac"), _Notes()
+    level = logger.level
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        yield
+    finally:
+        logger.removeHandler(handler)
+        logger.setLevel(level)
 
 
 def say_json(content: Any) -> None:

@@ -7,7 +7,8 @@ from offpac.errors import InputError, brief, closest
 
 _PREAMBLE = ("discount", "values", "states", "actions", "observations", "start")
 _ENTRIES = ("T", "O", "R")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?", re.ASCII)
+_SIGNS = ("+", "-")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 class Statement(NamedTuple):
@@ -68,7 +69,34 @@ def parse(text: str, name: str) -> tuple[dict[str, Statement], list[Statement]]:
             entries.append(statement)
         elif preamble.setdefault(keyword.partition(" ")[0], statement) is not statement:
             raise statement.error(f"{keyword!r} is given twice.")
+    for entry in entries:
+        _take_value_from_fields(entry, "observations" in preamble)
+    for statement in (
+        *entries,
+        *(preamble[key] for key in preamble.keys() & {"discount", "start"}),
+    ):
+        _join_signs(statement.words)
     return preamble, entries
+
+
+def _take_value_from_fields(entry: Statement, observed: bool) -> None:
+    """Some programs put a colon before the number too, as in `T: go : a : b : 1.0`."""
+    most = 4 if entry.keyword == "R" and (observed or len(entry.fields) > 4) else 3
+    if len(entry.fields) == most + 1:
+        last = entry.fields[-1]
+        if last in _SIGNS or (is_number(last) and not entry.words):
+            entry.words.insert(0, entry.fields.pop())
+
+
+def _join_signs(words: list[str]) -> None:
+    """The format lets a sign stand apart from its number, as in `- 5`."""
+    joined: list[str] = []
+    for word in words:
+        if joined and joined[-1] in _SIGNS and is_number(joined[-1] + word):
+            joined[-1] += word
+        else:
+            joined.append(word)
+    words[:] = joined
 
 
 def _keyword(tokens: list[str], i: int) -> tuple[str, int]:

@@ -5,7 +5,7 @@ import unicodedata
 
 # The mark in 1,234 or 1.234 may be a decimal point or may group thousands.
 AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_PLAIN = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
+_PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -28,8 +28,13 @@ def _bare(text: str) -> tuple[str, float]:
     text = re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", text))
     text = "".join(c for c in text if unicodedata.category(c) not in ("Sc", "Cf")).strip()
     text = re.sub(r"(?<=\d)[ '\u2019](?=\d{3}(?!\d))|(?<=^[+-]) +", "", text.removeprefix("'"))
-    if negative := re.fullmatch(r"\(\s*([^-+].*?)\s*\)|([^-+].*?)\s*-", text):
-        text = "-" + (negative[1] or negative[2])
+    unsigned = ""
+    if text.startswith("(") and text.endswith(")"):
+        unsigned = text[1:-1].strip()
+    elif text.endswith("-"):
+        unsigned = text[:-1].rstrip()
+    if unsigned and unsigned[0] not in "+-":
+        text = "-" + unsigned
     return (text[:-1].rstrip(), 100.0) if text.endswith("%") else (text, 1.0)
 
 

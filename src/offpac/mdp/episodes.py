@@ -26,9 +26,10 @@ def order_rows(table: Sheet, strict: bool) -> tuple[Array, Array]:
         episode = table.labels("episode", may_be_blank=not strict)[0] + np.int32(not strict)
     try:
         readings = _times(table) if "time" in table else []
-    except InputError:
+    except InputError as error:
         if strict:
             raise
+        warn(f"{error} So the times are ignored, and the rows are taken in file order.")
         readings = []
     orders = [np.lexsort((times, episode)) for times in readings]
     order = orders[0] if orders else np.argsort(episode, kind="stable")
@@ -37,7 +38,8 @@ def order_rows(table: Sheet, strict: bool) -> tuple[Array, Array]:
             row = order[(order != orders[-1]).argmax()]
             raise InputError(
                 f"{table.where(row)}: the time {_time_text(table, row)} could have the day or the "
-                "month first, and that changes the order of the rows. Write dates as 2024-01-31."
+                "month first, or a day or a year, and that changes the order of the rows. Write "
+                "dates as 2024-01-31."
             )
         _check_intervals(table, order, episode[order], readings)
     return order, episode[order]
@@ -84,7 +86,7 @@ def _times(table: Sheet) -> list[Array]:
         except pa.ArrowInvalid:
             continue
     codes, texts = table.labels("time")
-    if not re.search(r"\d[-/:]\d|\d\.\d+\.\d|[A-Za-z]{3}", texts[0]):
+    if not re.search(r"\d[-/:]\d|\d\.\d+\.\d|[A-Za-z]{3}|Q[1-4]", texts[0]):
         return [table.numbers("time")]
     parsed = _dates(pd.Index(texts))
     if whole := [dates for dates in parsed if dates.notna().all()]:
@@ -99,6 +101,12 @@ def _times(table: Sheet) -> list[Array]:
 
 def _dates(texts: Any) -> list[Any]:
     """The texts under each format that may be theirs, with NaT where one does not fit."""
+    if re.fullmatch(r"[A-Za-z]{3,9}[- ]\d\d?|\d\d?[- ][A-Za-z]{3,9}", texts[0]):
+        return _months(texts)
+    if re.search("Q[1-4]", texts[0]):
+        texts = texts.str.replace(r"^(Q[1-4])[- ]?(\d{4})$", r"\2\1", regex=True)
+        for quarter in range(1, 5):
+            texts = texts.str.replace(f"[- ]?Q{quarter}$", f"-{3 * quarter:02}", regex=True)
     if re.match(r"\d\d?[-/.]\d\d?[-/.]\d", texts[0]):
         days = _DAY_AND_MONTH[::2] if "." in texts[0][:3] else _DAY_AND_MONTH
         texts, formats = (
@@ -107,7 +115,8 @@ def _dates(texts: Any) -> list[Any]:
         )
     else:
         named = ["%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"]
-        formats = ["ISO8601", *named, "%b %Y", "%B %Y", "%m/%Y", *(c.strip() for c in _CLOCKS[1:])]
+        months = ["%b %Y", "%B %Y", "%b-%Y", "%B-%Y", "%m/%Y"]
+        formats = ["ISO8601", *named, *months, *(clock.strip() for clock in _CLOCKS[1:])]
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
 
@@ -116,3 +125,19 @@ def _dates(texts: Any) -> list[Any]:
 
         fitting = [form for form in formats if parse(texts[:1], form).notna().all()]
         return [parse(texts, form) for form in fitting or formats[:1]]
+
+
+def _months(texts: pd.Index) -> list[pd.DatetimeIndex]:
+    """Excel shows January 2015 as Jan-15, which may also be a day.
+
+    The day is a second reading only where the texts lie closer together in days than in months.
+    """
+    month = texts.str.extract(r"^(?:\d\d?[- ])?([A-Za-z]{3})[A-Za-z]*(?:[- ]\d\d?)?$", expand=False)
+    pairs = month + " " + texts.str.extract(r"(\d+)", expand=False)
+    years = pd.to_datetime(pairs, format="%b %y", errors="coerce", utc=True)
+    days = pd.to_datetime(pairs + " 2000", format="%b %d %Y", errors="coerce", utc=True)
+    if years.notna().all() and days.notna().all():
+        in_months = (years.max() - years.min()).days / 30.4
+        if in_months < (days.max() - days.min()).days:
+            return [years]
+    return [years, days]

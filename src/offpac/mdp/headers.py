@@ -1,29 +1,33 @@
 """Matching a table's column names to the roles that a reader needs."""
 
-import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from offpac.errors import InputError, closest, listing, unknown, warn
+from offpac.mdp.column_names import ALIASES, LABELS, simplify, suggested_kind
 
-_ALIASES = {
-    "state": ("idstatefrom", "from", "fromstate", "statefrom"),
-    "action": ("idaction",),
-    "next_state": ("idstateto", "to", "tostate", "stateto"),
-    "probability": ("prob",),
-    "terminated": ("terminal", "done"),
-    "behavior_probability": ("behaviourprobability", "propensity"),
-    "model": ("idoutcome",),
-    "episode": ("episodeid", "asset", "assetid"),
-    "time": ("timestamp", "step", "timestep", "t", "date"),
-}
-NUMBERS = ("probability", "reward", "cost", "reward_sd", "behavior_probability")
+IGNORE = "ignore"  # the role by which a user says that a column does not matter
+SUSPECT = "suspect"  # an ignored column that is read only to see whether it should have been
+Columns = Mapping[str, str | Sequence[str]]
 
 
-def simplify(name: Any) -> str:
-    """Letter case, spaces and punctuation do not matter in a column's name."""
-    return "".join(c for c in unicodedata.normalize("NFKC", str(name)).casefold() if c.isalnum())
+@dataclass(frozen=True)
+class Match:
+    """The positions in `header` of each role's columns, and of the suspects among the rest."""
+
+    header: list[str]
+    positions: dict[str, list[int]]
+    suspects: list[int]
+
+    @property
+    def used(self) -> set[int]:
+        return {position for positions in self.positions.values() for position in positions}
+
+    @property
+    def wanted(self) -> list[tuple[str, int]]:
+        """The role and position of each column to read."""
+        roles = self.positions | {SUSPECT: self.suspects}
+        return [(role, position) for role, positions in roles.items() for position in positions]
 
 
 @dataclass(frozen=True)
@@ -32,56 +36,109 @@ class Roles:
 
     required: tuple[tuple[str, ...], ...]
     optional: tuple[str, ...] = ()
-    chosen: Mapping[str, str] = field(default_factory=dict)
+    chosen: Mapping[str, list[str]] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
-        return list(
-            dict.fromkeys([*(role for group in self.required for role in group), *self.optional])
-        )
+        required = [role for group in self.required for role in group]
+        return list(dict.fromkeys([*required, *self.optional, IGNORE]))
 
-    def choosing(self, columns: Mapping[str, str] | None) -> "Roles":
-        """With the user's names, given as {role: name} or the other way round."""
+    def choosing(self, columns: Columns | None) -> "Roles":
+        """With the user's names, given as {role: name}, {role: [names]} or {name: role}."""
         if not isinstance(columns, Mapping | None):
             raise InputError("columns must map roles to your names, as in {'state': 'From'}.")
-        roles, chosen = {simplify(role): role for role in self.names}, {}
-        for left, right in (columns or {}).items():
-            role, name = (left, right) if simplify(left) in roles else (right, left)
-            if simplify(role) not in roles:
-                raise unknown("column role", left, self.names)
-            chosen[roles[simplify(role)]] = str(name)
+        roles = {simplify(role): role for role in self.names}
+        chosen: dict[str, list[str]] = {}
+        for left, given in (columns or {}).items():
+            rights = list(given) if isinstance(given, list | tuple) else [given]
+            if not rights:
+                raise InputError(f"columns gives no name for {left!r}.")
+            for right in rights:
+                role, name = (left, right) if simplify(left) in roles else (right, left)
+                if simplify(role) not in roles:
+                    raise unknown("column role", left, self.names)
+                names = chosen.setdefault(roles[simplify(role)], [])
+                if str(name) not in names:
+                    names.append(str(name))
+        for role, names in chosen.items():
+            if len(names) > 1 and role not in (*LABELS, IGNORE):
+                raise InputError(f"The {role} is one column, but got {listing(names)}.")
         return Roles(self.required, self.optional, chosen)
 
-    def candidates(self, header: Sequence[Any]) -> dict[str, list[int]]:
-        """For each role, the positions that have its best-matching name."""
-        simple, found = [simplify(name) for name in header], {}
-        taken = {simplify(name) for name in self.chosen.values()}
+    def candidates(self, header: Sequence[object]) -> dict[str, list[list[int]]]:
+        """For each role that is present, and each of its parts, the best-matching positions."""
+        simple = [simplify(name) for name in header]
+        taken = {simplify(name) for names in self.chosen.values() for name in names}
+
+        def named(name: str) -> list[int]:
+            exact = [i for i, title in enumerate(header) if str(title).strip() == name]
+            wanted = simplify(name)
+            return exact or [i for i, title in enumerate(simple) if title and title == wanted]
+
+        def among(*names: str) -> list[int]:
+            return [i for i, title in enumerate(simple) if title in names and title not in taken]
+
+        found = {}
         for role in self.names:
             if role in self.chosen:
-                exact = [
-                    i for i, name in enumerate(header) if str(name).strip() == self.chosen[role]
-                ]
-                tiers = [
-                    exact,
-                    [i for i, n in enumerate(simple) if n and n == simplify(self.chosen[role])],
-                ]
+                parts = [named(name) for name in self.chosen[role]]
             else:
-                wanted = [{simplify(role)} - taken, set(_ALIASES.get(role, ())) - taken]
-                tiers = [[i for i, name in enumerate(simple) if name in names] for names in wanted]
-            if positions := next(filter(None, tiers), None):
-                found[role] = positions
+                parts = [among(simplify(role)) or among(*ALIASES.get(role, "").split())]
+                if role == "next_state" and len(self.chosen.get("state", ())) > 1:
+                    stems = map(simplify, self.chosen["state"])
+                    ahead = [among(f"next{stem}", f"{stem}next") for stem in stems]
+                    parts = ahead if all(ahead) else parts
+            if role in self.chosen or all(parts):
+                found[role] = parts
         return found
 
-    def score(self, header: Sequence[Any]) -> int:
+    def score(self, header: Sequence[object]) -> int:
         """How many of the required columns a row names."""
-        found = self.candidates(header)
-        return sum(not found.keys().isdisjoint(group) for group in self.required)
+        found = {role for role, parts in self.candidates(header).items() if all(parts)}
+        return sum(not found.isdisjoint(group) for group in self.required)
 
-    def match(self, header: Sequence[Any], where: str) -> dict[str, int]:
-        """Each present role's position."""
-        found, present = self.candidates(header), [str(n).strip() for n in header if str(n).strip()]
-        for role in self.chosen.keys() - found.keys():
-            raise InputError(f"{where}: {unknown('column', self.chosen[role], present)}")
+    def match(self, header: Sequence[object], where: str) -> Match:
+        """Give each role its columns, or refuse a header that leaves one missing or in doubt."""
+        found, titles = self.candidates(header), [str(name).strip() for name in header]
+        self._require_columns(found, [title for title in titles if title], where)
+        dismissed = {position for part in found.pop(IGNORE, []) for position in part}
+        if {"reward", "cost"} <= found.keys():
+            named = self.chosen.keys() & {"reward", "cost"}
+            if len(named) != 1:
+                raise InputError(
+                    f"{where}: it has both a reward and a cost. Choose one, with "
+                    "--column reward=NAME or --column cost=NAME."
+                )
+            del found["cost" if "reward" in named else "reward"]
+        for role in ("episode", "time") if "next_state" in found else ():
+            if role in found and len(found[role][0]) > 1:  # not needed, so doubt is no error
+                names = listing(titles[i] for i in found.pop(role)[0])
+                warn(f"{where}: {names} are ignored. Pick one with --column {role}=NAME.")
+        for role, parts in found.items():
+            for part in parts:
+                if len(part) > 1:
+                    names = listing(titles[i] for i in part)
+                    raise InputError(
+                        f"{where}: several columns could be the {role}: {names}. Pick one with "
+                        f"--column {role}=NAME."
+                    )
+        positions = {role: [part[0] for part in parts] for role, parts in found.items()}
+        _require_like_states(positions, titles, where)
+        settled = dismissed.union(*positions.values())
+        rest = [i for i in range(len(titles)) if i not in settled]
+        for role in [role for role in self.names if role not in (*positions, "done", IGNORE)]:
+            near = closest(simplify(role), (simplify(titles[i]) for i in rest), 0.85)
+            if near and near != simplify(role):
+                warn(f"{where}: the column {near!r} is ignored. Did you mean {role!r}?")
+        return Match(titles, positions, [i for i in rest if suggested_kind(titles[i])])
+
+    def _require_columns(
+        self, found: dict[str, list[list[int]]], present: list[str], where: str
+    ) -> None:
+        for role, names in self.chosen.items():
+            for name, part in zip(names, found[role], strict=True):
+                if not part:
+                    raise InputError(f"{where}: {unknown('column', name, present)}")
         for group in self.required:
             if found.keys().isdisjoint(group):
                 raise InputError(
@@ -89,22 +146,14 @@ class Roles:
                     f"{listing(present, 20)}. Name yours with --column {group[0]}=NAME, "
                     f"or columns={{{group[0]!r}: NAME}}."
                 )
-        if {"reward", "cost"} <= found.keys():
-            if len(named := self.chosen.keys() & {"reward", "cost"}) != 1:
-                raise InputError(
-                    f"{where}: it has both a reward and a cost. Choose one, with "
-                    "--column reward=NAME or --column cost=NAME."
-                )
-            del found["cost" if "reward" in named else "reward"]
-        for role in ("episode", "time") if "next_state" in found else ():
-            if len(found.get(role, ())) > 1:  # they are not needed, so doubt is no error
-                del found[role]
-        used = {position for positions in found.values() for position in positions}
-        unused = [simplify(name) for i, name in enumerate(header) if i not in used]
-        for role in self.names:
-            if len(found.get(role, ())) > 1:
-                names = listing(header[i] for i in found[role])
-                raise InputError(f"{where}: several columns could be the {role}: {names}.")
-            if role not in found and (near := closest(simplify(role), unused, 0.85)):
-                warn(f"{where}: the column {near!r} is ignored. Did you mean {role!r}?")
-        return {role: positions[0] for role, positions in found.items()}
+
+
+def _require_like_states(positions: dict[str, list[int]], titles: list[str], where: str) -> None:
+    state = positions["state"]
+    following = positions.get("next_state", state)
+    if len(state) != len(following):
+        raise InputError(
+            f"{where}: the state is {listing(titles[i] for i in state)}, but the next state is "
+            f"{listing(titles[i] for i in following)}. Give each as many columns, in the same "
+            "order, by repeating --column state=NAME or --column next_state=NAME."
+        )

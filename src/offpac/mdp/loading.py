@@ -22,8 +22,9 @@ def load_mdp(
     """A model from any source that docs/models.md lists.
 
     `source` is a built-in problem ("chain:8"), a Gymnasium id ("gym:Taxi-v4") or environment, a
-    DataFrame, or the path of a CSV, TSV, xlsx, Parquet, Cassandra or npz file. `start` is a
-    state's label or a distribution. `options` go to the problem, the environment or the reader.
+    DataFrame, or the path of a CSV, TSV, xlsx, Parquet, Cassandra or npz file, or of a folder of
+    Parquet files. `start` is a state's label or a distribution. `options` go to the problem, the
+    environment or the reader.
     """
     if is_gym(source):
         from offpac.mdp.read_gym import read_gym
@@ -82,6 +83,8 @@ def call_with_options(reader: Callable[..., T], *arguments: Any, options: dict[s
     known = [
         p.name for p in inspect.signature(reader).parameters.values() if p.kind == p.KEYWORD_ONLY
     ]
+    if "keys" in known and {"keys", "columns"} <= options.keys():
+        raise InputError("Name the arrays with either keys or columns, not both.")
     options = {"keys" if k == "columns" and "keys" in known else k: v for k, v in options.items()}
     for key in options.keys() - set(known):
         raise unknown("option for this source:", key, known)
@@ -93,9 +96,9 @@ def _as_source(source: Any) -> Any:
 
 
 def _reader(source: Any) -> Callable[..., MDP]:
-    from offpac.mdp import long_table, npz, read_cassandra, read_sheet
+    from offpac.mdp import long_table, npz, read_cassandra, read_frame
 
-    if read_sheet.is_frame(source):
+    if read_frame.is_frame(source):
         return long_table.read_long_table
     if not isinstance(source, str | os.PathLike):
         raise InputError(

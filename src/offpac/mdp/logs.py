@@ -8,8 +8,12 @@ import pandas as pd
 
 from offpac.errors import InputError, as_flag, listing, unknown, warn
 from offpac.mdp.building import Outcomes, build_mdp, check_size
+from offpac.mdp.column_names import FLAGS
+from offpac.mdp.end_flags import end_flags, has_end_flags
 from offpac.mdp.episodes import order_rows
-from offpac.mdp.headers import Roles
+from offpac.mdp.filler_rows import Steps, find_padding, find_resets, warn_of_resets
+from offpac.mdp.headers import Columns, Roles
+from offpac.mdp.ignored_columns import warn_of_ignored
 from offpac.mdp.model import MDP
 from offpac.mdp.read_sheet import read_sheet
 from offpac.mdp.sheet import Sheet
@@ -18,7 +22,7 @@ from offpac.numerics.arrays import Array
 
 _ROLES = Roles(
     (("state",), ("action",), ("reward", "cost"), ("next_state", "episode", "time")),
-    ("terminated", "truncated", "behavior_probability"),
+    (*FLAGS, "behavior_probability"),
 )
 _ENDS = ("truncated", "terminated")
 
@@ -60,13 +64,17 @@ class Transitions:
 def read_log(
     source: Any,
     *,
-    columns: Any = None,
+    columns: Columns | None = None,
     ends: str | None = None,
     sheet: Any = None,
     decimal: str | None = None,
     match_case: bool = False,
+    autoreset: bool | None = None,
 ) -> Transitions:
-    """`ends` says whether an episode's last row is "truncated" or "terminated"."""
+    """`ends` says whether an episode's last row is "truncated" or "terminated".
+
+    `autoreset` says whether the row after each end is a vector environment's reset, not a step.
+    """
     if ends is not None and ends not in _ENDS:
         raise unknown("value of ends:", ends, _ENDS)
     table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal)
@@ -77,9 +85,19 @@ def read_log(
             f"{table.name} has no time column, so each row is taken to lead to its episode's next "
             "row in the file. If they are in another order, name the time with --column time=NAME."
         )
-    terminated, truncated = table.terminations(), table.flags("truncated")
-    table.release("episode", "time", "terminated", "truncated")
-    last = terminated | truncated
+    terminated, truncated = end_flags(table)
+    warn_of_ignored(table, terminated | truncated)
+    if autoreset is not None:
+        autoreset = as_flag("autoreset", autoreset)
+    if not autoreset:
+        real = ~find_padding(table, order, episode, terminated | truncated)
+        if not real.all():
+            kept = np.sort(order[real])
+            table, terminated, truncated = table.take(kept), terminated[kept], truncated[kept]
+            order, episode = np.searchsorted(kept, order[real]), episode[real]
+    table.release("episode", "time", *FLAGS)
+    flagged = terminated | truncated
+    last = flagged.copy()
     last[order[np.append(episode[1:] != episode[:-1], True)]] = True
     if ends == "terminated":
         if given and "episode" not in table:
@@ -98,23 +116,32 @@ def read_log(
         following = np.empty_like(state)
         following[order] = np.roll(state[order], -1)
         following[last] = -1
+    reward = table.rewards(may_be_blank=(action < 0) | ((following < 0) & ~terminated))
+    steps = Steps(state, action, reward, following if given else None, terminated, flagged)
+    if autoreset:
+        order = order[~np.isin(order, find_resets(steps, order))]
+    elif autoreset is None:
+        warn_of_resets(table, steps, order)
+    del steps
     begins = np.append(True, last[order][:-1])
     chained = (following[order[:-1]] == state[order[1:]])[~begins[1:]]
     ordered = "episode" in table or chained.sum() >= 0.99 * (~begins).sum()
+    first = order[begins & ordered]
     log = Transitions(
         name=table.name.partition(", sheet ")[0],
         states=states.labels,
         actions=actions.labels,
         from_costs="cost" in table,
-        starts=np.bincount(state[order[begins & ordered]], minlength=len(states.labels)),
+        starts=np.bincount(state[first[action[first] >= 0]], minlength=len(states.labels)),
         state=state,
         action=action,
-        reward=table.rewards(may_be_blank=(action < 0) | ((following < 0) & ~terminated)),
+        reward=reward,
         next_state=following,
         terminated=terminated,
         mu=_behavior_probabilities(table, action < 0),
     )
-    guess = ends is None and "terminated" not in table and "truncated" not in table
+    guess = ends is None and not has_end_flags(table)
+    del reward
     table.release(*table.columns)
     log = replace(log.take(order), episode=np.cumsum(begins, dtype=np.int32) if ordered else None)
     log = log if given else _close_episodes(log, guess)

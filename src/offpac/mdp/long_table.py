@@ -9,7 +9,10 @@ import pandas as pd
 
 from offpac.errors import InputError, as_flag, listing, unknown
 from offpac.mdp.building import Outcomes, RowSumError, build_mdp, check_size
-from offpac.mdp.headers import Roles
+from offpac.mdp.column_names import FLAGS
+from offpac.mdp.end_flags import end_flags
+from offpac.mdp.headers import Columns, Roles
+from offpac.mdp.ignored_columns import warn_of_ignored
 from offpac.mdp.labels import positions
 from offpac.mdp.model import MDP
 from offpac.mdp.read_sheet import read_sheet
@@ -21,7 +24,7 @@ FORMAT_VERSION = 1
 _CORE = (("state",), ("action",), ("next_state",), ("probability",), ("reward", "cost"))
 # Lists beside the table, which keep what a plain long table cannot. Other programs ignore them.
 _SIDE = tuple(f"offpac_{n}" for n in ("format", "discount", "state", "start", "group", "action"))
-_ROLES = Roles(_CORE, ("terminated", "reward_sd", "model", *_SIDE))
+_ROLES = Roles(_CORE, (*FLAGS, "reward_sd", "model", *_SIDE))
 
 
 def write_long_table(mdp: MDP, path: Path) -> None:
@@ -48,7 +51,7 @@ def read_long_table(
     discount: Any = None,
     start: Any = None,
     *,
-    columns: Any = None,
+    columns: Columns | None = None,
     model: Any = None,
     sheet: Any = None,
     decimal: str | None = None,
@@ -57,7 +60,8 @@ def read_long_table(
     table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal)
     side, table = _split_side_lists(table)
     table = _one_model(table, model)
-    ends = table.terminations()
+    ends, cut = end_flags(table)
+    warn_of_ignored(table, ends | cut, discount)
     visited, following = table.labels("state"), table.labels("next_state", may_be_blank=ends)
     chosen, probability, reward = (
         table.labels("action"),

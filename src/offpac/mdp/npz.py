@@ -10,8 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from offpac.errors import InputError, listing, unknown
+from offpac.errors import InputError, brief, listing, unknown, warn
+from offpac.mdp.account import log_reading
 from offpac.mdp.building import Outcomes, build_mdp, check_size
+from offpac.mdp.column_names import simplify, suggested_kind
 from offpac.mdp.model import MDP
 from offpac.mdp.read_arrays import read_arrays
 from offpac.mdp.text import require_file
@@ -40,6 +42,18 @@ _USUAL_KEYS = {
     "terminated": ("terminated",),
     "states": ("states",),
     "actions": ("actions",),
+}
+_SUGGESTED_ROLES = {  # by the kind that a name suggests, or by the name itself
+    "end": "terminated",
+    "start": "start",
+    "mu0": "start",
+    "rho0": "start",
+    "discount": "discount",
+    "beta": "discount",
+    "going on": "mask",
+    "available": "mask",
+    "feasible": "mask",
+    "legal": "mask",
 }
 
 
@@ -110,6 +124,7 @@ def read_npz(
         if "offpac_format" in present:
             return present
         found.update(_find_keys(path, present, keys or {}))
+        _account_for_keys(str(path), present, found)
         return list(found.values())
 
     arrays = load_arrays(path, choose)
@@ -131,6 +146,8 @@ def _find_keys(path: Path, present: list[str], keys: Mapping[str, str]) -> dict[
     for role, key in keys.items():
         if role not in _USUAL_KEYS:
             raise unknown("array role", role, _USUAL_KEYS)
+        if not isinstance(key, str):
+            raise InputError(f"{path}: {role} is one array, but got {brief(key)}.")
         if key not in present:
             raise unknown(f"key of {path}:", key, present)
     found = dict(keys)
@@ -145,6 +162,18 @@ def _find_keys(path: Path, present: list[str], keys: Mapping[str, str]) -> dict[
         if matches:
             found[role] = matches[0]
     return found
+
+
+def _account_for_keys(name: str, present: list[str], found: dict[str, str]) -> None:
+    ignored = [key for key in present if key not in found.values()]
+    log_reading(name, {role: [key] for role, key in found.items()}, ignored)
+    for key in ignored:
+        role = _SUGGESTED_ROLES.get(suggested_kind(key) or simplify(key))
+        if role and role not in found:
+            warn(
+                f"{name}: the array {brief(key)} is ignored. If it is the model's {role}, name it "
+                f"with --key {role}=NAME, or keys={{{role!r}: NAME}}."
+            )
 
 
 def _read_own(name: str, arrays: dict[str, Array], discount: Any, start: Any) -> MDP:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from offpac.errors import InputError, listing, unknown
-from offpac.mdp.headers import Roles
+from offpac.mdp.headers import Columns, Roles
 from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy, is_spent
 from offpac.mdp.read_sheet import read_sheet
@@ -19,11 +19,17 @@ _ROLES = Roles((("state",), ("action",)), ("probability",))
 
 
 def load_policy(
-    source: Any, mdp: MDP, *, columns: Any = None, sheet: Any = None, decimal: Any = None
+    source: Any,
+    mdp: MDP,
+    *,
+    columns: Columns | None = None,
+    sheet: str | None = None,
+    decimal: str | None = None,
 ) -> Array:
     """The (S, A) policy in a file or a DataFrame, or "uniform", or ICU-Sepsis's "clinicians".
 
     Without a probability column, each state has one row. Terminal states need no rows.
+    A state of several columns is given by its label, or by `columns={"state": [names]}`.
     """
     if isinstance(source, str) and not Path(source).is_file():
         if source == "uniform":

@@ -7,6 +7,13 @@ import numpy as np
 from scipy import sparse
 
 from offpac.errors import InputError, unknown
+from offpac.mdp.array_dead_ends import (
+    avoid_dead_ends,
+    pay_at_zero_rows,
+    require_live_start,
+    warn_of_masked_states,
+)
+from offpac.mdp.array_labels import align_by_label, start_by_position
 from offpac.mdp.building import SUM_TOLERANCE, Outcomes, RowSumError, build_mdp, check_size
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, as_floats
@@ -33,6 +40,12 @@ def read_arrays(
     layout = str(layout).replace(" ", "").lower()
     if layout not in LAYOUTS:
         raise unknown("layout", layout, LAYOUTS)
+    tables = {"P": P, "R": R, "mask": mask, "terminated": terminated}
+    tables, found = align_by_label(tables, layout, {"state": states, "action": actions})
+    P, R, mask, terminated = tables.values()
+    if states is None and found["state"] is not None:
+        settings["start"] = start_by_position(settings.get("start"), found["state"])
+    states, actions = found["state"], found["action"]
     cube = _as_array("P", P)
     if cube.ndim == 2 and sparse.issparse(cube):
         cube = _unstack(cube, layout)
@@ -67,14 +80,32 @@ def read_arrays(
             + _hint(cube, layout)
         )
 
+    def at_pairs(name: str, value: Any) -> Array | None:
+        """(S, A), or None for a table that has an entry for each next state."""
+        table = _as_array(name, value)
+        if table.shape not in ((n_states,), (n_states, n_actions)):
+            return None
+        dense = table.toarray() if sparse.issparse(table) else table
+        return np.broadcast_to(dense.reshape(n_states, -1), (n_states, n_actions))
+
     reward, pair = at_outcomes("R", R), state * n_actions + action
-    keep = ~np.isin(pair, pair[reward == -np.inf])
-    if mask is not None:
-        keep &= at_outcomes("mask", mask) != 0
-    ends = None if terminated is None else at_outcomes("terminated", terminated)[keep] != 0
-    outcomes = Outcomes(pair[keep], probability[keep], following[keep], reward[keep], ends)
+    allowed = np.ones(len(pair), bool) if mask is None else at_outcomes("mask", mask) != 0
+    ends = np.zeros(len(pair), bool)
+    if terminated is not None:
+        ends = at_outcomes("terminated", terminated) != 0
+    names = range(n_states) if states is None else list(states)
+    outcomes = Outcomes(pair, probability, following, reward, ends)
+    warn_of_masked_states(outcomes, allowed, names, n_actions)
+    outcomes, dead = avoid_dead_ends(outcomes, allowed, names, n_actions)
+    empty = np.bincount(pair, minlength=n_states * n_actions).reshape(n_states, n_actions) == 0
+    if empty.any() and not empty.all():
+        by_pair = at_pairs("R", R)
+        offered = np.ones_like(empty) if mask is None else at_pairs("mask", mask)
+        if by_pair is not None and offered is not None:
+            by_state = np.ndim(R) == 1
+            outcomes = pay_at_zero_rows(outcomes, empty, offered != 0, by_pair, by_state, names)
     try:
-        return build_mdp(
+        mdp = build_mdp(
             n_states if states is None else states,
             n_actions if actions is None else actions,
             outcomes,
@@ -82,6 +113,8 @@ def read_arrays(
         )
     except RowSumError as error:
         raise InputError(f"{error}{_hint(cube, layout)}") from None
+    require_live_start(mdp, dead)
+    return mdp
 
 
 def _as_array(name: str, value: Any) -> Any:

@@ -146,6 +146,11 @@ def _start(statement: Statement | None, states: _Axis) -> Array:
         whole = all(word.isdigit() for word in words)
         if not whole or (len(words) == states.size and sum(map(float, words)) == 1):
             return np.array(statement.numbers(states.size))
+        if len(set(map(float, words))) < len(words):
+            raise statement.error(
+                f"start must be {states.size:,} probabilities that sum to 1, or a list of "
+                f"different states, but got {brief(' '.join(words))}."
+            )
     chosen = np.zeros(states.size, dtype=bool)
     for word in words:
         found = states.find(word, statement)

@@ -1,9 +1,9 @@
 """A table's columns by role, read as labels, numbers or flags, with errors that name the row."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,17 +11,76 @@ import pyarrow.compute as pc
 
 from offpac.errors import InputError, brief, warn
 from offpac.mdp import cells
-from offpac.mdp.headers import NUMBERS
+from offpac.mdp.building import MAX_OUTCOMES
+from offpac.mdp.column_names import LABELS, NUMBERS
+from offpac.mdp.headers import Match
 from offpac.mdp.labels import tidy
 from offpac.mdp.writing import unguard
 from offpac.numerics.arrays import Array
 
+_SPREADSHEET_ERRORS = frozenset(
+    ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#NV", "#WERT!"]
+)
 
-def label_text(value: Any) -> str:
+
+class RawTable(NamedTuple):
+    """What a source gives: the columns that `match` wants, by role and position."""
+
+    name: str
+    unit: str
+    rows: Array
+    match: Match
+    columns: dict[tuple[str, int], pa.ChunkedArray]
+    usual_decimal: str | None = "."
+
+
+def check_length(name: str, count: int) -> None:
+    if count > MAX_OUTCOMES:
+        raise InputError(f"{name} is too large: the limit is {MAX_OUTCOMES:,} rows.")
+
+
+def label_text(value: object) -> str:
     """How a cell that is not text reads as a label. A whole float is an int that lost its type."""
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
+        plain = _plain(value)
+        return str(tuple(plain) if isinstance(plain, list) else plain)
     if value is None or value != value:
         return ""
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def _plain(value: object) -> object:
+    """Built-in values that print in full, and alike whatever the order of a dict's keys."""
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        fields = {str(key): _plain(item) for key, item in value.items() if item is not None}
+        return {
+            key: int(item) if isinstance(item, float) and item.is_integer() else item
+            for key, item in sorted(fields.items())
+        }
+    if isinstance(value, set | frozenset):
+        return sorted(map(_plain, value), key=str)
+    if isinstance(value, tuple):
+        return tuple(map(_plain, value))
+    return list(map(_plain, value)) if isinstance(value, list) else value
+
+
+def cell_texts(role: str, values: list[object]) -> list[str]:
+    """A real number is written with an exponent, so that it cannot be misread as typed text."""
+    numeric = role in NUMBERS or role == "offpac_start"
+    return [f"{v:.17e}" if numeric and isinstance(v, float) else label_text(v) for v in values]
+
+
+def distinct_texts(column: pa.ChunkedArray) -> tuple[Array, list[str]]:
+    """Each row's index into the column's distinct texts, in order of first appearance."""
+    encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
+    tidied = [unguard(tidy(label_text(value))) for value in encoded.dictionary.to_pylist()]
+    distinct = {text: index for index, text in enumerate(dict.fromkeys(tidied))}
+    merged = np.array([distinct[text] for text in tidied], dtype=np.int32)
+    return merged[encoded.indices.to_numpy()], list(distinct)
 
 
 def decoded(column: Any) -> Any:
@@ -39,6 +98,8 @@ class Sheet:
     unit: str = "line"
     decimal: str | None = None  # the decimal mark, if the user gave it
     usual_decimal: str | None = "."  # the mark to assume where no number shows it
+    titles: dict[str, str] = field(default_factory=dict)  # each role's name in the source
+    suspects: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # ignored, but may matter
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns
@@ -51,7 +112,8 @@ class Sheet:
 
     def take(self, rows: Array) -> "Sheet":
         taken = {role: decoded(column.take(rows)) for role, column in self.columns.items()}
-        return replace(self, columns=taken, rows=self.rows[rows])
+        suspects = {name: decoded(column.take(rows)) for name, column in self.suspects.items()}
+        return replace(self, columns=taken, rows=self.rows[rows], suspects=suspects)
 
     def release(self, *roles: str) -> None:
         """Give the memory of columns that have been read back to the system."""
@@ -66,22 +128,17 @@ class Sheet:
             raise InputError(f"{self.where(row)}: {rule if isinstance(rule, str) else rule(row)}.")
 
     def _require_filled(self, role: str, filled: Array) -> None:
-        rule = f"the {role} is missing"
-        if ", sheet " in self.name:
-            rule += ". A merged cell, or a formula that was never calculated, reads as empty"
-        self.require(filled, rule)
+        self.require(filled, f"the {role} is missing")
 
     def texts(self, role: str) -> tuple[Array, list[str]]:
-        """Each row's index into the column's distinct texts, in order of first appearance."""
-        encoded = self.columns[role].dictionary_encode(null_encoding="encode").combine_chunks()
-        tidied = [unguard(tidy(label_text(value))) for value in encoded.dictionary.to_pylist()]
-        distinct = {text: index for index, text in enumerate(dict.fromkeys(tidied))}
-        merged = np.array([distinct[text] for text in tidied], dtype=np.int32)
-        return merged[encoded.indices.to_numpy()], list(distinct)
+        return distinct_texts(self.columns[role])
 
     def labels(self, role: str, may_be_blank: Any = False) -> tuple[Array, list[str]]:
         """`texts`, where a blank cell, if allowed, has the index -1."""
         codes, texts = self.texts(role)
+        for text in sorted(_SPREADSHEET_ERRORS.intersection(texts)) if role in LABELS else ():
+            place = self.where((codes == texts.index(text)).argmax())
+            warn(f"{place}: the {role} {text!r} is a spreadsheet's error, but is read as a label.")
         if "" not in texts:
             return codes, texts
         blank = texts.index("")
@@ -99,16 +156,6 @@ class Sheet:
             lambda row: f"{role} must be true or false, but got {brief(texts[codes[row]])}",
         )
         return np.array(flags, dtype=bool)[codes]
-
-    def terminations(self) -> Array:
-        """A column such as "Done" may have been taken for `terminated`, and mean something else."""
-        ends = self.flags("terminated")
-        if ends.all() and len(self.texts("state")[1]) > 1:
-            warn(
-                f"{self.name}: its terminated, terminal or done column says that every row ends "
-                "the episode. If that column means something else, rename it."
-            )
-        return ends
 
     def numbers(self, role: str, may_be_blank: Any = False) -> Array:
         """Finite numbers, and NaN for a blank cell where that is allowed."""
@@ -151,7 +198,7 @@ class Sheet:
 
     def _typed_numbers(self, role: str) -> Array:
         values, native = np.empty(len(self)), self.columns[role].type != pa.string()
-        alone = replace(self, columns={role: self.columns[role]})
+        alone = replace(self, columns={role: self.columns[role]}, suspects={})
         for first in range(0, len(self), 500_000):  # distinct texts are costly, so go by parts
             part = alone.take(np.arange(first, min(first + 500_000, len(self))))
             codes, texts = part.texts(role)

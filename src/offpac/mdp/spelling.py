@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offpac.errors import closest, listing, warn
+from offpac.errors import brief, closest, listing, warn
 from offpac.mdp.labels import is_integer_text
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
@@ -25,9 +25,10 @@ class Indexed(NamedTuple):
 
 def loose(text: str) -> str:
     """The same for spellings that differ in letter case, in spacing, or as 3 does from 3.0."""
-    return re.sub(
-        r"^(-?\d+)[.,]0+$", r"\1", " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    )
+    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    if folded.startswith("("):  # a label of several parts
+        return re.sub(r"(?<=[( ])(-?\d+)\.0+(?=[,)])", r"\1", folded)
+    return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded)
 
 
 def index_labels(
@@ -60,7 +61,8 @@ def index_labels(
 
 
 def warn_of_merges(name: str, *indexed: Indexed) -> None:
-    pairs = [f"{text!r} as {label!r}" for each in indexed for text, label in each.merged.items()]
+    merges = [merge for each in indexed for merge in each.merged.items()]
+    pairs = [f"{brief(text)} as {brief(label)}" for text, label in merges]
     if pairs:
         warn(
             f"{name}: reading {', '.join(pairs[:8])}{', ...' * (len(pairs) > 8)}. If they are "
@@ -81,7 +83,7 @@ def warn_of_dead_ends(name: str, labels: list[str], dead: Array, acting: Array) 
     near = [
         f" Is {end!r} a misspelling of {match!r}?"
         for end in ends[:20]
-        if not is_integer_text(end) and (match := closest(end, others))
+        if _letters(end) and (match := closest(end, others))
     ]
     if ends:
         warn(

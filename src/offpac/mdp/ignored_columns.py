@@ -1,0 +1,80 @@
+"""Warnings of ignored columns whose name and content both suggest that they matter."""
+
+import numpy as np
+
+from offpac.errors import brief, warn
+from offpac.mdp.cells import parse_flag, readings
+from offpac.mdp.column_names import simplify, suggested_kind
+from offpac.mdp.sheet import Sheet, distinct_texts
+from offpac.numerics.arrays import Array
+
+_NAME_THE_FLAG = "name it with --column terminated=NAME or --column truncated=NAME"
+_MEANINGS = {
+    "end": f"an end flag. If it is, {_NAME_THE_FLAG}",
+    "going on": f"the opposite of an end flag. If it is, invert it and {_NAME_THE_FLAG}",
+    "start": "a mark of where episodes start. If it is, give a log an episode column and end "
+    "flags, or give --start",
+    "discount": "a discount. Only the one given by --discount applies, at every step. If a 0 "
+    "there ends the episode, add a terminated column",
+    "weight": "a weight or a count, but each row counts once. If a row stands for several, repeat "
+    "it. If this is the chance of its action, use --column behavior_probability=NAME",
+    "next state": "the next state, which is taken from the next row instead. If it is, name it "
+    "with --column next_state=NAME",
+    "episode": "an episode's id, but all the rows are read as one history. If it is, name it with "
+    "--column episode=NAME",
+}
+_SAMPLE = 1000  # distinct texts, which are enough to tell whether a column holds numbers
+
+
+def warn_of_ignored(table: Sheet, ended: Array, discount: object = None) -> None:
+    """`ended` marks the rows that are known to end an episode, so a copy of it is harmless."""
+    for name, column in table.suspects.items():
+        kind = suggested_kind(name)
+        if kind and _is_open(kind, table):
+            codes, texts = distinct_texts(column)
+            if simplify(name) == "steptype" or _fits(kind, codes, texts, ended, discount):
+                warn(
+                    f"{table.name}: the column {brief(name)} is ignored, but looks like "
+                    f"{_MEANINGS[kind]}. If it does not matter, say so with --column ignore=NAME."
+                )
+    table.suspects.clear()
+
+
+def _is_open(kind: str, table: Sheet) -> bool:
+    """Whether the columns that were read leave room for one of this kind."""
+    if kind == "weight":
+        return "probability" not in table
+    if kind == "start":
+        return "episode" not in table
+    if kind == "next state":
+        return "next_state" not in table
+    if kind == "episode":
+        return "next_state" not in table and "episode" not in table
+    return True
+
+
+def _fits(kind: str, codes: Array, texts: list[str], ended: Array, discount: object) -> bool:
+    """Whether a column's content is of the kind that its name suggests, and says something new."""
+    if kind == "next state":
+        return any(texts)
+    if kind == "episode":
+        return 1 < len(texts) < len(codes)
+    flags = [parse_flag(text) for text in texts[:_SAMPLE]]
+    if None not in flags and kind != "weight":
+        marked = np.array(flags)[codes]
+        if kind == "start":
+            return bool((marked[1:] & ~ended[:-1]).any() or (marked[0] and not marked.all()))
+        if kind == "end":
+            return bool((marked & ~ended).any())
+        return bool(marked.any() and (~marked & ~ended).any())
+    found = [readings(text) for text in texts[:_SAMPLE] if text]
+    if not found or not all(found):
+        return False
+    numbers = {min(each.values()) for each in found}
+    if kind == "weight":
+        return len(numbers) > 1 and min(numbers) >= 0
+    if kind == "end":  # some flag, with a code for the reason or the outcome
+        return numbers <= {-1, 0, 1, 2}
+    if kind == "discount" and isinstance(discount, float) and numbers == {discount}:
+        return False
+    return min(numbers) >= 0 and max(numbers) <= 1
