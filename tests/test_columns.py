@@ -50,6 +50,8 @@ def test_other_pairs_of_flags(read):
     ending = {"a": round(1 / 0.55, 6)}
     assert read(f"{LOG},terminated,truncated", *rows) == (ending, "")
     assert read(f"{LOG},done,truncated", *rows, columns={"terminated": "done"}) == (ending, "")
+    assert read(f"{LOG},done,truncated", *rows, columns={"done": "terminated"}) == (ending, "")
+    assert read(f"{LOG},terminated,truncated", *rows, columns={"done": "terminated"})[0]["a"] == 10
     assert read(f"{LOG},done,truncated", "a,go,1,a,0,1", "a,go,1,a,1,0") == (ending, "")
     assert read(f"{LOG},is_terminal,is_last", "a,go,1,a,0,0", "a,go,1,a,0,1") == ({"a": 10}, "")
     assert (
@@ -88,6 +90,7 @@ def test_an_ignored_column_that_may_matter_is_pointed_out(read, name, cells, mea
         ("discount", "10"),
         ("finished", "01"),
         ("not_done", "10"),
+        ("done", ("by Ng", "by Li")),
         ("weekend", "10"),
         ("last_name", ("Ng", "Li")),
     ],

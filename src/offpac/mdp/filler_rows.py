@@ -12,7 +12,9 @@ from offpac.numerics.arrays import Array
 _MOST_ENVIRONMENTS = 1024  # whose rows may take turns in a file
 
 
-def find_padding(table: Sheet, order: Array, episode: Array, ended: Array) -> Array:
+def find_padding(
+    table: Sheet, order: Array, episode: Array, ended: Array, has_resets: bool
+) -> Array:
     """Whether each row, in `order`, only fills out an episode that has already ended.
 
     One id may also hold several episodes, as an asset's does. So rows are padding only if every
@@ -36,7 +38,8 @@ def find_padding(table: Sheet, order: Array, episode: Array, ended: Array) -> Ar
         warn(f"{place}. They are left out as padding. If they are episodes, give each its own id.")
         return past
     title = simplify(table.titles["episode"])
-    if "episode" in title or "traj" in title or flagged[acting].all() or not reward[acting].any():
+    is_doubtful = "episode" in title or "traj" in title or not reward[acting].any()
+    if flagged[acting].all() or (is_doubtful and not has_resets):
         warn(
             f"{place}, and are read as new episodes. If they are padding, remove them. If they "
             "are a vector environment's resets, use --option autoreset=true."

@@ -1,7 +1,7 @@
 """Matching a table's column names to the roles that a reader needs."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from offpac.errors import InputError, closest, listing, unknown, warn
 from offpac.mdp.column_names import ALIASES, LABELS, simplify, suggested_kind
@@ -9,6 +9,12 @@ from offpac.mdp.column_names import ALIASES, LABELS, simplify, suggested_kind
 IGNORE = "ignore"  # the role by which a user says that a column does not matter
 SUSPECT = "suspect"  # an ignored column that is read only to see whether it should have been
 Columns = Mapping[str, str | Sequence[str]]
+_SETTLED_BY = {
+    "weight": ("probability",),
+    "start": ("episode",),
+    "next state": ("next_state",),
+    "episode": ("episode", "next_state"),
+}
 
 
 @dataclass(frozen=True)
@@ -99,6 +105,11 @@ class Roles:
 
     def match(self, header: Sequence[object], where: str) -> Match:
         """Give each role its columns, or refuse a header that leaves one missing or in doubt."""
+        flag = self.chosen.get("done", [""])[0]
+        if flag in ("terminated", "truncated") and flag not in map(simplify, header):
+            others = {role: names for role, names in self.chosen.items() if role != "done"}
+            turned = replace(self, chosen=others | {flag: ["done"]})  # it was {name: role}
+            return turned.match(header, where)
         found, titles = self.candidates(header), [str(name).strip() for name in header]
         self._require_columns(found, [title for title in titles if title], where)
         dismissed = {position for part in found.pop(IGNORE, []) for position in part}
@@ -130,7 +141,7 @@ class Roles:
             near = closest(simplify(role), (simplify(titles[i]) for i in rest), 0.85)
             if near and near != simplify(role):
                 warn(f"{where}: the column {near!r} is ignored. Did you mean {role!r}?")
-        return Match(titles, positions, [i for i in rest if suggested_kind(titles[i])])
+        return Match(titles, positions, [i for i in rest if _may_matter(titles[i], positions)])
 
     def _require_columns(
         self, found: dict[str, list[list[int]]], present: list[str], where: str
@@ -146,6 +157,12 @@ class Roles:
                     f"{listing(present, 20)}. Name yours with --column {group[0]}=NAME, "
                     f"or columns={{{group[0]!r}: NAME}}."
                 )
+
+
+def _may_matter(title: str, positions: dict[str, list[int]]) -> bool:
+    """Whether a name suggests something that the columns with a role do not already give."""
+    kind = suggested_kind(title)
+    return kind is not None and positions.keys().isdisjoint(_SETTLED_BY.get(kind, ()))
 
 
 def _require_like_states(positions: dict[str, list[int]], titles: list[str], where: str) -> None:

@@ -23,34 +23,22 @@ _MEANINGS = {
     "episode": "an episode's id, but all the rows are read as one history. If it is, name it with "
     "--column episode=NAME",
 }
-_SAMPLE = 1000  # distinct texts, which are enough to tell whether a column holds numbers
+_SAMPLE, _FEW = 10_000, 100  # rows that are enough, if they hold more than a few distinct texts
 
 
 def warn_of_ignored(table: Sheet, ended: Array, discount: object = None) -> None:
     """`ended` marks the rows that are known to end an episode, so a copy of it is harmless."""
     for name, column in table.suspects.items():
-        kind = suggested_kind(name)
-        if kind and _is_open(kind, table):
+        kind = suggested_kind(name) or "end"  # if it suggests nothing, it is a flag's own name
+        codes, texts = distinct_texts(column.slice(0, _SAMPLE))
+        if len(texts) <= _FEW:
             codes, texts = distinct_texts(column)
-            if simplify(name) == "steptype" or _fits(kind, codes, texts, ended, discount):
-                warn(
-                    f"{table.name}: the column {brief(name)} is ignored, but looks like "
-                    f"{_MEANINGS[kind]}. If it does not matter, say so with --column ignore=NAME."
-                )
+        if simplify(name) == "steptype" or _fits(kind, codes, texts, ended, discount):
+            warn(
+                f"{table.name}: the column {brief(name)} is ignored, but looks like "
+                f"{_MEANINGS[kind]}. If it does not matter, say so with --column ignore=NAME."
+            )
     table.suspects.clear()
-
-
-def _is_open(kind: str, table: Sheet) -> bool:
-    """Whether the columns that were read leave room for one of this kind."""
-    if kind == "weight":
-        return "probability" not in table
-    if kind == "start":
-        return "episode" not in table
-    if kind == "next state":
-        return "next_state" not in table
-    if kind == "episode":
-        return "next_state" not in table and "episode" not in table
-    return True
 
 
 def _fits(kind: str, codes: Array, texts: list[str], ended: Array, discount: object) -> bool:
@@ -59,9 +47,9 @@ def _fits(kind: str, codes: Array, texts: list[str], ended: Array, discount: obj
         return any(texts)
     if kind == "episode":
         return 1 < len(texts) < len(codes)
-    flags = [parse_flag(text) for text in texts[:_SAMPLE]]
+    flags = [parse_flag(text) for text in texts]
     if None not in flags and kind != "weight":
-        marked = np.array(flags)[codes]
+        marked, ended = np.array(flags)[codes], ended[: len(codes)]
         if kind == "start":
             return bool((marked[1:] & ~ended[:-1]).any() or (marked[0] and not marked.all()))
         if kind == "end":

@@ -89,12 +89,11 @@ def read_log(
     warn_of_ignored(table, terminated | truncated)
     if autoreset is not None:
         autoreset = as_flag("autoreset", autoreset)
-    if not autoreset:
-        real = ~find_padding(table, order, episode, terminated | truncated)
-        if not real.all():
-            kept = np.sort(order[real])
-            table, terminated, truncated = table.take(kept), terminated[kept], truncated[kept]
-            order, episode = np.searchsorted(kept, order[real]), episode[real]
+    real = ~find_padding(table, order, episode, terminated | truncated, bool(autoreset))
+    if not real.all():
+        kept = np.sort(order[real])
+        table, terminated, truncated = table.take(kept), terminated[kept], truncated[kept]
+        order, episode = np.searchsorted(kept, order[real]), episode[real]
     table.release("episode", "time", *FLAGS)
     flagged = terminated | truncated
     last = flagged.copy()

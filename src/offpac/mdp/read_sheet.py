@@ -90,9 +90,10 @@ def _magic(path: Path) -> bytes:
 def _is_end_flag(raw: RawTable, role: str, position: int) -> bool:
     """Whether a column with a flag's name is one. A `timeout` may be a number of seconds."""
     title = simplify(raw.match.header[position])
-    if title in (role, "terminal"):
+    is_alone = "terminated" not in raw.match.positions
+    if title in ("terminated", "truncated", "terminal") or (title == "done" and is_alone):
         return True
-    if title == "islast" and "terminated" not in raw.match.positions:
+    if title == "islast" and is_alone:
         return False  # alone, it does not say which kind of end it marks
     codes, texts = distinct_texts(raw.columns[role, position])
     return bool(np.array([parse_flag(text) is not None for text in texts])[codes].mean() >= 0.5)

@@ -80,11 +80,11 @@ def warn_of_dead_ends(name: str, labels: list[str], dead: Array, acting: Array) 
         [labels[i] for i in np.flatnonzero(dead)],
         [labels[i] for i in np.flatnonzero(acting)],
     )
-    near = [
-        f" Is {end!r} a misspelling of {match!r}?"
-        for end in ends[:20]
-        if _letters(end) and (match := closest(end, others))
-    ]
+    near = []
+    for end in filter(_letters, ends[:20]):
+        match = closest(end, others)
+        if match and _letters(match) != _letters(end):  # labels often differ only in a number
+            near.append(f" Is {brief(end)} a misspelling of {brief(match)}?")
     if ends:
         warn(
             f"{name}: {len(ends)} state(s) have no rows, so reaching one ends the episode with "

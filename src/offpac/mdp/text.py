@@ -63,7 +63,8 @@ def _encoding(path: Path) -> str:
 def open_text(path: Path) -> IO[str]:
     """UTF-8, UTF-16 or Windows-1252, with or without a byte order mark, and any line ending."""
     try:
-        return io.TextIOWrapper(open_bytes(path), _encoding(path), errors="backslashreplace")
+        encoding = _encoding(path)
+        return io.TextIOWrapper(open_bytes(path), encoding, errors="backslashreplace")
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is a damaged gzip file: {error}.") from None
 
