@@ -12,6 +12,8 @@ from hypothesis import strategies as st
 
 import offpac
 from helpers import random_mdp
+from offpac.cli.options import load as load_source
+from offpac.cli.options import policy as policy_file
 
 LOG = "state,action,reward,next_state"
 
@@ -218,6 +220,18 @@ def test_a_state_of_several_columns_on_the_command_line(cli):
     assert printed.json["policy_return"] == pytest.approx(4)
     assert "but the next state is 'next_x'" in cli(solve, "--column", "next_state=next_x").err
     assert "is one column" in cli(solve, "--column", "reward=x", "--column", "reward=y").err
+
+
+def test_a_policy_file_may_use_the_models_column_names(cli):
+    Path("m.csv").write_text(GRID)
+    columns = ["state=x", "state=y"]
+    mdp = load_source("m.csv", 0.5, None, columns, None)
+    for text in ("y,x,action\n0,0,go\n1,0,go", 'state,action\n"(0, 0)",go\n"(0, 1)",go'):
+        Path("p.csv").write_text(text)
+        assert policy_file("p.csv", mdp, columns).tolist() == [[1], [1]]
+    Path("p.csv").write_text("x,y,job\n0,0,go")
+    with pytest.raises(offpac.InputError, match="no column 'action'"):
+        policy_file("p.csv", mdp, columns)
 
 
 def test_a_logs_state_of_several_columns(read):

@@ -1,11 +1,15 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from offpac.errors import InputError, as_count, listing, warn
+
+if TYPE_CHECKING:
+    from offpac.mdp.model import MDP
+    from offpac.numerics.arrays import Array
 
 Source = Annotated[
     str, Argument(metavar="MDP", help="A file, a built-in problem such as chain:8, or gym:ID.")
@@ -104,6 +108,22 @@ def source_options(columns: list[str] | None, options: list[str] | None) -> dict
     if columns and "columns" in found:
         raise InputError("Name the columns with either --column or --option columns, not both.")
     return found | ({"columns": _column_names(columns)} if columns else {})
+
+
+def policy(source: str, mdp: "MDP", columns: list[str] | None) -> "Array":
+    """A policy file may call its state and its action what the model's table calls them."""
+    from offpac.mdp.headers import MissingColumnError
+    from offpac.mdp.policy_files import load_policy
+
+    offered = _column_names(columns)
+    names: dict[str, str | list[str]] = {}
+    while True:
+        try:
+            return load_policy(source, mdp, columns=names)
+        except MissingColumnError as error:
+            if error.role not in offered:
+                raise
+            names[error.role] = offered.pop(error.role)
 
 
 def load(source: str, discount: Any, start: Any, columns: Any, options: Any) -> Any:

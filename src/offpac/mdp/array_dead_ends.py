@@ -16,6 +16,11 @@ from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
 
 
+def _goes_on(outcomes: Outcomes) -> Array:
+    assert outcomes.terminated is not None
+    return ~outcomes.terminated
+
+
 def avoid_dead_ends(
     outcomes: Outcomes, allowed: Array, names: Sequence[object], n_actions: int
 ) -> tuple[Outcomes, Array]:
@@ -27,7 +32,7 @@ def avoid_dead_ends(
     available.ravel()[forbidden] = False
     dead[forbidden // n_actions] = True
     dead &= ~available.any(1)
-    going = allowed & available.ravel()[pair] & np.logical_not(outcomes.terminated)
+    going = allowed & available.ravel()[pair] & _goes_on(outcomes)
     if dead[following[going]].any():
         before = available.sum()
         shape = n_states, available.size
@@ -65,7 +70,7 @@ def warn_of_masked_states(
     silenced, entered = np.zeros((2, len(names)), bool)
     silenced[state[(following != state) | (outcomes.reward != 0)]] = True
     silenced[state[allowed]] = False
-    entered[following[allowed & np.logical_not(outcomes.terminated)]] = True
+    entered[following[allowed & _goes_on(outcomes)]] = True
     found = np.flatnonzero(silenced & entered)
     if len(found):
         warn(
@@ -92,7 +97,7 @@ def pay_at_zero_rows(
     names: Sequence[object],
 ) -> Outcomes:
     """A state whose rows of P are all zero pays its reward and ends. The tables are (S, A)."""
-    final = empty.all(1)
+    final = np.asarray(empty.all(1))
     usable = empty & offered & np.isfinite(reward)
     paying = usable & (reward != 0)
     lost = np.argwhere(paying & ~final[:, None])
@@ -105,9 +110,7 @@ def pay_at_zero_rows(
             "set `terminated`. If it is unavailable, say so with `mask`."
         )
     barred = final & (offered & (reward == -np.inf)).all(1)
-    barred &= np.isin(
-        np.arange(len(final)), outcomes.next_state[np.logical_not(outcomes.terminated)]
-    )
+    barred &= np.isin(np.arange(len(final)), outcomes.next_state[_goes_on(outcomes)])
     if barred.any():
         warn(
             f"The states {listing(names[i] for i in np.flatnonzero(barred)[:9])} have zero rows "
@@ -123,5 +126,5 @@ def pay_at_zero_rows(
     state, action = np.nonzero(usable & final[:, None])
     ones = np.ones(len(state))
     added = state * empty.shape[1] + action, ones, state, reward[state, action], ones > 0
-    columns: Any = (np.append(old, new) for old, new in zip(outcomes[:5], added, strict=True))
-    return Outcomes(*columns)
+    given: Any = outcomes[: len(added)]
+    return Outcomes(*map(np.append, given, added))

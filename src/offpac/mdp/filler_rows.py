@@ -36,7 +36,7 @@ def find_padding(
     place = f"{table.where(order[acting[0]])}: {len(acting):,} row(s) follow their episode's end"
     if flagged[acting].all() and (all(repeats) or not reward[acting].any()):
         warn(f"{place}. They are left out as padding. If they are episodes, give each its own id.")
-        return past
+        return np.asarray(past)
     title = simplify(table.titles["episode"])
     is_doubtful = "episode" in title or "traj" in title or not reward[acting].any()
     if flagged[acting].all() or (is_doubtful and not has_resets):

@@ -17,6 +17,12 @@ _SETTLED_BY = {
 }
 
 
+class MissingColumnError(InputError):
+    """A table has no column for `role`."""
+
+    role = ""
+
+
 @dataclass(frozen=True)
 class Match:
     """The positions in `header` of each role's columns, and of the suspects among the rest."""
@@ -152,11 +158,13 @@ class Roles:
                     raise InputError(f"{where}: {unknown('column', name, present)}")
         for group in self.required:
             if found.keys().isdisjoint(group):
-                raise InputError(
+                error = MissingColumnError(
                     f"{where}: there is no column {' or '.join(map(repr, group))} among "
                     f"{listing(present, 20)}. Name yours with --column {group[0]}=NAME, "
                     f"or columns={{{group[0]!r}: NAME}}."
                 )
+                error.role = group[0]
+                raise error
 
 
 def _may_matter(title: str, positions: dict[str, list[int]]) -> bool:

@@ -112,4 +112,7 @@ def warn_of_slips(name: str, mdp: MDP, entered: Array) -> None:
 
 
 def _letters(label: Any) -> str:
+    """Blank for a label of several parts, whose neighbours are alike by design."""
+    if str(label).startswith("("):
+        return ""
     return "".join(filter(str.isalpha, str(label))).casefold()
