@@ -41,13 +41,15 @@ class Runs:
     ) -> None:
         self.algorithm = algorithm = algorithm.prepared(setting)
         self.setting, self.seeds, self.t = setting, list(seeds), 0
-        mask = read_only(np.ascontiguousarray(setting.mask))
+        self._mask, self._debug = np.array(setting.mask, order="C"), debug
+        mask = read_only(self._mask)
         (n_states, n_actions), width = mask.shape, len(seeds)
         if width > WIDEST and not algorithm.is_exact:  # the loop would write past its scratch space
             raise ValueError(f"A block holds at most {WIDEST} runs, not {width}.")
         self.row_of, first = rows_of(algorithm.actor.groups, mask)
         binding = Binding(algorithm, n_actions, not mask.all(), len(first) < n_states, count_visits)
         self._kernels, self.counts_visits = binding.kernels(debug), binding.flags["COUNTS_PAIRS"]
+        self._flags = binding.flags
 
         now, action_keys = new_cursors(seeds)
         if (own := algorithm.actor.initial_theta()) is not None and theta is not None:
@@ -99,6 +101,20 @@ class Runs:
         tables[:, ~mask] = 0.0
         return tables
 
+    def set_mask(self, state: int, available: Array) -> None:
+        """Change which actions a state has, and with it those that share its row of theta."""
+        block, row, grouped = self.block, self.row_of[state], self._flags["GROUPED"]
+        if not self._flags["MASKED"]:
+            binding = Binding(self.algorithm, len(available), True, grouped, self.counts_visits)
+            self._kernels, self._flags = binding.kernels(self._debug), binding.flags
+        self._mask[self.row_of == row if grouped else state] = available
+        block.pi[:, row], log_pi = softmax(block.theta[:, row], available)
+        if self._flags["LOGS"]:
+            block.log_pi[:, row] = log_pi
+        if self._flags["TEMPERS"]:
+            heated = block.inverse_temperature * block.theta[:, row]
+            block.tempered[:, row] = softmax(heated, available)[0]
+
     def state(self) -> dict[str, Array]:
         """Everything that changes as the runs advance, as views."""
         arrays = {name: getattr(self.block, name) for name in Block._fields[2:9]} | self.tables
@@ -145,7 +161,7 @@ class Runs:
     def policy(self, theta: Array, q: Array) -> Array:
         """The target policy for tables with any leading axes."""
         logits = theta if theta.shape == q.shape else theta[..., self.row_of, :]
-        return self.algorithm.actor.target_policy(logits, q, self.setting.mask)
+        return self.algorithm.actor.target_policy(logits, q, self.block.mask)
 
     def diverged_at(self) -> Array:
         """For each run, the first step that made a NaN or an infinity, or 0.

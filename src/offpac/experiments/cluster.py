@@ -1,29 +1,36 @@
 """Running tasks on Dask workers, which need offpac installed but share no files with us.
 
 Each submission is one leg, and its checkpoint comes back here. So a lost worker costs one leg,
-and only this process writes to the results folder.
+and only this process writes to the results folder. Between legs, a block of seeds is split
+if there are idle threads, so workers are used as they arrive.
 """
 
 import contextlib
 import functools
+import io
 import logging
 import pickle
 import queue
 import sys
+import time
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
 from typing import Any
+
+from gymnasium import Env
+from gymnasium.utils import EzPickle
 
 import offpac
 from offpac.errors import InputError, warn
 from offpac.experiments.cells import Cell
 from offpac.experiments.tasks import Arrays, Task, legs
-from offpac.learning.plan import ModelPlan
+from offpac.learning.plan import LivePlan, ModelPlan
 from offpac.learning.threads import one_blas_thread
 
 _CONNECT_SECONDS = 5
+_POLL_SECONDS = 0.5
 
 
 @contextlib.contextmanager
@@ -73,16 +80,31 @@ def _packed(cell: Cell) -> bytes:
     """The plan without its model, and with the user's modules in full rather than by name."""
     import cloudpickle
 
-    modules = cell.code.modules - {"__main__"} - cloudpickle.list_registry_pickle_by_value()
+    class Pickler(cloudpickle.Pickler):  # type: ignore[misc]
+        def reducer_override(self, value: object) -> object:
+            if isinstance(value, EzPickle) and isinstance(value, Env):  # would drop its attributes
+                return object.__new__, (type(value),), vars(value), None, None, _set_attributes
+            return super().reducer_override(value)
+
+    modules = set(cell.code.modules)
+    if isinstance(cell.plan, LivePlan):
+        modules |= cell.plan.live.modules
+    modules -= {"__main__", *cloudpickle.list_registry_pickle_by_value()}
     bare: Any = {"mdp": None} if isinstance(cell.plan, ModelPlan) else {}
     with contextlib.ExitStack() as stack:
         for module in (sys.modules[name] for name in modules if name in sys.modules):
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
-            return bytes(cloudpickle.dumps(replace(cell.plan, **bare)))
+            packed = io.BytesIO()
+            Pickler(packed).dump(replace(cell.plan, **bare))
+            return packed.getvalue()
         except (pickle.PicklingError, TypeError) as error:
             raise InputError(f"Your code cannot be sent to the workers: {error}.") from None
+
+
+def _set_attributes(target: object, attributes: dict[str, object]) -> None:
+    vars(target).update(attributes)
 
 
 @functools.lru_cache(maxsize=4)  # so that a worker solves each model once
@@ -90,12 +112,40 @@ def _model(packed: bytes) -> Any:
     return replace(pickle.loads(packed))
 
 
-def _leg(version: str, packed: bytes, model: bytes, seeds: Any, saved: Any) -> tuple[Arrays, bool]:
+def _leg(
+    version: str, packed: bytes, model: bytes, seeds: Any, saved: Any, seconds: float
+) -> tuple[Arrays, bool]:
     if version != offpac.__version__:
         raise InputError(f"A worker needs offpac {version}, but it has {offpac.__version__}.")
     one_blas_thread()  # never restored: the worker's other threads may be in a leg of their own
-    plan = pickle.loads(packed)
-    return next(legs(replace(plan, mdp=_model(model)) if model else plan, seeds, saved))
+    try:
+        plan = pickle.loads(packed)
+    except ImportError as error:
+        raise InputError(
+            f"A worker lacks a package that must be installed there: {error}."
+        ) from None
+    if model:
+        plan = replace(plan, mdp=_model(model))
+    return next(legs(plan, seeds, saved, seconds=seconds))
+
+
+class _Capacity:
+    """A cluster's threads, which change as queued workers start and as others leave."""
+
+    def __init__(self, client: Any) -> None:
+        self._client, self.threads = client, thread_count(client)
+        self._asked = self._changed = time.monotonic()
+
+    def refresh(self) -> None:
+        if time.monotonic() - self._asked >= _POLL_SECONDS:
+            threads, self._asked = thread_count(self._client), time.monotonic()
+            if threads != self.threads:
+                self.threads, self._changed = threads, self._asked
+
+    @property
+    def leg_seconds(self) -> float:
+        """Work is shared out between legs, so they are short while workers are arriving."""
+        return max(1.0, time.monotonic() - self._changed)
 
 
 def run_on_cluster(
@@ -107,7 +157,7 @@ def run_on_cluster(
     """`keep` hears of each checkpoint and each output."""
     from distributed import KilledWorker
 
-    waiting, running, models = iter(tasks), dict[Any, Task](), dict[str, Any]()
+    waiting, running, models = deque(tasks), dict[Any, Task](), dict[str, Any]()
     ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
 
     def submit(task: Task) -> None:
@@ -119,28 +169,31 @@ def run_on_cluster(
                     models[plan.digest] = client.submit(bytes, pickle.dumps(replace(plan.mdp)))
                 model = models[plan.digest]
             arguments = offpac.__version__, _packed(task.cell), model, task.seeds, task.saved
-            future = client.submit(_leg, *arguments, pure=False)
+            future = client.submit(_leg, *arguments, capacity.leg_seconds, pure=False)
         running[future] = task
         future.add_done_callback(ended.put)
 
     try:
-        room = 4 * thread_count(client)
-        while True:
-            for task in islice(waiting, max(0, room - len(running))):
-                submit(task)
-            if not running:
-                return
+        if waiting and not client.nthreads():  # a task, so that an adaptive cluster starts one
+            _result(client.submit(int, pure=False))
+        capacity = _Capacity(client)
+        while waiting or running:
+            capacity.refresh()
+            while waiting and len(running) < 4 * capacity.threads:
+                share = -(-(capacity.threads - len(running)) // len(waiting))
+                task = waiting.popleft()
+                for piece in task.split(share) if share > 1 else [task]:
+                    submit(piece)
             try:
-                future = ended.get(timeout=2)
+                future = ended.get(timeout=_POLL_SECONDS)
             except queue.Empty:
-                room = 4 * thread_count(client)  # workers may have joined
                 continue
             task, (arrays, finished) = running.pop(future), _result(future)
             keep(task, arrays, finished)
             rest = task._replace(saved=arrays)
             progress(task.steps_left - (0 if finished else rest.steps_left))
             if not finished:
-                submit(rest)
+                waiting.appendleft(rest)
     except KilledWorker as error:
         raise OSError(
             f"A task has brought down several workers, perhaps by its memory. {error}"

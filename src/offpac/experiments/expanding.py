@@ -4,6 +4,7 @@ import contextlib
 import inspect
 import itertools
 import math
+import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
@@ -17,31 +18,31 @@ from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.importing import import_named
 from offpac.algorithms.overrides import flatten, function_name, part_name
 from offpac.algorithms.protocol import Part
-from offpac.errors import InputError, as_count, brief, unknown
+from offpac.errors import InputError, as_count, brief, listing, unknown, warn
 from offpac.experiments.cells import Cell, Experiment
 from offpac.experiments.schema import File, Layer, Run, check_shape
 from offpac.learning.plan import make_plan
-from offpac.mdp.live import load_problem
+from offpac.mdp.live import Live, load_problem
 from offpac.mdp.loading import is_built_in
+from offpac.mdp.model import MDP
 from offpac.mdp.problems import PROBLEMS
+from offpac.mdp.specs import MAX_DEPTH, too_deep
 from offpac.mdp.text import read_text
-from offpac.numerics.arrays import checksum
 from offpac.results.manifest import plain
+from offpac.results.pooling import places
 
 MAX_CELLS = 100_000
 MAX_NUMBERS = 500_000_000  # in all the curves and tables, which are held in memory at the end
 _AXES = ("mdp", "algorithm", "discount", "start", "steps", "theta", "q")
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(
+    rf"(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{4 * MAX_DEPTH}}}", re.MULTILINE
+)
 
 
 def read_experiment(path: Path, **changes: Any) -> Experiment:
     """`changes` that are not None replace a study's own. A variant's steps keep their share."""
-    try:
-        content = tomllib.loads(read_text(path))
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        hint = " In a Windows path, write / for each backslash." * (
-            "scape" in str(error) or "hex" in str(error)
-        )
-        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
+    content = _read_toml(path)
     given = {key: value for key, value in changes.items() if value is not None}
     for variant in content.get("variants", []) if given else ():
         if "seeds" in given:
@@ -56,6 +57,23 @@ def read_experiment(path: Path, **changes: Any) -> Experiment:
         raise InputError(f"{path}: {error}") from None
 
 
+def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    deep = _DEEP_KEY.search(text)  # the parser's time grows with the square of a key's length
+    if deep:
+        line = text.count("\n", 0, deep.start()) + 1
+        raise too_deep(f"{path}, line {line}: the key")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise too_deep(f"{path}: a list or a table") from None
+    except ValueError as error:
+        hint = ""
+        if "scape" in str(error) or "hex" in str(error):
+            hint = " In a Windows path, write / for each backslash."
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
+
+
 def make_experiment(content: Mapping[str, Any], name: str, debug: bool = False) -> Experiment:
     file = check_shape(content)
     if len({variant.name for variant in file.variants}) < len(file.variants):
@@ -63,7 +81,7 @@ def make_experiment(content: Mapping[str, Any], name: str, debug: bool = False) 
     branches = [_branch(file, variant) for variant in file.variants] or [_branch(file, None)]
     if (count := sum(math.prod(map(len, axes.values())) for _, axes in branches)) > MAX_CELLS:
         raise InputError(f"It has {count:,} cells, past the limit of {MAX_CELLS:,}.")
-    cells, numbers, problems = [], 0, dict[str, Any]()
+    cells, numbers, problems = [], 0, dict[object, MDP | Live]()
     for fixed, point in _points(branches):
         swept = {key: label_of(value) for key, value in point.items()}
         try:
@@ -78,6 +96,17 @@ def make_experiment(content: Mapping[str, Any], name: str, debug: bool = False) 
             )
         cells.append(Cell(plan, {k: v for k, v in swept.items() if k not in ("mdp", "algorithm")}))
     pooled = file.pool or ("instance" if any("instance" in c.swept for c in cells) else None)
+    if pooled is not None:  # an interval across instances needs them to be independent
+        cells = [
+            replace(cell, plan=replace(cell.plan, instance=place))
+            for cell, place in zip(cells, places((c.labels for c in cells), pooled), strict=True)
+        ]
+    for problem in problems.values():
+        if isinstance(problem, Live) and problem.opaque:
+            warn(
+                f"{problem.name} has parts that cannot be compared ({listing(problem.opaque)}), "
+                "so its results are never reused, and a stopped sweep cannot resume them."
+            )
     return Experiment(
         name=name,
         cells=cells,
@@ -150,14 +179,18 @@ def _points(branches: list[Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any
             yield fixed, dict(zip(axes, values, strict=True))
 
 
-def _plan(values: dict[str, Any], problems: dict[str, Any], debug: bool) -> Any:
+def _plan(values: dict[str, Any], problems: dict[object, MDP | Live], debug: bool) -> Any:
     values = {key: value for key, value in values.items() if key != "variant"}
     if "mdp" not in values:
         raise InputError('It names no problem. Add a line such as mdp = "chain:8" at the top.')
     of_problem = ("mdp", "discount", "start", "live", "instance")
     asked = {key: values.pop(key) for key in list(values) if key.partition(".")[0] in of_problem}
-    named = [k if isinstance(v := asked[k], str | Path) or k != "mdp" else id(v) for k in asked]
-    if (identity := checksum(named, *asked.values())) not in problems:
+    # An object's repr may leave out what tells it from another, so objects count by their ids.
+    identity = tuple(
+        (key, repr(value) if isinstance(value, str | Path | int | float) else id(value))
+        for key, value in asked.items()
+    )
+    if identity not in problems:
         problems[identity] = _problem(asked)
     run = {key: values.pop(key) for key in Run.model_fields if key in values}
     recipe = run.pop("algorithm", "auto")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from offpac.algorithms.algorithm import ROLES
 from offpac.errors import InputError, brief, unknown
+from offpac.mdp.specs import check_depth
 
 FORMAT_VERSION = 1
 
@@ -67,6 +68,7 @@ class File(Layer):
 
 
 def check_shape(content: Mapping[str, Any]) -> File:
+    check_depth(content, "The key")
     if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
         raise InputError(f"It has format version {version}. Upgrade offpac to read it.")
     try:

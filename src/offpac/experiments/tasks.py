@@ -1,6 +1,7 @@
 """What is left to compute, and computing it in legs that each end in a checkpoint."""
 
 import json
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
@@ -30,6 +31,21 @@ class Task(NamedTuple):
     def steps_left(self) -> int:
         return len(self.seeds) * (self.cell.plan.steps - int(self.saved["t"] if self.saved else 0))
 
+    def split(self, workers: int) -> list["Task"]:
+        """The same work in blocks for this many threads, each with its rows of the checkpoint."""
+        pieces, first = [], 0
+        for seeds in split_seeds(self.cell.plan, self.seeds, workers):
+            rows, first = slice(first, first + len(seeds)), first + len(seeds)
+            saved = self.saved and {
+                name: array[rows] if self._is_by_run(name, array) else array
+                for name, array in self.saved.items()
+            }
+            pieces.append(Task(self.cell, seeds, saved))
+        return pieces
+
+    def _is_by_run(self, name: str, array: Array) -> bool:
+        return name != "machines" and array.shape[:1] == (len(self.seeds),)
+
 
 def find_work(
     cells: Sequence[Cell], store: Store, workers: int
@@ -41,7 +57,8 @@ def find_work(
     finished, tasks = {key: list(store.load(key, True)) for key in wanted}, []
     for key, (cell, missing) in wanted.items():
         missing.difference_update(*(block["seeds"].tolist() for block in finished[key]))
-        for saved in store.load(key, False) if missing else ():
+        checkpoints = store.load(key, False) if missing else ()
+        for saved in sorted(checkpoints, key=lambda s: -int(s["t"])):  # a split leaves older ones
             if missing.issuperset(seeds := tuple(saved["seeds"].tolist())):
                 tasks.append(Task(cell, seeds, saved))
                 missing.difference_update(seeds)
@@ -58,13 +75,14 @@ def legs(
     saved: Arrays | None,
     progress: Callable[[int], None] = lambda _: None,
     should_stop: Callable[[], bool] = lambda: False,
+    seconds: float = math.inf,
 ) -> Iterator[tuple[Arrays, bool]]:
     """Yield (checkpoint, False) after each leg or on being stopped, and last (output, True)."""
     job, machines = new_job(plan, seeds), _machines(saved)
     if saved and isinstance(job, Job):
         job.resume(saved)
     while not should_stop():
-        end = time.monotonic() + LEG_SECONDS
+        end = time.monotonic() + min(seconds, LEG_SECONDS)
         job.run(progress, lambda: should_stop() or time.monotonic() > end)  # noqa: B023
         if job.finished:
             yield job.output() | machines, True

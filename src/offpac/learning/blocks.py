@@ -15,6 +15,8 @@ from offpac.learning.plan import LivePlan, ModelPlan, Plan
 from offpac.numerics.arrays import Array
 from offpac.results.result import Result
 
+_CLEARLY = 0.1  # of the distance from the uniform policy's return to the optimum
+
 
 def split_seeds(plan: Plan, seeds: Sequence[int], workers: int) -> list[tuple[int, ...]]:
     """Blocks of nearly equal width, in a number that keeps `workers` threads busy."""
@@ -38,8 +40,39 @@ def new_job(plan: Plan, seeds: Sequence[int]) -> Job | LiveJob:
     return Job(plan, seeds)
 
 
+def _warn_if_below_uniform(plan: ModelPlan, returns: Array, in_sweep: bool) -> None:
+    """Tell of runs that learning left clearly worse than both their start and the uniform policy.
+
+    A sweep's cells share one wording, so that it is shown once and not for each of them.
+    """
+    problem = plan.problem
+    room = problem.optimal_return - problem.uniform_return
+    if not 1e-9 * abs(problem.optimal_return) < room < np.inf:
+        return
+    worse = returns[:, -1] < np.minimum(problem.uniform_return, returns[:, 0]) - _CLEARLY * room
+    if not worse.any():
+        return
+    groups = plan.algorithm.actor.groups
+    if groups is not None and len(np.unique(groups)) < plan.mdp.n_states:
+        cause = (
+            "States that share a row of theta (aliased states) can pull it opposite ways, and an "
+            "update that does not weight them as the policy visits them may then go downhill. "
+            "'on-policy-kl' and the actor 'corrected-gradient' do weight them so."
+        )
+    else:
+        cause = "The usual causes are too few steps, too large a step size or too little exploring."
+    runs = f"{plan.algorithm.name} on {plan.name} ended below the uniform policy"
+    if in_sweep:
+        warn(f"In some cells, runs of {runs}. {cause}")
+    else:
+        warn(
+            f"{worse.sum()} of {len(worse)} runs of {runs}, whose return is "
+            f"{problem.uniform_return:.4g}, the worst at {returns[worse, -1].min():.4g}. {cause}"
+        )
+
+
 def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]], swept: Any = ()) -> Result:
-    """The result for the plan's seeds, from outputs that cover them. Warns of diverged runs."""
+    """The result for the plan's seeds, from outputs that cover them. Warns of failed runs."""
     row = {int(seed): i for i, seed in enumerate(np.concatenate([o["seeds"] for o in outputs]))}
     order = [row[seed] for seed in plan.seeds]
     joined = {
@@ -56,6 +89,9 @@ def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]], swept: Any = ()
             f"diverged to NaN or infinity ({where}{', ...' * (len(diverged) > 8)}), so they have "
             "no mean. Try smaller step sizes."
         )
+
+    if isinstance(plan, ModelPlan):
+        _warn_if_below_uniform(plan, joined["series.expected_return"], in_sweep=bool(swept))
 
     def under(prefix: str) -> dict[str, Array]:
         return {k.removeprefix(prefix): v for k, v in joined.items() if k.startswith(prefix)}

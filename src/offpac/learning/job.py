@@ -24,11 +24,11 @@ class Job:
     """Its numbers depend on the plan and the seed alone, not on how it is sliced or resumed."""
 
     def __init__(self, plan: ModelPlan, seeds: Sequence[int]) -> None:
-        self.plan = plan
+        self.plan, self.seeds = plan, tuple(seeds)
         used = attributes_used(plan.metrics.values()) if plan.metrics else set()
         counts = "visits" in used or ("behavior_distribution" in used and has_modes(plan.algorithm))
-        setting = Setting.of(plan.mdp)
-        self.runs = Runs(plan.algorithm, setting, seeds, plan.theta, plan.q, plan.debug, counts)
+        setting, streams = Setting.of(plan.mdp), [plan.stream_seed(seed) for seed in seeds]
+        self.runs = Runs(plan.algorithm, setting, streams, plan.theta, plan.q, plan.debug, counts)
         shape, names = (len(seeds), len(plan.points)), ["expected_return", "gap", *plan.metrics]
         self._records = {f"series.{name}": np.full(shape, np.nan) for name in names}
         for name in ("theta", "q") if plan.snapshots else ():
@@ -54,7 +54,7 @@ class Job:
     def checkpoint(self) -> dict[str, Array]:
         """All that `resume` needs, between calls of `run`."""
         done = {name: record[:, : self._recorded] for name, record in self._records.items()}
-        return self.runs.state() | done | {"seeds": np.array(self.runs.seeds)}
+        return self.runs.state() | done | {"seeds": np.array(self.seeds)}
 
     def resume(self, saved: Mapping[str, Array]) -> None:
         self.runs.restore(saved)
@@ -115,7 +115,7 @@ class Job:
             record[spoilt] = np.nan
         return (
             {
-                "seeds": np.array(runs.seeds),
+                "seeds": np.array(self.seeds),
                 "diverged_at": diverged,
                 "values": np.where(diverged[:, None], np.nan, values),
             }

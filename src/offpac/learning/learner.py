@@ -55,7 +55,7 @@ class Learner:
         setting = Setting(available, as_number("discount", discount, 0, 1), bound)
         seeds = [as_seed(seed)]
         self._runs = Runs(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
-        self._mask, self._acts = available, np.asarray(available.any(1))
+        self._mask, self._acts = self._runs.block.mask, np.asarray(available.any(1))
         self._now = self._runs.block.now[0]
         self._transition = Log.empty(1)
         self._draws = 0

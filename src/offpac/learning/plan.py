@@ -24,6 +24,7 @@ from offpac.theory.guarantees import assess
 from offpac.theory.metrics import METRICS, Metric, as_metrics, require_measurable
 
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
+_INSTANCE_STRIDE = 10**12
 _USUAL = {"sampled": (2_000_000, 30), "exact": (20_000, 30), "live": (200_000, 3)}  # steps, seeds
 
 
@@ -43,6 +44,10 @@ class Plan:
     metrics: dict[str, Metric] = field(default_factory=dict)
     snapshots: bool = False
     instance: int = 0  # its place among pooled problems, each of which has its own random streams
+
+    def stream_seed(self, seed: int) -> int:
+        """The seed that gives the run labelled `seed` its random streams and initial tables."""
+        return (seed + self.instance * _INSTANCE_STRIDE) % 2**63
 
     @property
     def steps(self) -> int:
@@ -97,7 +102,7 @@ class LivePlan(Plan):
 
     @property
     def digest(self) -> str:
-        return checksum(self.live.name, self.live.discount, self.live.code, self.episodes)
+        return checksum(self.live.identity, self.live.discount, self.episodes)
 
     @property
     def name(self) -> str:

@@ -8,7 +8,7 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.learning.blocks import assemble, new_job, split_seeds
 from offpac.learning.plan import LivePlan, make_plan, warn_if_outside_theory
 from offpac.learning.threads import one_blas_thread, run_in_threads, worker_count
-from offpac.mdp.live import load_problem
+from offpac.mdp.live import Live, load_problem
 from offpac.numerics.arrays import Array
 from offpac.results.result import Result
 
@@ -48,8 +48,11 @@ def train(
 
     A seed's run has the same bits whatever the other seeds, the workers and the evaluations.
     """
+    problem = load_problem(mdp, discount=discount, live=live)
+    if isinstance(problem, Live) and not isinstance(mdp, str):
+        problem = problem.stepping(mdp)  # so that the user's wrappers see the episodes
     plan = make_plan(
-        load_problem(mdp, discount=discount, live=live),
+        problem,
         algorithm,
         steps=steps,
         seeds=seeds,

@@ -1,130 +1,98 @@
-"""A Gymnasium environment that can only be stepped, with its observations numbered."""
+"""A Gymnasium environment that is stepped, because it has no table or the user asks for that."""
 
-import inspect
-import itertools
-import math
+import uuid
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
-
-import numpy as np
-from gymnasium import spaces
 
 from offpac.errors import InputError, brief
 from offpac.mdp.building import as_discount, check_size
-from offpac.mdp.loading import gym_name, is_gym, load_mdp, open_env
+from offpac.mdp.env_identity import Identity, copy_env, independent_copy
+from offpac.mdp.env_recipe import Env, Made, make, parse_source, require_env
+from offpac.mdp.env_stepper import Numbering
+from offpac.mdp.loading import gym_name, is_gym, load_mdp
 from offpac.mdp.model import MDP
-from offpac.mdp.read_gym import DEFAULT_DISCOUNT, NoTableError, env_name
+from offpac.mdp.read_gym import DEFAULT_DISCOUNT, NoTableError, env_name, read_gym
 from offpac.numerics.arrays import checksum
 
 _MOST_STATES = 1_000_000
 
 
-class Numbering:
-    """The elements of a finite space, numbered from 0 with the last component fastest."""
-
-    def __init__(self, space: Any, what: str) -> None:
-        self._space, self._what = space, what
-        self._ranges = _ranges(space, what)
-        self.size = math.prod(map(len, self._ranges))
-        self._known: dict[Any, int] = {}
-
-    def index(self, element: Any) -> int:
-        try:
-            return self._known[element]
-        except KeyError:
-            return self._known.setdefault(element, self._index(element))
-        except TypeError:  # arrays cannot be looked up
-            return self._index(element)
-
-    def _index(self, element: Any) -> int:
-        index = 0
-        try:
-            for digit, values in zip(_digits(element), self._ranges, strict=True):
-                index = index * len(values) + values.index(digit)
-        except (ValueError, TypeError):
-            raise InputError(
-                f"The {self._what} {brief(element)} is outside its space, {self._space}."
-            ) from None
-        return index
-
-    def elements(self) -> list[Any]:
-        return [_element(self._space, iter(d)) for d in itertools.product(*self._ranges)]
-
-    def labels(self) -> tuple[Any, ...]:
-        if isinstance(self._space, spaces.Discrete):
-            return tuple(self._ranges[0])
-        return tuple(map(str, itertools.product(*self._ranges)))
-
-
-def _ranges(space: Any, what: str) -> list[range]:
-    if isinstance(space, spaces.Tuple):
-        return [values for inner in space.spaces for values in _ranges(inner, what)]
-    if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
-        raise InputError(
-            f"An {what} space must be Discrete, MultiDiscrete or a Tuple of them, but this one is "
-            f"{brief(space)}. Wrap the environment to make it finite."
-        )
-    sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec).tolist()
-    return [range(a, a + n) for a, n in zip(np.ravel(space.start).tolist(), sizes, strict=True)]
-
-
-def _digits(element: Any) -> list[Any]:
-    if isinstance(element, tuple | list):
-        return [digit for inner in element for digit in _digits(inner)]
-    return list(np.ravel(element).tolist())
-
-
-def _element(space: Any, digits: Any) -> Any:
-    if isinstance(space, spaces.Tuple):
-        return tuple(_element(inner, digits) for inner in space.spaces)
-    if isinstance(space, spaces.Discrete):
-        return next(digits)
-    return np.fromiter(digits, space.dtype, space.nvec.size).reshape(space.shape)
-
-
 @dataclass(frozen=True, eq=False)
 class Live:
-    """`open` gives an environment: a new one for an id, and always the same one for an object."""
+    """`open` gives the environment for one run.
+
+    `identity` is equal for two problems only if they are the same environment. If part of it is
+    `opaque`, that cannot be known, and it is equal to no other.
+    """
 
     name: str
-    open: Callable[[], Any]
+    open: Callable[[], Env]
     discount: float
     states: Numbering
     actions: Numbering
-    code: str  # a digest of the file that defines the environment
+    identity: str
+    opaque: tuple[str, ...]
+    modules: frozenset[str]  # the user's own, which another machine would not have
+
+    def stepping(self, env: Env) -> "Live":
+        """The same problem, with every run in this very object."""
+        return replace(self, open=lambda: env)
 
 
 def load_problem(
     source: Any, *, discount: Any = None, start: Any = None, live: bool = False, **options: Any
 ) -> MDP | Live:
     """A model, or else a live environment if it has no table or `live` is asked for."""
+    if not is_gym(source):
+        if live:
+            raise InputError(f"Only a Gymnasium environment can be live, but got {brief(source)}.")
+        return load_mdp(source, discount=discount, start=start, **options)
+    if isinstance(source, str):
+        made, name = make(*parse_source(source, options)), gym_name(source, options)
+    elif options:
+        raise InputError(
+            f"An environment that is already made takes no options, but got {brief(options)}. "
+            'Name it instead, as in "gym:FrozenLake-v1".'
+        )
+    else:
+        require_env(source)
+        made, name = Made(source, None), env_name(source)
+    why = ""
     if not live:
         try:
-            return load_mdp(source, discount=discount, start=start, **options)
-        except NoTableError:
-            pass
-    if not is_gym(source):
-        raise InputError(f"Only a Gymnasium environment can be live, but got {brief(source)}.")
+            return replace(read_gym(made.env, discount, start), name=name)
+        except NoTableError as error:
+            why = f" {error}"
     if start is not None:
-        raise InputError("A live environment chooses its own start, so none can be given.")
-    named = isinstance(source, str)
-    opener: Any = partial(open_env, source, options) if named else lambda: source
-    env = opener()
+        raise InputError(f"A live environment chooses its own start, so none can be given.{why}")
+    return _live(made, name, as_discount(DEFAULT_DISCOUNT if discount is None else discount))
+
+
+def _live(made: Made, name: str, discount: float) -> Live:
+    env = made.env
     states = Numbering(env.observation_space, "observation")
     actions = Numbering(env.action_space, "action")
     if states.size > _MOST_STATES:
         raise InputError(f"It has {states.size:,} observations, past the limit {_MOST_STATES:,}.")
     check_size(states.size, actions.size)
-    discount = as_discount(DEFAULT_DISCOUNT if discount is None else discount)
-    name = gym_name(source, options) if named else env_name(env)
-    return Live(name, opener, discount, states, actions, _source_digest(type(env.unwrapped)))
-
-
-def _source_digest(kind: type) -> str:
-    try:
-        return checksum(Path(inspect.getfile(kind)).read_bytes())
-    except (OSError, TypeError):  # defined in a notebook
-        return ""
+    found = Identity(env)
+    if found.opaque:
+        identity = uuid.uuid4().hex
+    else:  # the generators of one that can be made again follow from its code and its options
+        identity = checksum(found.digest, [] if made.again else found.generators)
+    problem = Live(
+        name=name,
+        open=partial(copy_env, env),
+        discount=discount,
+        states=states,
+        actions=actions,
+        identity=identity,
+        opaque=tuple(dict.fromkeys(found.opaque)),
+        modules=frozenset(found.modules),
+    )
+    # Copies of a generator that `reset` does not seed would give every run the same draws.
+    if not found.generators and independent_copy(env, found) is not None:
+        return problem
+    return replace(problem, open=made.again) if made.again else problem.stepping(env)

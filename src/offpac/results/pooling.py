@@ -1,7 +1,8 @@
 """Choosing cells by their labels, and pooling many instances of a problem into one curve."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,8 +38,21 @@ def pool(cells: Sequence[Result], key: str) -> tuple[Result, ...]:
     """
     groups: dict[str, list[Result]] = {}
     for cell in cells:
-        groups.setdefault(repr({k: v for k, v in cell.labels.items() if k != key}), []).append(cell)
+        groups.setdefault(_group(cell.labels, key), []).append(cell)
     return tuple(_pooled(g, key) if key in g[0].labels else g[0] for g in groups.values())
+
+
+def places(cells: Iterable[Mapping[str, Any]], key: str) -> Iterator[int]:
+    """For each cell's labels, its place from 0 among the cells that it will be pooled with."""
+    sizes = Counter[str]()
+    for labels in cells:
+        group = _group(labels, key)
+        yield sizes[group]
+        sizes[group] += 1
+
+
+def _group(labels: Mapping[str, Any], key: str) -> str:
+    return repr({name: value for name, value in labels.items() if name != key})
 
 
 def _pooled(group: list[Result], key: str) -> Result:

@@ -15,17 +15,18 @@ from offpac.report.rates import method, rate_columns
 from offpac.report.style import literal, panels, shared_legend
 from offpac.results.collection import Results
 from offpac.results.result import Result
-from offpac.theory.exponents import exponents_of
+from offpac.theory.exponents import exponents_of, tracking_exponent
 
 _METRICS = "gap", "least_probability", "condition_21"
 _EXPONENT = "regularizer.weight.exponent"
 
 
 def _with_condition(cell: Result) -> Result:
-    """Adds t^-(1 - eb) / (lambda_t (min pi_t)^2), without lambda's scale."""
-    _, eb, el = exponents_of(cell.settings)
+    """Adds t^-min(1 - eb, E) / (lambda_t (min pi_t)^2), without lambda's scale."""
+    ea, eb, el = exponents_of(cell.settings)
+    gradient = min(1 - eb, tracking_exponent(ea, eb))  # Theorem 7
     time = np.maximum(cell.steps + cell.settings["actor.step_size.offset"], 1)
-    values = time ** float(el - (1 - eb)) / cell.series["least_probability"] ** 2
+    values = time ** float(el - gradient) / cell.series["least_probability"] ** 2
     return replace(cell, series=cell.series | {"condition_21": values})
 
 
@@ -40,8 +41,9 @@ def findings(results: Results) -> Iterator[Section]:
             last = {"metric": metric, "final": finals.mean(), "from": low, "to": high}
             rows.append(labels | last | rate_columns(cell, metric))
     caption = (
-        "condition_21 is t^-(1 - eb - el) / (min pi)^2, which must tend to 0, so its slope must be "
-        f"negative. From and to are a 95% bootstrap interval of the final mean. {method()}"
+        "condition_21 is t^(el - min(1 - eb, E)) / (min pi)^2, where E is the critic's tracking "
+        "exponent. It must tend to 0, so its slope must be negative. "
+        f"From and to are a 95% bootstrap interval of the final mean. {method()}"
     )
     yield Section(
         "long-run", "Final values and slopes", caption, _figure(cells), pd.DataFrame(rows)
