@@ -64,6 +64,15 @@ def test_condition_21_follows_from_the_least_probability():
     assert slopes["condition_21"] == pytest.approx(-0.249 + 0.0625 + 0.4)
 
 
+def test_condition_21_is_no_faster_than_the_critic_tracks():
+    def series(cell, t):
+        return {"gap": t + 1.0, "least_probability": (t + 1e5) ** -0.2}
+
+    exponents = {"critic.step_size.exponent": 0.55, "actor.step_size.exponent": 0.6}
+    slopes = table_of("long-run", series, set=exponents).set_index("metric")["slope"]
+    assert slopes["condition_21"] == pytest.approx(-2 * (0.6 - 0.55) + 0.0625 + 0.4)
+
+
 def test_a_step_size_is_scored_on_other_seeds_than_chose_it():
     def series(cell, t):
         finals = {1: [0.1, 0.8, 0.1, 0.6], 2: [0.2] * 4}[cell.swept["actor.step_size.scale"]]

@@ -124,3 +124,13 @@ def test_divergence_is_reported_at_its_step_and_never_averaged():
 def test_bad_arguments(arguments, message):
     with pytest.raises(ValueError, match=message):
         offpac.train(offpac.load_mdp("chain:4"), "kl", **arguments)
+
+
+def test_runs_that_end_below_the_uniform_policy_are_reported(recwarn):
+    offpac.train("aliased:shared=false", steps=20_000)
+    offpac.train("aliased", steps=0, theta=[[0, 9], [9, 0], [9, 0]])
+    assert not recwarn.list
+    with pytest.warns(offpac.OffpacWarning, match="share a row of theta") as caught:
+        result = offpac.train("aliased", steps=20_000)
+    failed = (result.final_returns < 0.5).sum()
+    assert f"{failed} of 30 runs of auto on aliased ended below" in str(caught[0].message)

@@ -182,7 +182,10 @@ def run_on_cluster(
             while waiting and len(running) < 4 * capacity.threads:
                 share = -(-(capacity.threads - len(running)) // len(waiting))
                 task = waiting.popleft()
-                for piece in task.split(share) if share > 1 else [task]:
+                pieces = task.split(share) if share > 1 else [task]
+                for piece in pieces:
+                    if piece.saved and len(pieces) > 1:
+                        keep(piece, piece.saved, False)
                     submit(piece)
             try:
                 future = ended.get(timeout=_POLL_SECONDS)

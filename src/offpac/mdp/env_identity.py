@@ -93,9 +93,9 @@ class Identity:
         self._depth = 0
         try:
             self.digest = self._of(value)
-        except RecursionError:
+        except Exception as error:  # too deep, or an object's own hooks failed
             self.digest = ""
-            self.opaque.append("deeply nested value")
+            self.opaque.append(type(error).__name__)
         self._seen.clear()
 
     def _of(self, value: object, names: tuple[str, ...] = ()) -> str:
@@ -141,10 +141,7 @@ class Identity:
             members = {name: vars(value)[name] for name in names if name in vars(value)}
             return [value.__name__, *(k + self._of(v, names) for k, v in members.items())]
         if isinstance(value, type):
-            if is_installed(value.__module__):
-                return [_release_of(value.__module__), value.__qualname__, *self._bases(value)]
-            self.modules.add(value.__module__)
-            return [value.__qualname__, *self._bases(value), self._of(own_data(value))]
+            return self._class(value)
         if isinstance(value, types.FunctionType):
             return self._function(value)
         if isinstance(value, types.CodeType):
@@ -164,8 +161,18 @@ class Identity:
                 return self._all(type(value), inner)
         return self._reduced(value)
 
-    def _bases(self, kind: type) -> list[str]:
-        return self._all(*kind.__bases__)
+    def _class(self, kind: type) -> list[str]:
+        if not is_installed(kind.__module__):
+            self.modules.add(kind.__module__)
+            return self._all(kind.__qualname__, kind.__bases__, own_data(kind))
+        patches = {
+            name: item
+            for name, item in vars(kind).items()
+            if issubclass(kind, gymnasium.Env)
+            and isinstance(item, types.FunctionType)
+            and not is_installed(item.__globals__.get("__name__"))
+        }
+        return self._all(_release_of(kind.__module__), kind.__qualname__, kind.__bases__, patches)
 
     def _function(self, function: types.FunctionType) -> Iterator[str]:
         home = function.__globals__.get("__name__")

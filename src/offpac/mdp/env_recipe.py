@@ -97,7 +97,7 @@ def _spec_of(name: str) -> Any:
     ]
     if versions and env_id not in gymnasium.registry:  # no version means the latest
         env_id = max(versions, key=lambda spec: spec.version or 0).id
-    spec = gymnasium.spec(env_id)
+    spec: Any = gymnasium.spec(env_id)
     if isinstance(spec.entry_point, str):
         return replace(spec, entry_point=load_env_creator(spec.entry_point))
     return spec
@@ -118,9 +118,7 @@ def _check_options(spec: Any, options: dict[str, Any]) -> None:
         if isinstance(default, bool | np.bool_):
             raise InputError(f"{key} must be true or false, but got {brief(value)}.")
         if value.lower() in _SOUNDS_FALSE:
-            warn(
-                f"The option {key} is the text {value!r}, which counts as true. A flag is true or false."
-            )
+            warn(f"{key} is the text {value!r}, which counts as true. A flag is true or false.")
 
 
 def is_stock(env: object) -> bool:
@@ -130,7 +128,7 @@ def is_stock(env: object) -> bool:
 
 def _is_fixed(env: Env) -> bool:
     """Whether it is known to be the same each time, which saves making a second one."""
-    spec = env.unwrapped.spec
+    spec: Any = env.unwrapped.spec
     if spec is None or spec.entry_point is not type(env.unwrapped) or not is_stock(env.unwrapped):
         return False
     return spec.kwargs.get("map_name", "") is not None or spec.kwargs.get("desc") is not None

@@ -20,8 +20,9 @@ from offpac.mdp.env_stepper import Arrival, Stepper
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
 
-STEPS = 20_000
+_STEPS = 20_000
 _STARTS = 500
+_TRIES = 30  # of one state and action, to see each of its outcomes
 _LENGTHS = 10, 100, 1000  # of the walks, in turn
 _UNLIKELY = 1e-10
 _END = -1  # stands for the next state of every outcome that ends the episode
@@ -63,7 +64,7 @@ class Trial:
     def _walk(self) -> None:
         draws, steps = random.Random(0), 0
         self._reset(0)
-        for episode in range(STEPS):
+        for episode in range(_STEPS):
             state = self._reset()
             for _ in range(_LENGTHS[episode % len(_LENGTHS)]):
                 actions = self._actions(state)
@@ -73,7 +74,7 @@ class Trial:
                 if arrival.terminated or arrival.truncated:
                     break
                 state = arrival.state
-            if steps >= STEPS:
+            if steps >= _STEPS:
                 break
         while self._starts.total() < _STARTS:
             self._reset()
@@ -85,10 +86,16 @@ class Trial:
         while waiting:
             state = waiting.popleft()
             for action in self._actions(state):
-                self._stepper.reset()
-                self._env.s = state
-                self._step(state, action)
-                fresh = self._chances((state, action)).keys() - met - {_END}
+                chances = self._chances((state, action))
+                unseen = chances.keys() - {following for following, _ in self._seen[state, action]}
+                for _ in range(_TRIES):
+                    if not unseen:
+                        break
+                    self._stepper.reset()
+                    self._env.s = state
+                    self._step(state, action)
+                    unseen.discard(self._seen[state, action][-1][0])
+                fresh = chances.keys() - met - {_END}
                 met |= fresh
                 waiting += fresh
 
