@@ -121,7 +121,7 @@ def test_workers_that_were_queued_get_a_share_of_the_work(monkeypatch):
             pool.scale(4)
             client.wait_for_workers(4, timeout=120)
         blocks.append((len(arrays["seeds"]), finished))
-        save(store, key, arrays, finished)
+        return save(store, key, arrays, finished)
 
     monkeypatch.setattr(Store, "save", watched)
     monkeypatch.setattr("offpac.experiments.tasks.LEG_SECONDS", 0)

@@ -146,13 +146,18 @@ def test_a_users_own_table_is_tried_too():
     class Noisy(ListedShop):
         pay = property(lambda self: np.add(Shop.pay, random.gauss(0, 1)))
 
+    def noisy_and_higher(self):
+        return np.add(Shop.pay, random.gauss(0.3, 1))
+
     state = random.getstate()
     with pytest.warns(OffpacWarning, match="their means agree"):
         offpac.load_mdp(Noisy())
     assert random.getstate() == state
+    with pytest.raises(offpac.InputError, match="on average, where the table says"):
+        offpac.load_mdp(type("Biased", (Noisy,), {"pay": property(noisy_and_higher)})())
     dearer = ListedShop()
     dearer.pay = 3.0, 1.0, 100.0
-    with pytest.raises(offpac.InputError, match="paid 3 on average, where the table says 2"):
+    with pytest.raises(offpac.InputError, match="paid 3, which the table does not list"):
         offpac.load_mdp(dearer)
 
 

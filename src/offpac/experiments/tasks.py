@@ -36,15 +36,9 @@ class Task(NamedTuple):
         pieces, first = [], 0
         for seeds in split_seeds(self.cell.plan, self.seeds, workers):
             rows, first = slice(first, first + len(seeds)), first + len(seeds)
-            saved = self.saved and {
-                name: array[rows] if self._is_by_run(name, array) else array
-                for name, array in self.saved.items()
-            }
+            saved = Job.part_of(self.saved, rows) if self.saved else None
             pieces.append(Task(self.cell, seeds, saved))
         return pieces
-
-    def _is_by_run(self, name: str, array: Array) -> bool:
-        return name != "machines" and array.shape[:1] == (len(self.seeds),)
 
 
 def find_work(

@@ -56,6 +56,20 @@ class Job:
         done = {name: record[:, : self._recorded] for name, record in self._records.items()}
         return self.runs.state() | done | {"seeds": np.array(self.seeds)}
 
+    @staticmethod
+    def part_of(saved: Mapping[str, Array], runs: slice) -> dict[str, Array]:
+        """The checkpoint that a block of only these runs would have made."""
+        width, part = len(saved["seeds"]), dict(saved)
+        for name, array in saved.items():
+            if name in (
+                "now.row",
+                "held.row",
+            ):  # a place in the old block, which each step rewrites
+                part[name] = np.zeros_like(array[runs])
+            elif array.shape[:1] == (width,) and array.dtype.kind != "U":
+                part[name] = array[runs]
+        return part
+
     def resume(self, saved: Mapping[str, Array]) -> None:
         self.runs.restore(saved)
         self._recorded = saved["series.gap"].shape[1]

@@ -134,7 +134,7 @@ class Trial:
         """The table's probability of each next state."""
         if pair not in self._tables:
             mdp, rows, chances = self._mdp, self._outcomes(pair), defaultdict[int, float](float)
-            following = np.where(mdp.terminated[rows], _END, mdp.next_state[rows])
+            following = self._next_states(rows)
             for state, chance in zip(following.tolist(), mdp.probability[rows], strict=True):
                 chances[state] += chance
             self._tables[pair] = dict(chances)
@@ -152,25 +152,36 @@ class Trial:
                 )
 
     def _check_rewards(self) -> None:
-        """Rewards that are not listed may be random, so they are judged by Bernstein's bound."""
-        paid = {pair: np.array([r for _, r in seen]) for pair, seen in self._seen.items()}
-        spread = max((np.ptp(rewards) for rewards in paid.values()), default=0.0)
-        for pair, rewards in paid.items():
-            rows = self._outcomes(pair)
-            listed, count = self._mdp.reward[rows], len(rewards)
-            following = np.where(self._mdp.terminated[rows], _END, self._mdp.next_state[rows])
-            seen = np.array([state for state, _ in self._seen[pair]])
-            same = np.isclose(rewards[:, None], listed, 1e-6, 0) & (seen[:, None] == following)
-            if same.any(1).all():
-                continue
-            expected = float(self._mdp.probability[rows] @ listed)
-            allowed = 7 * rewards.std() / np.sqrt(count) + 20 * spread / count
-            if not abs(rewards.mean() - expected) <= allowed + 1e-6 * abs(expected):
+        """The table may list the means of rewards that vary. Those get a bound like Bernstein's."""
+        unlisted = {pair: self._unlisted(pair) for pair in self._seen}
+        unlisted = {pair: rewards for pair, rewards in unlisted.items() if len(rewards)}
+        spread = max((np.ptp(rewards) for rewards in unlisted.values()), default=0.0)
+        for pair, rewards in unlisted.items():
+            paid, rows = np.array([reward for _, reward in self._seen[pair]]), self._outcomes(pair)
+            expected = float(self._mdp.probability[rows] @ self._mdp.reward[rows])
+            if spread == 0:
                 raise DisagreementError(
-                    f"{self._name(pair)} paid {rewards.mean():.6g} on average, where the table "
-                    f"says {expected:.6g}"
+                    f"{self._name(pair)} paid {rewards[0]:.6g}, which the table does not list "
+                    "for that outcome"
+                )
+            allowed = 7 * paid.std() / np.sqrt(len(paid)) + 20 * spread / len(paid)
+            if not abs(paid.mean() - expected) <= allowed:
+                raise DisagreementError(
+                    f"{self._name(pair)} paid {paid.mean():.6g} on average, where the table says "
+                    f"{expected:.6g}"
                 )
             self.random_rewards = True
+
+    def _unlisted(self, pair: tuple[int, int]) -> Array:
+        """The rewards that were paid with an outcome for which the table has others."""
+        mdp, rows = self._mdp, self._outcomes(pair)
+        states, paid = np.array(self._seen[pair]).reshape(-1, 2).T
+        same_outcome = states[:, None] == self._next_states(rows)
+        listed = same_outcome & np.isclose(paid[:, None], mdp.reward[rows], 1e-6, 0)
+        return np.asarray(paid[~listed.any(1)])
+
+    def _next_states(self, rows: slice) -> Array:
+        return np.where(self._mdp.terminated[rows], _END, self._mdp.next_state[rows])
 
     def _name(self, pair: tuple[int, int]) -> str:
         return f"a step from {self._label(pair[0])} with action {self._mdp.actions[pair[1]]}"
