@@ -14,9 +14,9 @@ from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 import offpac
 from offpac.errors import OffpacWarning
 from offpac.experiments.expanding import make_experiment
-from offpac.learning.training import load_problem
 from offpac.mdp.env_identity import Identity
 from offpac.mdp.env_stepper import Numbering
+from offpac.mdp.live import load_problem
 
 pytestmark = pytest.mark.usefixtures("no_report")
 SFG = {"desc": ["SFG"], "is_slippery": False}
@@ -272,6 +272,24 @@ def test_a_random_map_is_reported_and_is_the_same_for_every_seed():
         offpac.load_mdp("gym:FrozenLake-v1,map_name=none")
     live = load_problem("gym:FrozenLake-v1,map_name=none", live=True)
     np.testing.assert_array_equal(live.open().unwrapped.desc, live.open().unwrapped.desc)
+
+
+class Eager(Shop):
+    def __init__(self):
+        self.reset()
+
+    def reset(self, *, seed=None, options=None):
+        answer = super().reset(seed=seed)
+        self.mood = self.np_random.random()
+        return answer
+
+
+def test_a_first_state_drawn_by_the_constructor_is_not_another_environment(
+    monkeypatch, no_warnings
+):
+    spec = gymnasium.envs.registration.EnvSpec("Eager-v0", Eager)
+    monkeypatch.setitem(gymnasium.registry, spec.id, spec)
+    assert load_problem("gym:Eager-v0").identity == load_problem("gym:Eager-v0").identity
 
 
 class OldStep(Shop):

@@ -20,6 +20,8 @@ from offpac.mdp.env_identity import Identity, is_installed, layers_of, own_data
 from offpac.mdp.specs import check_depth, parse_arguments
 
 Env: TypeAlias = gymnasium.Env[Any, Any]
+_Place: TypeAlias = tuple[int, str]  # an attribute: how many wrappers in, and its name
+_RESETS = 30
 _SOUNDS_FALSE = {"no", "n", "off", "false", "f", "0"}
 _imported: dict[str, tuple[Path, bytes]] = {}  # the users' modules that an id made us import
 
@@ -134,19 +136,27 @@ def _is_fixed(env: Env) -> bool:
     return spec.kwargs.get("map_name", "") is not None or spec.kwargs.get("desc") is not None
 
 
-def _differences(env: Env, other: Env) -> list[str]:
-    """The attributes in which two environments differ. The second one is closed."""
-    names = []
-    if Identity(env).digest != Identity(other).digest:
-        for layer, twin in zip(layers_of(env), layers_of(other), strict=False):
-            ours, theirs = own_data(layer), own_data(twin)
-            names += [
-                name
-                for name, item in ours.items()
-                if name != "env" and Identity(item).digest != Identity(theirs.get(name)).digest
-            ]
-    other.close()
-    return names
+def _differences(env: Env, spare: Env) -> list[str]:
+    """The attributes in which two environments differ, apart from those that `reset` draws anew."""
+    ours, theirs = _attributes(env), _attributes(spare)
+    lasting = [key for key in ours if ours[key] != theirs.get(key)]
+    for seed in range(_RESETS):
+        if not lasting:
+            break
+        spare.reset(seed=seed)
+        after = _attributes(spare, lasting)
+        lasting = [key for key in lasting if after.get(key) == theirs.get(key)]
+    spare.close()
+    return [name for _, name in lasting]
+
+
+def _attributes(env: Env, only: list[_Place] | None = None) -> dict[_Place, str]:
+    return {
+        (depth, name): Identity(item).digest
+        for depth, layer in enumerate(layers_of(env))
+        for name, item in own_data(layer).items()
+        if item is not getattr(layer, "env", layer) and (only is None or (depth, name) in only)
+    }
 
 
 @contextlib.contextmanager

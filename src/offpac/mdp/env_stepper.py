@@ -125,7 +125,14 @@ class Stepper:
         self._elements = self._actions.elements()
 
     def reset(self, seed: int | None = None) -> Arrival:
-        answer = self._env.reset(seed=seed)
+        try:
+            answer = self._env.reset(seed=seed)
+        except TypeError as error:
+            if "keyword argument 'seed'" not in str(error):
+                raise
+            raise InputError(
+                "The environment's reset must take a `seed`, as in Gymnasium."
+            ) from None
         _require_form(answer, "reset", ("observation", "info"))
         mask = self._mask(answer[1])
         if mask is not None and not mask.any():

@@ -10,7 +10,7 @@ from offpac.errors import InputError, brief
 from offpac.mdp.building import as_discount, check_size
 from offpac.mdp.env_identity import Identity, copy_env, independent_copy
 from offpac.mdp.env_recipe import Env, Made, make, parse_source, require_env
-from offpac.mdp.env_stepper import Numbering
+from offpac.mdp.env_stepper import Numbering, Stepper
 from offpac.mdp.loading import gym_name, is_gym, load_mdp
 from offpac.mdp.model import MDP
 from offpac.mdp.read_gym import DEFAULT_DISCOUNT, NoTableError, env_name, read_gym
@@ -78,10 +78,13 @@ def _live(made: Made, name: str, discount: float) -> Live:
         raise InputError(f"It has {states.size:,} observations, past the limit {_MOST_STATES:,}.")
     check_size(states.size, actions.size)
     found = Identity(env)
+    twin = independent_copy(env, found)
     if found.opaque:
         identity = uuid.uuid4().hex
-    else:  # the generators of one that can be made again follow from its code and its options
-        identity = checksum(found.digest, [] if made.again else found.generators)
+    elif made.again:  # its generators follow from its code and its options
+        identity = _digest_after_reset(made.again() if twin is None else twin) or found.digest
+    else:
+        identity = checksum(found.digest, found.generators)
     problem = Live(
         name=name,
         open=partial(copy_env, env),
@@ -93,6 +96,14 @@ def _live(made: Made, name: str, discount: float) -> Live:
         modules=frozenset(found.modules),
     )
     # Copies of a generator that `reset` does not seed would give every run the same draws.
-    if not found.generators and independent_copy(env, found) is not None:
+    if not found.generators and twin is not None:
         return problem
     return replace(problem, open=made.again) if made.again else problem.stepping(env)
+
+
+def _digest_after_reset(spare: Env) -> str | None:
+    """A constructor may draw a first state, which is no part of what the environment is."""
+    Stepper(spare).reset(0)
+    found = Identity(spare)
+    spare.close()
+    return None if found.opaque else found.digest
