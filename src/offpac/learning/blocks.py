@@ -50,7 +50,7 @@ def _warn_if_below_uniform(plan: ModelPlan, returns: Array, in_sweep: bool) -> N
     if not 1e-9 * abs(problem.optimal_return) < room < np.inf:
         return
     worse = returns[:, -1] < np.minimum(problem.uniform_return, returns[:, 0]) - _CLEARLY * room
-    if not worse.any():
+    if not worse.any() or getattr(plan.algorithm.actor, "ignores_return", False):
         return
     groups = plan.algorithm.actor.groups
     if groups is not None and len(np.unique(groups)) < plan.mdp.n_states:
