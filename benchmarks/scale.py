@@ -1,16 +1,10 @@
-"""Exact solving against QuantEcon, and the cost of a million states and of a long log."""
+"""The cost of a million states and of a long log."""
 
-import dataclasses
 import subprocess
 import sys
 import tempfile
 
-import numpy as np
-from quantecon.markov import DiscreteDP
-from scipy import sparse
-from timing import best_times, in_child, report
-
-import offpac
+from timing import in_child, report
 
 CHILD = """
 import resource, sys, time, offpac
@@ -27,20 +21,6 @@ began = time.perf_counter()
 offpac.fit(sys.argv[1], discount=0.95)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
 """
-
-
-def against_quantecon():
-    mdp = offpac.load_mdp("garnet:100000,actions=4,successors=5")
-    rows = sparse.csr_matrix((mdp.probability.copy(), mdp.next_state.copy(), mdp.offsets.copy()))
-    state, action = np.divmod(np.arange(mdp.mask.size), 4)
-    theirs = DiscreteDP(mdp.expected_reward.ravel().copy(), rows, 0.99, state, action)
-    # Its other methods are far slower here: value iteration takes seconds, and policy iteration
-    # factorises a matrix that fills in.
-    contestants = {k: lambda k=k: theirs.solve("mpi", epsilon=1e-8, k=k) for k in (5, 10, 20, 40)}
-    times = best_times(contestants | {"ours": lambda: offpac.solve(dataclasses.replace(mdp))})
-    np.testing.assert_allclose(offpac.solve(mdp).values, contestants[20]().v, atol=2e-8, rtol=0)
-    ours, best = times.pop("ours"), min(times.values())
-    report(f"solve 100,000 states: {ours:.3f} s, QuantEcon {best:.3f} s", best / ours, ">= 1")
 
 
 def a_million_states():
@@ -61,6 +41,5 @@ def ten_million_rows():
 
 
 if __name__ == "__main__":
-    against_quantecon()
     a_million_states()
     ten_million_rows()

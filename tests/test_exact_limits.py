@@ -93,10 +93,13 @@ def test_gymnasium_at_discount_one():
     ],
     ids=repr,
 )
-def test_sparse_methods_agree_with_elimination(mdp, monkeypatch):
+@pytest.mark.parametrize("cheap", [0, np.inf], ids=["bicgstab", "elimination"])
+def test_sparse_methods_agree_with_elimination(mdp, cheap, monkeypatch):
     policy = random_policy(mdp)
     wanted = offpac.solve(mdp), offpac.evaluate(mdp, policy), offpac.occupancy(mdp, policy)
-    monkeypatch.setattr(linear, "_MOST_WORK", -1)
+    monkeypatch.setattr(linear, "_MOST_ORDERED", -1)
+    monkeypatch.setattr(linear, "_CHEAP", cheap)
+    monkeypatch.setattr("offpac.exact.policy_iteration._SMALL", 0)
     monkeypatch.setattr(linear, "_MOST_MIXED", 2000)
     monkeypatch.setattr("offpac.exact.control._LARGE", 0)
     fresh = dataclasses.replace(mdp)

@@ -12,7 +12,7 @@ from offpac.algorithms.regularizers import SoftValues, needs_soft_values
 from offpac.algorithms.rows import clip, dot, score
 from offpac.algorithms.usage import usage_of
 from offpac.errors import InputError
-from offpac.exact.evaluation import name_states
+from offpac.exact.certificate import name_states
 from offpac.exact.tables import Tables
 from offpac.numerics.arrays import Array, greedy_policy, safe_log
 

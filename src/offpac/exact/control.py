@@ -1,70 +1,105 @@
-"""Optimal and soft-optimal policies."""
+"""Optimal and soft-optimal policies.
 
-from collections import deque
+Methods are tried from the quickest to the safest, and the first whose result passes
+`certificate.certify` within the tolerance is returned: modified policy iteration for a large model
+that mixes quickly, policy iteration that may end on sweeps, and policy iteration that ends on an
+exact evaluation.
+"""
+
+from collections.abc import Iterator
 
 import numpy as np
 
 from offpac.errors import InputError, as_number
-from offpac.exact.evaluation import Solution, check_mdp, policy_values, solution
+from offpac.exact.certificate import Solution, certify, overflow_error
+from offpac.exact.evaluation import check_mdp, state_values
 from offpac.exact.linear import chains_of
 from offpac.exact.modified import modified_policy_iteration
-from offpac.exact.policy_iteration import STOP, as_policy_table, iterate_policies
+from offpac.exact.options import STOP, options_of
+from offpac.exact.policy_iteration import Optimum, as_policy_table, optimise
 from offpac.exact.undiscounted import solve_undiscounted
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, average, softmax, uniform_policy
+from offpac.numerics.arrays import average, softmax, uniform_policy
 
-_LARGE = 2_000  # states, above which sweeps are tried before policy iteration
+_LARGE = 2_000  # states, above which modified policy iteration is tried first
 
 
 def solve(mdp: MDP, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solution:
-    """An optimal deterministic policy, with v*(s) = max_a q*(s, a).
+    """An optimal policy and its values, verified against the model.
 
-    With `entropy` above 0, the soft-optimal policy softmax(q / entropy) and its soft values.
-    Small models are solved to rounding. Large ones may stop once the values are within
-    `tolerance`, times the largest reward if that is below 1. See `error_bound` in the result.
+    The values solve v(s) = max_a q(s, a) with q = r + G v, where G is the discount times the
+    chance of going on. The policy is deterministic.
+
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    entropy : float
+        If above 0, find the soft-optimal policy softmax(q / entropy) and its soft values.
+    tolerance : float
+        The error allowed in a value. It shrinks in proportion for values below 1, and grows for
+        those above 10,000. Most models are solved to rounding whatever it is.
+
+    Returns
+    -------
+    Solution
+        The policy and its values, with a warning if their `error_bound` is above the tolerance.
     """
     check_mdp(mdp)
-    tolerance = as_number("tolerance", tolerance, 0) * min(1.0, mdp.reward_bound)
+    tolerance = as_number("tolerance", tolerance, 0)
     if as_number("entropy", entropy, 0):
-        return _soft_policy_iteration(mdp, entropy)
-    if mdp.discount == 1:
-        choice, values = solve_undiscounted(mdp)
-    else:
-        if mdp.n_states > _LARGE and not mdp.terminated.any() and mdp.mask.any(1).all():
-            choice, found = modified_policy_iteration(mdp, tolerance)
-            if found:
-                return found
+        return _soft_policy_iteration(mdp, entropy, tolerance)
+    try:
+        for pair, values in _optima(mdp, tolerance):
+            policy = as_policy_table(
+                np.where(pair == STOP, -1, pair % mdp.n_actions), mdp.n_actions
+            )
+            checked = certify(mdp, policy, values, optimal=True, tolerance=tolerance)
+            if not checked.fault and (checked.precise or values.eliminated):
+                break
+    except OverflowError:
+        raise overflow_error(mdp) from None
+    return checked.accept()
+
+
+def _optima(mdp: MDP, tolerance: float) -> Iterator[Optimum]:
+    idle = ~mdp.mask.any(1)
+    if mdp.discount < 1 and mdp.n_states > _LARGE and not (mdp.terminated.any() or idle.any()):
+        found = modified_policy_iteration(mdp, tolerance * min(1.0, mdp.reward_bound))
+        if found:
+            yield found
+    for careful in (False, True):
+        if mdp.discount == 1:
+            yield solve_undiscounted(mdp, careful)
         else:
-            choice = _greedy(mdp, mdp.expected_reward)
-        choice, values = deque(iterate_policies(mdp, choice, mdp.mask), maxlen=1)[0]
-    q = mdp.expected_reward + chains_of(mdp).look_ahead(values)
-    best = average(as_policy_table(_greedy(mdp, q), mdp.n_actions), q)
-    return solution(mdp, as_policy_table(choice, mdp.n_actions), values, q, best)
+            yield optimise(options_of(mdp, mdp.mask, idle), careful)
 
 
-def _greedy(mdp: MDP, q: Array) -> Array:
-    if mdp.mask.all():
-        return np.asarray(q.argmax(1))
-    lowest = np.finfo(float).min
-    return np.where(
-        mdp.mask.any(1), np.where(mdp.mask, np.fmax(q, lowest), -np.inf).argmax(1), STOP
-    )
-
-
-def _soft_policy_iteration(mdp: MDP, entropy: float) -> Solution:
-    policy, earlier = uniform_policy(mdp.mask), np.inf
+def _soft_policy_iteration(mdp: MDP, entropy: float, tolerance: float) -> Solution:
+    """Newton's method on the soft Bellman equation, which is policy iteration with a softmax."""
+    chains, policy, earlier = chains_of(mdp), uniform_policy(mdp.mask), np.inf
+    if mdp.discount == 1 or mdp.n_states > _LARGE:  # a uniform walk may never find the rewards
+        policy = softmax(solve(mdp, tolerance=1.0).q / entropy, mdp.mask)[0]
     for _ in range(1000 + mdp.n_states):
-        values, q = policy_values(mdp, policy, entropy)
-        if not np.isfinite(values).all() or np.abs(values).max() > 1e13 * (
-            mdp.reward_bound + entropy
-        ):
+        found = state_values(mdp, policy, entropy)
+        if not np.isfinite(found.x).all():
             break
-        policy, log_pi = softmax(q / entropy, mdp.mask)
-        backed_up = average(policy, q - entropy * log_pi)
-        residual = np.abs(backed_up - values).max() / (np.abs(values).max() + entropy)
+        q = mdp.expected_reward + chains.look_ahead(found.x)
+        improved, log_pi = softmax(q / entropy, mdp.mask)
+        change = np.abs(average(improved, q - entropy * log_pi) - found.x)
+        residual = (change / (average(improved, np.abs(q)) + entropy)).max()
         if residual < 1e-15 or earlier <= residual < 1e-12:
-            return solution(mdp, policy, values, q, backed_up, entropy)
-        earlier = residual
+            checked = certify(
+                mdp, improved, found, optimal=True, entropy=entropy, tolerance=tolerance
+            )
+            # Values that grow without limit also stall, once rounding hides what they gain.
+            scale = entropy + np.abs(found.x).max()
+            if mdp.discount < 1 or checked.solution.error_bound < 1e-4 * scale:
+                return checked.accept()
+            break
+        policy, earlier = improved, residual
+    if mdp.discount < 1:
+        raise overflow_error(mdp)
     raise InputError(
         f"The soft values at entropy weight {entropy:g} and discount {mdp.discount:g} are not "
         "finite: a policy can loop for ever and keep collecting. Lower the discount or the weight."

@@ -6,7 +6,8 @@ import numpy as np
 from scipy import sparse
 
 from offpac.errors import InputError
-from offpac.exact.evaluation import check_mdp, name_states
+from offpac.exact.certificate import name_states
+from offpac.exact.evaluation import check_mdp
 from offpac.exact.linear import chains_of
 from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy
@@ -19,7 +20,14 @@ def occupancy(mdp: MDP, policy: Any) -> Array:
     The paper's d is (1 - gamma) m, whose mass is below 1 if episodes end.
     """
     check_mdp(mdp)
-    return chains_of(mdp).visits(as_policy(policy, mdp.mask, mdp), mdp.start)
+    chains, table = chains_of(mdp), as_policy(policy, mdp.mask, mdp)
+    visits = chains.visits(table, mdp.start)
+    if not np.isfinite(visits).all() and not np.isfinite(visits[~chains.trapped(table)[1]]).all():
+        raise InputError(
+            "The visits pass 1e308, the largest number that can be held: an episode is that "
+            "unlikely to end under this policy. Lower the discount."
+        )
+    return visits
 
 
 def stationary_distribution(chain: Any, policy: Any = None) -> Array:

@@ -1,89 +1,81 @@
 """The exact values of a policy."""
 
-from dataclasses import dataclass
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
-from offpac.errors import InputError, as_number, brief, listing
-from offpac.exact.linear import chains_of, reachable
+from offpac.errors import InputError, as_number, brief
+from offpac.exact.certificate import Solution, certify, name_states, overflow_error
+from offpac.exact.elimination import VALUES
+from offpac.exact.graphs import reachable
+from offpac.exact.linear import Solved, chains_of
 from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy
-from offpac.numerics.arrays import Array, average, safe_log
-
-_EPSILON = float(np.finfo(float).eps)
+from offpac.numerics.arrays import Array, safe_log
 
 
-@dataclass(frozen=True, eq=False)
-class Solution:
-    """A policy with its values. `q` is -inf for unavailable actions.
-
-    `error_bound` limits the error of every finite entry of `values`.
-    """
-
-    values: Array
-    q: Array
-    policy: Array
-    expected_return: float
-    error_bound: float
-
-
-def check_mdp(mdp: Any) -> None:
+def check_mdp(mdp: object) -> None:
     if not isinstance(mdp, MDP):
         raise InputError(f"Expected an MDP, but got {brief(mdp)}. Use offpac.load_mdp to make one.")
 
 
-def policy_values(mdp: MDP, policy: Array, entropy: float = 0.0) -> tuple[Array, Array]:
-    """v and q for policies (..., S, A), where v = sum_a pi (q - entropy log pi) and q = r + G v."""
-    chains = chains_of(mdp)
+def _paid(mdp: MDP, policy: Array, entropy: float) -> Array:
     reward = mdp.expected_reward - entropy * safe_log(policy) if entropy else mdp.expected_reward
-    (values,) = chains.values(policy, (policy * reward).sum(-1))
-    return values, mdp.expected_reward + chains.look_ahead(values)
+    return np.asarray((policy * reward).sum(-1))
 
 
-def horizon(mdp: MDP, policy: Array) -> float:
-    """The most discounted steps that are left in any state, loops that pay nothing aside."""
+def state_values(mdp: MDP, policy: Array, entropy: float = 0.0) -> Solved:
+    """v = sum_a pi (r - entropy log pi + G v), for policies (..., S, A)."""
+    solved = chains_of(mdp).solve(policy, _paid(mdp, policy, entropy)[..., None, :], VALUES)
+    return solved._replace(x=solved.x[..., 0, :])
+
+
+def policy_values(mdp: MDP, policy: Array, entropy: float = 0.0) -> tuple[Array, Array]:
+    """`state_values`, and q = r + G v."""
+    values = state_values(mdp, policy, entropy).x
+    return values, mdp.expected_reward + chains_of(mdp).look_ahead(values)
+
+
+def require_finite_return(mdp: MDP, policy: Array, entropy: float, subject: str) -> Array:
+    """Refuse a policy that can go from the start into a loop that pays. Returns the other states
+    that can."""
     if mdp.discount < 1:
-        return 1 / (1 - mdp.discount)
-    chains = chains_of(mdp)
-    return max(1.0, float(chains.values(policy, ~chains.trapped(policy)[1])[0].max()))
+        return np.zeros(mdp.n_states, dtype=bool)
+    graph, trapped = chains_of(mdp).trapped(policy)
+    paying = trapped & (_paid(mdp, policy, entropy) != 0)
+    loop = reachable(graph, paying & reachable(graph, mdp.start > 0))
+    if loop.any():
+        raise InputError(
+            f"At discount 1 {subject} has no finite return: it can loop for ever, with "
+            f"rewards, through the states {name_states(mdp, loop)}. Use a discount below 1."
+        )
+    return reachable(graph.T, paying)
 
 
-def solution(
-    mdp: MDP, policy: Array, values: Array, q: Array, backed_up: Array, entropy: float = 0.0
-) -> Solution:
-    """Package values, with the bound |error| <= horizon * (Bellman residual + rounding)."""
-    finite = np.isfinite(values)
-    residual = np.abs(backed_up[finite] - values[finite]).max(initial=0)
-    rounding = 4 * _EPSILON * (np.abs(values[finite]).max(initial=0) + entropy)
-    return Solution(
-        values=values,
-        q=np.where(mdp.mask, q, -np.inf),
-        policy=policy,
-        expected_return=float(average(mdp.start, values)),
-        error_bound=float(residual + rounding) * horizon(mdp, policy),
-    )
+def evaluate(mdp: MDP, policy: ArrayLike, *, entropy: float = 0.0) -> Solution:
+    """The exact values of a policy, verified against the model.
 
+    They solve v = r_pi + G_pi v, where G is the discount times the chance of going on.
 
-def name_states(mdp: MDP, chosen: Array) -> str:
-    return listing(mdp.states[state] for state in np.flatnonzero(chosen)[:20])
+    Parameters
+    ----------
+    mdp : MDP
+        The model.
+    policy : array of shape (S, A)
+        The probability of each action in each state.
+    entropy : float
+        The weight of the policy's entropy, for soft values. Soft q leaves out the first state's
+        entropy, and none accrues after termination.
 
-
-def evaluate(mdp: MDP, policy: Any, *, entropy: float = 0.0) -> Solution:
-    """v = r_pi + G_pi v for an (S, A) policy, or the soft values at weight `entropy`.
-
-    Soft q leaves out the first state's entropy, and none accrues after termination.
+    Returns
+    -------
+    Solution
+        The values, with a warning if their `error_bound` is above 1e-8.
     """
     check_mdp(mdp)
     entropy, table = as_number("entropy", entropy, 0), as_policy(policy, mdp.mask, mdp)
-    bonus = -entropy * safe_log(table)
-    if mdp.discount == 1:
-        graph, trapped = chains_of(mdp).trapped(table)
-        paying = trapped & (average(table, mdp.expected_reward + bonus) != 0)
-        if (loop := reachable(graph, paying & reachable(graph, mdp.start > 0))).any():
-            raise InputError(
-                "At discount 1 this policy has no finite return: it can loop for ever, with "
-                f"rewards, through the states {name_states(mdp, loop)}. Use a discount below 1."
-            )
-    values, q = policy_values(mdp, table, entropy)
-    return solution(mdp, table, values, q, average(table, q + bonus), entropy)
+    endless = require_finite_return(mdp, table, entropy, "this policy")
+    found = state_values(mdp, table, entropy)
+    if not np.isfinite(found.x[mdp.start > 0 if mdp.discount == 1 else ...]).all():
+        raise overflow_error(mdp)
+    found.x[endless & np.isfinite(found.x)] = np.nan  # rewards that cancel have no sum
+    return certify(mdp, table, found, optimal=False, entropy=entropy).accept()

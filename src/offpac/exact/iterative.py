@@ -1,51 +1,24 @@
-"""x = b + M x for a large, sparse, substochastic M, solved until the residual is rounding."""
+"""x = b + M x for a large, sparse, substochastic M, by methods that only multiply by M.
+
+Sweeps are quickest where the chain mixes fast, and BiCGSTAB serves the rest. Either is repeated
+on what is left of the residual, until that is rounding in every state by the state's own scale.
+"""
 
 from collections.abc import Callable
-from typing import Any
+from typing import TypeAlias
 
 import numpy as np
 from scipy import sparse
-from scipy.sparse import csgraph, linalg
+from scipy.sparse import linalg
 
-from offpac.errors import InputError
 from offpac.numerics.arrays import Array
 
-_RESIDUAL = 4e-15  # relative to the largest entry of x
-_MOST_FILL = 30_000_000  # bounds the memory of a sparse factorisation
+Matrix: TypeAlias = sparse.sparray | linalg.LinearOperator
+Method: TypeAlias = Callable[[Matrix, Array], Array | None]
+_RESIDUAL = 4e-15
 
 
-def band_order(pattern: Any) -> tuple[Array, int]:
-    """Each state's position in reverse Cuthill-McKee order, and the resulting bandwidth."""
-    order = csgraph.reverse_cuthill_mckee(sparse.csr_array(pattern))
-    position = np.empty(len(order), np.int64)
-    position[order] = np.arange(len(order))
-    rows, columns = pattern.nonzero()
-    return position, int(np.abs(position[rows] - position[columns]).max(initial=0))
-
-
-def solve_sparse(matrix: Any, sides: Array) -> Array:
-    """The solution for each row of `sides`, by the first of three methods that suits M.
-
-    Sweeps are quickest where the chain mixes fast, a factorisation where it is local like a grid,
-    and BiCGSTAB serves the rest.
-    """
-    solutions = np.empty_like(sides)
-    correct: Callable[[Array], Array] | None = None
-    sums = matrix @ np.ones(matrix.shape[0])
-    rate = float(sums.max()) if np.ptp(sums) < 1e-11 and sums.max() < 1 else 0.0
-    for b, x in zip(sides, solutions, strict=True):
-        x[:], converged = sweep(matrix, b, b.copy(), 0.0, rate)
-        if not converged:
-            correct = correct or _corrector(matrix)
-            x[:] = _refine(matrix, b, x, correct)
-    return solutions
-
-
-def _is_small(residual: Array, x: Array, slack: float = 1.0) -> bool:
-    return bool(np.abs(residual).max() <= slack * _RESIDUAL * np.abs(x).max())
-
-
-def sweep(matrix: Any, b: Array, x: Array, enough: float, rate: float) -> tuple[Array, bool]:
+def sweep(matrix: Matrix, b: Array, x: Array, enough: float, rate: float) -> tuple[Array, bool]:
     """x <- b + M x in place, until the residual is `enough` or is rounding, or progress is slow.
 
     If all M's rows sum to `rate`, the error's constant part is removed outright (MacQueen 1966).
@@ -67,36 +40,52 @@ def sweep(matrix: Any, b: Array, x: Array, enough: float, rate: float) -> tuple[
     return x, False
 
 
-def _corrector(matrix: Any) -> Callable[[Array], Array]:
-    size = matrix.shape[0]
-    identity = sparse.eye_array(size, format="csr")
-    system = (identity if sparse.issparse(matrix) else linalg.aslinearoperator(identity)) - matrix
-    width = band_order(matrix)[1] if sparse.issparse(matrix) else size
-    if width**2 <= 50 * size and size * min(width, 60) <= _MOST_FILL:
-        factors = linalg.splu(sparse.csc_array(system))
-        return lambda residual: np.asarray(factors.solve(residual))
-
-    def krylov(residual: Array) -> Array:
-        scale = np.abs(residual).max()
-        with np.errstate(all="ignore"):
-            step = linalg.bicgstab(system, residual / scale, rtol=1e-9, maxiter=300)[0] * scale
-            if np.abs(residual - system @ step).max() < 0.5 * scale:
-                return np.asarray(step)
-        step = residual
-        for _ in range(600):  # BiCGSTAB broke down, and plain sweeps always make progress
-            step = residual + matrix @ step
-        return np.asarray(step)
-
-    return krylov
+def negligible(b: Array) -> float:
+    """The scale below which these methods do not resolve x. A few huge entries do not raise it."""
+    return 1e-25 * float(np.median(np.abs(b[b != 0]))) if b.any() else 0.0
 
 
-def _refine(matrix: Any, b: Array, x: Array, correct: Callable[[Array], Array]) -> Array:
-    for attempt in range(60):
-        residual = b + matrix @ x - x
-        if _is_small(residual, x, 1 + 4 * attempt):
+def _refine(matrix: Matrix, b: Array, correct: Method, rounds: int) -> Array | None:
+    x, floor, residual = np.zeros_like(b), negligible(b), b
+    for attempt in range(rounds):
+        if not residual.any():
             return x
-        x = x + correct(residual)
-    raise InputError(
-        f"The linear system of these {len(b):,} states did not converge: its residual is still "
-        f"{np.abs(residual).max():.3g}. Episodes are too long for it; use a smaller discount."
-    )
+        step = correct(matrix, residual)
+        if step is None or not np.isfinite(step).all():
+            return None
+        x += step
+        if b.min() >= 0 or b.max() <= 0:
+            x[x * np.sign(b.sum()) < 0] = 0.0
+        residual = b + matrix @ x - x
+        scale = np.abs(b) + matrix @ np.abs(x) + floor
+        residual[np.abs(residual) <= _RESIDUAL * (1 + attempt) ** 2 * scale] = 0.0
+    return None
+
+
+def by_sweeps(matrix: Matrix, b: Array) -> Array | None:
+    """The solution, or None as soon as it is clear that sweeps are slow."""
+    sums = matrix @ np.ones(len(b))
+    rate = float(sums.max()) if np.ptp(sums) < 1e-11 and sums.max() < 1 else 0.0
+
+    def correct(matrix: Matrix, residual: Array) -> Array | None:
+        step, converged = sweep(matrix, residual, residual.copy(), 0.0, rate)
+        return step if converged else None
+
+    return _refine(matrix, b, correct, 5)
+
+
+def _krylov_step(matrix: Matrix, residual: Array) -> Array:
+    system = linalg.LinearOperator(matrix.shape, lambda x: x - matrix @ x, dtype=float)
+    scale = np.abs(residual).max()
+    step = linalg.bicgstab(system, residual / scale, rtol=1e-9, maxiter=300)[0] * scale
+    if np.abs(residual - system @ step).max() < 0.5 * scale:
+        return np.asarray(step)
+    step = residual
+    for _ in range(600):  # BiCGSTAB broke down, and plain sweeps always make progress
+        step = residual + matrix @ step
+    return np.asarray(step)
+
+
+def by_bicgstab(matrix: Matrix, b: Array) -> Array | None:
+    """The solution, or None if it was not reached in about 30,000 products with M."""
+    return _refine(matrix, b, _krylov_step, 25)

@@ -6,9 +6,9 @@ import math
 import numpy as np
 from scipy import sparse
 
-from offpac.exact.evaluation import Solution, solution
 from offpac.exact.iterative import sweep
-from offpac.exact.policy_iteration import as_policy_table, continuation_rows
+from offpac.exact.linear import Solved, compiled_rows
+from offpac.exact.policy_iteration import Optimum
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
 from offpac.numerics.compiling import compiled
@@ -49,10 +49,10 @@ def _choose(
     return changed
 
 
-def modified_policy_iteration(mdp: MDP, tolerance: float) -> tuple[Array, Solution | None]:
-    """Partial evaluations between greedy steps. On a model that mixes slowly it gives up, and
-    returns its latest choice of actions alone."""
-    size, rows, reward = mdp.n_states, continuation_rows(mdp), mdp.expected_reward
+@np.errstate(all="ignore")
+def modified_policy_iteration(mdp: MDP, tolerance: float) -> Optimum | None:
+    """Partial evaluations between greedy steps. None if the model mixes slowly."""
+    size, rows, reward = mdp.n_states, compiled_rows(mdp._continuation), mdp.expected_reward
     longest = functools.reduce(np.maximum, np.diff(mdp.offsets).reshape(reward.shape).T)
     slots = np.cumsum(np.append(0, longest), dtype=np.int32)
     chosen = np.empty(slots[-1]), np.empty(slots[-1], np.int32), slots
@@ -64,10 +64,10 @@ def modified_policy_iteration(mdp: MDP, tolerance: float) -> tuple[Array, Soluti
         changed = _choose(rows, reward, mdp.discount, q, choice, chosen, paid, best) / size
         change = best - values
         if max(change.max(), -change.min()) <= goal:
-            return choice, solution(mdp, as_policy_table(choice, mdp.n_actions), values, q, best)
+            return Optimum(np.arange(size) * mdp.n_actions + choice, Solved(values, False))
         enough = max(np.ptp(change) * min(0.1, changed), 0.9 * goal)  # closer as choices settle
         matrix = sparse.csr_array(chosen, shape=(size, size))
         values, converged = sweep(matrix, paid, best, enough, mdp.discount)
         if not converged:
             break
-    return choice, None
+    return None

@@ -1,15 +1,41 @@
-"""Policy iteration that changes an action only for a strictly better one, so ties cannot cycle."""
+"""Policy iteration, with Gauss-Seidel sweeps that carry improvements far between evaluations.
 
-from collections.abc import Iterator
+A large problem is first renumbered from its most valuable state down, so that one sweep takes
+news all along a path. It is swept for about as long as an exact evaluation would take, which
+often settles it, and then evaluations and sweeps take turns. An action changes only for one
+that is better by more than the rounding of its own state's terms, so ties cannot cycle. It stops
+when no action changes after an evaluation, or a sweep changes no value beyond rounding.
+
+At discount 1 the problem must have no loop that pays nothing, and some policy must surely stop.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
-from offpac.exact.linear import chains_of
-from offpac.mdp.model import MDP
+from offpac.exact.elimination import VALUES
+from offpac.exact.graphs import endless_classes, reachable
+from offpac.exact.linear import Solved, compiled_rows
+from offpac.exact.options import Options, first_guess
 from offpac.numerics.arrays import Array, checksum, read_only
 from offpac.numerics.compiling import compiled
 
-STOP = -1  # the choice of a state that takes no action
+_SMALL = 300  # states, up to which the last step is always an exact evaluation
+_NOISE = 1e-15
+_BRIEF = 16  # sweeps between evaluations, where those are quick
+_FOLLOW = 8  # sweeps under the chosen options, for each that considers all options
+_MOST_STEPS = 3e9  # transitions that are swept in search of a policy whose values do not overflow
+
+
+class GainingLoop(Exception):
+    """A policy gains reward for ever at discount 1. The argument lists its pairs in the model."""
+
+
+class Optimum(NamedTuple):
+    """Each state's chosen pair in the model, or `STOP`, and the values."""
+
+    pair: Array
+    values: Solved
 
 
 def as_policy_table(choice: Array, n_actions: int) -> Array:
@@ -17,67 +43,178 @@ def as_policy_table(choice: Array, n_actions: int) -> Array:
     return np.asarray(choice[:, None] == np.arange(n_actions), dtype=float)
 
 
-def continuation_rows(mdp: MDP) -> tuple[Array, Array, Array]:
-    """The continuing probabilities as compiled code takes them: offsets, columns and flows."""
-    matrix = mdp._continuation
-    return read_only(matrix.indptr), read_only(matrix.indices), read_only(matrix.data)
-
-
 @compiled
 def _improve(
     rows: tuple[Array, Array, Array],
-    reward: Array,
-    allowed: Array,
+    first: Array,
+    terms: Array,
     discount: float,
-    margin: Array,
     values: Array,
     choice: Array,
-    sweeps: int,
-) -> bool:
-    """Gauss-Seidel sweeps, in alternating directions, that carry improvements along a path."""
-    (offsets, columns, flows), (n_states, n_actions) = rows, reward.shape
-    q, changed = np.zeros(n_actions), False
-    for sweep in range(sweeps):
-        for i in range(n_states):
-            state = i if sweep % 2 else n_states - 1 - i
-            best = current = choice[state]
-            for action in range(n_actions):
-                if allowed[state, action]:
-                    pair, ahead = state * n_actions + action, 0.0
-                    for k in range(offsets[pair], offsets[pair + 1]):
-                        ahead += flows[k] * values[columns[k]]
-                    q[action] = reward[state, action] + discount * ahead
-            value = 0.0 if current == STOP else q[current]
-            for action in range(n_actions):
-                if allowed[state, action] and q[action] > value + margin[state, action]:
-                    best, value = action, q[action]
-            changed |= best != current
-            choice[state], values[state] = best, value
-        if not changed:
-            break
-    return changed
+    backward: bool,
+) -> float:
+    """Give each state in turn its best option's value. Returns the largest relative change.
+
+    `terms` has each option's reward, leak and tries. Gains are sums of differences, so they are
+    exactly 0 between equal values, whatever the rounding of the probabilities.
+    """
+    (offsets, columns, flows), n_states, worst = rows, len(values), 0.0
+    for i in range(n_states):
+        state = np.uint64(n_states - 1 - i if backward else i)
+        value, current = values[state], np.uint64(choice[state])
+        best, best_gain, best_size, gain_now, size_now = current, -np.inf, 0.0, 0.0, 0.0
+        for option in range(np.uint64(first[state]), np.uint64(first[state + np.uint64(1)])):
+            rise = spread = 0.0
+            for k in range(np.uint64(offsets[option]), np.uint64(offsets[option + np.uint64(1)])):
+                step = flows[k] * (values[np.uint32(columns[k])] - value)
+                rise += step
+                spread += abs(step)
+            reward, leak, tries = terms[option, 0], terms[option, 1], terms[option, 2]
+            gain = (reward - leak * value + discount * rise) * tries
+            size = (abs(reward) + discount * spread) * tries
+            if gain > best_gain:
+                best, best_gain, best_size = option, gain, size
+            if option == current:
+                gain_now, size_now = gain, size
+        scale = abs(value) + size_now + 1e-280
+        if best_gain - gain_now > _NOISE * (scale + best_size):
+            choice[state], gain_now = best, best_gain
+        values[state] = value + gain_now
+        worst = max(worst, abs(gain_now) / scale)
+    return worst
 
 
-def iterate_policies(mdp: MDP, choice: Array, allowed: Array) -> Iterator[tuple[Array, Array]]:
-    """Yield ever better (choice, values), ending with the best among the allowed actions."""
-    chains, reward, seen = chains_of(mdp), mdp.expected_reward, set()
-    rows = continuation_rows(mdp)
-    # At discount 1, a switch made on rounding noise could close a loop, so the margin is wider.
-    noise = 2e-15 if chains.direct and mdp.discount < 1 else 1e-12
-    while (key := checksum(choice)) not in seen:
+@compiled
+def _follow(
+    rows: tuple[Array, Array, Array], terms: Array, discount: float, values: Array, sweeps: int
+) -> None:
+    """Like `_improve`, with one option for each state."""
+    offsets, columns, flows = rows
+    for _ in range(sweeps):
+        for state in range(len(values)):
+            value, rise = values[state], 0.0
+            for k in range(np.uint64(offsets[state]), np.uint64(offsets[state + 1])):
+                rise += flows[k] * (values[np.uint32(columns[k])] - value)
+            gain = terms[state, 0] - terms[state, 1] * value + discount * rise
+            values[state] = value + gain * terms[state, 2]
+
+
+class _Search:
+    """The choices and values so far."""
+
+    def __init__(self, options: Options, choice: Array) -> None:
+        self.options, self.choice = options, choice
+        self.values = np.zeros(options.n_states)
+        self._rows = compiled_rows(options.rows)
+        self._terms = np.column_stack([options.reward, options.leak, options.tries])
+
+    def improve(self, backward: bool = False) -> float:
+        model = self._rows, read_only(self.options.first), self._terms, self.options.discount
+        return _improve(*model, self.values, self.choice, backward)
+
+    def sweep(self, count: int) -> bool:
+        """About `count` sweeps. Returns whether they settled."""
+        size, done, backward, follow = self.options.n_states, 0, False, _FOLLOW
+        while done < count:
+            backward, before = not backward, self.choice.copy()
+            if self.improve(backward) <= _NOISE:
+                return bool(np.isfinite(self.values).all())
+            done += 4
+            if size > _SMALL:
+                calm = np.count_nonzero(before != self.choice) < size / 1000
+                follow = min(2 * follow, 8 * _FOLLOW) if calm else _FOLLOW
+                rows = compiled_rows(self.options.rows[self.choice])
+                terms = self._terms.take(self.choice, axis=0)
+                _follow(rows, terms, self.options.discount, self.values, follow)
+                done += follow
+        return False
+
+    def evaluate(self) -> Solved:
+        chain, paid = self.options.chain(self.choice), self.options.reward[self.choice]
+        solved = chain.solve(np.ones((chain.n_states, 1)), paid[None], VALUES)
+        return solved._replace(x=solved.x[0])
+
+    def break_loops(self, stopping: Array) -> None:
+        """Where the choices loop for ever, go back to those of `stopping`, which surely stop."""
+        for attempt in range(4 if self.options.discount == 1 else 0):
+            chain, paid = self.options.chain(self.choice), self.options.reward[self.choice]
+            graph = chain.continuation.copy()
+            graph.sum_duplicates()
+            trapped, marked = endless_classes(graph, chain.ending[:, 0] > 0)
+            if not trapped.any():
+                return
+            if (paid[trapped] > 0).any():  # count the rewards from a marked state back to itself
+                moving = 1.0 * (trapped & ~marked)
+                rewards = chain.values(moving[:, None], paid * moving, np.abs(paid) * moving)
+                gaining = marked & (
+                    paid + graph @ rewards[0] > 1e-12 * (np.abs(paid) + graph @ rewards[1])
+                )
+                if gaining.any():
+                    loop = reachable(graph, np.arange(len(paid)) == gaining.argmax())
+                    raise GainingLoop(self.options.pair[self.choice[loop]])
+            undone = trapped if attempt < 3 else reachable(graph.T, trapped)
+            self.choice[undone] = stopping[undone]
+
+    def patience(self) -> int:
+        """Roughly the number of sweeps that take as long as one exact evaluation."""
+        rows, size = self.options.rows[self.choice], self.options.n_states
+        if size <= _SMALL or not rows.nnz:
+            return _BRIEF
+        reach = np.abs(np.repeat(np.arange(size), np.diff(rows.indptr)) - rows.indices)
+        width = np.quantile(reach[:: 1 + len(reach) // 9973], 0.7)
+        return _BRIEF if width > size / 20 else int(np.clip(4 * width, _BRIEF, 4000))
+
+
+def optimise(options: Options, careful: bool = False) -> Optimum:
+    """The best option of each state. With `careful`, the values come from an exact evaluation.
+
+    Raises `OverflowError` if no policy was found whose values can be held.
+    """
+    size, rank = options.n_states, np.arange(options.n_states)
+    if size <= _SMALL and options.discount < 1:
+        choice = np.lexsort((-options.reward, options.owner))[options.first[:-1]]
+    else:
+        guess, rank = first_guess(options)
+        place = guess - options.first[:-1]
+        options, choice = options.renumbered(rank, np.arange(len(options.owner))), guess
+        choice[rank] = options.first[rank] + place
+    with np.errstate(all="ignore"):
+        choice, found = _iterate(_Search(options, choice), careful or size <= _SMALL)
+    return Optimum(options.pair[choice[rank]], found._replace(x=found.x[rank]))
+
+
+def _iterate(search: _Search, careful: bool) -> tuple[Array, Solved]:
+    options, stopping, patience = search.options, search.choice.copy(), search.patience()
+    if (
+        not careful and patience > _BRIEF
+    ):  # start low, since values rise toward the optimum much faster than they fall
+        horizon = 1 / max(1 - options.discount, 0.1 / options.n_states)
+        search.values[:] = min(0.0, np.median(options.reward[search.choice])) * horizon
+        if search.sweep(patience):
+            return search.choice, Solved(search.values, False)
+        if options.discount == 1:  # values that are still falling make poor choices
+            search.choice[:] = stopping
+    seen: set[str] = set()
+    found, earlier, hopeful = None, np.inf, 0
+    while True:
+        search.break_loops(stopping)
+        key = checksum(search.choice)
+        if found and key in seen:
+            return stopping, found
         seen.add(key)
-        policy = as_policy_table(choice, mdp.n_actions)
-        paid = (policy * reward).sum(1)
-        if chains.direct:
-            values, size = chains.values(policy, paid, np.abs(paid))
-            margin = noise * (np.abs(reward) + chains.look_ahead(size))
-        else:
-            (values,) = chains.values(policy, paid)
-            margin = np.full(reward.shape, noise * np.abs(values).max())
-        yield choice, values
-        choice = choice.copy()
-        margin = np.ascontiguousarray(margin)
-        if not _improve(
-            rows, reward, read_only(allowed), mdp.discount, margin, values.copy(), choice, 12
-        ):
-            return
+        latest = search.evaluate()
+        if not np.isfinite(latest.x).all():  # look for a quicker policy, from optimistic values
+            if found or hopeful > min(20_000, _MOST_STEPS / (1 + options.rows.nnz)):
+                raise OverflowError
+            if not hopeful:
+                search.values[:] = 0.0
+            hopeful = 2 * hopeful or patience
+            search.sweep(hopeful)
+            continue
+        found, stopping, search.values = latest, search.choice.copy(), latest.x.copy()
+        change = search.improve()
+        if (search.choice == stopping).all() or earlier / 2 <= change < 1e-13:
+            return stopping, found
+        earlier = change
+        if search.sweep(max(_BRIEF, patience // 4)) and not careful:
+            return search.choice, Solved(search.values, False)

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from offpac.errors import InputError
+from offpac.exact.certificate import Solution
 from offpac.exact.control import solve
-from offpac.exact.evaluation import Solution, evaluate
+from offpac.exact.evaluation import require_finite_return
 from offpac.exact.linear import chains_of
 from offpac.mdp.model import MDP, once_per_model
 from offpac.numerics.arrays import Array, average, uniform_policy
@@ -48,7 +48,4 @@ def returns_and_gaps(mdp: MDP, policy: Array) -> tuple[Array, Array]:
 def require_finite_returns(mdp: MDP) -> None:
     """At discount 1, refuse a model in which a policy that tries everything has no return."""
     optimum_of(mdp)
-    try:
-        evaluate(mdp, uniform_policy(mdp.mask))
-    except InputError as error:
-        raise InputError(str(error).replace("this policy", "a policy that explores")) from None
+    require_finite_return(mdp, uniform_policy(mdp.mask), 0.0, "a policy that explores")

@@ -1,106 +1,90 @@
-"""Optimal control at discount 1, where a return is finite only if endless loops pay nothing."""
+"""Optimal control at discount 1, where a return is finite only if endless loops pay nothing.
 
-from collections import deque
-from typing import Any
+Each loop that pays nothing is merged into one state, which has all the ways out of it and an
+option to stop. That leaves no tie between going round and going on, which rounding could decide
+wrongly. Afterwards the states of a loop are sent to the way out that was chosen.
+"""
+
+from dataclasses import replace
 
 import numpy as np
 
 from offpac.errors import InputError
-from offpac.exact.evaluation import name_states
-from offpac.exact.linear import chains_of, mix_rows, reachable
-from offpac.exact.policy_iteration import STOP, as_policy_table, iterate_policies
+from offpac.exact.certificate import name_states
+from offpac.exact.graphs import reachable
+from offpac.exact.linear import Solved, chains_of
+from offpac.exact.loops import free_loops, loops_of, sure_to_stop
+from offpac.exact.options import STOP, first_guess, options_of
+from offpac.exact.policy_iteration import GainingLoop, Optimum, optimise
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
-from offpac.numerics.compiling import compiled
-
-
-@compiled
-def _drop_risky(offsets: Array, pairs: Array, allowed: Array, alive: Array, resting: Array) -> None:
-    """Forbid actions that may lead to a dead state. A state dies when it has no action left."""
-    n_actions, queue, size = allowed.shape[1], np.empty(len(alive), np.int64), 0
-    left = np.zeros(len(alive), np.int64)
-    for state in range(len(alive)):
-        for action in range(n_actions):
-            allowed[state, action] &= alive[state]
-            left[state] += allowed[state, action]
-        alive[state] = left[state] > 0 or resting[state]
-        if not alive[state]:
-            queue[size], size = state, size + 1
-    while size:
-        dead, size = queue[size - 1], size - 1
-        for k in range(offsets[dead], offsets[dead + 1]):
-            state, action = divmod(pairs[k], n_actions)
-            if allowed[state, action]:
-                allowed[state, action] = False
-                left[state] -= 1
-                if left[state] == 0:
-                    alive[state], queue[size], size = False, state, size + 1
-
-
-@compiled
-def _head_for(offsets: Array, pairs: Array, allowed: Array, reached: Array, choice: Array) -> None:
-    """Search backward from the reached states, choosing for each new one a step toward them."""
-    queue, size = np.empty(len(reached), np.int64), 0
-    for state in range(len(reached)):
-        if reached[state]:
-            queue[size], size = state, size + 1
-    head = 0
-    while head < size:
-        for k in range(offsets[queue[head]], offsets[queue[head] + 1]):
-            state, action = divmod(pairs[k], allowed.shape[1])
-            if allowed[state, action] and not reached[state]:
-                reached[state], choice[state], queue[size], size = True, action, state, size + 1
-        head += 1
 
 
 def _refuse_gaining_loops(mdp: MDP) -> None:
-    """Policy iteration from "stop everywhere" closes a loop only if it gains on average."""
-    endless = mdp.mask & (mdp._ending == 0)
-    if not (endless & (mdp.expected_reward > 0)).any():
+    """Where any state may stop, the best policy closes a loop only if it gains on average."""
+    paying = (mdp.expected_reward > 0) & (mdp._ending == 0)
+    if not paying.any():
         return
-    for choice, values in iterate_policies(mdp, np.full(mdp.n_states, STOP), endless):
-        if not np.isfinite(values).all():
-            graph, trapped = chains_of(mdp).trapped(as_policy_table(choice, mdp.n_actions))
-            loop = reachable(graph, np.arange(mdp.n_states) == trapped.argmax())
-            states = np.flatnonzero(loop)[:8]
-            steps = [f"{mdp.actions[choice[s]]!r} in state {mdp.states[s]!r}" for s in states]
-            raise InputError(
-                "At discount 1 the return is not finite: a loop gains reward for ever, by taking "
-                f"{', '.join(steps)}{', ...' * (len(steps) == 8)}. Use a discount below 1."
-            )
+    looping, free = loops_of(mdp, mdp.mask).inside, free_loops(mdp)
+    if not (paying & looping).any():
+        return
+    try:
+        everywhere = np.ones(mdp.n_states, dtype=bool)
+        optimise(options_of(mdp, looping & ~free.inside, everywhere, free.label), careful=True)
+    except GainingLoop as loop:
+        pairs = [divmod(pair, mdp.n_actions) for pair in np.sort(loop.args[0])[:9]]
+        steps = [f"{mdp.actions[a]!r} in state {mdp.states[s]!r}" for s, a in pairs]
+        steps[8:] = ["..." for _ in steps[8:]]
+        raise InputError(
+            "At discount 1 the return is not finite: a loop gains reward for ever, by taking "
+            f"{', '.join(steps)}. Use a discount below 1."
+        ) from None
 
 
-def _safe_policy(mdp: MDP) -> tuple[Array, Array, Array]:
-    """A policy that surely ends or rests, the actions that keep that possible, and where."""
-    inward = mdp._continuation.tocsc()
-    graph: Any = inward.indptr.astype(np.int64), inward.indices.astype(np.int64)
-    idle = np.array(~mdp.mask.any(1))
-    free, restful = mdp.mask & (mdp.expected_reward == 0), np.ones(mdp.n_states, dtype=bool)
-    _drop_risky(graph[0], graph[1], free, restful, idle)
-    allowed, alive = mdp.mask.copy(), np.ones(mdp.n_states, dtype=bool)
-    while True:
-        exits = np.where(restful[:, None], free, allowed * mdp._ending)
-        reached = idle | exits.any(1)
-        choice = np.where(exits.any(1), exits.argmax(1), STOP)
-        _head_for(graph[0], graph[1], allowed, reached, choice)
-        if (reached == alive).all():
-            return choice, allowed, alive
-        alive = reached
-        _drop_risky(graph[0], graph[1], allowed, alive, idle)
-
-
-def solve_undiscounted(mdp: MDP) -> tuple[Array, Array]:
-    """The optimal choices and values. A state that cannot avoid a losing loop is worth -inf."""
-    _refuse_gaining_loops(mdp)
-    choice, allowed, alive = _safe_policy(mdp)
-    if (doomed := ~alive & (mdp.start > 0)).any():
-        graph = mix_rows(mdp._continuation, mdp.mask.astype(float))
-        trap = reachable(graph, doomed) & ~alive
-        closed = trap & chains_of(mdp).trapped(mdp.mask.astype(float))[1]
-        names = name_states(mdp, closed if closed.any() else trap)
+def _refuse_doomed_start(mdp: MDP, safe: Array) -> None:
+    doomed = ~safe & (mdp.start > 0)
+    if doomed.any():
+        graph, trapped = chains_of(mdp).trapped(1.0 * mdp.mask)
+        trap = reachable(graph, doomed) & ~safe
+        names = name_states(mdp, trap & trapped if (trap & trapped).any() else trap)
         raise InputError(
             "At discount 1 the return is not finite: no policy surely ends the episode, and "
             f"rewards go on for ever in a loop among the states {names}. Use a discount below 1."
         )
-    choice, values = deque(iterate_policies(mdp, choice, allowed), maxlen=1)[0]
-    return np.where(alive, choice, mdp.mask.argmax(1)), np.where(alive, values, -np.inf)
+
+
+def _ways_out(mdp: MDP, pair: Array, values: Array) -> Array:
+    """Each state's own pair, given the pair that was chosen for its loop.
+
+    An action that may end the episode and is just as good serves as a way out too.
+    """
+    free = free_loops(mdp)
+    leaving = free.inside.any(1) & (pair != STOP)
+    if not leaving.any():
+        return pair
+    with np.errstate(invalid="ignore"):
+        q = mdp.expected_reward + chains_of(mdp).look_ahead(values)
+        tied = (mdp._ending > 0) & (q >= (values - 1e-15 * np.abs(values))[:, None])
+        tied &= mdp._ending > 1e-3  # or the rounding of many tries would add up
+    allowed = (free.inside | tied) & leaving[:, None]
+    allowed.ravel()[pair[leaving]] = True
+    routes = options_of(mdp, allowed, ~leaving)
+    routes = replace(routes, reward=-1.0 * (routes.pair != STOP))
+    return np.where(leaving, routes.pair[first_guess(routes)[0]], pair)
+
+
+def solve_undiscounted(mdp: MDP, careful: bool) -> Optimum:
+    """The optimal pairs and values. A state that cannot avoid a losing loop is worth -inf."""
+    _refuse_gaining_loops(mdp)
+    free, acting = free_loops(mdp), mdp.mask.any(1)
+    resting = free.inside.any(1) | ~acting
+    safe, allowed = sure_to_stop(mdp, resting)
+    _refuse_doomed_start(mdp, safe)
+    label = free.label if free.inside.any() else None
+    merged = optimise(options_of(mdp, allowed & ~free.inside, resting | ~safe, label), careful)
+    index = np.arange(mdp.n_states) if label is None else label
+    values = np.where(safe, merged.values.x[index], -np.inf)
+    pair = _ways_out(mdp, merged.pair[index], values)
+    idling = np.where(safe[:, None], free.inside, mdp.mask).argmax(1)
+    pair = np.where((pair == STOP) & acting, np.arange(mdp.n_states) * mdp.n_actions + idling, pair)
+    return Optimum(pair, Solved(values, merged.values.eliminated))

@@ -11,7 +11,8 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe
 from offpac.engine.recording import record
 from offpac.errors import InputError, as_count, as_number, warn
-from offpac.exact.evaluation import check_mdp, name_states, policy_values
+from offpac.exact.certificate import name_states
+from offpac.exact.evaluation import check_mdp, policy_values
 from offpac.exact.returns import optimum_of
 from offpac.learning.held_out import Estimate, estimate_returns
 from offpac.learning.replaying import replay_until_settled, require_fit_for_logs

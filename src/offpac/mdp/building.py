@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offpac.errors import InputError, as_number, brief
+from offpac.errors import InputError, as_number, brief, warn
 from offpac.mdp.cells import readings
 from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import MDP, segment_sums
@@ -17,6 +17,7 @@ MAX_STATES = 10_000_000
 MAX_ACTIONS = 4_096
 MAX_OUTCOMES = 100_000_000
 SUM_TOLERANCE = 1e-5 + 1e-12
+_HIGHEST_INTEREST = 0.2  # a discount this low is more often meant as a rate
 _ROUNDING = 1e-12  # sums this close to 1 are left alone, so that saving and loading changes no bit
 
 
@@ -55,7 +56,14 @@ def as_discount(discount: Any) -> float:
             "This source does not state a discount. Give one between 0 and 1, "
             "such as --discount 0.95 or discount=0.95."
         )
-    return as_number("discount", discount, 0, 1)
+    factor = as_number("discount", discount, 0, 1)
+    if 0 < factor <= _HIGHEST_INTEREST:
+        warn(
+            f"The discount is a factor: at {factor:g}, a reward one step later is worth "
+            f"{100 * factor:g}% of one now. For an interest rate of {100 * factor:g}% a step, "
+            f"give 1 / (1 + {factor:g}) = {1 / (1 + factor):.6g}."
+        )
+    return factor
 
 
 def as_start(start: Any, states: Sequence[Label], mask: Any) -> Array:

@@ -2,10 +2,13 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from offpac.errors import InputError, as_number
-from offpac.mdp.building import check_size, from_rows
+from offpac.mdp.building import Outcomes, build_mdp, check_size
 from offpac.mdp.model import MDP
 from offpac.mdp.text import read_text
+from offpac.numerics.arrays import Array
 
 STEPS = {"U": (-1, 0), "R": (0, 1), "D": (1, 0), "L": (0, -1)}
 _FOUR_ROOMS = """
@@ -25,9 +28,13 @@ _FOUR_ROOMS = """
 """
 
 
-def cells_of(rows: tuple[str, ...]) -> list[tuple[int, int]]:
-    """The (row, column) of each state, in array order."""
-    return [(r, c) for r, row in enumerate(rows) for c, cell in enumerate(row) if cell != "#"]
+def _picture(rows: tuple[str, ...]) -> Array:
+    return np.array(rows).view("U1").reshape(len(rows), -1)
+
+
+def cells_of(rows: tuple[str, ...]) -> Array:
+    """(S, 2): the row and column of each state."""
+    return np.argwhere(_picture(rows) != "#")
 
 
 def grid(
@@ -45,29 +52,28 @@ def grid(
     a hole adds `goal` or `hole` and ends the episode.
     """
     rows, slip = _read_map(str(map)), as_number("slip", slip, 0, 1)
-    step, bonus = (
-        as_number("step", step),
-        {"G": as_number("goal", goal), "H": as_number("hole", hole)},
-    )
-    index = {cell: state for state, cell in enumerate(cells_of(rows))}
-    check_size(len(index), 4, 12 * len(index))
-    moves, outcomes = list(STEPS.values()), []
-    for (r, c), state in index.items():
-        for action in range(0 if rows[r][c] in bonus else 4):
-            for turn, chance in ((0, 1 - slip), (1, slip / 2), (3, slip / 2))[: 3 if slip else 1]:
-                down, right = moves[(action + turn) % 4]
-                to = (r + down, c + right) if (r + down, c + right) in index else (r, c)
-                mark = rows[to[0]][to[1]]
-                outcomes.append(
-                    (state, action, chance, index[to], step + bonus.get(mark, 0), mark in bonus)
-                )
-    starts = [f"r{r}c{c}" for r, c in index if rows[r][c] == "S"]
-    return from_rows(
-        [f"r{r}c{c}" for r, c in index],
+    step = as_number("step", step)
+    goal, hole = as_number("goal", goal), as_number("hole", hole)
+    picture = _picture(rows)
+    row, column = np.nonzero(picture != "#")
+    check_size(len(row), 4, 12 * len(row))
+    marks = picture[row, column]
+    ends, pay = np.isin(marks, ["G", "H"]), step + goal * (marks == "G") + hole * (marks == "H")
+    index = np.full(np.add(picture.shape, 2), -1, np.int32)  # with a wall all round
+    index[row + 1, column + 1] = states = np.arange(len(row), dtype=np.int32)
+    beside = np.column_stack([index[row + 1 + r, column + 1 + c] for r, c in STEPS.values()])
+    beside = np.where(beside < 0, states[:, None], beside)[~ends]
+    turns, chances = ([0, 1, 3], [1 - slip, slip / 2, slip / 2]) if slip else ([0], [1.0])
+    following = beside[:, (np.arange(4)[:, None] + turns) % 4].ravel()
+    pair = (4 * states[~ends, None] + np.arange(4, dtype=np.int32)).repeat(len(turns))
+    probability = np.tile(chances, len(pair) // len(turns))
+    starts = marks == "S"
+    return build_mdp(
+        [f"r{r}c{c}" for r, c in zip(row.tolist(), column.tolist(), strict=True)],
         ["up", "right", "down", "left"],
-        outcomes,
+        Outcomes(pair, probability, following, pay[following], ends[following]),
         discount=discount,
-        start={label: 1 / len(starts) for label in starts} or None,
+        start=starts / starts.sum() if starts.any() else None,
         grid=rows,
         moves="".join(STEPS),
     )

@@ -10,8 +10,8 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe, override
 from offpac.algorithms.protocol import Decay, Schedule, Setting
 from offpac.errors import InputError
-from offpac.exact.evaluation import name_states
-from offpac.exact.linear import live_pairs
+from offpac.exact.certificate import name_states
+from offpac.exact.graphs import live_pairs
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, uniform_policy
 from offpac.theory.ergodicity import ergodicity

@@ -8,7 +8,8 @@ import numpy as np
 
 from offpac.exact.control import solve
 from offpac.exact.gradients import expected_step
-from offpac.exact.linear import chains_of, live_pairs, live_states
+from offpac.exact.graphs import live_pairs, live_states
+from offpac.exact.linear import chains_of
 from offpac.exact.returns import optimum_of
 from offpac.exact.tables import Tables
 from offpac.mdp.model import MDP

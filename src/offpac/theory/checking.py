@@ -12,7 +12,8 @@ from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
 from offpac.errors import as_number
-from offpac.exact.linear import chains_of, live_pairs
+from offpac.exact.graphs import live_pairs
+from offpac.exact.linear import chains_of
 from offpac.mdp.loading import load_mdp
 from offpac.mdp.model import MDP
 from offpac.theory.assumptions import (

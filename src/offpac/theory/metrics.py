@@ -15,7 +15,7 @@ from offpac.algorithms.importing import import_named
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
 from offpac.errors import InputError, brief, unknown
 from offpac.exact.gradients import exact_gradient
-from offpac.exact.linear import live_states
+from offpac.exact.graphs import live_states
 from offpac.exact.returns import shortfall
 from offpac.exact.tables import Tables
 from offpac.numerics.arrays import Array, average, safe_log, uniform_policy

@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from offpac.exact.linear import mix_rows, sampled_states
+from offpac.exact.graphs import mix_rows, sampled_states
 from offpac.mdp.model import MDP
 from offpac.theory.assumptions import Floor
 

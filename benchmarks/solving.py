@@ -1,0 +1,97 @@
+"""`solve` against QuantEcon on structured models, and how it grows with their size."""
+
+import dataclasses
+import sys
+import warnings
+from pathlib import Path
+
+import numpy as np
+from quantecon.markov import DiscreteDP
+from scipy import sparse
+from timing import best_times, in_child, report
+
+import offpac
+
+sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from families import inventory, lattice, tandem_queue
+
+MAP = """
+import resource, sys, time, offpac
+def solve(n):
+    rows = "S" + "." * (n * n - 2) + "G"
+    text = "\\n".join(rows[i : i + n] for i in range(0, n * n, n))
+    mdp = offpac.load_mdp("grid", map=text, slip=0.2, step=-1, discount=float(sys.argv[1]))
+    return offpac.solve(mdp)
+solve(60)
+began = time.perf_counter()
+solve(1000)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+"""
+
+
+def open_map(size, **options):
+    cells = "S" + "." * (size * size - 2) + "G"
+    rows = [cells[i : i + size] for i in range(0, len(cells), size)]
+    return offpac.load_mdp("grid", map="\n".join(rows), **options)
+
+
+def as_quantecon(mdp):
+    """Pairs with sparse rows. A state that ends the episode loops to itself for nothing."""
+    shape = mdp.mask.size, mdp.n_states
+    rows = sparse.csr_matrix((mdp.probability.copy(), mdp.next_state, mdp.offsets), shape)
+    idle = np.flatnonzero(~mdp.mask.any(1))
+    rows += sparse.csr_matrix((np.ones(len(idle)), (idle * mdp.n_actions, idle)), shape)
+    pairs = np.flatnonzero(np.diff(rows.indptr))
+    reward = mdp.expected_reward.ravel()[pairs]
+    return DiscreteDP(reward, rows[pairs], mdp.discount, *np.divmod(pairs, mdp.n_actions))
+
+
+def against_quantecon(name, mdp, policy_iteration=False):
+    """Its value iteration is always slower. So is its policy iteration where that is left out:
+    it gains a few states a round on corridors and grids, and fills in on a Garnet."""
+    theirs, exact = as_quantecon(mdp), offpac.solve(mdp)
+    assert exact.error_bound <= 1e-8
+    methods = {
+        f"k = {k}": lambda k=k: theirs.solve("mpi", epsilon=1e-8, k=k, max_iter=10**5)
+        for k in (5, 10, 20, 40, 80, 160)
+    }
+    if policy_iteration:
+        methods["policy iteration"] = lambda: theirs.solve("pi")
+    first = best_times(methods, rounds=1)
+    methods = {key: methods[key] for key in sorted(first, key=first.get)[:2]}
+    for method in methods.values():
+        np.testing.assert_allclose(exact.values, method().v, atol=2e-8, rtol=0)
+    times = best_times(methods | {"ours": lambda: offpac.solve(dataclasses.replace(mdp))}, 5)
+    ours, best = times.pop("ours"), min(times, key=times.get)
+    label = f"{name}: {ours:.3f} s, QuantEcon {times[best]:.3f} s ({best})"
+    report(label, times[best] / ours, ">= 1")
+
+
+def long_corridors():
+    for discount in (0.99, 0.999999, 1):
+        models = {n: lattice((n,), discount=discount) for n in (100_000, 1_000_000)}
+        times = best_times(
+            {n: lambda m=m: offpac.solve(dataclasses.replace(m)) for n, m in models.items()}, 3
+        )
+        small, large = times.values()
+        label = f"corridor at {discount}: 1,000,000 states {large:.2f} s, 100,000 {small:.2f} s"
+        report(label, large / small, "<= 15")
+
+
+def large_map():
+    for discount in ("0.99", "1"):
+        seconds, peak = in_child(MAP, discount)
+        report(
+            f"load and solve a 1000 x 1000 map at {discount}: {seconds:.1f} s", peak, "<= 2", "GB"
+        )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", offpac.OffpacWarning)
+    large_map()  # first, since a child's peak memory starts from its parent's
+    against_quantecon("corridor of 40,000", lattice((40_000,)))
+    against_quantecon("300 x 300 grid", open_map(300, slip=0.2, step=-1))
+    against_quantecon("tandem queue of 200 x 200", tandem_queue(200), policy_iteration=True)
+    against_quantecon("inventory of 20,000", inventory(20_000), policy_iteration=True)
+    against_quantecon("Garnet of 100,000", offpac.load_mdp("garnet:100000,actions=4,successors=5"))
+    long_corridors()

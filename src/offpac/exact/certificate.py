@@ -1,0 +1,189 @@
+"""Checking a policy's values against the model, whatever method found them.
+
+Values v are right for a policy if each state meets v = r_pi + G_pi v, and they are optimal if no
+action beats v anywhere. Each state is judged by the size of its own terms, so that a huge reward
+in one place hides nothing elsewhere. At discount 1 those equations have many solutions, so the
+policy must also end its episodes or loop for free with value 0, and an optimal one must do no
+worse than a free loop wherever one is on offer.
+
+The error is then at most the residual times the number of steps over which it can add up.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from offpac.errors import InputError, listing, warn
+from offpac.exact.linear import RESIDUAL, Solved, chains_of
+from offpac.exact.loops import free_loops
+from offpac.mdp.model import MDP
+from offpac.numerics.arrays import Array, average
+
+TOLERANCE = 1e-8
+_ROUNDING = 4 * float(np.finfo(float).eps)
+_LARGE = 1e4  # above this size a tolerance grows with the value, since floats have 16 digits
+
+
+@dataclass(frozen=True, eq=False)
+class Solution:
+    """A policy with its exact values, as `solve` and `evaluate` return it.
+
+    Attributes
+    ----------
+    values : ndarray of shape (S,)
+        The expected return from each state.
+    q : ndarray of shape (S, A)
+        The expected return from each state and first action, or -inf if it is unavailable.
+    policy : ndarray of shape (S, A)
+        The probability of each action.
+    expected_return : float
+        The expected return from the model's start distribution.
+    error_bound : float
+        A limit on the error of every finite entry of `values`.
+    """
+
+    values: Array
+    q: Array
+    policy: Array
+    expected_return: float
+    error_bound: float
+
+
+@dataclass(frozen=True, eq=False)
+class Certificate:
+    """`fault` says why the solution is wrong, and `precise` whether it meets the tolerance."""
+
+    solution: Solution
+    fault: str | None
+    precise: bool
+    tolerance: float
+
+    def accept(self) -> Solution:
+        """The solution, with a warning if it is not precise. A wrong one is refused."""
+        if self.fault:
+            raise InputError(f"The values could not be verified, so none are given: {self.fault}.")
+        if not self.precise:
+            values = self.solution.values
+            warn(
+                f"The values are certain only to within {self.solution.error_bound:.1e}, which is "
+                f"above the tolerance of {self.tolerance:g}. They are as large as "
+                f"{np.abs(values[np.isfinite(values)]).max(initial=0):.3g}, and rounding adds up "
+                "over the steps of a long horizon."
+            )
+        return self.solution
+
+
+def name_states(mdp: MDP, chosen: Array) -> str:
+    """The labels of the first few marked states, for a message."""
+    return listing(mdp.states[state] for state in np.flatnonzero(chosen)[:20])
+
+
+def overflow_error(mdp: MDP) -> InputError:
+    """The refusal of values that are finite, but past the range of floats."""
+    cause = "Give the rewards in larger units"
+    if mdp.reward_bound < 1e280:
+        cause = "An episode is so unlikely to end that it lasts that many steps. Lower the discount"
+    return InputError(f"The values pass 1e308, the largest number that can be held. {cause}.")
+
+
+@np.errstate(all="ignore")
+def certify(
+    mdp: MDP,
+    policy: Array,
+    found: Solved,
+    *,
+    optimal: bool,
+    entropy: float = 0.0,
+    tolerance: float = TOLERANCE,
+) -> Certificate:
+    """Check that `found` holds the policy's values, and with `optimal` that none are higher."""
+    chains, values, reward = chains_of(mdp), found.x, mdp.expected_reward
+    finite = np.isfinite(values)
+    weigh = _row_sums if finite.all() else average
+    ahead = chains.look_ahead(values)
+    q = np.where(mdp.mask, reward + ahead, -np.inf)
+    if values.min() < 0 < values.max() or not finite.all():
+        sizes = np.abs(reward) + chains.look_ahead(np.abs(values))
+    else:
+        sizes = np.abs(reward) + np.abs(ahead)
+    bonus = entropy * special.entr(policy).sum(1) if entropy else 0.0
+    paid, size = _row_sums(policy, reward) + bonus, weigh(policy, sizes) + entropy
+    held = paid + weigh(policy, ahead)
+    residual, gain = np.where(finite, np.abs(held - values), 0.0), np.zeros(mdp.n_states)
+    if optimal:
+        rival = np.arange(mdp.n_states), q.argmax(1)
+        best = entropy * special.logsumexp(q / entropy, 1) if entropy else q[rival]
+        gain, size = np.where(finite, np.fmax(best - held, 0), 0.0), np.fmax(size, sizes[rival])
+    size = np.where(finite, size, 0.0)
+
+    fault, horizon, magnitude = None, 1 / (1 - mdp.discount or 1), np.inf
+    if mdp.discount == 1:
+        trapped = chains.trapped(policy)[1]
+        fault = _loop_fault(mdp, values, trapped, paid, size, optimal)
+        horizon, magnitude = _episodes(mdp, policy, values, trapped, paid)
+    errors = (residual + gain + _ROUNDING * size) * horizon
+    if found.eliminated and not (optimal and entropy):
+        # Each entry of an elimination is right to about S roundings, however long episodes are.
+        beyond = np.fmax(gain - 16 * _ROUNDING * size, 0)
+        of_values = max(2 * mdp.n_states, 100) * _ROUNDING * magnitude
+        errors = np.fmin(errors, of_values + np.where(beyond > 0, beyond * horizon, 0))
+    floor = 1e-25 * np.abs(paid).max() + 1e-250
+    allowed = RESIDUAL * (size + floor) + tolerance * np.minimum(size, 1) / horizon
+    for excess, words in ((residual, "break Bellman's equation"), (gain, "can be improved")):
+        wrong = ~(excess <= allowed)
+        if wrong.any():
+            fault = fault or f"they {words} in the states {name_states(mdp, wrong)}"
+    solution = Solution(values, q, policy, float(average(mdp.start, values)), float(errors.max()))
+    if mdp.discount < 1:
+        fault = fault or _range_fault(mdp, solution, paid)
+    scale = size if np.isinf(magnitude) else np.maximum(size, magnitude)
+    precise = bool((errors <= tolerance * np.maximum(1, scale / _LARGE)).all())
+    return Certificate(solution, fault, precise, tolerance)
+
+
+def _row_sums(weights: Array, values: Array) -> Array:
+    return np.asarray(np.einsum("sa,sa->s", weights, values))
+
+
+def _range_fault(mdp: MDP, solution: Solution, paid: Array) -> str | None:
+    low, high = (bound / (1 - mdp.discount) for bound in (paid.min(initial=0), paid.max(initial=0)))
+    slack = solution.error_bound
+    outside = ~((low - slack * (low < 0) <= solution.values) & np.isfinite(solution.values))
+    outside |= solution.values > high + slack * (high > 0)
+    if outside.any():
+        return f"the rewards do not allow those of the states {name_states(mdp, outside)}"
+    return None
+
+
+def _loop_fault(
+    mdp: MDP, values: Array, trapped: Array, paid: Array, size: Array, optimal: bool
+) -> str | None:
+    finite = np.isfinite(values)
+    looping = trapped & finite & ((paid != 0) | (values != 0))
+    if looping.any():
+        return f"the policy loops for ever through the states {name_states(mdp, looping)}"
+    signs = ((values < 0) & (paid.min() >= 0)) | ((values > 0) & (paid.max() <= 0))
+    if signs.any():
+        return f"they have the wrong sign in the states {name_states(mdp, signs)}"
+    losing = optimal & (values < -RESIDUAL * size)
+    if losing.any():
+        losing &= free_loops(mdp).inside.any(1)
+    if losing.any():
+        return f"a loop that pays nothing does better in the states {name_states(mdp, losing)}"
+    return None
+
+
+def _episodes(
+    mdp: MDP, policy: Array, values: Array, trapped: Array, paid: Array
+) -> tuple[float, float]:
+    """The most steps that are left in any state, and the most reward, counted without its sign."""
+    finite = np.isfinite(values)
+    moving = finite & ~trapped & policy.any(1)
+    if not moving.any():
+        return 1.0, 0.0
+    largest, costs = float(np.abs(values[finite]).max()), -paid[moving]
+    if 0 < np.median(costs) <= 10 * costs.min() and largest < 1e9 * costs.min():
+        return max(1.0, largest / costs.min()), largest  # each step uses up some of the value
+    steps, rewards = chains_of(mdp).values(policy, moving, np.abs(paid) * moving)
+    return max(1.0, float(steps[finite].max())), float(rewards[finite].max())

@@ -1,0 +1,144 @@
+"""A control problem as a list of options for each state, and a first guess at its best policy."""
+
+import heapq
+import math
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from scipy import sparse
+
+from offpac.exact.linear import Chains, compiled_rows
+from offpac.mdp.model import MDP, segment_sums
+from offpac.numerics.arrays import Array
+from offpac.numerics.compiling import compiled
+
+STOP = -1  # in place of a pair or an action: take no further step
+
+
+@dataclass(frozen=True, eq=False)
+class Options:
+    """Each option is a row of `rows`, and belongs to the state `owner`, in ascending order.
+
+    Unlike a model's, states may have any number of options, and may stand for several of the
+    model's states. `pair` is each option's s * n_actions + a in the model, or `STOP`.
+    """
+
+    owner: Array
+    rows: sparse.csr_array
+    ending: Array
+    reward: Array
+    pair: Array
+    discount: float
+
+    @property
+    def n_states(self) -> int:
+        return int(self.rows.shape[1])
+
+    @cached_property
+    def first(self) -> Array:
+        """(S + 1,): where each state's options begin."""
+        return np.append(0, np.cumsum(np.bincount(self.owner, minlength=self.n_states)))
+
+    @property
+    def leak(self) -> Array:
+        """The share of a state's value that each option does not hand on."""
+        return np.asarray(1 - self.discount + self.discount * self.ending)
+
+    @cached_property
+    def tries(self) -> Array:
+        """How often each option is taken, discounted, until it leaves its state. 1 if never."""
+        away = np.repeat(self.owner, np.diff(self.rows.indptr)) != self.rows.indices
+        out = self.leak + self.discount * segment_sums(self.rows.data * away, self.rows.indptr)
+        return np.asarray(1 / np.where(out > 1e-300, out, 1.0))
+
+    def chain(self, choice: Array) -> Chains:
+        """The chain of one option for each state, as that of a model with a single action."""
+        return Chains(self.rows[choice], self.ending[choice, None], self.discount)
+
+    def renumbered(self, label: Array, kept: Array) -> "Options":
+        """The `kept` options, with state s called `label[s]`. States with one label are merged."""
+        label = label.astype(np.int32)
+        kept = kept[np.argsort(label[self.owner[kept]], kind="stable")]
+        rows = self.rows[kept]
+        shape = len(kept), int(label.max()) + 1
+        return Options(
+            label[self.owner[kept]],
+            sparse.csr_array((rows.data, label[rows.indices], rows.indptr), shape=shape),
+            self.ending[kept],
+            self.reward[kept],
+            self.pair[kept],
+            self.discount,
+        )
+
+
+def options_of(mdp: MDP, allowed: Array, stops: Array, label: Array | None = None) -> Options:
+    """A model's `allowed` actions (S, A), and an option to stop in each state marked in `stops`."""
+    rows, size, extra = mdp._continuation, mdp.mask.size, np.flatnonzero(stops).astype(np.int32)
+    pairs = np.arange(size, dtype=np.int32)
+    offsets = np.append(rows.indptr, np.full(len(extra), rows.nnz, rows.indptr.dtype))
+    everything = Options(
+        np.append(pairs // mdp.n_actions, extra),
+        sparse.csr_array((rows.data, rows.indices, offsets), (size + len(extra), mdp.n_states)),
+        np.append(mdp._ending, np.ones(len(extra))),
+        np.append(mdp.expected_reward, np.zeros(len(extra))),
+        np.append(pairs, np.full_like(extra, STOP)),
+        mdp.discount,
+    )
+    if label is None and allowed.all() and not len(extra):
+        return everything
+    kept = np.append(pairs[allowed.ravel()], np.arange(size, size + len(extra), dtype=np.int32))
+    return everything.renumbered(np.arange(mdp.n_states) if label is None else label, kept)
+
+
+@compiled
+def _settle(
+    inward: tuple[Array, Array, Array],
+    owner: Array,
+    total: Array,
+    weight: Array,
+    discount: float,
+    hope: Array,
+    rank: Array,
+    choice: Array,
+) -> None:
+    (offsets, options, flows), count = inward, 0
+    for option in range(len(owner)):
+        state = owner[option]
+        if weight[option] > 0:
+            value = total[option] / weight[option]
+            if value > hope[state] or choice[state] < 0:
+                hope[state], choice[state] = value, option
+    heap = [(-hope[state], state) for state in range(len(hope)) if choice[state] >= 0]
+    heapq.heapify(heap)
+    while heap:
+        settled = heapq.heappop(heap)[1]
+        if rank[settled] >= 0:
+            continue
+        rank[settled], count = count, count + 1
+        for k in range(offsets[settled], offsets[settled + 1]):
+            option = options[k]
+            state = np.int64(owner[option])
+            if rank[state] < 0:
+                total[option] += discount * flows[k] * hope[settled]
+                weight[option] += discount * flows[k]
+                value = total[option] / weight[option]
+                if value > hope[state] or choice[state] < 0:
+                    hope[state], choice[state] = value if value == value else -math.inf, option
+                    heapq.heappush(heap, (-hope[state], state))
+
+
+def first_guess(options: Options) -> tuple[Array, Array]:
+    """An option for each state, and the state's rank from the most valuable down.
+
+    States are settled as in Dijkstra's algorithm, supposing that a step to an unsettled state just
+    stays put (McMahan and Gordon 2005). So the guess heads for rewards by likely steps and not by
+    slips, and at discount 1 it surely stops if any policy does.
+    """
+    total, size = options.reward.copy(), options.n_states
+    if options.discount == 1:  # of equal ways to the end, prefer the quicker
+        total -= 1e-9 * (np.median(np.abs(total[total != 0])) if total.any() else 1.0)
+    rank, choice = np.full(size, -1), np.full(size, -1)
+    inward, hope = compiled_rows(options.rows.tocsc()), np.full(size, -np.inf)
+    _settle(inward, options.owner, total, options.leak, options.discount, hope, rank, choice)
+    return choice, rank
