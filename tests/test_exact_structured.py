@@ -199,7 +199,7 @@ def test_a_goal_that_is_reached_after_more_steps_than_a_float_holds(goal):
     assert offpac.evaluate(free, away).expected_return == pytest.approx(1, abs=1e-12)
     with pytest.raises(offpac.InputError, match="visits pass 1e308"):
         offpac.occupancy(free, away)
-    with pytest.raises(offpac.InputError, match="values pass 1e308.*unlikely to end"):
+    with pytest.raises(offpac.InputError, match=r"values pass 1e308.*unlikely to end"):
         offpac.evaluate(lattice((1_500,), goals={goal: 0}, discount=1, start=700), away)
 
 
@@ -219,6 +219,11 @@ def test_a_stationary_distribution_with_a_deep_valley():
     outward = np.repeat(np.eye(2), 1_000, axis=0)
     shares = offpac.stationary_distribution(mdp, outward)
     assert shares[[0, -1]] == pytest.approx([4 / 9, 4 / 9])
+
+
+def test_a_matrix_with_an_empty_row_has_no_stationary_distribution():
+    with pytest.raises(offpac.InputError, match="Row 1 of the matrix sums to 0"):
+        offpac.stationary_distribution([[0, 1], [0, 0]])
 
 
 def test_a_huge_unreachable_reward_changes_nothing():
@@ -247,7 +252,7 @@ def test_a_long_corridor_takes_few_evaluations(discount, monkeypatch):
 def test_values_that_overflow_are_refused(discount):
     P = [[[0.9, 0.1]], [[0, 0]]]
     mdp = offpac.MDP.from_arrays(P, [1e308, 0], discount)
-    with pytest.raises(offpac.InputError, match="pass 1e308.*larger units"):
+    with pytest.raises(offpac.InputError, match=r"pass 1e308.*larger units"):
         offpac.solve(mdp)
     with pytest.raises(offpac.InputError, match="pass 1e308"):
         offpac.evaluate(mdp, [[1], [0]])

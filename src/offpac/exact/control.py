@@ -63,7 +63,7 @@ def solve(mdp: MDP, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solutio
 
 
 def _optima(mdp: MDP, tolerance: float) -> Iterator[Optimum]:
-    idle = ~mdp.mask.any(1)
+    idle = np.asarray(~mdp.mask.any(1))
     if mdp.discount < 1 and mdp.n_states > _LARGE and not (mdp.terminated.any() or idle.any()):
         found = modified_policy_iteration(mdp, tolerance * min(1.0, mdp.reward_bound))
         if found:

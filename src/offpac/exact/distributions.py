@@ -40,9 +40,10 @@ def stationary_distribution(chain: Any, policy: Any = None) -> Array:
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or policy is not None:
             raise InputError("Give a square transition matrix alone, or an MDP and a policy.")
         size = matrix.shape[0]
+        filled = np.asarray(abs(matrix).sum(1)).ravel() != 0
+        if not filled.all():
+            raise InputError(f"Row {filled.argmin()} of the matrix sums to 0, and not to 1.")
         chain = MDP.from_arrays(sparse.coo_array(matrix), np.ones(size), 1.0)
-        if not chain.mask.all():
-            raise InputError(f"Row {chain.mask.argmin()} of the matrix sums to 0, and not to 1.")
         policy = np.ones((size, 1))
     elif policy is None:
         raise InputError("An MDP's stationary distribution depends on a policy. Give one.")

@@ -306,10 +306,12 @@ class Chains:
             if found is None:
                 return None
             x[:] = found
-            if trapped.any() and mode == VALUES:
+            if graph is None or not trapped.any():
+                continue
+            if mode == VALUES:
                 gains, loses = (reachable(graph.T, trapped & (s * side > 0)) for s in (1, -1))
                 x[gains], x[loses], x[gains & loses] = np.inf, -np.inf, np.nan
-            elif trapped.any():
+            else:
                 x[trapped & reachable(graph, side > 0)] = np.inf
         return solved, steps
 

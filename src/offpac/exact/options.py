@@ -118,14 +118,14 @@ def _settle(
         rank[settled], count = count, count + 1
         for k in range(offsets[settled], offsets[settled + 1]):
             option = options[k]
-            state = np.int64(owner[option])
+            state = int(owner[option])
             if rank[state] < 0:
                 total[option] += discount * flows[k] * hope[settled]
                 weight[option] += discount * flows[k]
                 value = total[option] / weight[option]
                 if value > hope[state] or choice[state] < 0:
                     hope[state], choice[state] = value if value == value else -math.inf, option
-                    heapq.heappush(heap, (-hope[state], state))
+                    heapq.heappush(heap, (-hope[state], state + 0))  # + 0 widens it to 64 bits
 
 
 def first_guess(options: Options) -> tuple[Array, Array]:

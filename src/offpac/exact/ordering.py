@@ -106,14 +106,15 @@ def _dissect(
     states: Array,
     count: int,
     below: Array,
-    spare: Array,
+    queue: Array,
+    pieces: Array,
 ) -> bool:
     """Reorder `states[:count]`, and set `below` at each group's start. False if a cut is long."""
-    queue, lows, highs = spare[0], spare[1], spare[2]
+    lows, highs = pieces[0], pieces[1]
     lows[0], highs[0], waiting = 0, count, 1
     while waiting:
         waiting -= 1
-        low, high = np.int64(lows[waiting]), np.int64(highs[waiting])
+        low, high = lows[waiting], highs[waiting]
         for i in range(low, high):
             depth[states[i]] = -1
         last = low
@@ -123,7 +124,7 @@ def _dissect(
                 below[first] = last
         last = low
         while last < high:
-            first, last = last, np.int64(below[last])
+            first, last = last, below[last]
             below[first] = -1
             for i in range(first, last):
                 depth[queue[i]] = -1
@@ -154,10 +155,11 @@ def dissection(graph: sparse.csr_array) -> Order | None:
     hubs = degree > 20 + 8 * np.median(degree)
     count = size - int(hubs.sum())
     states = np.argsort(hubs, kind="stable").astype(np.int32)
-    depth, below = np.zeros(size, np.int32), np.full(size + 1, -1, np.int32)
+    depth, below = np.zeros(size, np.int32), np.full(size + 1, -1)
     arrays = links.indptr.astype(np.int32), links.indices.astype(np.int32)
-    if not _dissect(*arrays, depth, states, count, below, np.empty((3, size), np.int32)):
+    spare = np.empty_like(states), np.empty((2, size), np.int64)
+    if not _dissect(*arrays, depth, states, count, below, *spare):
         return None
     below[count] = below[size] = 0
     starts = np.flatnonzero(below >= 0)
-    return Order(states, starts, below[starts[:-1]].astype(np.int64))
+    return Order(states, starts, below[starts[:-1]])

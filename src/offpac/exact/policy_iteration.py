@@ -73,7 +73,7 @@ def _improve(
             gain = (reward - leak * value + discount * rise) * tries
             size = (abs(reward) + discount * spread) * tries
             if gain > best_gain:
-                best, best_gain, best_size = option, gain, size
+                best, best_gain, best_size = np.uint64(option), gain, size
             if option == current:
                 gain_now, size_now = gain, size
         scale = abs(value) + size_now + 1e-280

@@ -77,7 +77,7 @@ def solve_undiscounted(mdp: MDP, careful: bool) -> Optimum:
     """The optimal pairs and values. A state that cannot avoid a losing loop is worth -inf."""
     _refuse_gaining_loops(mdp)
     free, acting = free_loops(mdp), mdp.mask.any(1)
-    resting = free.inside.any(1) | ~acting
+    resting = np.asarray(free.inside.any(1) | ~acting)
     safe, allowed = sure_to_stop(mdp, resting)
     _refuse_doomed_start(mdp, safe)
     label = free.label if free.inside.any() else None
