@@ -32,6 +32,7 @@ def lattice(shape, slip=0.1, step=-1.0, goals=None, discount=0.99, start=0):
     state, action, move = np.meshgrid(acting, range(n_actions), range(n_actions), indexing="ij")
     outcomes = state, action, beside[state, move], chances[action, move]
     reward = step + bonus[beside] @ chances.T
+    reward[list(goals)] = 0
     return from_outcomes(size, n_actions, *outcomes, reward, discount=discount, start=start)
 
 

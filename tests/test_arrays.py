@@ -39,10 +39,9 @@ def test_values_are_those_of_the_arrays_bellman_equation(seed):
 
 
 @pytest.mark.parametrize("P", [[[[0, 1]], [[0, 0]]], sparse.csr_array([[0, 1], [0, 0]])])
-@pytest.mark.parametrize("R", [[0, 10], [[0], [10]]])
-def test_a_state_with_zero_rows_pays_its_reward(P, R):
+def test_a_state_with_zero_rows_pays_its_reward(P):
     with pytest.warns(offpac.OffpacWarning, match="pays it once"):
-        mdp = MDP.from_arrays(P, R, 0.9)
+        mdp = MDP.from_arrays(P, [0, 10], 0.9)
     np.testing.assert_allclose(offpac.solve(mdp).values, [9, 10])
 
 
@@ -50,6 +49,7 @@ def test_a_state_with_zero_rows_pays_its_reward(P, R):
     ("P", "R", "mask", "message"),
     [
         ([[[1], [0]]], [[-1, 5]], None, "rewards are ignored, such as 5"),
+        ([[[0, 1]], [[0, 0]]], [[0], [10]], None, "rewards are ignored, such as 10"),
         ([[[0, 1]], [[0, 0]]], [0, -INF], None, "for free despite"),
         (STAY_OR_GO, [-1, -5], [[1, 1], [0, 0]], "mask leaves no action in the states 1"),
     ],

@@ -96,11 +96,14 @@ def pay_at_zero_rows(
     by_state: bool,
     names: Sequence[object],
 ) -> Outcomes:
-    """A state whose rows of P are all zero pays its reward and ends. The tables are (S, A)."""
+    """A state whose rows of P are all zero pays its own reward, if R is `by_state`, and ends.
+
+    An action's reward belongs to the action, which a zero row rules out. The tables are (S, A).
+    """
     final = np.asarray(empty.all(1))
     usable = empty & offered & np.isfinite(reward)
     paying = usable & (reward != 0)
-    lost = np.argwhere(paying & ~final[:, None])
+    lost = np.argwhere(paying)
     if len(lost) and not by_state:
         state, action = lost[0]
         warn(
@@ -117,7 +120,7 @@ def pay_at_zero_rows(
             "in P, so they have no action, and end the episode for free despite rewards of -inf."
         )
     final &= paying.any(1)
-    if not final.any():
+    if not (by_state and final.any()):
         return outcomes
     warn(
         f"The states {listing(names[i] for i in np.flatnonzero(final)[:9])} have only zero rows in "
