@@ -297,3 +297,18 @@ def test_a_metric_does_not_disturb_a_behavior_that_writes():
 )
 def test_the_tables_that_a_metric_reads(metric, expected):
     assert tables_read([metric], ("visits", "behavior_distribution")) == expected
+
+
+def test_a_learner_saved_without_its_softmaxes_loads(tmp_path):
+    path, seen = tmp_path / "learner.npz", critic_of("step.reward")
+    offpac.Learner(offpac.algorithm("natural", {"critic": seen}), 2, 2, 0.5, theta=0).save(path)
+    lost = critic_of("[step][0].log_pi[0] + [step][0].tempered[0]")
+    learner = offpac.Learner.load(path, offpac.algorithm("natural", {"critic": lost}), debug=True)
+    learner.observe(0, 1, 0.0, 1, False)
+    assert learner.q[0, 1] == pytest.approx(0.5 - math.log(2))
+
+
+def test_a_metric_may_read_visits_by_any_route():
+    metrics = {"total": lambda tables: getattr(tables, "VISITS".lower()).sum()}
+    result = offpac.train(CHAIN, "kl", 10, 1, metrics=metrics, debug=True)
+    assert result.curves["total"].iloc[-1] == 10

@@ -12,6 +12,7 @@ from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.importing import import_named
 from offpac.algorithms.protocol import Decay, Part, Schedule
 from offpac.errors import InputError, brief, unknown
+from offpac.mdp.specs import check_depth
 
 _MODULES = (auto, behaviors, critics, actors, exact_actors, regularizers)
 
@@ -71,6 +72,7 @@ def override(algorithm: Algorithm, overrides: Mapping[str, Any]) -> Algorithm:
     """The algorithm with some values, or whole parts, replaced."""
     if not isinstance(overrides, Mapping):
         raise InputError(f"Overrides must map dotted keys to values, but got {brief(overrides)}.")
+    check_depth(overrides, "The key")
     changed: Algorithm = _apply(algorithm, flatten(overrides), "", algorithm)
     return changed
 

@@ -125,6 +125,7 @@ class Runs:
 
     def restore(self, saved: Mapping[str, Array]) -> None:
         """Continue from an earlier `state` of the same runs."""
+        saved = self._with_softmaxes(saved)
         for name, array in self.state().items():
             if name not in saved or saved[name].shape != array.shape:
                 raise InputError(f"The saved state has no array {name!r} of shape {array.shape}.")
@@ -135,6 +136,24 @@ class Runs:
             if max(self.block.now[name].max(), self.block.held[name].max()) >= end:
                 raise InputError(f"The saved state has a {name} outside its tables.")
         self.t = int(saved["t"])
+
+    def _with_softmaxes(self, saved: Mapping[str, Array]) -> Mapping[str, Array]:
+        """A saved state has only a placeholder for a softmax that no part was seen to read."""
+        block, fresh = self.block, {}
+        if "theta" not in saved or saved["theta"].shape != block.theta.shape:
+            return saved
+        for name in ("log_pi", "tempered"):
+            own = getattr(block, name)
+            if name not in saved or saved[name].shape == own.shape:
+                continue
+            mask = block.mask[np.unique(self.row_of, return_index=True)[1]]
+            if own.shape != block.theta.shape:
+                fresh[name] = own
+            elif name == "log_pi":
+                fresh[name] = softmax(saved["theta"], mask)[1]
+            else:
+                fresh[name] = softmax(block.inverse_temperature * saved["theta"], mask)[0]
+        return {**saved, **fresh}
 
     def simulate(self, model: Model, count: int) -> None:
         if self.t == 0:

@@ -7,6 +7,7 @@ import numpy as np
 
 from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.protocol import Setting
+from offpac.algorithms.usage import tables_read
 from offpac.engine.advancing import advance, tables_of
 from offpac.engine.runs import Runs
 from offpac.exact.evaluation import policy_values
@@ -15,7 +16,7 @@ from offpac.exact.returns import returns_and_gaps
 from offpac.learning.plan import ModelPlan
 from offpac.numerics.arrays import Array
 from offpac.numerics.pacing import SLICE_SECONDS, Pace
-from offpac.theory.metrics import attributes_used, measure
+from offpac.theory.metrics import measure
 
 _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call
 
@@ -25,7 +26,7 @@ class Job:
 
     def __init__(self, plan: ModelPlan, seeds: Sequence[int]) -> None:
         self.plan, self.seeds = plan, tuple(seeds)
-        used = attributes_used(plan.metrics.values()) if plan.metrics else set()
+        used = tables_read(plan.metrics.values(), ("visits", "behavior_distribution"))
         counts = "visits" in used or ("behavior_distribution" in used and has_modes(plan.algorithm))
         setting, streams = Setting.of(plan.mdp), [plan.stream_seed(seed) for seed in seeds]
         self.runs = Runs(plan.algorithm, setting, streams, plan.theta, plan.q, plan.debug, counts)

@@ -27,13 +27,13 @@ def load_mdp(
     environment or the reader.
     """
     if is_gym(source):
-        from offpac.mdp.read_gym import read_gym
+        from offpac.mdp.env_recipe import parse_source
+        from offpac.mdp.read_gym import make_env, read_gym
 
         if not isinstance(source, str):
             return call_with_options(read_gym, source, discount, start, options=options)
-        return replace(
-            read_gym(open_env(source, options), discount, start), name=gym_name(source, options)
-        )
+        env = make_env(*parse_source(source, options))
+        return replace(read_gym(env, discount, start), name=gym_name(source, options))
     if isinstance(source, MDP):
         return call_with_options(with_settings, source, discount, start, options=options)
     if is_built_in(source):
@@ -65,17 +65,6 @@ def _with_options(source: str, options: dict[str, Any], separator: str) -> str:
 
 def gym_name(source: str, options: dict[str, Any]) -> str:
     return _with_options(source, options, ",")
-
-
-def open_env(source: str, options: dict[str, Any]) -> Any:
-    """The environment that "gym:ID,key=value" names."""
-    from offpac.mdp.read_gym import make_env
-
-    name, _, rest = source.removeprefix("gym:").partition(",")
-    values, typed = parse_arguments(rest)
-    if values:
-        raise InputError(f"{source}: write Gymnasium options as key=value, not {values[0]!r}.")
-    return make_env(name.strip(), typed | options)
 
 
 def call_with_options(reader: Callable[..., T], *arguments: Any, options: dict[str, Any]) -> T:

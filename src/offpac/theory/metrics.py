@@ -19,7 +19,6 @@ from offpac.exact.graphs import live_states
 from offpac.exact.returns import shortfall
 from offpac.exact.tables import Tables
 from offpac.numerics.arrays import Array, average, safe_log, uniform_policy
-from offpac.numerics.survey import Survey, attributes_read
 from offpac.theory import bounds
 from offpac.theory.bounds import live_norm
 
@@ -86,13 +85,6 @@ def require_measurable(metrics: Mapping[str, Metric], algorithm: Algorithm) -> N
             f"The metric {name!r} needs one lambda for all states, so regularizer.weight.clock "
             "must be 'steps'."
         )
-
-
-def attributes_used(metrics: Iterable[Metric]) -> set[str]:
-    """The attributes that metrics load, from the tables or from anything else."""
-    functions: list[Any] = list(metrics)
-    built_in = [set(attributes_read(f)) for f in functions if f in METRICS.values()]
-    return Survey(*functions).attributes.union(*built_in)
 
 
 def measure(name: str, metric: Metric, tables: Tables, healthy: Array) -> Array:
