@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: reproduce test lint bench scores
+.PHONY: reproduce test lint bench scores lowest
 
 reproduce: .venv/installed
 	$(BIN)/offpac reproduce --out results/chain $(ARGS)
@@ -23,6 +23,16 @@ bench: .venv/installed-bench
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py
+
+# In an environment of its own, with every direct dependency at its declared lower bound.
+lowest: .venv-lowest/installed
+	.venv-lowest/bin/python tests/lowest.py check
+
+.venv-lowest/installed: pyproject.toml
+	$(PYTHON) -m venv --clear .venv-lowest
+	$(PYTHON) tests/lowest.py pins > .venv-lowest/pins.txt
+	.venv-lowest/bin/python -m pip install --quiet --no-compile --requirement .venv-lowest/pins.txt --editable .
+	touch $@
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit("offpac needs Python 3.11 or later: try make PYTHON=python3.11" if sys.version_info < (3, 11) else 0)'

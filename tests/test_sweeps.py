@@ -20,19 +20,6 @@ BASE = {"mdp": "chain:4", "algorithm": "kl", "steps": 2000, "seeds": 3, "eval_ev
 pytestmark = pytest.mark.usefixtures("no_report")
 
 
-@pytest.fixture
-def computed(monkeypatch):
-    """The seeds of each block that is computed, and the step that it starts from."""
-    seen = []
-
-    def spy(plan, seeds, saved, *rest):
-        seen.extend((seed, int(saved["t"]) if saved else 0) for seed in seeds)
-        return tasks.legs(plan, seeds, saved, *rest)
-
-    monkeypatch.setattr(running, "legs", spy)
-    return seen
-
-
 def test_a_grid_gives_what_train_gives(cli):
     Path("models").mkdir()
     offpac.load_mdp("chain:3").save("models/three.csv")

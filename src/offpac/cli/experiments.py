@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from offpac.cli import options as o
 from offpac.cli.output import note, progress_bar, say, say_frame, say_json, say_table, working
+
+if TYPE_CHECKING:
+    from offpac.experiments.cells import Cell
 
 
 def _run(experiment: Any, out: Path, workers: Any, scheduler: Any, overwrite: bool) -> Any:
@@ -94,6 +97,16 @@ def _carry_out(
         _say_results(_run(experiment, folder, workers, scheduler, overwrite))
 
 
+def _usual_folder(cell: "Cell") -> Path:
+    """It is named after the cell's key, or after its old key if work was begun under that."""
+    from offpac.experiments.old_keys import old_key
+
+    old = old_key(cell)
+    if old is not None and Path("results", f"train-{old[:8]}").is_dir():
+        return Path("results", f"train-{old[:8]}")
+    return Path("results", f"train-{cell.key[:8]}")
+
+
 def train(
     source: o.Source,
     algorithm: o.Preset = "auto",
@@ -140,8 +153,9 @@ def train(
         "options": o.source_options(column, option),
     }
     experiment = make_experiment(content, f"{algorithm} on {source}", debug)
-    folder = out or Path("results", f"train-{experiment.cells[0].key[:8]}")
-    results = _run(experiment, folder, workers, scheduler, overwrite)
+    results = _run(
+        experiment, out or _usual_folder(experiment.cells[0]), workers, scheduler, overwrite
+    )
     (result,) = results
     if json:
         facts = {"interval": result.interval, "costs_negated": result.problem.from_costs}
@@ -152,10 +166,15 @@ def train(
         say("Estimated by rollouts. The 95% interval is {:.4g} to {:.4g}.".format(*result.interval))
 
 
-def report(folder: Annotated[Path, Argument(metavar="DIR", help="A results folder.")]) -> None:
+def report(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A results folder.")],
+    overwrite: Annotated[
+        bool, Option("--overwrite", help="Replace files of yours that have the figures' names.")
+    ] = False,
+) -> None:
     """Redraw a results folder's figures and report."""
     from offpac.experiments.publishing import redraw
 
     with working("Drawing"):
-        redraw(folder)
+        redraw(folder, overwrite)
     say(str(folder / "report.html"))

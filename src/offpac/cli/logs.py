@@ -1,6 +1,7 @@
 """`offpac fit` and `offpac log`."""
 
 import dataclasses
+import os
 import textwrap
 from pathlib import Path
 from typing import Annotated, Any
@@ -12,6 +13,7 @@ from offpac.cli.output import note, say, say_frame, say_json, say_table, working
 from offpac.errors import InputError
 
 FORMAT_VERSION = 1  # of fit.json
+_FIT_FILES = ("policy.csv", "values.csv", "visits.csv", "fit.json")
 
 
 def fit(
@@ -30,21 +32,36 @@ def fit(
 ) -> None:
     """Learn a policy from logged transitions."""
     import offpac
-    from offpac.experiments.destination import write_tables
+    from offpac.cli.destination import Outputs
+    from offpac.experiments.identity import Identity
     from offpac.numerics.arrays import checksum
 
     recipe = offpac.algorithm(algorithm, o.settings(set_))
     choices: Any = {"discount": discount, "start": start, "held_out": held_out, "seed": seed}
+    choices = o.source_options(column, option) | choices
+    inputs = Identity(_content_of(log), recipe.parts, sorted(choices.items())).digest
+    outputs = None if out is None else Outputs(out, _FIT_FILES, "fit", inputs, overwrite)
     with working("Fitting"):
-        result = offpac.fit(log, recipe, **o.source_options(column, option) | choices)
+        result = offpac.fit(log, recipe, **choices)
     facts, tables = _facts(result) | {"seed": seed}, _tables(result)
-    out = out or Path("results", f"fit-{checksum(facts)[:8]}")
-    write_tables(out, tables | {"fit.json": facts}, overwrite)
+    if outputs is None:
+        out = Path("results", f"fit-{checksum(facts)[:8]}")
+        outputs = Outputs(out, (), "fit", inputs, overwrite)
+    outputs.write(tables | {"fit.json": facts})
     note(f"The policy, the values and the visit counts are in {out}")
     if json:
         say_json(facts)
     else:
         _say_fit(result, facts, tables["values.csv"])
+
+
+def _content_of(log: str) -> list[str | None]:
+    """The checksum of a log's file, or of each file in its folder."""
+    from offpac.files import file_digest
+
+    path = Path(log).expanduser()
+    files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
+    return [file_digest(file) for file in files if os.access(file, os.R_OK)]
 
 
 def _facts(result: Any) -> dict[str, Any]:
@@ -131,12 +148,16 @@ def log(
 ) -> None:
     """Generate logged transitions from a model and a policy."""
     import offpac
-    from offpac.experiments.destination import write_tables
+    from offpac.cli.destination import Outputs
+    from offpac.numerics.arrays import checksum
 
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--out must be a .csv or a .parquet file, but got {str(out)!r}.")
     mdp = o.load(source, discount, start, column, option)
     counts: Any = {"steps": steps, "time_limit": time_limit, "seed": seed}
-    frame = offpac.make_log(mdp, offpac.load_policy(policy, mdp), **counts)
-    write_tables(out.parent, {out.name: frame}, overwrite)
+    behavior = offpac.load_policy(policy, mdp)
+    inputs = checksum(mdp._digest, behavior, o.count(steps), o.count(time_limit), seed)
+    outputs = Outputs(out.parent, [out.name], f"log {out.name}", inputs, overwrite)
+    frame = offpac.make_log(mdp, behavior, **counts)
+    outputs.write({out.name: frame})
     note(f"{len(frame):,} transitions are in {out}")

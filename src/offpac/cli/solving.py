@@ -26,9 +26,17 @@ def solve(
 ) -> None:
     """Find the exact optimum, and compare a policy of yours with it."""
     import offpac
+    from offpac.cli.destination import Outputs
     from offpac.mdp.writing import value_frame
+    from offpac.numerics.arrays import checksum
 
     mdp = o.load(source, discount, start, column, option)
+    given = None if policy is None else offpac.load_policy(policy, mdp)
+    if out is not None:
+        names = ["policy.csv", "values.csv"]
+        if mdp.grid:
+            names += ["policy.png", "policy.pdf"]
+        outputs = Outputs(out, names, "solve", checksum(mdp._digest, given), overwrite)
     best = offpac.solve(mdp)
     table = value_frame(mdp, best.policy, best.values)
     facts: dict[str, Any] = {
@@ -37,13 +45,15 @@ def solve(
         "discount": mdp.discount,
         "costs_negated": mdp.from_costs,
     }
-    if policy is not None:
-        yours = offpac.evaluate(mdp, offpac.load_policy(policy, mdp))
+    if given is not None:
+        yours = offpac.evaluate(mdp, given)
         table["policy_value"] = yours.values
         gap = max(0.0, best.expected_return - yours.expected_return)
         facts |= {"policy_return": yours.expected_return, "gap": gap}
     if out is not None:
-        _write(mdp, best, table, out, overwrite)
+        with outputs.writing({"values.csv": table}) as staging:
+            _write_policy(mdp, best, staging)
+        note(f"The policy and the values are in {out}")
     if json:
         by_state = {
             "values": best.values.tolist(),
@@ -63,17 +73,15 @@ def solve(
         note("Add --out DIR to write the policy and the values.")
 
 
-def _write(mdp: Any, best: Any, values: Any, out: Path, overwrite: bool) -> None:
-    from offpac.experiments.destination import write_tables
-    from offpac.mdp.writing import policy_frame
+def _write_policy(mdp: Any, best: Any, folder: Path) -> None:
+    from offpac.mdp.writing import policy_frame, write_csv
 
     policy = policy_frame(mdp.states, mdp.actions, best.policy * ~mdp.terminal[:, None])
-    write_tables(out, {"policy.csv": policy, "values.csv": values}, overwrite)
+    write_csv(policy, folder / "policy.csv")
     if mdp.grid:
         from offpac.report import grids, style
 
         with style.styled():
             figure, (ax,) = style.panels(1, f"{mdp.name}: an optimal policy")
             grids.draw_policy(ax, mdp.grid, mdp.moves, best.policy, best.values)
-            style.save_figure(figure, out / "policy")
-    note(f"The policy and the values are in {out}")
+            style.save_figure(figure, folder / "policy")

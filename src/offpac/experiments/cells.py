@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-import offpac
 from offpac.algorithms.algorithm import code_of
-from offpac.algorithms.overrides import describe
 from offpac.errors import InputError, unknown
+from offpac.experiments.identity import Identity
 from offpac.learning.plan import Plan
 from offpac.numerics.arrays import checksum
 from offpac.numerics.survey import Survey
 from offpac.results.pooling import matches
+
+# Raise it with any change that moves a seed's numbers by more than rounding, in the engine, a
+# built-in part or a metric. Saved work from other numerics is then not reused.
+NUMERICS_VERSION = 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,11 +27,16 @@ class Cell:
         return Survey(code_of(self.plan.algorithm), self.plan.metrics)
 
     @cached_property
+    def identity(self) -> Identity:
+        """Of its parts, their settings and its metrics."""
+        return Identity(self.plan.algorithm.parts, self.plan.metrics)
+
+    @cached_property
     def key(self) -> str:
         """It changes with anything that could change a seed's numbers, and with nothing else."""
         plan = self.plan
-        recipe = self.code.digest, describe(plan.algorithm), plan.theta, plan.q, plan.debug
-        return checksum(offpac.__version__, plan.digest, plan.points, plan.snapshots, *recipe)
+        run = plan.points, plan.snapshots, plan.theta, plan.q, plan.debug
+        return checksum(NUMERICS_VERSION, plan.digest, plan.instance, self.identity.digest, *run)
 
     @property
     def labels(self) -> dict[str, Any]:

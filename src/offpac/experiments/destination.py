@@ -1,32 +1,21 @@
-"""Deciding whether an output folder may be written to."""
+"""Deciding whether an experiment may write to a folder."""
 
 import contextlib
-import json
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 from offpac.algorithms.overrides import describe
-from offpac.errors import InputError, brief, listing
-from offpac.experiments.cells import Experiment
-from offpac.experiments.store import is_claimed
-from offpac.mdp.writing import atomic, csv_bytes
+from offpac.errors import InputError, brief, warn
+from offpac.experiments.cells import NUMERICS_VERSION, Experiment
+from offpac.experiments.old_keys import obstacle
+from offpac.experiments.store import Store
+from offpac.files import ADVICE, Folder, has_locks, make_folder
+from offpac.learning.plan import ModelPlan
+from offpac.report import page
+from offpac.report.figures import file_stem, metric_stem
 from offpac.results import manifest
-from offpac.results.folder import FILES
-
-_ADVICE = "Choose another --out, or pass --overwrite to replace them."
-
-
-def make_folder(folder: Path) -> None:
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise InputError(f"Cannot use {folder} as an output folder: {error.strerror}.") from None
-
-
-def refuse_to_replace(folder: Path, names: Iterable[str]) -> None:
-    if present := [name for name in names if (folder / name).exists()]:
-        raise InputError(f"{folder} already holds {listing(present)}. {_ADVICE}")
+from offpac.results.folder import COMMAND
 
 
 @contextlib.contextmanager
@@ -35,6 +24,13 @@ def locked(folder: Path) -> Iterator[None]:
     from filelock import FileLock, Timeout
 
     make_folder(folder)
+    if not has_locks(folder):
+        warn(
+            f"The file system of {folder} has no locks (flock), so a second offpac process there "
+            "would go unnoticed. Run one at a time, or choose an --out on another file system."
+        )
+        yield
+        return
     try:
         held = FileLock(folder / ".offpac.lock").acquire(blocking=False)
     except Timeout:
@@ -45,27 +41,71 @@ def locked(folder: Path) -> Iterator[None]:
         yield
 
 
-def check_destination(folder: Path, experiment: Experiment) -> None:
-    """Earlier results may be written again or added to, but none may be lost."""
-    if not (folder / manifest.NAME).exists():
-        stems = ["curves", "gap", "policy", *(figure["name"] for figure in experiment.figures)]
-        pictures = [f"{stem}.{suffix}" for stem in stems for suffix in ("png", "pdf")]
-        refuse_to_replace(folder, [] if is_claimed(folder) else [*FILES, "report.html", *pictures])
+def file_names(experiment: Experiment) -> list[str]:
+    """Every file that an experiment's results and report may have."""
+    plans = [cell.plan for cell in experiment.cells]
+    models = [plan.mdp for plan in plans if isinstance(plan, ModelPlan)]
+    metrics = dict.fromkeys(name for plan in plans for name in plan.metrics)
+    stems = [file_stem(figure["name"]) for figure in experiment.figures]
+    if not stems:
+        stems = ["curves", *(metric_stem(name, i) for i, name in enumerate(metrics, 1))]
+    labels = [cell.labels for cell in experiment.cells]
+    for key in dict.fromkeys(key for row in labels for key in row):
+        if key != experiment.pool and len({repr(row[key]) for row in labels if key in row}) > 1:
+            stems.append(file_stem(f"sensitivity-{key}"))
+    if models:
+        stems.append("gap")
+    if any(mdp.grid for mdp in models):
+        stems.append("policy")
+    if experiment.analysis:
+        stems.append(experiment.analysis)
+    optional = {
+        "policy.csv": len(plans) == 1,
+        "pooled.csv": experiment.pool,
+        "snapshots.npz": any(plan.snapshots for plan in plans),
+        "rates.csv": metrics,
+        f"{experiment.analysis}.csv": experiment.analysis,
+    }
+    return [
+        *(manifest.NAME, "curves.parquet", "policies.parquet", "summary.csv", page.NAME),
+        *(name for name, wanted in optional.items() if wanted),
+        *(f"{stem}.{suffix}" for stem in stems for suffix in ("png", "pdf")),
+    ]
+
+
+def check_destination(
+    folder: Folder, experiment: Experiment, store: Store, new_keys: Mapping[str, str]
+) -> None:
+    """Earlier results may be written again or added to, but none may be lost.
+
+    `new_keys` gives the key of each earlier cell that was saved under an old one.
+    """
+    folder.check(file_names(experiment), COMMAND)
+    if folder.overwrite:
         return
     seeds: dict[str, set[int]] = {}
     for cell in experiment.cells:
         seeds.setdefault(cell.key, set()).update(cell.plan.seeds)
-    earlier = manifest.read_manifest(folder).get("cells", [])
-    if lost := [
-        cell for cell in earlier if not seeds.get(cell["key"], set()) >= set(cell["seeds"])
-    ]:
+    if not folder.locate(manifest.NAME).exists():
+        unused = store.keys() - seeds.keys() - new_keys.keys()
+        if unused:
+            warn(
+                f"{store.folder} holds work on {len(unused):,} cell(s) with another model, other "
+                "settings, code or random streams. It is kept, but this command cannot use it."
+            )
+        return
+    stored = manifest.read_manifest(folder.path)
+    earlier = [cell | {"key": new_keys.get(cell["key"], cell["key"])} for cell in stored["cells"]]
+    lost = [cell for cell in earlier if not seeds.get(cell["key"], set()) >= set(cell["seeds"])]
+    if lost:
+        difference = _difference(lost[0], experiment, stored.get("numerics_version"))
         raise InputError(
-            f"{folder} holds earlier results that this command would not keep: {len(lost)} of its "
-            f"{len(earlier)} cells. The first {_difference(lost[0], experiment)}. {_ADVICE}"
+            f"{folder.path} holds earlier results that this command would not keep: {len(lost)} of "
+            f"its {len(earlier)} cells. The first {difference}. {ADVICE}"
         )
 
 
-def _difference(earlier: dict[str, Any], experiment: Experiment) -> str:
+def _difference(earlier: dict[str, Any], experiment: Experiment, numerics: int | None) -> str:
     for cell in experiment.cells:
         if cell.key == earlier["key"]:
             return "had other seeds"
@@ -75,23 +115,9 @@ def _difference(earlier: dict[str, Any], experiment: Experiment) -> str:
             for key, value in ({"steps": earlier["steps"]} | earlier["settings"]).items():
                 if now.get(key) != value and key != "actor.q_bound":  # which follows the model
                     return f"had {key} = {brief(value)}"
-            return "had another model, other code, evaluations or metrics, or another offpac"
+            if numerics is None and obstacle(cell):
+                return f"is from an earlier offpac, {obstacle(cell)}"
+            if numerics not in (None, NUMERICS_VERSION):
+                return "is from an offpac whose arithmetic gives other numbers"
+            return "had another model, optimum, code, evaluations or metrics"
     return "is no longer in the experiment"
-
-
-def _as_bytes(name: str, content: Any) -> bytes:
-    if isinstance(content, dict):
-        return (json.dumps(manifest.plain(content), indent=1) + "\n").encode()
-    return bytes(content.to_parquet()) if name.lower().endswith(".parquet") else csv_bytes(content)
-
-
-def write_tables(folder: Path, frames: Mapping[str, Any], overwrite: bool) -> None:
-    """Write CSV, Parquet or JSON files, unless that would change files that are already there."""
-    contents = {name: _as_bytes(name, frame) for name, frame in frames.items()}
-    make_folder(folder)
-    if not overwrite:
-        present = [name for name in contents if (folder / name).is_file()]
-        refuse_to_replace(folder, (n for n in present if (folder / n).read_bytes() != contents[n]))
-    for name, content in contents.items():
-        with atomic(folder / name) as partial:
-            partial.write_bytes(content)

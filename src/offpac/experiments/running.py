@@ -10,10 +10,11 @@ from typing import Any
 
 from offpac.errors import InputError, brief, warn
 from offpac.experiments import cluster
-from offpac.experiments.cells import Experiment
+from offpac.experiments.cells import NUMERICS_VERSION, Experiment
 from offpac.experiments.destination import check_destination, locked
 from offpac.experiments.expanding import make_experiment, read_experiment
-from offpac.experiments.publishing import publish
+from offpac.experiments.old_keys import adoptable
+from offpac.experiments.publishing import open_folder, publish
 from offpac.experiments.rehearsal import rehearse
 from offpac.experiments.store import Store
 from offpac.experiments.tasks import Arrays, Task, find_work, legs, machines_of
@@ -66,11 +67,14 @@ def run_experiment(
         client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
         home = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(locked(home))
-        if not overwrite:
-            check_destination(home, experiment)
+        files, store = open_folder(home, overwrite), Store(home)
+        new_keys = adoptable(experiment, files, store)
+        check_destination(files, experiment, store, new_keys)
         if not experiment.is_study:
             warn_if_outside_theory([cell.plan for cell in experiment.cells])
-        store = Store(home)
+        store.claim()
+        for old, new in new_keys.items():
+            store.rename(old, new)
         width = threads if client is None else cluster.thread_count(client)
         finished, tasks = find_work(experiment.cells, store, width)
 
@@ -80,7 +84,6 @@ def run_experiment(
                 finished[task.cell.key].append(arrays)
 
         try:
-            store.claim()
             with watch(sum(task.steps_left for task in tasks)) as progress:
                 if client is None:
                     _run_here(tasks, keep, progress, threads)
@@ -88,7 +91,7 @@ def run_experiment(
                     cluster.run_on_cluster(client, tasks, keep, progress)
                 results = _gather(experiment, finished)
                 if folder is not None:
-                    publish(results, folder)
+                    publish(results, files)
         except OSError as error:
             reason = str(error.strerror or error).rstrip(".")
             raise OSError(
@@ -119,6 +122,7 @@ def _gather(experiment: Experiment, finished: dict[str, list[Arrays]]) -> Result
     return collect(
         [assemble(cell.plan, finished[cell.key], cell.swept) for cell in cells],
         [cell.key for cell in cells],
+        numerics_version=NUMERICS_VERSION,
         name=experiment.name,
         title=experiment.title,
         experiment=experiment.source,

@@ -1,13 +1,15 @@
 """Saved work: a file for each block of seeds, either finished or part of the way."""
 
+import os
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
 from offpac.errors import warn
+from offpac.files import atomic, make_folder
 from offpac.mdp.npz import load_arrays
 from offpac.mdp.writing import write_npz
 from offpac.numerics.arrays import Array, checksum
@@ -17,12 +19,7 @@ FORMAT_VERSION = 1
 _MARK = "README.txt"
 _NOTICE = "offpac resumes and extends a sweep from these files. The results do not need them.\n"
 _FILE = re.compile(r"([0-9a-f]{24})-[0-9a-f]{8}\.(done|part)\.npz")
-
-
-def is_claimed(folder: Path) -> bool:
-    """Whether a run of offpac has begun in this folder."""
-    mark = folder / NAME / _MARK
-    return mark.is_file() and mark.read_bytes() == _NOTICE.encode()
+_HALF_WRITTEN = re.compile(rf"\.({_FILE.pattern}|{_MARK})\.\d+\.partial")
 
 
 def _seal(key: str, arrays: Mapping[str, Array]) -> Array:
@@ -31,22 +28,32 @@ def _seal(key: str, arrays: Mapping[str, Array]) -> Array:
 
 
 class Store:
-    """Files are named after their cell's key, so other settings can never pick them up."""
+    """Files are named after their cell's key, so other settings can never pick them up.
+
+    That name marks a file as ours, and each carries its own checksum.
+    """
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder / NAME
         self._found: dict[tuple[str, str], list[Path]] = defaultdict(list)
+        self._damaged: set[Path] = set()
         for path in sorted(self.folder.glob("*.npz")):
             if match := _FILE.fullmatch(path.name):
                 self._found[match[1], match[2]].append(path)
 
+    def keys(self) -> set[str]:
+        """The cells that earlier runs saved work for."""
+        return {key for key, _ in self._found}
+
     def claim(self) -> None:
         """Call it under the folder's lock. It clears away what a killed run left half written."""
-        self.folder.mkdir(exist_ok=True)
-        if not is_claimed(self.folder.parent):
-            (self.folder / _MARK).write_bytes(_NOTICE.encode())
-        for path in [*self.folder.glob(".*.partial"), *self.folder.parent.glob(".*.partial")]:
-            path.unlink()
+        make_folder(self.folder)
+        if not os.path.lexists(self.folder / _MARK):
+            with atomic(self.folder / _MARK) as partial:
+                partial.write_bytes(_NOTICE.encode())
+        for path in self.folder.glob(".*.partial"):
+            if _HALF_WRITTEN.fullmatch(path.name):
+                path.unlink()
 
     def load(self, key: str, finished: bool) -> Iterator[dict[str, Array]]:
         """The blocks that earlier runs saved. A damaged one is reported and passed over."""
@@ -54,24 +61,41 @@ class Store:
             try:
                 arrays = load_arrays(path)
                 whole = arrays.pop("seal") == _seal(key, arrays)
+            except MemoryError:
+                raise
             except Exception:  # damage can surface as nearly any error of zipfile or NumPy
                 whole = False
             if whole:
                 yield arrays
-            else:
+            elif path not in self._damaged:
                 warn(f"{path} is damaged, so its work will be redone.")
-                path.unlink(missing_ok=True)
+                self._damaged.add(path)
 
-    def save(self, key: str, arrays: Mapping[str, Array], finished: bool) -> None:
+    def save(self, key: str, arrays: Mapping[str, Array], finished: bool) -> Path:
         stem = f"{key}-{checksum(arrays['seeds'])[:8]}"
         partial = self.folder / f"{stem}.part.npz"
         path = self.folder / f"{stem}.done.npz" if finished else partial
         write_npz({**arrays, "seal": _seal(key, arrays)}, path)
+        self._damaged.discard(path)
         if finished:
             partial.unlink(missing_ok=True)
+        return path
+
+    def all_pass(self, key: str, test: Callable[[Mapping[str, Array]], bool]) -> bool:
+        return all(test(block) for done in (False, True) for block in self.load(key, done))
+
+    def rename(self, old: str, new: str) -> None:
+        """Move a cell's work to another key. The old files go only once the new ones are whole."""
+        for finished, kind in ((True, "done"), (False, "part")):
+            paths = {self.save(new, block, finished) for block in self.load(old, finished)}
+            self._found[new, kind] = sorted(paths.union(self._found[new, kind]))
+            for path in self._found.pop((old, kind), ()):
+                path.unlink()
 
     def tidy(self, keys: Collection[str], drop_others: bool) -> None:
         """Once these cells are finished, remove their partial work, and perhaps other cells'."""
+        for path in self._damaged:
+            path.unlink(missing_ok=True)
         for (key, kind), paths in self._found.items():
             if kind == "part" if key in keys else drop_others:
                 for path in paths:

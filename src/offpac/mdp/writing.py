@@ -1,29 +1,19 @@
-"""Writing files safely: whole or not at all, and with text that stays text in a spreadsheet."""
+"""Writing tables and arrays, with text that stays text in a spreadsheet."""
 
-import contextlib
-import os
+import csv
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from offpac.files import atomic as atomic
 from offpac.numerics.arrays import Array
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
-
-
-@contextlib.contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` only if the block completes."""
-    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    try:
-        yield partial
-        os.replace(partial, path)
-    finally:
-        partial.unlink(missing_ok=True)
+_ODD_BREAK = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def guard(value: Any) -> Any:
@@ -48,7 +38,10 @@ def guarded(frame: Any) -> Any:
 
 def csv_bytes(frame: Any) -> bytes:
     """UTF-8 with full precision. Excel needs a byte order mark to read anything beyond ASCII."""
-    text: str = guarded(frame).to_csv(index=False, lineterminator="\n")
+    safe = guarded(frame)
+    text: str = safe.to_csv(index=False, lineterminator="\n")
+    if _ODD_BREAK.search(text):  # the csv module quotes only the line break that it writes itself
+        text = safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 

@@ -28,6 +28,14 @@ class Section(NamedTuple):
     table: Any = None
 
 
+def file_stem(name: str) -> str:
+    return re.sub(r"[^\w.-]", "_", name)
+
+
+def metric_stem(name: str, position: int) -> str:
+    return f"metric-{name if name.isidentifier() else position}"
+
+
 def _telling_keys(cells: Sequence[Result]) -> list[str]:
     """The keys that vary, without the algorithm where the variant's name implies it."""
     keys, named = varying(cells), {(c.labels.get("variant"), c.algorithm) for c in cells}
@@ -116,8 +124,8 @@ def sensitivity_figure(cells: Sequence[Result], key: str, metric: str) -> Sectio
 
     cells = [cell for cell in cells if key in cell.labels]
     figure, rest = _panel_figure(cells, "", draw, key)
-    name, caption = re.sub(r"[^\w.-]", "_", key), f"The final {_mean_of(cells, metric, 'ci')}{rest}"
-    return Section(f"sensitivity-{name}", f"Sensitivity to {key}", caption, figure)
+    caption = f"The final {_mean_of(cells, metric, 'ci')}{rest}"
+    return Section(file_stem(f"sensitivity-{key}"), f"Sensitivity to {key}", caption, figure)
 
 
 def policy_figure(cells: Sequence[Result]) -> Section:
@@ -147,7 +155,7 @@ def draw_figures(results: Results) -> Iterator[Section]:
     for spec in asked or [{"name": "curves", "metric": metric, "where": {}}]:
         chosen = [cell for cell in cells if matches(cell.labels, spec["where"])]
         chosen = chosen or [cell for cell in results if matches(cell.labels, spec["where"])]
-        name = re.sub(r"[^\w.-]", "_", spec["name"])  # the manifest may be a stranger's
+        name = file_stem(spec["name"])  # the manifest may be a stranger's
         yield curve_figure(chosen, name, **{k: spec[k] for k in spec.keys() - {"name", "where"}})
     taken, exact = {spec["name"] for spec in asked}, [cell for cell in cells if not cell.is_live]
     if exact and "gap" not in taken:
@@ -155,8 +163,7 @@ def draw_figures(results: Results) -> Iterator[Section]:
     for index, name in enumerate(() if asked else recorded_metrics(cells), 1):
         having = [cell for cell in cells if name in cell.series]
         log = all(not (cell.series[name] < 0).any() for cell in having)
-        stem = name if name.isidentifier() else index
-        yield curve_figure(having, f"metric-{stem}", metric=name, log=log)
+        yield curve_figure(having, metric_stem(name, index), metric=name, log=log)
     for key in _telling_keys(cells):
         if len({repr(cell.labels[key]) for cell in cells if key in cell.labels}) > 1:
             across = key.partition(".")[0] in _OF_PROBLEM and len(exact) == len(cells)

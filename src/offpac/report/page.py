@@ -3,7 +3,6 @@
 import base64
 import functools
 import math
-import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,8 @@ import pandas as pd
 import tomli_w
 
 from offpac.errors import printable
-from offpac.mdp.writing import atomic, write_csv
+from offpac.files import atomic
+from offpac.mdp.writing import write_csv
 from offpac.numerics.statistics import RESAMPLES, bootstrap, interquartile_mean
 from offpac.report.curves import varying
 from offpac.report.figures import Section, curve_figure, draw_figures, main_metric, recorded_metrics
@@ -138,16 +138,6 @@ def write_report(results: Results, folder: Path, findings: Sequence[Section] = (
     )
     with atomic(folder / NAME) as partial:
         partial.write_text(page, encoding="utf-8")
-
-
-def remove_report(folder: Path) -> None:
-    """Remove a report with the files that it lists, so that none outlives its data."""
-    if (page := folder / NAME).is_file():
-        listed = re.search(rb'<meta name="offpac-files" content="([^"]*)"', page.read_bytes())
-        for name in listed[1].decode(errors="replace").split() if listed else ():
-            if re.fullmatch(r"[\w.-]+\.(png|pdf|csv)", name):
-                (folder / name).unlink(missing_ok=True)
-        page.unlink()
 
 
 def notebook_html(cells: Sequence[Result]) -> str:

@@ -1,8 +1,8 @@
 """The results folder. docs/results.md describes its format."""
 
+import contextlib
 import os
-import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,24 +11,19 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from offpac.errors import InputError
+from offpac.errors import InputError, listing, warn
+from offpac.files import HIDDEN, Folder, atomic
 from offpac.mdp.npz import load_arrays
-from offpac.mdp.writing import atomic, label_column, policy_frame, write_csv, write_npz
+from offpac.mdp.writing import label_column, policy_frame, write_csv, write_npz
 from offpac.numerics.arrays import Array
-from offpac.results import manifest as manifests
 from offpac.results.collection import Results, curve_tables, row_groups
-from offpac.results.manifest import read_manifest, write_manifest
+from offpac.results.manifest import REPAIR, read_manifest, require_unchanged, write_manifest
 from offpac.results.pooling import pooled_frame
 from offpac.results.result import Problem, Result
 
-FILES = (
-    "curves.parquet",
-    "policies.parquet",
-    "summary.csv",
-    "policy.csv",
-    "pooled.csv",
-    "snapshots.npz",
-)
+COMMAND = "results"  # what a folder's list says wrote them: `train`, `sweep` or `reproduce`
+DATA = ("curves.parquet", "policies.parquet", "snapshots.npz")  # what is loaded
+TABLES = ("summary.csv", "policy.csv", "pooled.csv")  # made from the data, for people to read
 
 
 def _policy_tables(cells: Sequence[Result]) -> Iterator[Any]:
@@ -69,62 +64,80 @@ def _write_parquet(tables: Iterator[Any], path: Path) -> None:
             writer.write_table(table)
 
 
-def write_results(results: Results, folder: Path, before_replacing: Callable[[], None]) -> None:
-    """Earlier files stay until all the new ones are written. The manifest is the first to go and
-    the last to arrive, so a folder that has one is whole."""
-    staging = folder / ".offpac-staging"
-    shutil.rmtree(staging, ignore_errors=True)
-    staging.mkdir()
-    try:
-        _write_files(results, staging)
-        before_replacing()
-        (folder / manifests.NAME).unlink(missing_ok=True)
-        for name in (*FILES, manifests.NAME):
-            if (staging / name).exists():
-                os.replace(staging / name, folder / name)
-            else:
-                (folder / name).unlink(missing_ok=True)
-    finally:
-        shutil.rmtree(staging, ignore_errors=True)
-
-
-def _write_files(results: Results, folder: Path) -> None:
-    _write_parquet(curve_tables(results), folder / "curves.parquet")
-    _write_parquet(_policy_tables(results), folder / "policies.parquet")
-    write_csv(results.summary, folder / "summary.csv")
+def tables_of(results: Results) -> dict[str, pd.DataFrame]:
+    """Those of `TABLES` that these results have."""
+    tables = {"summary.csv": results.summary}
     if len(results) == 1 and len(results[0].diverged) < len(results[0].seeds):
         problem, policy = results[0].problem, results[0].policies[results[0].median_run]
-        frame = policy_frame(problem.states, problem.actions, policy * problem.choices)
-        write_csv(frame, folder / "policy.csv")
+        tables["policy.csv"] = policy_frame(
+            problem.states, problem.actions, policy * problem.choices
+        )
     if results.manifest.get("pool"):
-        write_csv(pooled_frame(results.pooled), folder / "pooled.csv")
+        tables["pooled.csv"] = pooled_frame(results.pooled)
+    return tables
+
+
+def write_results(results: Results, folder: Path) -> None:
+    """Write the data, the tables and the manifest into an empty directory."""
+    _write_parquet(curve_tables(results), folder / "curves.parquet")
+    _write_parquet(_policy_tables(results), folder / "policies.parquet")
+    for name, table in tables_of(results).items():
+        write_csv(table, folder / name)
     if kept := {f"{i}.{k}": v for i, cell in enumerate(results) for k, v in cell.snapshots.items()}:
         write_npz(kept, folder / "snapshots.npz")
     write_manifest(folder, results.manifest)
 
 
-def load_results(folder: Any) -> Results:
-    """Open a results folder."""
-    folder = Path(folder).expanduser()
-    manifest = read_manifest(folder)
+def load_results(folder: str | os.PathLike[str]) -> Results:
+    """Open a results folder.
+
+    Parameters
+    ----------
+    folder : str or path
+        A folder that `train`, `sweep` or `reproduce` wrote.
+
+    Returns
+    -------
+    Results
+        A sequence with a `Result` for each cell.
+
+    Raises
+    ------
+    InputError
+        If it holds no finished results, or its data or manifest changed after they were written.
+    """
+    files = Folder(Path(folder).expanduser())
+    manifest = read_manifest(files.path)
+    require_unchanged(files, DATA)
+    if "numerics_version" in manifest and not files.entries():
+        warn(f"{files.path} has lost its {HIDDEN} directory, so it cannot be checked for damage.")
+    with contextlib.suppress(PermissionError):  # a table may be open in Excel
+        edited = files.changed(name for name in TABLES if files.locate(name).exists())
+        if edited:
+            warn(
+                f"In {files.path}, {listing(edited)} changed after offpac wrote there. The results "
+                "are read from the other files, which are whole."
+            )
+    return read_results(files, manifest)
+
+
+def read_results(folder: Folder, manifest: dict[str, Any]) -> Results:
     try:
         return Results(tuple(_read_cells(folder, manifest)), manifest)
-    except (OSError, ValueError, KeyError, IndexError, TypeError) as error:
-        raise InputError(
-            f"The results in {folder} are damaged ({error}). Run the command that made them again."
-        ) from None
+    except (OSError, ValueError, KeyError, IndexError, TypeError, pa.ArrowException) as error:
+        raise InputError(f"The results in {folder.path} are damaged ({error}). {REPAIR}") from None
 
 
-def _read_cells(folder: Path, manifest: dict[str, Any]) -> Iterator[Result]:
+def _read_cells(folder: Folder, manifest: dict[str, Any]) -> Iterator[Result]:
     metrics = {"step"} | {name for cell in manifest["cells"] for name in cell["metrics"]}
-    table = pq.read_table(folder / "curves.parquet", columns=list(metrics))
+    table = pq.read_table(folder.locate("curves.parquet"), columns=list(metrics))
     curves = {name: table[name].to_numpy() for name in metrics}
-    table = pq.read_table(folder / "policies.parquet", read_dictionary=["state", "action"])
+    table = pq.read_table(folder.locate("policies.parquet"), read_dictionary=["state", "action"])
     frame = table.to_pandas()
     learned = {name: frame[name].to_numpy() for name in ("probability", "theta", "q", "value")}
     bounds = np.searchsorted(frame["cell"].to_numpy(), np.arange(len(manifest["cells"]) + 1))
     problems: dict[int, Problem] = {}
-    first, kept = 0, folder / "snapshots.npz"
+    first, kept = 0, folder.locate("snapshots.npz")
     snapshots = load_arrays(kept) if any(cell["snapshots"] for cell in manifest["cells"]) else {}
     for index, cell in enumerate(manifest["cells"]):
         shape, rows = (len(cell["seeds"]), cell["evaluations"]), slice(*bounds[index : index + 2])

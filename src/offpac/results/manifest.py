@@ -4,17 +4,19 @@ import functools
 import json
 import math
 import platform
+from collections.abc import Iterable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from offpac.errors import InputError
-from offpac.mdp.writing import atomic
+from offpac.errors import InputError, listing
+from offpac.files import MANIFEST, Folder, atomic
 
 FORMAT_VERSION = 1
-NAME = "manifest.json"
+NAME = MANIFEST
+REPAIR = "Restore a copy, or run the command that made them again with --overwrite."
 _PACKAGES = ("offpac", "numpy", "scipy", "numba", "llvmlite", "pandas", "gymnasium", "matplotlib")
 
 
@@ -56,17 +58,29 @@ def write_manifest(folder: Path, content: dict[str, Any]) -> None:
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
-    path = folder / NAME
+    """The manifest of the last whole result, checked against its checksum if it has one."""
+    files = Folder(folder)
+    path = files.locate(NAME)
     try:
         manifest: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
         version = int(manifest["format_version"])
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{folder} holds no finished results: it has no {NAME}.") from None
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is not offpac's: {error!r}.") from None
     if version > FORMAT_VERSION:
         raise InputError(
             f"{path} has format version {version}, and this offpac reads up to {FORMAT_VERSION}. "
             "Upgrade offpac."
         )
+    require_unchanged(files, [NAME])
     return manifest
+
+
+def require_unchanged(folder: Folder, names: Iterable[str]) -> None:
+    changed = folder.changed(names)
+    if changed:
+        raise InputError(
+            f"The results in {folder.path} are damaged: {listing(changed)} changed or went missing "
+            f"after offpac wrote there. {REPAIR}"
+        )

@@ -1,0 +1,76 @@
+"""The files of a command that computes in one go: `solve`, `fit` and `log`."""
+
+import codecs
+import contextlib
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import pandas as pd
+
+from offpac.files import Folder
+from offpac.mdp.writing import write_csv
+from offpac.results.manifest import plain
+
+Tables = Mapping[str, pd.DataFrame | dict[str, object]]
+_OPENINGS = (
+    b"state,action,probability\n",
+    b"state,value,best_action",
+    b"state,action,visits,q\n",
+    b'{\n "format_version": 1,\n "offpac"',
+    b"episode,",
+    b"PAR1",
+)
+
+
+def _opens_like_ours(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(64).removeprefix(codecs.BOM_UTF8).startswith(_OPENINGS)
+
+
+class Outputs:
+    """Make it before the work, since that is when it refuses to lose a file.
+
+    Parameters
+    ----------
+    folder : Path
+        Where to write.
+    names : sequence of str
+        Every file that the command will write.
+    command, inputs : str
+        As in `Folder.replacing`.
+    overwrite : bool
+        Whether the user has asked to replace what is there.
+    """
+
+    def __init__(
+        self, folder: Path, names: Sequence[str], command: str, inputs: str, overwrite: bool
+    ) -> None:
+        self._folder, self._origin = Folder(folder, overwrite), (command, inputs)
+        # A full set of tables with no list may be this very result, which only the work can show.
+        # Writing accepts a file that already has the right bytes, and refuses any other.
+        tables = [name for name in names if name.lower().endswith((".csv", ".json", ".parquet"))]
+        unlisted = self._folder.entries().keys().isdisjoint(names)
+        undecided = unlisted and all(_opens_like_ours(folder / name) for name in tables)
+        self._folder.check(() if undecided else names, command, inputs)
+
+    @contextlib.contextmanager
+    def writing(self, tables: Tables) -> Iterator[Path]:
+        """Write tables by file name, together with any files put in the directory it yields."""
+        with self._folder.replacing(*self._origin) as staging:
+            for name, table in tables.items():
+                if isinstance(table, dict):
+                    text = json.dumps(plain(table), indent=1) + "\n"
+                    (staging / name).write_bytes(text.encode())
+                elif name.lower().endswith(".parquet"):
+                    table.to_parquet(staging / name)
+                else:
+                    write_csv(table, staging / name)
+            yield staging
+
+    def write(self, tables: Tables) -> None:
+        """Write CSV, Parquet or JSON files, by name."""
+        with self.writing(tables):
+            pass

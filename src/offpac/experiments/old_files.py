@@ -1,0 +1,73 @@
+"""Telling our files by their content, in a results folder that has no list of them."""
+
+import base64
+import io
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import pandas as pd
+
+from offpac.errors import InputError
+from offpac.files import MANIFEST, Entry, Folder, file_digest
+from offpac.mdp.writing import csv_bytes
+from offpac.report import page
+from offpac.results.folder import COMMAND, read_results, tables_of
+from offpac.results.manifest import read_manifest
+
+
+def recognise(folder: Folder) -> dict[str, Entry]:
+    """The entries that the folder's list would have. A file in doubt is the user's."""
+    try:
+        manifest = read_manifest(folder.path)
+        names = [MANIFEST, "curves.parquet", "policies.parquet"]
+        if any(cell["snapshots"] for cell in manifest["cells"]):
+            names.append("snapshots.npz")
+    except (InputError, KeyError, TypeError, IsADirectoryError):
+        return {}
+    try:
+        tables = tables_of(read_results(folder, manifest))
+    except InputError:
+        return {MANIFEST: Entry(file_digest(folder.locate(MANIFEST)), COMMAND)}
+    names += [name for name, table in tables.items() if _holds(folder.locate(name), table)]
+    names += _report_files(folder)
+    return {name: Entry(file_digest(folder.locate(name)), COMMAND) for name in names}
+
+
+def _holds(path: Path, table: pd.DataFrame) -> bool:
+    try:
+        expected = pd.read_csv(io.BytesIO(csv_bytes(table)))
+        pd.testing.assert_frame_equal(pd.read_csv(path), expected, rtol=1e-9, atol=1e-12)
+    except (AssertionError, OSError, ValueError):
+        return False
+    return True
+
+
+def _report_files(folder: Folder) -> Iterator[str]:
+    """The report, and those of the files it names that still agree with it."""
+    path = folder.locate(page.NAME)
+    html = path.read_text("utf-8", errors="replace") if path.is_file() else ""
+    listed = re.search(r'<meta name="offpac-files" content="([^"]*)"', html)
+    if listed is None:
+        return
+    yield page.NAME
+    for name in listed[1].split():
+        if re.fullmatch(r"[\w.-]+\.(png|pdf|csv)", name):
+            path = folder.locate(name)
+            if path.is_file() and _agrees(path, html):
+                yield name
+
+
+def _agrees(path: Path, html: str) -> bool:
+    content = path.read_bytes()
+    if path.suffix == ".png":
+        return f'base64,{base64.b64encode(content).decode()}"' in html
+    if path.suffix == ".pdf":  # Matplotlib dates a PDF unless it is told not to, as ours are
+        return b"/Creator (Matplotlib" in content and b"Date (" not in content
+    try:
+        table = pd.read_csv(path)
+    except ValueError:
+        return False
+    numbers = table.select_dtypes(float).to_numpy().ravel()
+    texts = [*table.columns, *(f"{x:.5g}" for x in numbers if pd.notna(x) and x % 1)]
+    return all(f">{text}<" in html for text in texts)

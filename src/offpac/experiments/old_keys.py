@@ -1,0 +1,132 @@
+"""Work saved under keys that have no numerics version, and which of it still holds."""
+
+from collections.abc import Iterator, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from offpac.algorithms.critics import Sarsa
+from offpac.algorithms.overrides import describe
+from offpac.algorithms.protocol import Step
+from offpac.errors import InputError
+from offpac.experiments import cells
+from offpac.experiments.cells import Cell, Experiment
+from offpac.experiments.old_code import code_of_plan
+from offpac.experiments.store import Store
+from offpac.files import Folder
+from offpac.learning.plan import LivePlan
+from offpac.numerics.arrays import Array, checksum
+from offpac.results.folder import read_results
+from offpac.results.manifest import plain, read_manifest
+
+_VERSION = "0.1.0"  # of the offpac that made such keys
+_INDIRECT = {"getattr", "attrgetter", "_asdict", "eval", "globals"}
+
+
+def obstacle(cell: Cell) -> str | None:
+    """Why a cell's numbers under an old key may be wrong, as a clause that ends a sentence."""
+    plan, names = cell.plan, cell.identity.names
+    if cells.NUMERICS_VERSION != 1:
+        return "whose arithmetic gives other numbers"
+    if isinstance(plan, LivePlan):
+        return "which could take one live environment for another"
+    if plan.instance:
+        return "in which pooled instances shared their random streams"
+    critic = type(plan.algorithm.critic)
+    extends_sarsa = issubclass(critic, Sarsa) and critic is not Sarsa
+    if "next_action" in names or extends_sarsa or names & _INDIRECT:
+        return "which could give wrong values to code that reads `next_action`, or reads by name"
+    return None
+
+
+def old_key(cell: Cell) -> str | None:
+    """The key that a cell had, if it can be rebuilt and its numbers still hold."""
+    if obstacle(cell):
+        return None
+    plan = cell.plan
+    try:
+        code = code_of_plan(plan)
+    except (LookupError, ValueError):
+        return None
+    if cell.identity.names.intersection(Step._fields) - code.attributes:
+        return None  # a read that went unseen was given 0
+    recipe = code.digest, describe(plan.algorithm), plan.theta, plan.q, plan.debug
+    return checksum(_VERSION, plan.digest, plan.points, plan.snapshots, *recipe)
+
+
+def adoptable(experiment: Experiment, folder: Folder, store: Store) -> dict[str, str]:
+    """The key of each cell that the folder has sound results or checkpoints for, by its old key."""
+    try:
+        manifest = read_manifest(folder.path)
+    except (InputError, IsADirectoryError):
+        manifest = {}
+    if "numerics_version" in manifest or "cells" not in manifest:
+        manifest = {}
+    known = store.keys() | {stored["key"] for stored in manifest.get("cells", ())}
+    if not known - {cell.key for cell in experiment.cells}:
+        return {}
+    found = {key: cell for cell in experiment.cells if (key := old_key(cell)) in known}
+    if manifest and not found.keys() >= {stored["key"] for stored in manifest["cells"]}:
+        found = dict(_described_alike(experiment, folder, manifest)) | found
+    for stored in manifest.get("cells", ()):
+        if stored["key"] in found:
+            optimum = float(manifest["problems"][stored["problem"]]["optimal_return"])
+            if not _is_optimum(found[stored["key"]], np.array(optimum)):
+                del found[stored["key"]]
+    return {
+        str(key): cell.key
+        for key, cell in found.items()
+        if store.all_pass(str(key), partial(_has_true_gaps, cell))
+    }
+
+
+def _is_optimum(cell: Cell, values: Array, slack: Array | float = 0.0) -> bool:
+    problem = cell.plan.problem
+    scale = abs(problem.optimal_return) + 1e-3 * abs(
+        problem.optimal_return - problem.uniform_return
+    )
+    scale = scale if np.isfinite(scale) else abs(problem.optimal_return)
+    return bool((abs(values - problem.optimal_return) <= 1e-6 * scale + slack + 1e-12).all())
+
+
+def _has_true_gaps(cell: Cell, block: Mapping[str, Array]) -> bool:
+    """Gaps that were measured from a wrong optimum are not worth keeping."""
+    returns, gaps = block["series.expected_return"], block["series.gap"]
+    usable = np.isfinite(returns) & ~np.isnan(gaps)
+    return _is_optimum(cell, returns[usable] + gaps[usable], 1e-6 * abs(returns[usable]))
+
+
+def _described_alike(
+    experiment: Experiment, folder: Folder, manifest: dict[str, Any]
+) -> Iterator[tuple[str, Cell]]:
+    """Cells of built-in code that the manifest describes, whichever Python made their keys."""
+    if _unresolved(manifest["experiment"]) != _unresolved(plain(experiment.source)):
+        return
+    try:
+        results = read_results(folder, manifest)
+    except InputError:
+        return
+    wanted = {}
+    for cell in experiment.cells:
+        plan = cell.plan
+        if not obstacle(cell) and not cell.identity.has_users_code:
+            recorded = ["expected_return", "gap", *plan.metrics], plan.snapshots
+            settings = plain([describe(plan.algorithm), cell.swept])
+            wanted[checksum(plan.digest, plan.points.tolist(), recorded, settings)] = cell
+    for stored, result in zip(manifest["cells"], results, strict=True):
+        recorded = stored["metrics"], bool(stored["snapshots"])
+        settings = [stored["settings"], stored["swept"]]
+        description = checksum(result.problem.digest, result.steps.tolist(), recorded, settings)
+        if description in wanted:
+            yield stored["key"], wanted[description]
+
+
+def _unresolved(source: dict[str, Any]) -> list[object]:
+    """What an experiment says of the things that a manifest does not record for each cell."""
+    said = []
+    for layer in (source, *source.get("variants", ())):
+        given = {key: layer[key] for key in ("theta", "q", "metrics") if key in layer}
+        if given:
+            said.append((layer.get("name"), given))
+    return list(said)
