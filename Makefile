@@ -18,6 +18,7 @@ lint: .venv/installed-dev
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/solving.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/sweeps.py
 

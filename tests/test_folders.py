@@ -337,12 +337,7 @@ def test_a_label_with_a_line_break_stays_one_cell(tmp_path, mark):
     assert f'"{label}"'.encode() in path.read_bytes()
 
 
-TRANSLATED = pytest.mark.xfail(reason="the reader turns a carriage return into a line feed")
-
-
-@pytest.mark.parametrize(
-    "mark", [pytest.param(mark, marks=TRANSLATED) if "\r" in mark else mark for mark in BREAKS]
-)
+@pytest.mark.parametrize("mark", BREAKS)
 def test_a_model_with_a_line_break_in_a_label_reads_back(tmp_path, mark):
     states = [f"a{mark}=1+1", "b"]
     mdp = offpac.MDP.from_arrays([[[0, 1]], [[1, 0]]], [[0.1], [2]], 0.9, states=states)

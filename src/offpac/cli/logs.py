@@ -155,7 +155,7 @@ def log(
         raise InputError(f"--out must be a .csv or a .parquet file, but got {str(out)!r}.")
     mdp = o.load(source, discount, start, column, option)
     counts: Any = {"steps": steps, "time_limit": time_limit, "seed": seed}
-    behavior = offpac.load_policy(policy, mdp)
+    behavior = o.policy(policy, mdp, column)
     inputs = checksum(mdp._digest, behavior, o.count(steps), o.count(time_limit), seed)
     outputs = Outputs(out.parent, [out.name], f"log {out.name}", inputs, overwrite)
     frame = offpac.make_log(mdp, behavior, **counts)

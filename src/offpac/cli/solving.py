@@ -31,7 +31,7 @@ def solve(
     from offpac.numerics.arrays import checksum
 
     mdp = o.load(source, discount, start, column, option)
-    given = None if policy is None else offpac.load_policy(policy, mdp)
+    given = None if policy is None else o.policy(policy, mdp, column)
     if out is not None:
         names = ["policy.csv", "values.csv"]
         if mdp.grid:

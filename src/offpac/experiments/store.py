@@ -79,6 +79,8 @@ class Store:
         self._damaged.discard(path)
         if finished:
             partial.unlink(missing_ok=True)
+        elif path not in self._found[key, "part"]:  # for `tidy`, in case its block is split
+            self._found[key, "part"].append(path)
         return path
 
     def all_pass(self, key: str, test: Callable[[Mapping[str, Array]], bool]) -> bool:

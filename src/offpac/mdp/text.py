@@ -64,11 +64,11 @@ def open_text(path: Path) -> IO[str]:
     """UTF-8, UTF-16 or Windows-1252, with or without a byte order mark, and any line ending."""
     try:
         encoding = _encoding(path)
-        return io.TextIOWrapper(open_bytes(path), encoding, errors="backslashreplace")
+        return io.TextIOWrapper(open_bytes(path), encoding, errors="backslashreplace", newline="")
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is a damaged gzip file: {error}.") from None
 
 
 def read_text(path: Path) -> str:
     with open_text(path) as file:
-        return file.read().rstrip("\x1a\0")
+        return file.read().replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
