@@ -113,11 +113,21 @@ def test_help_imports_nothing_heavy():
 
 def test_ctrl_c_stops_a_run_that_would_take_days(tmp_path):
     command = [sys.executable, "-m", "offpac", *TRAIN.split(), "--steps", "1e13"]
-    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
-        while not (tmp_path / "run").exists() and process.poll() is None:
-            time.sleep(0.1)
-        time.sleep(2)
-        process.send_signal(signal.SIGINT)
-        error = process.communicate(timeout=120)[1]
+    with subprocess.Popen(
+        command,
+        cwd=tmp_path,
+        stderr=subprocess.PIPE,
+        text=True,
+        # A shell's background job ignores Ctrl-C, and its children inherit that.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        try:
+            while not (tmp_path / "run").exists() and process.poll() is None:
+                time.sleep(0.1)
+            time.sleep(2)
+            process.send_signal(signal.SIGINT)
+            error = process.communicate(timeout=120)[1]
+        finally:
+            process.kill()
     assert process.returncode == 130
     assert "Traceback" not in error

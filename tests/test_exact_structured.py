@@ -266,12 +266,67 @@ def test_a_huge_penalty_that_is_avoided_does_no_harm():
 
 def test_a_bound_above_the_tolerance_gets_a_warning():
     with pytest.warns(offpac.OffpacWarning, match="above the tolerance of 1e-08"):
-        offpac.solve(offpac.load_mdp("garnet:5", discount=1 - 1e-9))
+        offpac.solve(offpac.load_mdp("garnet:5", discount=1 - 1e-14))
     with pytest.warns(offpac.OffpacWarning, match="above the tolerance of 1e-20"):
         offpac.solve(offpac.load_mdp("garnet:5"), tolerance=1e-20)
     with warnings.catch_warnings(action="error"):
         for name in ("riverswim", "chain:30", "gym:FrozenLake8x8-v1", "gym:CliffWalking-v1"):
             offpac.solve(offpac.load_mdp(name))
+
+
+@pytest.mark.parametrize("discount", [0.999, 0.999999, 1 - 1e-9])
+def test_a_long_horizon_alone_gets_no_warning_and_the_bound_holds(discount):
+    mdp = offpac.load_mdp("garnet:5", discount=discount)
+    with warnings.catch_warnings(action="error"):
+        offpac.solve(inventory(30, discount=discount))
+        best = offpac.solve(mdp)
+    exact = np.frompyfunc(Fraction, 1, 1)
+    pairs = mdp.n_actions * np.arange(5) + best.policy.argmax(1)
+    P = exact(mdp._continuation.toarray()[pairs])
+    rows = np.eye(5, dtype=int) - Fraction(discount) * P / P.sum(1, keepdims=True)
+    rows = np.column_stack([rows, exact(mdp.expected_reward.ravel()[pairs])])
+    for i, j in itertools.permutations(range(5), 2):
+        rows[j] -= rows[i] * rows[j, i] / rows[i, i]
+    assert np.abs(rows[:, 5] / rows.diagonal() - best.values).max() <= best.error_bound
+
+
+def shaped(size, potential, slip=0.1):
+    """A grid that pays 1 at its goal, plus differences of a potential, which cancel."""
+    mdp = lattice((size, size), slip, 0.0, {size * size - 1: 1.0}, 1.0)
+    potential = potential * mdp.mask.any(1)
+    P = sparse.csr_array((mdp.probability, mdp.next_state, mdp.offsets))
+    R = mdp.expected_reward + (P @ potential).reshape(-1, 4) - potential[:, None] * mdp.mask
+    return offpac.MDP.from_arrays(P, R, 1.0, start=0), (1 - potential) * mdp.mask.any(1)
+
+
+@pytest.mark.parametrize("size", [8, 10, 17, 40])
+def test_shaped_rewards_at_discount_one_leave_the_values_alone(size):
+    distance = np.indices((size, size)).sum(0).ravel() / 10
+    for potential in (np.random.default_rng(0).integers(0, 9, size * size), distance, -distance):
+        mdp, wanted = shaped(size, potential)
+        with warnings.catch_warnings(action="error"):
+            assert offpac.solve(mdp).values == pytest.approx(wanted, abs=1e-8)
+
+
+def test_rewards_that_cancel_over_very_long_episodes_are_warned_of_or_refused():
+    def walk_away(size):
+        mdp, _ = shaped(size, np.random.default_rng(0).integers(0, 9, size * size), 3 / 16)
+        return offpac.evaluate(mdp, mdp.mask * [0.5, 0, 0.5, 0])
+
+    with pytest.warns(offpac.OffpacWarning, match="certain only to within"):
+        rough = walk_away(8)
+    assert abs(rough.expected_return + 6) <= rough.error_bound
+    with pytest.raises(offpac.InputError, match="rewards cancel over"):
+        walk_away(12)
+
+
+@pytest.mark.parametrize("chance", [1e-10, 1e-20, 1e-200])
+def test_a_free_way_out_is_taken_however_unlikely_it_is_to_end(chance):
+    P = np.zeros((3, 2, 3))
+    P[:2, 0, 2], P[0, 1, :2], P[1, 1] = 1, (0.25, 0.75), (1e-3, 1 - 1e-3 - chance, chance)
+    best = offpac.solve(offpac.MDP.from_arrays(P, [[-1, 0], [-1, 0], [0, 0]], 1))
+    assert best.values.tolist() == [0, 0, 0]
+    assert best.policy[:2, 1].all()
 
 
 def test_soft_values_at_discount_one():
@@ -281,14 +336,16 @@ def test_soft_values_at_discount_one():
     waiting = offpac.MDP.from_arrays([[[1], [1]]], [[0, 1]], 1, terminated=[[0, 1]])
     with pytest.raises(offpac.InputError, match="not finite"):
         offpac.solve(waiting, entropy=1)
+    with pytest.raises(offpac.InputError, match="puts off the end for too many steps"):
+        offpac.solve(lattice((60,), discount=1), entropy=5)
 
 
 @pytest.mark.parametrize(
     ("choice", "values", "fault"),
     [
-        (1, -1.0, "loop that pays nothing does better"),
+        (1, -1.0, "way that pays nothing does better"),
         (0, 3.0, "loops for ever"),
-        (2, -2.5, "loop that pays nothing|break Bellman"),
+        (2, -2.5, "way that pays nothing|break Bellman"),
         (1, 1.0, "wrong sign"),
     ],
 )

@@ -4,7 +4,7 @@ Values v are right for a policy if each state meets v = r_pi + G_pi v, and they 
 action beats v anywhere. Each state is judged by the size of its own terms, so that a huge reward
 in one place hides nothing elsewhere. At discount 1 those equations have many solutions, so the
 policy must also end its episodes or loop for free with value 0, and an optimal one must do no
-worse than a free loop wherever one is on offer.
+worse than 0 wherever there is a way never to pay again.
 
 The error is then at most the residual times the number of steps over which it can add up.
 """
@@ -16,7 +16,7 @@ from scipy import special
 
 from offpac.errors import InputError, listing, warn
 from offpac.exact.linear import RESIDUAL, Solved, chains_of
-from offpac.exact.loops import free_loops
+from offpac.exact.loops import free_actions
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, average
 
@@ -117,16 +117,23 @@ def certify(
         gain, size = np.where(finite, np.fmax(best - held, 0), 0.0), np.fmax(size, sizes[rival])
     size = np.where(finite, size, 0.0)
 
-    fault, horizon, magnitude = None, 1 / (1 - mdp.discount or 1), np.inf
+    fault, largest = None, float(np.abs(values[finite]).max(initial=0))
     if mdp.discount == 1:
         trapped = chains.trapped(policy)[1]
         fault = _loop_fault(mdp, values, trapped, paid, size, optimal)
         horizon, magnitude = _episodes(mdp, policy, values, trapped, paid)
+    else:
+        horizon = 1 / (1 - mdp.discount)
+        magnitude = np.abs(paid).max() * horizon if paid.min() < 0 < paid.max() else largest
     errors = (residual + gain + _ROUNDING * size) * horizon
     if found.eliminated and not (optimal and entropy):
         # Each entry of an elimination is right to about S roundings, however long episodes are.
-        beyond = np.fmax(gain - 16 * _ROUNDING * size, 0)
         of_values = max(2 * mdp.n_states, 100) * _ROUNDING * magnitude
+        if optimal and mdp.discount < 1:  # another action may be better by what that hides
+            runner_up = np.where(policy > 0, -np.inf, q).max(1)
+            beyond = np.fmax(runner_up - held + 2 * of_values, 0).max()
+        else:
+            beyond = np.fmax(gain - 16 * _ROUNDING * size, 0)
         errors = np.fmin(errors, of_values + np.where(beyond > 0, beyond * horizon, 0))
     floor = 1e-25 * np.abs(paid).max() + 1e-250
     allowed = RESIDUAL * (size + floor) + tolerance * np.minimum(size, 1) / horizon
@@ -137,8 +144,13 @@ def certify(
     solution = Solution(values, q, policy, float(average(mdp.start, values)), float(errors.max()))
     if mdp.discount < 1:
         fault = fault or _range_fault(mdp, solution, paid)
-    scale = size if np.isinf(magnitude) else np.maximum(size, magnitude)
+    scale = size if mdp.discount < 1 else np.maximum(size, largest)
     precise = bool((errors <= tolerance * np.maximum(1, scale / _LARGE)).all())
+    if solution.error_bound > max(scale.max(), tolerance) and magnitude > 1e6 * largest:
+        fault = fault or (
+            f"rewards cancel over as many as {horizon:.0e} steps, so their rounding adds up to "
+            "more than the values. Lower the discount"
+        )
     return Certificate(solution, fault, precise, tolerance)
 
 
@@ -168,9 +180,9 @@ def _loop_fault(
         return f"they have the wrong sign in the states {name_states(mdp, signs)}"
     losing = optimal & (values < -RESIDUAL * size)
     if losing.any():
-        losing &= free_loops(mdp).inside.any(1)
+        losing &= free_actions(mdp).any(1)
     if losing.any():
-        return f"a loop that pays nothing does better in the states {name_states(mdp, losing)}"
+        return f"a way that pays nothing does better in the states {name_states(mdp, losing)}"
     return None
 
 

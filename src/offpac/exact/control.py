@@ -3,7 +3,8 @@
 Methods are tried from the quickest to the safest, and the first whose result passes
 `certificate.certify` within the tolerance is returned: modified policy iteration for a large model
 that mixes quickly, policy iteration that may end on sweeps, and policy iteration that ends on an
-exact evaluation.
+exact evaluation. At discount 1, rewards that cancel can make a policy with very long episodes look
+best by its rounding alone. A last attempt then charges a tiny toll for each step.
 """
 
 from collections.abc import Iterator
@@ -11,12 +12,13 @@ from collections.abc import Iterator
 import numpy as np
 
 from offpac.errors import InputError, as_number
-from offpac.exact.certificate import Solution, certify, overflow_error
+from offpac.exact.certificate import Certificate, Solution, certify, overflow_error
 from offpac.exact.evaluation import check_mdp, state_values
 from offpac.exact.linear import chains_of
+from offpac.exact.loops import loops_of
 from offpac.exact.modified import modified_policy_iteration
-from offpac.exact.options import STOP, options_of
-from offpac.exact.policy_iteration import Optimum, as_policy_table, optimise
+from offpac.exact.options import options_of
+from offpac.exact.policy_iteration import Optimum, optimise, policy_of
 from offpac.exact.undiscounted import solve_undiscounted
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import average, softmax, uniform_policy
@@ -50,16 +52,25 @@ def solve(mdp: MDP, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solutio
     if as_number("entropy", entropy, 0):
         return _soft_policy_iteration(mdp, entropy, tolerance)
     try:
-        for pair, values in _optima(mdp, tolerance):
-            policy = as_policy_table(
-                np.where(pair == STOP, -1, pair % mdp.n_actions), mdp.n_actions
-            )
-            checked = certify(mdp, policy, values, optimal=True, tolerance=tolerance)
-            if not checked.fault and (checked.precise or values.eliminated):
+        for found in _optima(mdp, tolerance):
+            checked = _certified(mdp, found, tolerance)
+            if not checked.fault and (checked.precise or found.values.eliminated):
                 break
+        reward = mdp.expected_reward
+        doubtful = checked.fault or not checked.precise
+        if doubtful and mdp.discount == 1 and reward.min() < 0 < reward.max():
+            toll = 1e-13 * float(np.median(np.abs(reward[reward != 0])))
+            hurried = _certified(mdp, solve_undiscounted(mdp, True, toll), tolerance)
+            if not hurried.fault and (checked.fault or hurried.precise):
+                checked = hurried
     except OverflowError:
         raise overflow_error(mdp) from None
     return checked.accept()
+
+
+def _certified(mdp: MDP, found: Optimum, tolerance: float) -> Certificate:
+    policy = policy_of(found.pair, mdp.n_actions)
+    return certify(mdp, policy, found.values, optimal=True, tolerance=tolerance)
 
 
 def _optima(mdp: MDP, tolerance: float) -> Iterator[Optimum]:
@@ -100,6 +111,11 @@ def _soft_policy_iteration(mdp: MDP, entropy: float, tolerance: float) -> Soluti
         policy, earlier = improved, residual
     if mdp.discount < 1:
         raise overflow_error(mdp)
+    if not loops_of(mdp, mdp.mask).inside.any():
+        raise InputError(
+            f"The soft values at entropy weight {entropy:g} and discount 1 cannot be verified: the "
+            "best policy puts off the end for too many steps. Lower the discount or the weight."
+        )
     raise InputError(
         f"The soft values at entropy weight {entropy:g} and discount {mdp.discount:g} are not "
         "finite: a policy can loop for ever and keep collecting. Lower the discount or the weight."

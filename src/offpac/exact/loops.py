@@ -81,6 +81,15 @@ def free_loops(mdp: MDP) -> Loops:
     return loops_of(mdp, mdp.mask & (mdp.expected_reward == 0))
 
 
+@once_per_model
+def free_actions(mdp: MDP) -> Array:
+    """(S, A): the actions that pay nothing, and after which it is possible never to pay again."""
+    free = mdp.mask & (mdp.expected_reward == 0)
+    if free.any():
+        _Pruner(mdp).prune(free, ~mdp.mask.any(1))
+    return np.asarray(free)
+
+
 def sure_to_stop(mdp: MDP, resting: Array) -> tuple[Array, Array]:
     """The states from which some policy surely ends or gets to a `resting` state, and the actions
     that keep that possible."""

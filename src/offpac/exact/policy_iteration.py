@@ -16,7 +16,7 @@ import numpy as np
 from offpac.exact.elimination import VALUES
 from offpac.exact.graphs import endless_classes, reachable
 from offpac.exact.linear import Solved, compiled_rows
-from offpac.exact.options import Options, first_guess
+from offpac.exact.options import STOP, Options, first_guess
 from offpac.numerics.arrays import Array, checksum, read_only
 from offpac.numerics.compiling import compiled
 
@@ -41,6 +41,11 @@ class Optimum(NamedTuple):
 def as_policy_table(choice: Array, n_actions: int) -> Array:
     """The (S, A) policy that takes the chosen actions."""
     return np.asarray(choice[:, None] == np.arange(n_actions), dtype=float)
+
+
+def policy_of(pair: Array, n_actions: int) -> Array:
+    """The (S, A) policy that takes each state's chosen pair."""
+    return as_policy_table(np.where(pair == STOP, -1, pair % n_actions), n_actions)
 
 
 @compiled

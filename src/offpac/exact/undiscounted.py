@@ -2,7 +2,8 @@
 
 Each loop that pays nothing is merged into one state, which has all the ways out of it and an
 option to stop. That leaves no tie between going round and going on, which rounding could decide
-wrongly. Afterwards the states of a loop are sent to the way out that was chosen.
+wrongly. Afterwards the states of a loop are sent to the way out that was chosen. Any other state
+with a way never to pay again may stop too, however unlikely that way is to end the episode.
 """
 
 from dataclasses import replace
@@ -11,11 +12,12 @@ import numpy as np
 
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
+from offpac.exact.evaluation import state_values
 from offpac.exact.graphs import reachable
 from offpac.exact.linear import Solved, chains_of
-from offpac.exact.loops import free_loops, loops_of, sure_to_stop
+from offpac.exact.loops import free_actions, free_loops, loops_of, sure_to_stop
 from offpac.exact.options import STOP, first_guess, options_of
-from offpac.exact.policy_iteration import GainingLoop, Optimum, optimise
+from offpac.exact.policy_iteration import GainingLoop, Optimum, optimise, policy_of
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
 
@@ -73,18 +75,28 @@ def _ways_out(mdp: MDP, pair: Array, values: Array) -> Array:
     return np.where(leaving, routes.pair[first_guess(routes)[0]], pair)
 
 
-def solve_undiscounted(mdp: MDP, careful: bool) -> Optimum:
-    """The optimal pairs and values. A state that cannot avoid a losing loop is worth -inf."""
+def solve_undiscounted(mdp: MDP, careful: bool, toll: float = 0.0) -> Optimum:
+    """The optimal pairs and values. A state that cannot avoid a losing loop is worth -inf.
+
+    A `toll` is charged for each step while the policy is chosen, and left out of its values. It
+    settles near ties in favour of short episodes.
+    """
     _refuse_gaining_loops(mdp)
     free, acting = free_loops(mdp), mdp.mask.any(1)
-    resting = np.asarray(free.inside.any(1) | ~acting)
+    resting = np.asarray(free_actions(mdp).any(1) | ~acting)
     safe, allowed = sure_to_stop(mdp, resting)
     _refuse_doomed_start(mdp, safe)
     label = free.label if free.inside.any() else None
-    merged = optimise(options_of(mdp, allowed & ~free.inside, resting | ~safe, label), careful)
+    options = options_of(mdp, allowed & ~free.inside, resting | ~safe, label)
+    if toll:
+        options = replace(options, reward=options.reward - toll * (options.pair != STOP))
+    merged = optimise(options, careful)
     index = np.arange(mdp.n_states) if label is None else label
     values = np.where(safe, merged.values.x[index], -np.inf)
     pair = _ways_out(mdp, merged.pair[index], values)
-    idling = np.where(safe[:, None], free.inside, mdp.mask).argmax(1)
+    idling = (1 * mdp.mask + free_actions(mdp) + free.inside).argmax(1)
     pair = np.where((pair == STOP) & acting, np.arange(mdp.n_states) * mdp.n_actions + idling, pair)
+    if toll:
+        found = state_values(mdp, policy_of(pair, mdp.n_actions))
+        return Optimum(pair, Solved(np.where(safe, found.x, -np.inf), found.eliminated))
     return Optimum(pair, Solved(values, merged.values.eliminated))
