@@ -131,6 +131,9 @@ class Algorithm:
         parts: Any = {role: self._prepare(part, setting) for role, part in self.parts.items()}
         if self.actor.groups is None and setting.mdp and setting.mdp.groups is not None:
             parts["actor"] = replace(parts["actor"], groups=setting.mdp.groups)
+        groups = setting._by_label("actor.groups", parts["actor"].groups, "state")
+        if groups is not parts["actor"].groups:
+            parts["actor"] = replace(parts["actor"], groups=groups)
         rows_of(parts["actor"].groups, setting.mask)
         return replace(self, **parts)
 

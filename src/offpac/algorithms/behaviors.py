@@ -36,6 +36,8 @@ def policy_table(policy: Any, setting: Setting, name: str) -> Array:
     """The (S, A) table for None (uniform), one row that all states share, or a table."""
     if policy is None:
         return uniform_policy(setting.mask)
+    kinds = ("action",) if np.ndim(policy) == 1 else ("state", "action")
+    policy = setting._by_label(name, policy, *kinds)
     if np.shape(policy) == setting.mask.shape[1:]:
         policy = np.broadcast_to(policy, setting.mask.shape)
     return as_policy(policy, setting.mask, setting.mdp, name)

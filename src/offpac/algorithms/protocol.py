@@ -10,12 +10,14 @@ A part that needs the model defines `refresh(self, tables)`, which is never comp
 
 import dataclasses
 import numbers
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
 
 import numpy as np
 
 from offpac.errors import InputError, as_count, as_flag, as_number, unknown
+from offpac.mdp.array_labels import by_label, is_labelled
 from offpac.numerics.arrays import Array, as_floats, checksum, read_only, softmax
 from offpac.numerics.functions import inverse_power
 from offpac.numerics.random import fork, uniform
@@ -90,10 +92,23 @@ class Setting:
     discount: float
     reward_bound: float | None
     mdp: "MDP | None" = None
+    _labels: Callable[[], tuple[Sequence[Any], Sequence[Any]]] | None = None  # if it has no model
 
     @staticmethod
     def of(mdp: "MDP") -> "Setting":
         return Setting(mdp.mask, mdp.discount, mdp.reward_bound, mdp)
+
+    def _by_label(self, name: str, table: Any, *kinds: str) -> Any:
+        """A DataFrame or a Series over these kinds of axes as an array in the problem's order."""
+        if not is_labelled(table):
+            return table
+        labels: Any = map(range, self.mask.shape)
+        if self.mdp is not None:
+            labels = self.mdp.states, self.mdp.actions
+        elif self._labels is not None:
+            labels = self._labels()
+        known = dict(zip(("state", "action"), labels, strict=True))
+        return by_label(name, table, **{kind: known[kind] for kind in kinds or known})
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ from offpac.engine.layout import Log
 from offpac.engine.runs import Runs
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
 from offpac.learning import saving
+from offpac.mdp.array_labels import by_label
 from offpac.mdp.building import check_size
-from offpac.numerics.arrays import Array, as_floats
+from offpac.numerics.arrays import Array, as_flags
 from offpac.numerics.random import as_seed
 
 
@@ -48,7 +49,11 @@ class Learner:
         check_size(*shape)
         if discount is None:
             raise InputError("A Learner needs the discount, such as discount=0.99.")
-        available = np.ones(shape, bool) if mask is None else as_floats("mask", mask) != 0
+        indices = {"state": range(shape[0]), "action": range(shape[1])}
+        theta, q = by_label("theta", theta, **indices), by_label("q", q, **indices)
+        available = np.ones(shape, bool)
+        if mask is not None:
+            available = as_flags("mask", by_label("mask", mask, **indices))
         if available.shape != shape or not available.any():
             raise InputError(f"mask must have shape {shape} and allow some action: {brief(mask)}.")
         bound = None if reward_bound is None else as_number("reward_bound", reward_bound, 0)

@@ -128,7 +128,11 @@ def make_plan(
     """Check the arguments of `train`."""
     if isinstance(problem, Live):
         mask = np.ones((problem.states.size, problem.actions.size), bool)
-        setting, usual = Setting(mask, problem.discount, None), _USUAL["live"]
+        states, actions = problem.states, problem.actions
+        setting = Setting(
+            mask, problem.discount, None, _labels=lambda: (states.labels(), actions.labels())
+        )
+        usual = _USUAL["live"]
     else:
         setting, usual = Setting.of(problem), _USUAL["sampled"]
     prepared = presets.algorithm(algorithm).prepared(setting)
@@ -143,6 +147,7 @@ def make_plan(
     if eval_every is None and eval_at is None and eval_log is None:
         eval_every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
     slopes, misgiving = assess(prepared, setting)
+    theta, q = setting._by_label("theta", theta), setting._by_label("q", q)
     common: dict[str, Any] = {
         "algorithm": prepared,
         "seeds": seeds,

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from offpac.errors import InputError, brief
+from offpac.mdp.array_labels import by_label
 from offpac.mdp.building import SUM_TOLERANCE
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, as_floats, uniform_policy
+from offpac.numerics.arrays import Array, as_floats, masked_entries, uniform_policy
 
 
 def is_spent(mdp: MDP) -> Array:
@@ -19,13 +20,14 @@ def is_spent(mdp: MDP) -> Array:
 
 def as_policy(policy: Any, mask: Array, mdp: MDP | None = None, name: str = "policy") -> Array:
     """A valid (S, A) policy. Terminal states' rows are ignored, and spent ones' may be zero."""
-    table = as_floats(name, policy)
+    states: Sequence[Any] = mdp.states if mdp else range(mask.shape[0])
+    actions: Sequence[Any] = mdp.actions if mdp else range(mask.shape[1])
+    table = as_floats(name, by_label(name, policy, state=states, action=actions))
+    table[masked_entries(policy)] = 0
     if table.shape != mask.shape:
         raise InputError(
             f"{name} must have shape (states, actions) = {mask.shape}, but has {table.shape}."
         )
-    states: Sequence[Any] = mdp.states if mdp else range(mask.shape[0])
-    actions: Sequence[Any] = mdp.actions if mdp else range(mask.shape[1])
     ignored = mdp.terminal | (is_spent(mdp) & ~table.any(1)) if mdp else ~mask.any(1)
     table[ignored] = uniform_policy(mask[ignored])
     for wrong, rule in (

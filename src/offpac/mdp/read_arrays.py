@@ -1,22 +1,22 @@
 """Models from dense and SciPy sparse arrays. Sparse input is never made dense."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from offpac.errors import InputError, unknown
+from offpac.errors import InputError, unknown, warn
 from offpac.mdp.array_dead_ends import (
     avoid_dead_ends,
     pay_at_zero_rows,
     require_live_start,
     warn_of_masked_states,
 )
-from offpac.mdp.array_labels import align_by_label, start_by_position
+from offpac.mdp.array_labels import align_by_label, layout_from_labels, start_by_position
 from offpac.mdp.building import SUM_TOLERANCE, Outcomes, RowSumError, build_mdp, check_size
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, as_floats
+from offpac.numerics.arrays import Array, as_flags, as_floats, masked_entries
 
 # The positions of the state, action and next-state axes.
 LAYOUTS = {
@@ -29,7 +29,7 @@ LAYOUTS = {
 def read_arrays(
     P: Any,
     R: Any,
-    layout: str = "state,action,next",
+    layout: str | None = None,
     states: Sequence[Any] | None = None,
     actions: Sequence[Any] | None = None,
     mask: Any = None,
@@ -37,16 +37,21 @@ def read_arrays(
     **settings: Any,
 ) -> MDP:
     """See `MDP.from_arrays`."""
+    given = {"state": states, "action": actions}
+    if layout is None:
+        layout = layout_from_labels(P, given) or _default_layout(P)
     layout = str(layout).replace(" ", "").lower()
     if layout not in LAYOUTS:
         raise unknown("layout", layout, LAYOUTS)
     tables = {"P": P, "R": R, "mask": mask, "terminated": terminated}
-    tables, found = align_by_label(tables, layout, {"state": states, "action": actions})
+    tables, found = align_by_label(tables, layout, given)
     P, R, mask, terminated = tables.values()
     if states is None and found["state"] is not None:
         settings["start"] = start_by_position(settings.get("start"), found["state"])
     states, actions = found["state"], found["action"]
     cube = _as_array("P", P)
+    if not sparse.issparse(cube):
+        cube[masked_entries(P)] = 0
     if cube.ndim == 2 and sparse.issparse(cube):
         cube = _unstack(cube, layout)
     if cube.ndim != 3:
@@ -89,10 +94,15 @@ def read_arrays(
         return np.broadcast_to(dense.reshape(n_states, -1), (n_states, n_actions))
 
     reward, pair = at_outcomes("R", R), state * n_actions + action
-    allowed = np.ones(len(pair), bool) if mask is None else at_outcomes("mask", mask) != 0
+    masks = [] if mask is None else [_as_mask(mask)]
+    if masked_entries(R).any():
+        masks.append(~masked_entries(R))
+    allowed = np.ones(len(pair), bool)
+    for each in masks:
+        allowed &= at_outcomes("mask", each) != 0
     ends = np.zeros(len(pair), bool)
     if terminated is not None:
-        ends = at_outcomes("terminated", terminated) != 0
+        ends = as_flags("terminated", at_outcomes("terminated", terminated))
     names = range(n_states) if states is None else list(states)
     outcomes = Outcomes(pair, probability, following, reward, ends)
     warn_of_masked_states(outcomes, allowed, names, n_actions)
@@ -100,10 +110,11 @@ def read_arrays(
     empty = np.bincount(pair, minlength=n_states * n_actions).reshape(n_states, n_actions) == 0
     if empty.any() and not empty.all():
         by_pair = at_pairs("R", R)
-        offered = np.ones_like(empty) if mask is None else at_pairs("mask", mask)
-        if by_pair is not None and offered is not None:
+        tables_by_pair: list[Any] = [at_pairs("mask", each) for each in masks]
+        if by_pair is not None and all(table is not None for table in tables_by_pair):
+            offered = np.all([np.ones_like(empty), *tables_by_pair], axis=0)
             by_state = np.ndim(R) == 1
-            outcomes = pay_at_zero_rows(outcomes, empty, offered != 0, by_pair, by_state, names)
+            outcomes = pay_at_zero_rows(outcomes, empty, offered, by_pair, by_state, names)
     try:
         mdp = build_mdp(
             n_states if states is None else states,
@@ -115,6 +126,32 @@ def read_arrays(
         raise InputError(f"{error}{_hint(cube, layout)}") from None
     require_live_start(mdp, dead)
     return mdp
+
+
+def _default_layout(P: Any) -> str:
+    """States come first. But n matrices of shape (n, n) may as well be one for each action."""
+    listed = isinstance(P, list | tuple) or getattr(P, "dtype", None) == np.dtype(object)
+    parts = list(P.values()) if isinstance(P, Mapping) else []
+    if listed and np.iterable(P):
+        parts = list(P)
+    size = len(parts)
+    ways = (
+        'Give layout="action,state,next" if it has one for each action, or '
+        'layout="state,action,next" if it has one for each state.'
+    )
+    if isinstance(P, Mapping) and size > 1:
+        raise InputError(f"P's keys could be actions or states. {ways}")
+    if size > 1 and all(getattr(part, "shape", None) == (size, size) for part in parts):
+        warn(f"P lists {size} matrices of {size} x {size}, read as one for each state. {ways}")
+    return "state,action,next"
+
+
+def _as_mask(mask: Any) -> Any:
+    table = _as_array("mask", mask)
+    if sparse.issparse(table):
+        as_flags("mask", table.data)
+        return table
+    return as_flags("mask", np.where(masked_entries(mask), 0, table))
 
 
 def _as_array(name: str, value: Any) -> Any:

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from offpac.errors import InputError
+from offpac.errors import InputError, warn
 
 Array: TypeAlias = NDArray[Any]
 
@@ -29,6 +29,33 @@ def as_table(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     if not np.isfinite(table).all():
         raise InputError(f"{name} must be finite, but holds {table[~np.isfinite(table)][0]}.")
     return np.broadcast_to(table, shape)
+
+
+def as_flags(name: str, value: Any) -> Array:
+    """A user's table of true and false. A masked entry is false."""
+    numbers = as_floats(name, value)
+    numbers[masked_entries(value)] = 0
+    wrong = ~np.isfinite(numbers) | (numbers < 0)
+    if wrong.any():
+        hint = " For a mask that is added to logits, give `mask == 0`." if name == "mask" else ""
+        raise InputError(
+            f"{name} must hold true and false, or 1 and 0, but holds {numbers[wrong][0]:g}.{hint}"
+        )
+    odd = (numbers != 0) & (numbers != 1)
+    if odd.any():
+        warn(
+            f"{name} holds {numbers[odd][0]:g}, which is read as true, like all but 0. Give "
+            f"`{name} != 0` if that is right, or `{name} == 0` if it is a penalty."
+        )
+    return np.asarray(numbers != 0)
+
+
+def masked_entries(value: Any) -> Array:
+    """Where a NumPy masked array, or a list of them, is masked. A lone False for anything else."""
+    parts = value if isinstance(value, list | tuple) else [value]
+    if not any(isinstance(part, np.ma.MaskedArray) for part in parts):
+        return np.array(False)
+    return np.asarray(np.ma.getmaskarray(np.ma.array(value)))
 
 
 def read_only(array: Array) -> Array:
