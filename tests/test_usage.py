@@ -247,7 +247,7 @@ def test_a_waiting_critic_is_saved_and_loaded(tmp_path, has_rows):
     learner.save(path)
     with np.load(path) as saved:
         arrays = {k: v for k, v in saved.items() if has_rows or not k.startswith("held_rows")}
-    np.savez(path, **arrays)
+    np.savez(path, **arrays, **{"now.row": [1]})  # version 1 has that in place of the rows
     loaded = offpac.Learner.load(path, algorithm, debug=True)
     loaded.observe(1, 1, 0.0, 0, False)
     assert loaded.q[1, 0] == pytest.approx(0.5 if has_rows else softmax(learner.theta[1])[0])

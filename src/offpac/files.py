@@ -108,6 +108,15 @@ def has_locks(folder: Path) -> bool:
     return True
 
 
+def require_version(found: float, newest: int, subject: object) -> None:
+    """Refuse a stored format from a later offpac. `subject` names the file in the message."""
+    if found > newest:
+        raise InputError(
+            f"{subject} has format version {found:g}, and this offpac reads up to {newest}. "
+            "Upgrade offpac to read it."
+        )
+
+
 class Entry(NamedTuple):
     """A file that we wrote. `inputs` is a digest of what `command` made it from."""
 
@@ -119,14 +128,15 @@ class Entry(NamedTuple):
 def _read_list(path: Path) -> dict[str, Entry]:
     try:
         content = json.loads(path.read_bytes())
-        version = int(content["format_version"])
-        if version <= FORMAT_VERSION:
-            entries = {name: Entry(**entry) for name, entry in content["files"].items()}
-            if any(Path(name).name != name or name in ("", "..", HIDDEN) for name in entries):
-                raise ValueError("it names a file outside its folder")
-            return entries
+        require_version(int(content["format_version"]), FORMAT_VERSION, path)
+        entries = {name: Entry(**entry) for name, entry in content["files"].items()}
+        if any(Path(name).name != name or name in ("", "..", HIDDEN) for name in entries):
+            raise ValueError("it names a file outside its folder")
+        return entries
     except (FileNotFoundError, NotADirectoryError):
         return {}
+    except InputError:
+        raise
     except (
         ValueError,
         KeyError,
@@ -139,10 +149,6 @@ def _read_list(path: Path) -> dict[str, Entry]:
             f"{path}, the list of the files that offpac wrote, is damaged: {error!r}. Delete it "
             "to use the folder without its checksums."
         ) from None
-    raise InputError(
-        f"{path} has format version {version}, and this offpac reads up to {FORMAT_VERSION}. "
-        "Upgrade offpac."
-    )
 
 
 def _write_list(path: Path, entries: dict[str, Entry]) -> None:

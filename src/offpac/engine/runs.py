@@ -10,13 +10,19 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
 from offpac.engine import loop
 from offpac.engine.binding import Binding, Debug
-from offpac.engine.layout import CURSOR, WIDEST, Block, Log, Model, new_cursors
+from offpac.engine.layout import WIDEST, Block, Log, Model, new_cursors
 from offpac.errors import InputError
 from offpac.numerics.arrays import Array, as_table, read_only, softmax
 
 _WIDTHS = 8, 32  # narrower blocks stall on latency, and wider ones leave the first-level cache
 _CACHE_BYTES = 400_000
 _MEMORY_BYTES = 64_000_000
+# A run's state, apart from its parts' tables. Random streams follow from the seed and the step.
+_SAVED_TABLES = "theta", "pi", "log_pi", "tempered", "q", "pair_visits", "state_visits"
+_SAVED_POSITION = (
+    *("state", "episode_step", "begun", "restart", "holding", "held_step_size", "diverged_at"),
+)
+_SAVED_TRANSITION = "state", "action", "reward", "next_state", "mu", "rho", "episode_step"
 
 
 def block_width(n_states: int, n_actions: int) -> int:
@@ -116,11 +122,10 @@ class Runs:
             block.tempered[:, row] = softmax(heated, available)[0]
 
     def state(self) -> dict[str, Array]:
-        """Everything that changes as the runs advance, as views."""
-        arrays = {name: getattr(self.block, name) for name in Block._fields[2:9]} | self.tables
-        for cursor in ("now", "held"):
-            records = getattr(self.block, cursor)
-            arrays |= {f"{cursor}.{name}": records[name] for name in CURSOR.names or ()}
+        """All that the runs need to carry on, as views. Saved files hold these names."""
+        arrays = {name: getattr(self.block, name) for name in _SAVED_TABLES} | self.tables
+        arrays |= {f"now.{name}": self.block.now[name] for name in _SAVED_POSITION}
+        arrays |= {f"held.{name}": self.block.held[name] for name in _SAVED_TRANSITION}
         return arrays | {"t": np.array(self.t)}
 
     def restore(self, saved: Mapping[str, Array]) -> None:
@@ -130,8 +135,9 @@ class Runs:
             if name not in saved or saved[name].shape != array.shape:
                 raise InputError(f"The saved state has no array {name!r} of shape {array.shape}.")
             array[...] = saved[name]
-        (n_states, n_actions), rows = self.block.mask.shape, self.block.theta[..., 0].size
-        ends = {"state": n_states, "next_state": n_states, "action": n_actions, "row": rows}
+        self.block.held["going"] = 1.0  # only a transition that goes on is held
+        n_states, n_actions = self.block.mask.shape
+        ends = {"state": n_states, "next_state": n_states, "action": n_actions}
         for name, end in ends.items():  # compiled code would follow a bad index
             if max(self.block.now[name].max(), self.block.held[name].max()) >= end:
                 raise InputError(f"The saved state has a {name} outside its tables.")

@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from offpac.algorithms.algorithm import ROLES
 from offpac.errors import InputError, brief, unknown
+from offpac.files import require_version
 from offpac.mdp.specs import check_depth
 
 FORMAT_VERSION = 1
@@ -69,8 +70,8 @@ class File(Layer):
 
 def check_shape(content: Mapping[str, Any]) -> File:
     check_depth(content, "The key")
-    if isinstance(version := content.get("format_version"), int) and version > FORMAT_VERSION:
-        raise InputError(f"It has format version {version}. Upgrade offpac to read it.")
+    if isinstance(content.get("format_version"), int):
+        require_version(content["format_version"], FORMAT_VERSION, "It")
     try:
         return File.model_validate(dict(content))
     except pydantic.ValidationError as error:

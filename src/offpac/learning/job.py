@@ -62,12 +62,7 @@ class Job:
         """The checkpoint that a block of only these runs would have made."""
         width, part = len(saved["seeds"]), dict(saved)
         for name, array in saved.items():
-            if name in (
-                "now.row",
-                "held.row",
-            ):  # a place in the old block, which each step rewrites
-                part[name] = np.zeros_like(array[runs])
-            elif array.shape[:1] == (width,) and array.dtype.kind != "U":
+            if array.shape[:1] == (width,) and array.dtype.kind != "U":
                 part[name] = array[runs]
         return part
 

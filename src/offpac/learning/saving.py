@@ -11,11 +11,12 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe
 from offpac.engine.layout import HELD_ROWS
 from offpac.errors import InputError, brief
+from offpac.files import require_version
 from offpac.mdp.npz import load_arrays, pack_json, unpack_json
 from offpac.mdp.writing import write_npz
 from offpac.numerics.arrays import Array
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def write_learner(path: Path, algorithm: Algorithm, facts: dict[str, Any], arrays: Any) -> None:
@@ -28,13 +29,12 @@ def read_learner(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     arrays = load_arrays(path)
     if "offpac_learner" not in arrays:
         raise InputError(f"{path} is not a saved Learner.")
-    if (version := int(arrays["offpac_learner"])) > FORMAT_VERSION:
-        raise InputError(f"{path} has format version {version}. Upgrade offpac to read it.")
+    require_version(int(arrays["offpac_learner"]), FORMAT_VERSION, path)
     return unpack_json(arrays["header"]), _held_rows(arrays) | arrays
 
 
 def _held_rows(arrays: dict[str, Array]) -> dict[str, Array]:
-    """For a file without the rows that a deferred critic waits with: those rows as they stand."""
+    """Version 1 lacks the rows that a deferred critic waits with. They are taken as they stand."""
     rows = {}
     for name, key in HELD_ROWS.items():
         with contextlib.suppress(KeyError, IndexError, ValueError):  # restoring says what is amiss

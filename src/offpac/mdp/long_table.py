@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from offpac.errors import InputError, as_flag, listing, unknown
+from offpac.files import require_version
 from offpac.mdp.building import Outcomes, RowSumError, build_mdp, check_size
 from offpac.mdp.column_names import FLAGS
 from offpac.mdp.end_flags import end_flags
@@ -119,8 +120,7 @@ def _split_side_lists(table: Sheet) -> tuple[dict[str, Any], Sheet]:
             raise InputError(f"{table.name}: the column {role!r} must hold exactly one number.")
         return float(values[0])
 
-    if (version := single("offpac_format")) > FORMAT_VERSION:
-        raise InputError(f"{table.name} has format version {version:g}. Upgrade offpac to read it.")
+    require_version(single("offpac_format"), FORMAT_VERSION, table.name)
     listed = filled("offpac_state")
     codes, states = listed.labels("offpac_state")
     listed.require(codes == np.arange(len(codes)), "this offpac_state is listed twice")

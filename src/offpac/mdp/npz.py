@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from offpac.errors import InputError, brief, listing, unknown, warn
+from offpac.files import require_version
 from offpac.mdp.account import log_reading
 from offpac.mdp.building import Outcomes, build_mdp, check_size
 from offpac.mdp.column_names import simplify, suggested_kind
@@ -178,8 +179,7 @@ def _account_for_keys(name: str, present: list[str], found: dict[str, str]) -> N
 
 def _read_own(name: str, arrays: dict[str, Array], discount: Any, start: Any) -> MDP:
     try:
-        if (version := int(arrays["offpac_format"])) > FORMAT_VERSION:
-            raise InputError(f"it has format version {version}. Upgrade offpac to read it.")
+        require_version(int(arrays["offpac_format"]), FORMAT_VERSION, "it")
         header, counts = unpack_json(arrays["header"]), np.diff(arrays["offsets"])
         states, actions = header["states"], header["actions"]
         check_size(len(states), len(actions), int(counts.sum()))

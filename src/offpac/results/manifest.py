@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from offpac.errors import InputError, listing
-from offpac.files import MANIFEST, Folder, atomic
+from offpac.files import MANIFEST, Folder, atomic, require_version
 
 FORMAT_VERSION = 1
 NAME = MANIFEST
@@ -68,11 +68,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise InputError(f"{folder} holds no finished results: it has no {NAME}.") from None
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         raise InputError(f"{path} is damaged, or is not offpac's: {error!r}.") from None
-    if version > FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this offpac reads up to {FORMAT_VERSION}. "
-            "Upgrade offpac."
-        )
+    require_version(version, FORMAT_VERSION, path)
     require_unchanged(files, [NAME])
     return manifest
 
