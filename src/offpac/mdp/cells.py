@@ -23,6 +23,10 @@ def is_money(text: str) -> bool:
     return any(unicodedata.category(c) == "Sc" for c in text)
 
 
+def is_dash(text: str) -> bool:
+    return text.strip() in ("-", "\u2013", "\u2014", "\u2212")
+
+
 def _bare(text: str) -> tuple[str, float]:
     """The text without currency, spacing or accounting signs, and what to divide it by."""
     text = re.sub("[\u2212\u2013]", "-", unicodedata.normalize("NFKC", text))
@@ -41,6 +45,8 @@ def _bare(text: str) -> tuple[str, float]:
 def readings(text: str) -> dict[str, float]:
     """The number that `text` is under each decimal mark that can read it."""
     bare, divisor = _bare(text)
+    if is_dash(bare) and is_money(text):  # how accounts show a zero
+        return dict.fromkeys(".,", 0.0)
     if fraction := re.fullmatch(r"([+-]?\d{1,15}) ?/ ?([1-9]\d{0,14})", bare):
         return dict.fromkeys(".,", int(fraction[1]) / int(fraction[2]) / divisor)
     found = {}

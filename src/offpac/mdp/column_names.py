@@ -28,7 +28,7 @@ _SUGGESTIVE = {
     "going on": r"(not|non)(dones?|terminals?|final)|masks?|continues?|continuation|alive|valid",
     "end": r"(is|episode)?(dones?|term|termin(al|at)\w*|trunc\w*|timeouts?|timelimit|end(s|ed)?"
     r"|last|final|finish(ed)?|absorb\w*)|gameover|eoe|dead|died|death|stop(ped)?|completed?"
-    r"|censored|pad|padded|padding",
+    r"|censored|churn(ed)?|pad|padded|padding",
     "start": r"(is|episode)?(first|starts?|resets?)|init|initial|steptype",
     "weight": r"n|counts?|weights?|wt|freq|frequency|repeats|occurrences|prob|probability",
     "next state": r"next(state|obs|observation)s?|next|prime",
@@ -42,10 +42,27 @@ def simplify(name: object) -> str:
     return "".join(filter(str.isalnum, text.casefold()))
 
 
+def _words(name: object) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name)[:300])]
+
+
+def names_a_period(name: str) -> bool:
+    """Whether a column is a part of the calendar, which divides a history without ending it."""
+    period = r"(year|quarter|season|month|week|weekday|day|date|hour|minute|period|time)s?|yr"
+    return any(re.fullmatch(period, word) for word in _words(name))
+
+
+def names_an_individual(name: str) -> bool:
+    """Whether the whole name is of something that has a history, as `machine_age` is not."""
+    thing = "customer|client|account|machine|device|vehicle|subject|participant|seed"
+    return bool(re.fullmatch(f"({thing})(name|no|nr|number)?", simplify(name)))
+
+
 def suggested_kind(name: object) -> str | None:
     """What a column that has no role may hold, where that could change an answer."""
-    words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name)[:300])
-    spellings = [simplify(name), *(word.lower() for word in words)]
+    if simplify(name) == "d":  # as in (s, a, r, s', d)
+        return "end"
+    spellings = [simplify(name), *_words(name)]
     for kind, pattern in _SUGGESTIVE.items():
         if any(re.fullmatch(pattern, spelling) for spelling in spellings):
             return kind

@@ -9,6 +9,8 @@ import pandas as pd
 import pyarrow as pa
 
 from offpac.errors import InputError, brief, warn
+from offpac.mdp.digit_dates import decimal_readings, whole_number_readings
+from offpac.mdp.histories import warn_of_restarts
 from offpac.mdp.sheet import Sheet
 from offpac.numerics.arrays import Array
 
@@ -24,8 +26,9 @@ def order_rows(table: Sheet, strict: bool) -> tuple[Array, Array]:
     episode = np.zeros(len(table), np.int32)
     if "episode" in table:
         episode = table.labels("episode", may_be_blank=not strict)[0] + np.int32(not strict)
+        warn_of_restarts(table, episode)
     try:
-        readings = _times(table) if "time" in table else []
+        readings = _times(table, episode) if "time" in table else []
     except InputError as error:
         if strict:
             raise
@@ -34,12 +37,13 @@ def order_rows(table: Sheet, strict: bool) -> tuple[Array, Array]:
     orders = [np.lexsort((times, episode)) for times in readings]
     order = orders[0] if orders else np.argsort(episode, kind="stable")
     if strict and readings:
-        if not np.array_equal(order, orders[-1]):
-            row = order[(order != orders[-1]).argmax()]
+        differing = np.any([order != other for other in orders], axis=0)
+        if differing.any():
+            row = order[differing.argmax()]
             raise InputError(
                 f"{table.where(row)}: the time {_time_text(table, row)} could have the day or the "
-                "month first, or a day or a year, and that changes the order of the rows. Write "
-                "dates as 2024-01-31."
+                "month first, or a day or a year, or be a plain number, and that changes the "
+                "order of the rows. Write dates as 2024-01-31."
             )
         _check_intervals(table, order, episode[order], readings)
     return order, episode[order]
@@ -54,9 +58,9 @@ def _check_intervals(table: Sheet, order: Array, episode: Array, readings: list[
     intervals = min((np.diff(times[order])[later - 1] for times in readings), key=_unevenness)
     if (intervals == 0).any():
         first, second = order[later[(intervals == 0).argmax()] + np.array([-1, 0])]
-        hint = (
-            "" if "episode" in table else " Name the episode or asset with --column episode=NAME."
-        )
+        hint = " Name the episode or asset with --column episode=NAME."
+        if "episode" in table:
+            hint = " If several columns make up an episode's id, repeat --column episode=NAME."
         raise InputError(
             f"{table.where(second)}: the time {_time_text(table, second)} repeats that of "
             f"{table.unit} {table.rows[first]} in one episode, so the next state is unclear.{hint}"
@@ -73,21 +77,27 @@ def _unevenness(intervals: Array) -> float:
     return float(np.ptp(intervals) / max(intervals.min(), 1e-9)) if len(intervals) else 0.0
 
 
-def _times(table: Sheet) -> list[Array]:
-    """The time column as numbers: one array, or two where day and month cannot be told apart."""
+def _times(table: Sheet, episode: Array) -> list[Array]:
+    """The time column as numbers: an array for each way in which it may be meant."""
     column = table.columns["time"]
-    if not column.null_count and (pa.types.is_temporal(column.type) or column.type == pa.int64()):
+    if not column.null_count and pa.types.is_integer(column.type):
+        return whole_number_readings(np.asarray(column).astype(np.int64, copy=False), episode)
+    if not column.null_count and pa.types.is_temporal(column.type):
         width = pa.int32() if column.type.bit_width == 32 else pa.int64()
         return [np.asarray(column.cast(width), np.int64)]
     for kind in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
         try:
             if column.type == pa.string() and not column.null_count:
-                return [np.asarray(column.cast(kind).cast(pa.int64()))]
+                times = np.asarray(column.cast(kind).cast(pa.int64()))
+                return whole_number_readings(times, episode) if kind == pa.int64() else [times]
         except pa.ArrowInvalid:
             continue
     codes, texts = table.labels("time")
     if not re.search(r"\d[-/:]\d|\d\.\d+\.\d|[A-Za-z]{3}|Q[1-4]", texts[0]):
-        return [table.numbers("time")]
+        times = table.numbers("time")
+        if np.abs(times).max() < 1e15 and (times % 1 == 0).all():
+            return whole_number_readings(times.astype(np.int64), episode)
+        return decimal_readings(times, codes, texts, episode)
     parsed = _dates(pd.Index(texts))
     if whole := [dates for dates in parsed if dates.notna().all()]:
         return [dates.as_unit("us").asi8[codes] for dates in whole[:2]]

@@ -8,6 +8,8 @@ from offpac.mdp.column_names import ALIASES, LABELS, simplify, suggested_kind
 
 IGNORE = "ignore"  # the role by which a user says that a column does not matter
 SUSPECT = "suspect"  # an ignored column that is read only to see whether it should have been
+SAMPLE_ROWS = 20_000  # of any other ignored column, which are read for the same reason
+_MOST_SAMPLED = 100  # columns
 Columns = Mapping[str, str | Sequence[str]]
 _SETTLED_BY = {
     "weight": ("probability",),
@@ -25,11 +27,12 @@ class MissingColumnError(InputError):
 
 @dataclass(frozen=True)
 class Match:
-    """The positions in `header` of each role's columns, and of the suspects among the rest."""
+    """The positions in `header` of each role's columns, and of those to check among the rest."""
 
     header: list[str]
     positions: dict[str, list[int]]
     suspects: list[int]
+    sampled: list[int]
 
     @property
     def used(self) -> set[int]:
@@ -147,7 +150,8 @@ class Roles:
             near = closest(simplify(role), (simplify(titles[i]) for i in rest), 0.85)
             if near and near != simplify(role):
                 warn(f"{where}: the column {near!r} is ignored. Did you mean {role!r}?")
-        return Match(titles, positions, [i for i in rest if _may_matter(titles[i], positions)])
+        suspects = [i for i in rest if _may_matter(titles[i], positions)]
+        return Match(titles, positions, suspects, [i for i in rest if titles[i]][:_MOST_SAMPLED])
 
     def _require_columns(
         self, found: dict[str, list[list[int]]], present: list[str], where: str

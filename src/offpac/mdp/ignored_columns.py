@@ -1,5 +1,7 @@
 """Warnings of ignored columns whose name and content both suggest that they matter."""
 
+import re
+
 import numpy as np
 
 from offpac.errors import brief, warn
@@ -11,6 +13,10 @@ from offpac.numerics.arrays import Array
 _NAME_THE_FLAG = "name it with --column terminated=NAME or --column truncated=NAME"
 _MEANINGS = {
     "end": f"an end flag. If it is, {_NAME_THE_FLAG}",
+    "status": "a mark of where episodes end. If it is, add a column terminated that is true in "
+    "those rows",
+    "state": "a part of the state. If it is, name each part by repeating --column state=NAME, and "
+    "likewise for any next_state",
     "going on": f"the opposite of an end flag. If it is, invert it and {_NAME_THE_FLAG}",
     "start": "a mark of where episodes start. If it is, give a log an episode column and end "
     "flags, or give --start",
@@ -34,11 +40,39 @@ def warn_of_ignored(table: Sheet, ended: Array, discount: object = None) -> None
         if len(texts) <= _FEW:
             codes, texts = distinct_texts(column)
         if simplify(name) == "steptype" or _fits(kind, codes, texts, ended, discount):
-            warn(
-                f"{table.name}: the column {brief(name)} is ignored, but looks like "
-                f"{_MEANINGS[kind]}. If it does not matter, say so with --column ignore=NAME."
-            )
+            warn_of_column(table, name, kind)
     table.suspects.clear()
+    for name in [name for name in table.samples if _is_named_like_the_state(table, name)]:
+        part = distinct_texts(table.samples[name])[0]
+        state = distinct_texts(table.columns["state"].slice(0, len(part)))[0]
+        if not depends_on(part, state):
+            warn_of_column(table, name, "state")
+
+
+def warn_of_column(table: Sheet, name: str, kind: str) -> None:
+    """Say what an ignored column looks like, and check it no further."""
+    table.samples.pop(name, None)
+    warn(
+        f"{table.name}: the column {brief(name)} is ignored, but looks like "
+        f"{_MEANINGS[kind]}. If it does not matter, say so with --column ignore=NAME."
+    )
+
+
+def depends_on(column: Array, key: Array) -> bool:
+    """Whether rows that share an index in `key`, which may be -1, agree in `column`."""
+    value = np.zeros(key.max(initial=0) + 2, column.dtype)
+    value[key] = column
+    return bool((value[key] == column).all())
+
+
+def _is_named_like_the_state(table: Sheet, name: str) -> bool:
+    """As `state_2` is, or `state_y` beside `next_state_y`."""
+    stem, simple = re.sub(r"\d+$", "", simplify(table.titles["state"])), simplify(name)
+    if not stem or not simple.startswith(stem):
+        return False
+    suffix = simple.removeprefix(stem)
+    twins = {f"next{simple}", f"{simple}next", f"{stem}next{suffix}"}
+    return suffix.isdigit() or not twins.isdisjoint(map(simplify, table.samples))
 
 
 def _fits(kind: str, codes: Array, texts: list[str], ended: Array, discount: object) -> bool:

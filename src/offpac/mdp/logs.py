@@ -13,6 +13,7 @@ from offpac.mdp.end_flags import end_flags, has_end_flags
 from offpac.mdp.episodes import order_rows
 from offpac.mdp.filler_rows import Steps, find_padding, find_resets, warn_of_resets
 from offpac.mdp.headers import Columns, Roles
+from offpac.mdp.histories import warn_of_ends, warn_of_ids
 from offpac.mdp.ignored_columns import warn_of_ignored
 from offpac.mdp.model import MDP
 from offpac.mdp.read_sheet import read_sheet
@@ -117,6 +118,9 @@ def read_log(
         following[last] = -1
     reward = table.rewards(may_be_blank=(action < 0) | ((following < 0) & ~terminated))
     steps = Steps(state, action, reward, following if given else None, terminated, flagged)
+    warn_of_ends(table, steps._replace(ended=flagged | terminated), order, last)
+    if not given and not episode.any():
+        warn_of_ids(table, steps, order)
     if autoreset:
         order = order[~np.isin(order, find_resets(steps, order))]
     elif autoreset is None:

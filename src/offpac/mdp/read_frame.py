@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from offpac.mdp.headers import Roles
+from offpac.mdp.headers import SAMPLE_ROWS, SUSPECT, Roles
 from offpac.mdp.sheet import RawTable, cell_texts, decoded, label_text
 
 
@@ -20,7 +20,13 @@ def read_frame(frame: pd.DataFrame, roles: Roles) -> RawTable:
     filled = np.flatnonzero(frame.notna().any(axis=1))
     if len(filled) < len(frame):
         columns = {key: column.take(filled) for key, column in columns.items()}
-    return RawTable("DataFrame", "row", filled, match, columns)
+    head = frame.iloc[filled[:SAMPLE_ROWS]]
+    samples = {
+        i: from_series(head.iloc[:, i], SUSPECT)
+        for i in match.sampled
+        if all(map(pd.api.types.is_scalar, head.iloc[:10, i]))  # an image, say, is costly
+    }
+    return RawTable("DataFrame", "row", filled, match, columns, samples)
 
 
 def from_series(series: pd.Series, role: str) -> pa.ChunkedArray:

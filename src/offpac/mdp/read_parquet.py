@@ -10,7 +10,7 @@ import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
 from offpac.errors import InputError, listing
-from offpac.mdp.headers import Roles
+from offpac.mdp.headers import SAMPLE_ROWS, Roles
 from offpac.mdp.read_frame import from_arrow, from_series
 from offpac.mdp.sheet import RawTable, check_length
 
@@ -23,10 +23,19 @@ def read_parquet(path: Path, roles: Roles) -> RawTable:
         count = data.count_rows()
         check_length(name, count)
         columns = {(role, i): _column(data, data.schema[i], role) for role, i in match.wanted}
+        plain = {i: data.schema[i].name for i in match.sampled if _is_plain(data.schema[i].type)}
+        head = data.head(SAMPLE_ROWS if plain else 0, columns=list(plain.values()))
+        samples = {i: from_arrow(column) for i, column in zip(plain, head.columns, strict=True)}
     except (pa.ArrowException, OSError) as error:
         kind = "not a folder of Parquet files" if path.is_dir() else "a damaged Parquet file"
         raise InputError(f"{path} is {kind}: {error}") from None
-    return RawTable(name, "row", np.arange(1, count + 1, dtype=np.int32), match, columns)
+    return RawTable(name, "row", np.arange(1, count + 1, dtype=np.int32), match, columns, samples)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether a column holds numbers or texts, and not something costly such as images."""
+    tests = pa.types.is_primitive, pa.types.is_string, pa.types.is_large_string
+    return pa.types.is_dictionary(kind) or any(test(kind) for test in tests)
 
 
 def _column(data: ds.Dataset, field: pa.Field, role: str) -> pa.ChunkedArray:

@@ -56,6 +56,7 @@ def read_sheet(
         usual_decimal=raw.usual_decimal,
         titles={role: header[parts[0]] for role, parts in positions.items()},
         suspects=suspects,
+        samples={header[i]: column for i, column in raw.samples.items() if _is_plain(column.type)},
     )
 
 
@@ -97,6 +98,16 @@ def _is_end_flag(raw: RawTable, role: str, position: int) -> bool:
         return False  # alone, it does not say which kind of end it marks
     codes, texts = distinct_texts(raw.columns[role, position])
     return bool(np.array([parse_flag(text) is not None for text in texts])[codes].mean() >= 0.5)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether a column could hold ids, flags or states."""
+    return pa.types.is_integer(kind) or kind in (
+        pa.string(),
+        pa.bool_(),
+        pa.float32(),
+        pa.float64(),
+    )
 
 
 def _meaning(role: str, positions: dict[str, list[int]]) -> str:

@@ -11,20 +11,35 @@ from xml.etree.ElementTree import Element
 
 import numpy as np
 import openpyxl
+from openpyxl.styles.numbers import BUILTIN_FORMATS_MAX_SIZE
 from openpyxl.worksheet._read_only import ReadOnlyWorksheet
 from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
 
 from offpac.errors import InputError, listing, unknown, warn
+from offpac.mdp.cells import is_dash, is_money
+from offpac.mdp.column_names import NUMBERS
 from offpac.mdp.headers import SUSPECT, Roles
 from offpac.mdp.sheet import RawTable, cell_texts
 from offpac.mdp.sheet_rows import HEADER_WITHIN, MOST_COLUMNS, Body, Header, Row, find_header
 
 _MOST_BYTES = 1_000_000_000  # unpacked
+_MONEY_FORMATS = (5, 6, 7, 8, 41, 42, 43, 44)  # the built-in currency and accounting ones
 _RECALCULATE = "Open the workbook in a spreadsheet program, recalculate it and save it"
 
 
 class _Unreadable(str):
     """Stands for a cell that has no usable value, and says why."""
+
+
+class _Zero(str):
+    """A dash in a cell that is formatted as money."""
+
+
+def _is_for_money(book: openpyxl.Workbook, number_format: int) -> bool:
+    if number_format < BUILTIN_FORMATS_MAX_SIZE:
+        return number_format in _MONEY_FORMATS
+    custom = book._number_formats[number_format - BUILTIN_FORMATS_MAX_SIZE :][:1]
+    return any(is_money(text.replace("[$-", "")) for text in custom)  # [$-409] is a locale
 
 
 class _Parser(WorkSheetParser):  # type: ignore[misc]
@@ -46,6 +61,10 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
         )
         self.formula_columns: set[int] = set()
         self.has_results = False  # whether any formula holds a value other than 0
+        self.struck: set[tuple[int, int]] = set()  # the row and position of each such cell
+        styles = list(enumerate(book._cell_styles))
+        self.struck_styles = {i for i, style in styles if book._fonts[style.fontId].strike}
+        self.money_styles = {i for i, style in styles if _is_for_money(book, style.numFmtId)}
 
     def parse_cell(self, element: Element) -> dict[str, Any]:
         cell: dict[str, Any] = super().parse_cell(element)
@@ -56,6 +75,10 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
                 cell["value"] = _Unreadable(f"a formula with no stored value. {_RECALCULATE}")
         if cell["data_type"] == "e" and cell["value"] is not None:
             cell["value"] = _Unreadable(f"the spreadsheet error {cell['value']}")
+        if cell["style_id"] in self.struck_styles and cell["value"] is not None:
+            self.struck.add((cell["row"], cell["column"] - 1))
+        if cell["style_id"] in self.money_styles and is_dash(str(cell["value"])):
+            cell["value"] = _Zero(cell["value"])
         return cell
 
     def rows(self, width: int, used: set[int] | None = None) -> Iterator[Row]:
@@ -124,12 +147,15 @@ def _read_page(
         for number, cell in zip(numbers, cells, strict=True):
             if isinstance(cell, _Unreadable) and role != SUSPECT:
                 raise InputError(f"{name}, row {number}: the {role} is {cell}.")
+        if role in NUMBERS:
+            cells = [0 if isinstance(cell, _Zero) else cell for cell in cells]
         return cell_texts(role, cells)
 
     rows = (row for row in parser.rows(len(titles), body.match.used) if row[0] > header.number)
     table = body.gather(rows, body.match.wanted, convert)
     _refuse_merged_cells(table, parser)
     _warn_of_hidden_rows(table, parser)
+    _warn_of_struck_rows(table, parser)
     if parser.formula_columns & body.match.used:
         # XlsxWriter and its like store 0 for each formula, and leave the work to the next opening.
         placeholders = re.search(rb'fullCalcOnLoad="(1|true)"', settings) and not parser.has_results
@@ -151,6 +177,17 @@ def _refuse_merged_cells(table: RawTable, parser: _Parser) -> None:
                     f"{table.name}: the cells {area.ref} are merged, so only the first holds a "
                     f"value for {table.match.header[columns[0]]!r}. Unmerge them, and fill each."
                 )
+
+
+def _warn_of_struck_rows(table: RawTable, parser: _Parser) -> None:
+    used = table.match.used
+    struck = [number for number, position in parser.struck if position in used]
+    read = np.intersect1d(table.rows, struck).astype(int)
+    if len(read):
+        warn(
+            f"{table.name}, row {read[0]}: {len(read):,} row(s) with struck-through cells are read "
+            "like the rest. Delete them if they should not count."
+        )
 
 
 def _warn_of_hidden_rows(table: RawTable, parser: _Parser) -> None:

@@ -21,6 +21,8 @@ from offpac.numerics.arrays import Array
 _SPREADSHEET_ERRORS = frozenset(
     ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#NV", "#WERT!"]
 )
+_NOT_NUMBERS = frozenset(["NaN", "nan", "NAN", "<NA>", "NaT", "\\N"])
+_NULLS = frozenset(["NA", "N/A", "n/a", "None", "null", "NULL"])
 
 
 class RawTable(NamedTuple):
@@ -31,7 +33,21 @@ class RawTable(NamedTuple):
     rows: Array
     match: Match
     columns: dict[tuple[str, int], pa.ChunkedArray]
+    samples: dict[int, pa.ChunkedArray]  # the first rows of the columns in `match.sampled`
     usual_decimal: str | None = "."
+
+
+def _missing_values(role: str, texts: list[str]) -> list[str]:
+    """What programs write for a missing value. Some are also words, so count only among numbers."""
+    if role not in LABELS:
+        return []
+    found = _NOT_NUMBERS.intersection(texts)
+    words = _NULLS.intersection(texts)
+    if words and role != "action":
+        others = [text for text in texts[:100] if text and text not in words | found]
+        if others and all(map(cells.readings, others)):
+            found |= words
+    return sorted(found)
 
 
 def check_length(name: str, count: int) -> None:
@@ -100,6 +116,7 @@ class Sheet:
     usual_decimal: str | None = "."  # the mark to assume where no number shows it
     titles: dict[str, str] = field(default_factory=dict)  # each role's name in the source
     suspects: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # ignored, but may matter
+    samples: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # ignored: the first rows
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns
@@ -111,9 +128,13 @@ class Sheet:
         return f"{self.name}, {self.unit} {self.rows[row]}"
 
     def take(self, rows: Array) -> "Sheet":
+        """`rows` must ascend."""
+        samples = {name: c.take(rows[rows < len(c)]) for name, c in self.samples.items()}
         taken = {role: decoded(column.take(rows)) for role, column in self.columns.items()}
         suspects = {name: decoded(column.take(rows)) for name, column in self.suspects.items()}
-        return replace(self, columns=taken, rows=self.rows[rows], suspects=suspects)
+        return replace(
+            self, columns=taken, rows=self.rows[rows], suspects=suspects, samples=samples
+        )
 
     def release(self, *roles: str) -> None:
         """Give the memory of columns that have been read back to the system."""
@@ -139,6 +160,13 @@ class Sheet:
         for text in sorted(_SPREADSHEET_ERRORS.intersection(texts)) if role in LABELS else ():
             place = self.where((codes == texts.index(text)).argmax())
             warn(f"{place}: the {role} {text!r} is a spreadsheet's error, but is read as a label.")
+        for text in _missing_values(role, texts):
+            needed = (codes == texts.index(text)) & ~np.asarray(may_be_blank)
+            if needed.any():
+                warn(
+                    f"{self.where(needed.argmax())}: the {role} {text!r} looks like a missing "
+                    "value, but is read as a label. Fill it in, or remove its rows."
+                )
         if "" not in texts:
             return codes, texts
         blank = texts.index("")
@@ -198,18 +226,38 @@ class Sheet:
 
     def _typed_numbers(self, role: str) -> Array:
         values, native = np.empty(len(self)), self.columns[role].type != pa.string()
-        alone = replace(self, columns={role: self.columns[role]}, suspects={})
+        alone = replace(self, columns={role: self.columns[role]}, suspects={}, samples={})
+        currency = self._currency(role)
         for first in range(0, len(self), 500_000):  # distinct texts are costly, so go by parts
             part = alone.take(np.arange(first, min(first + 500_000, len(self))))
             codes, texts = part.texts(role)
             parsed = np.full(len(texts), np.nan)
             for index, text in enumerate(texts):
+                if currency and cells.is_dash(text):  # how accounts show a zero
+                    parsed[index] = 0.0
+                    continue
                 try:
                     parsed[index] = self._number(text, native) if text else np.nan
                 except InputError as error:
                     part.require(codes != index, f"the {role} {brief(text)} {error}")
             values[first : first + len(part)] = parsed[codes]
         return values
+
+    def _currency(self, role: str) -> str:
+        """The column's currency sign, if it has one. Amounts in two currencies cannot be added."""
+        column = self.columns[role]
+        if column.type != pa.string():
+            return ""
+        found = pc.extract_regex(column, r"(?P<sign>\p{Sc})")
+        signs = pc.struct_field(found, "sign")
+        distinct = signs.drop_null().unique().to_pylist()
+        if len(distinct) > 1:
+            row = pc.index(signs, distinct[1]).as_py()
+            raise InputError(
+                f"{self.where(row)}: the {role} {brief(column[row].as_py())} is in {distinct[1]}, "
+                f"but others are in {distinct[0]}. Convert them to one currency."
+            )
+        return "".join(distinct)
 
     def _number(self, text: str, native: bool) -> float:
         found = cells.readings(text)

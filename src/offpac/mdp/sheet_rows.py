@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, NamedTuple
 
@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from offpac.errors import InputError, brief, warn
 from offpac.mdp.column_names import FLAGS, LABELS
-from offpac.mdp.headers import Match, Roles
-from offpac.mdp.sheet import RawTable, check_length
+from offpac.mdp.headers import SAMPLE_ROWS, Match, Roles
+from offpac.mdp.sheet import RawTable, check_length, label_text
 
 HEADER_WITHIN = 200  # rows
 MOST_COLUMNS = 2000
@@ -57,6 +57,12 @@ class Body:
         """The wanted columns as text. `convert` takes a role, its cells and their row numbers."""
         pieces: dict[tuple[str, int], list[pa.Array]] = {key: [] for key in wanted}
         numbers, data = [np.zeros(0, np.int32)], self._data_rows(rows)
+        head = list(islice(data, SAMPLE_ROWS if self.match.sampled else 0))
+        samples = {
+            i: pa.chunked_array([[label_text(cells[i]) for _, cells in head]], pa.string())
+            for i in self.match.sampled
+        }
+        data = chain(head, data)
         pick = itemgetter(*(position for _, position in wanted))
         while True:
             places, flat = [], list[Any]()  # keeping the rows' own lists would wake the collector
@@ -73,7 +79,7 @@ class Body:
             if len(places) < _CHUNK:
                 break
         columns = {key: pa.chunked_array(arrays) for key, arrays in pieces.items()}
-        return RawTable(self.name, self.unit, np.concatenate(numbers), self.match, columns)
+        return RawTable(self.name, self.unit, np.concatenate(numbers), self.match, columns, samples)
 
     def _data_rows(self, rows: Iterator[Row]) -> Iterator[Row]:
         """Each is padded to the header's width."""

@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -15,6 +15,7 @@ from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
 
 _STOPS = ".,;:"  # a stray one after a label is likely a slip
+_DECIMAL = re.compile(r"(?<![\w.])\d{1,20}\.\d{1,30}(e-\d\d)?(?![\w.])")
 
 
 class Indexed(NamedTuple):
@@ -26,9 +27,30 @@ class Indexed(NamedTuple):
 def loose(text: str) -> str:
     """The same for spellings that differ in letter case, in spacing, or as 3 does from 3.0."""
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    if folded.startswith("("):  # a label of several parts
-        return re.sub(r"(?<=[( ])(-?\d+)\.0+(?=[,)])", r"\1", folded)
+    if "." in folded:  # 0.1 + 0.2 prints as 0.30000000000000004
+        folded = _DECIMAL.sub(lambda n: f"{float(n[0]):.15g}" if len(n[0]) > 16 else n[0], folded)
+    if folded.startswith(("(", "[", "{")):  # a label of several parts
+        if '"' not in folded:
+            folded = re.sub(r" ?([][(){},:]) ?", r"\1", folded)
+        return re.sub(r"(?<=[\[(,: ])(-?\d+)\.0*(?=[\],)} ])", r"\1", folded)
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded)
+
+
+def _twins(states: list[str], following: list[str]) -> dict[str, str]:
+    """Each next state that no row starts from, and the one state that it is but for the precision
+    of its numbers or the kind of its brackets. No row may lead to that state as it is spelt."""
+
+    def rough(text: str) -> str:
+        text = _DECIMAL.sub(lambda n: str(np.float32(n[0])), loose(text))
+        return " ".join(re.sub(r"[][(),]", " ", text).split())
+
+    entered = set(following)
+    strays = [text for text in entered.difference(states) if re.search(r"\d[., ]", text)]
+    alike = defaultdict(list)
+    for text in entered.union(states) if strays else ():
+        alike[rough(text)].append(text)
+    pairs = (sorted(alike[rough(text)], key=text.__ne__) for text in strays)
+    return {pair[0]: pair[1] for pair in pairs if len(pair) == 2 and pair[1] not in entered}
 
 
 def index_labels(
@@ -47,6 +69,10 @@ def index_labels(
     ):
         usual.setdefault(loose(text), text)
     label_of = {t: usual[loose(t)] if merge and uses[t] < math.inf else t for t in spellings}
+    if merge and len(columns) == 2:
+        states, following = ([label_of[text] for text in texts] for _, texts in columns)
+        twins = _twins([*order, *states], following)
+        label_of = {text: twins.get(label, label) for text, label in label_of.items()}
     labels = list(dict.fromkeys(label_of.values()))
     if not order and all(map(is_integer_text, labels)):
         labels.sort(key=int)
