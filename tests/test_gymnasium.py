@@ -1,5 +1,6 @@
 """Which tables are trusted, what tells environments apart, and action masks."""
 
+import functools
 import random
 import threading
 import warnings
@@ -329,3 +330,60 @@ def test_a_module_beside_the_experiment_file_is_found_and_edits_count(tmp_path):
 
     found = [run(tmp_path / name, prize) for name, prize in (("a", 3), ("a", 6), ("b", 9))]
     assert found == pytest.approx([1, 2, 3])
+
+
+class PluralShop(ListedShop):
+    def arrive(self, state):
+        return state, {"action_masks": super().arrive(state)[1]["action_mask"]}
+
+
+class QuietShop(ListedShop):
+    def arrive(self, state):
+        return super().arrive(state)[0], {}
+
+
+class MethodShop(QuietShop):
+    def action_masks(self):
+        return self.mask.astype(bool)
+
+
+class Masker(gymnasium.Wrapper):
+    def action_masks(self):
+        return self.unwrapped.mask.tolist()
+
+
+@pytest.mark.parametrize(
+    "env", [PluralShop(), wrappers.TimeLimit(MethodShop(), 5), Masker(QuietShop())]
+)
+def test_masks_are_obeyed_in_every_spelling(env):
+    runs = (offpac.train(e, "soft", **QUICK, live=True, debug=True) for e in (env, Shop()))
+    np.testing.assert_array_equal(*(result.q for result in runs))
+
+
+@pytest.mark.parametrize("env", [PluralShop(), MethodShop()])
+def test_tables_obey_them_too(env):
+    assert offpac.solve(offpac.load_mdp(env, discount=0.9)).expected_return == pytest.approx(2.9)
+
+
+@pytest.mark.parametrize("decorate", [lambda f: f, functools.cache])
+def test_attributes_of_functions_tell_environments_apart(decorate):
+    def identity(k):
+        @decorate
+        def scale(reward):
+            return np.clip(scale.k * reward, 0, np.sum(9))
+
+        scale.k = k
+        problem = load_problem(wrappers.TransformReward(FrozenLakeEnv(**SFG), scale))
+        assert not problem.opaque
+        return problem.identity
+
+    assert identity(1) == identity(1) != identity(2)
+
+
+def test_environments_with_one_name_are_swept_as_variants():
+    envs = [gymnasium.make("FrozenLake-v1", desc=[row]) for row in ("SFG", "SFFG")]
+    with pytest.raises(offpac.InputError, match=r'variants=\[{"name": "first", "mdp": ...}'):
+        make_experiment({"grid": {"mdp": envs}}, "lakes")
+    variants = [{"name": name, "mdp": env} for name, env in zip("ab", envs, strict=True)]
+    cells = make_experiment({"variants": variants}, "lakes").cells
+    assert [cell.plan.mdp.n_states for cell in cells] == [3, 4]

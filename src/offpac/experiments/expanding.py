@@ -154,8 +154,18 @@ def _axes(layer: Layer) -> dict[str, list[Any]]:
         axes[key] = values.tolist() if isinstance(values, np.ndarray) else list(values)
         labels = [label_of(value) for value in axes[key]]
         if len({x if isinstance(x, float | int) else repr(x) for x in labels}) < len(labels):
-            raise InputError(f"The axis {key!r} has the same value or name twice: {brief(labels)}.")
+            raise InputError(
+                f"The axis {key!r} has the same value or name twice: {brief(labels)}. If they "
+                f"differ, make each a variant with its own name: "
+                f"variants=[{_variant(key)}, ...]."
+            )
     return axes
+
+
+def _variant(key: str) -> str:
+    """A variant that sets this key, as it is written in Python."""
+    setting = f'"{key}": ...' if key in Run.model_fields else f'"set": {{"{key}": ...}}'
+    return f'{{"name": "first", {setting}}}'
 
 
 def _branch(file: File, variant: Any) -> tuple[dict[str, Any], dict[str, Any]]:

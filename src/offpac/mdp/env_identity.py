@@ -158,7 +158,9 @@ class Identity:
         if callable(value) or isinstance(value, classmethod):  # decorated, cached or compiled
             inner = getattr(value, "__wrapped__", None)
             if inner is not None:
-                return self._all(type(value), inner)
+                held = own_data(value) if hasattr(value, "__dict__") else {}
+                added = {k: v for k, v in held.items() if k not in _decorator_data(value)}
+                return self._all(type(value), inner, *added.items())
         return self._reduced(value)
 
     def _class(self, kind: type) -> list[str]:
@@ -178,6 +180,8 @@ class Identity:
         home = function.__globals__.get("__name__")
         closure = [cell.cell_contents for cell in function.__closure__ or ()]
         yield from self._all(function.__defaults__, function.__kwdefaults__)
+        if own_data(function):
+            yield self._of(own_data(function))
         if is_installed(home):
             place = function.__qualname__, function.__code__.co_firstlineno
             yield from (_release_of(str(home)), *self._all(place, closure))
@@ -209,6 +213,13 @@ class Identity:
 
 def _is_slot(value: object) -> bool:
     return isinstance(value, types.MemberDescriptorType)
+
+
+def _decorator_data(value: object) -> set[str]:
+    """The attributes of a decorated function that are its decorator's own bookkeeping."""
+    if type(value).__module__.startswith("numba"):
+        return set(vars(value))
+    return {*functools.WRAPPER_ASSIGNMENTS, "__wrapped__", "cache_parameters"}
 
 
 def _names_a_package(module: str) -> bool:

@@ -1,6 +1,7 @@
 """Stepping a Gymnasium environment by the numbers of its observations and actions."""
 
 import functools
+import inspect
 import itertools
 import math
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ import numpy as np
 from gymnasium import spaces
 
 from offpac.errors import InputError, brief
+from offpac.mdp.env_identity import layers_of
 from offpac.mdp.env_recipe import Env
 from offpac.numerics.arrays import Array
 
@@ -41,7 +43,7 @@ class Numbering:
             ) from None
         return index
 
-    def mask(self, given: Any) -> Array:
+    def mask(self, given: Any, name: str = 'info["action_mask"]') -> Array:
         """Which elements an `action_mask` allows, as a flag for each number.
 
         A space of several components takes a tuple with a mask for each, those masks end to end,
@@ -51,10 +53,10 @@ class Numbering:
         flags = np.array(_digits(given))
         by_component = len(sizes) > 1 and len(flags) == sum(sizes)
         if flags.dtype.kind not in "biuf" or not ((flags == 0) | (flags == 1)).all():
-            raise InputError(f'info["action_mask"] must hold 0 and 1, but is {brief(given)}.')
+            raise InputError(f"{name} must hold 0 and 1, but is {brief(given)}.")
         if by_component and len(flags) == self.size and not isinstance(given, tuple):
             raise InputError(
-                f'info["action_mask"] is {brief(given)}, which could be about the components of '
+                f"{name} is {brief(given)}, which could be about the components of "
                 f"{self._space} or their combinations. Give a tuple with a mask for each component."
             )
         if by_component:
@@ -62,7 +64,7 @@ class Numbering:
             return np.ravel(functools.reduce(np.logical_and.outer, pieces))
         if len(flags) != self.size:
             raise InputError(
-                f'info["action_mask"] must have a flag for each of the {self.size} actions of '
+                f"{name} must have a flag for each of the {self.size} actions of "
                 f"{self._space}, but has {len(flags)}."
             )
         return np.asarray(flags != 0)
@@ -123,6 +125,7 @@ class Stepper:
         self._states = Numbering(env.observation_space, "observation")
         self._actions = Numbering(env.action_space, "action")
         self._elements = self._actions.elements()
+        self._masker = masker_of(env)
 
     def reset(self, seed: int | None = None) -> Arrival:
         try:
@@ -136,7 +139,7 @@ class Stepper:
         _require_form(answer, "reset", ("observation", "info"))
         mask = self._mask(answer[1])
         if mask is not None and not mask.any():
-            raise InputError('After reset, info["action_mask"] allows no action.')
+            raise InputError("After reset, the action_mask allows no action.")
         return Arrival(self._states.index(answer[0]), mask)
 
     def step(self, action: int) -> Arrival:
@@ -149,8 +152,21 @@ class Stepper:
         return Arrival(self._states.index(observation), mask, float(reward), False, bool(truncated))
 
     def _mask(self, info: object) -> Array | None:
-        given = info.get("action_mask") if isinstance(info, dict) else None
-        return None if given is None else self._actions.mask(given)
+        """What every mask that the environment gives allows."""
+        entries = info if isinstance(info, dict) else {}
+        given = {f'info["{key}"]': entries.get(key) for key in ("action_mask", "action_masks")}
+        if self._masker is not None:
+            given["action_masks()"] = self._masker.action_masks()
+        found = [self._actions.mask(mask, name) for name, mask in given.items() if mask is not None]
+        return functools.reduce(np.logical_and, found) if found else None
+
+
+def masker_of(env: object) -> Any:
+    """The outermost wrapper or environment that has `action_masks()`, as in sb3-contrib, if any."""
+    for layer in layers_of(env):
+        if callable(inspect.getattr_static(layer, "action_masks", None)):
+            return layer
+    return None
 
 
 def _require_form(answer: object, method: str, form: tuple[str, ...]) -> None:

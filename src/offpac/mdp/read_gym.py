@@ -11,6 +11,7 @@ from offpac.errors import InputError, brief, warn
 from offpac.mdp.building import from_rows
 from offpac.mdp.env_identity import Identity, independent_copy, layers_of
 from offpac.mdp.env_recipe import Env, is_stock, make, require_env
+from offpac.mdp.env_stepper import masker_of
 from offpac.mdp.env_trial import DisagreementError, Trial
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
@@ -115,6 +116,8 @@ def _why_no_table(env: Any) -> str | None:
         return "it does not publish `unwrapped.P` over Discrete spaces"
     if getattr(core, "fickle_passenger", False):
         return "`fickle_passenger` changes the destination in a way that `P` leaves out"
+    if masker_of(env) not in (None, core):
+        return "a wrapper's `action_masks` may forbid actions that `unwrapped.P` lists"
     for layer in layers_of(env):
         if layer is not core and (type(layer) not in _TRANSPARENT or not _is_untouched(layer)):
             return f"the wrapper {type(layer).__name__} may change what `unwrapped.P` says"
@@ -143,7 +146,8 @@ def _override(core: object) -> str | None:
 def _try_table(core: Any, mdp: MDP, own_start: bool) -> dict[int, Array]:
     """Refuse a table that the environment does not follow. Returns the action masks it showed."""
     only_a_table = getattr(type(core), "step", gymnasium.Env.step) is gymnasium.Env.step
-    if (only_a_table and "step" not in vars(core)) or (is_stock(core) and _is_untouched(core)):
+    as_made = is_stock(core) and _is_untouched(core) and masker_of(core) is None
+    if (only_a_table and "step" not in vars(core)) or as_made:
         return {}
     override, twin = _override(core), independent_copy(core, Identity(core))
     trial, obstacle = None, "it cannot be copied"
