@@ -343,3 +343,16 @@ def test_a_model_with_a_line_break_in_a_label_reads_back(tmp_path, mark):
     mdp = offpac.MDP.from_arrays([[[0, 1]], [[1, 0]]], [[0.1], [2]], 0.9, states=states)
     mdp.save(tmp_path / "model.csv")
     assert offpac.load_mdp(tmp_path / "model.csv") == mdp
+
+
+@pytest.mark.parametrize(
+    "inputs", ["s/values.csv", "s/../s/values.csv", "m.csv --policy s/policy.csv"]
+)
+def test_solve_never_replaces_its_input(cli, inputs):
+    offpac.load_mdp("chain:3").save("m.csv")
+    assert cli("solve m.csv --out s").status == 0
+    shutil.copy("m.csv", "s/values.csv")
+    before = contents("s")
+    printed = cli(f"solve {inputs} --out s --overwrite")
+    assert printed.status != 0 and "is an input" in printed.err
+    assert contents("s") == before

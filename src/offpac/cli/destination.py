@@ -2,12 +2,15 @@
 
 import codecs
 import contextlib
+import itertools
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import pandas as pd
 
+from offpac.errors import InputError
 from offpac.files import Folder
 from offpac.mdp.writing import write_csv
 from offpac.results.manifest import plain
@@ -30,6 +33,11 @@ def _opens_like_ours(path: Path) -> bool:
         return file.read(64).removeprefix(codecs.BOM_UTF8).startswith(_OPENINGS)
 
 
+def _is_same_file(source: str | Path, target: Path) -> bool:
+    source = os.path.expanduser(source)
+    return os.path.isfile(source) and target.is_file() and target.samefile(source)
+
+
 class Outputs:
     """Make it before the work, since that is when it refuses to lose a file.
 
@@ -43,11 +51,25 @@ class Outputs:
         As in `Folder.replacing`.
     overwrite : bool
         Whether the user has asked to replace what is there.
+    sources : sequence of str or Path
+        What the command reads. None of these files is replaced, even with `overwrite`.
     """
 
     def __init__(
-        self, folder: Path, names: Sequence[str], command: str, inputs: str, overwrite: bool
+        self,
+        folder: Path,
+        names: Sequence[str],
+        command: str,
+        inputs: str,
+        overwrite: bool,
+        sources: Sequence[str | Path] = (),
     ) -> None:
+        for source, name in itertools.product(sources, names):
+            if _is_same_file(source, folder / name):
+                raise InputError(
+                    f"{source} is an input of this command, which would write its own {name} "
+                    "over it. Choose another --out, or move the input."
+                )
         self._folder, self._origin = Folder(folder, overwrite), (command, inputs)
         # A full set of tables with no list may be this very result, which only the work can show.
         # Writing accepts a file that already has the right bytes, and refuses any other.

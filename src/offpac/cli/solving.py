@@ -36,7 +36,8 @@ def solve(
         names = ["policy.csv", "values.csv"]
         if mdp.grid:
             names += ["policy.png", "policy.pdf"]
-        outputs = Outputs(out, names, "solve", checksum(mdp._digest, given), overwrite)
+        sources = [source] if policy is None else [source, policy]
+        outputs = Outputs(out, names, "solve", checksum(mdp._digest, given), overwrite, sources)
     best = offpac.solve(mdp)
     table = value_frame(mdp, best.policy, best.values)
     facts: dict[str, Any] = {
