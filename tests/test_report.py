@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 import offpac
 from helpers import DATA, same_bits
 from offpac.numerics.statistics import bootstrap, interquartile_mean
+from offpac.report.curves import draw_mean
 
 LABELS = ["<script>document.title='ran'</script>", "$x_{", "$x_{$", "[/red]", "=1+1"]
 SMALL = {"algorithm": "kl", "steps": 300, "seeds": 4, "eval_every": 100}
@@ -109,3 +110,14 @@ def test_a_folder_that_cannot_be_read_says_why(tmp_path, name, content, message)
     (tmp_path / "old" / name).write_text(content)
     with pytest.raises(ValueError, match=message):
         offpac.load_results(tmp_path / "old")
+
+
+def test_a_band_that_reaches_zero_runs_off_a_log_axis():
+    ax = Figure().subplots()
+    ax.set(xscale="log", yscale="log")
+    values = np.array([[1.0, 5.0], [9.0, 5.1]])
+    draw_mean(ax, np.array([1, 10]), values, "ci")
+    x, y = ax.collections[0].get_paths()[0].vertices.T
+    assert y[x == 1].min() < 0.1 < ax.get_ylim()[0] < 1
+    assert y[x == 10].min() == pytest.approx(5.05 - 12.7062 * 0.05, abs=1e-4)
+    assert ax.get_ylim()[1] > y.max() == pytest.approx(5 + 12.7062 * 4, abs=1e-3)

@@ -14,6 +14,7 @@ from offpac.results.pooling import series_of
 from offpac.results.result import Result, standard_error
 
 MOST_DECADES = 10
+_BELOW_ANY_AXIS = np.finfo(float).tiny
 BANDS = {"ci": "a 95% confidence interval", "se": "one standard error"}
 
 
@@ -53,10 +54,19 @@ def draw_mean(ax: Any, steps: Array, values: Array, band: str, **style: Any) -> 
     mean, error = mean_and_error(values, band)
     low = mean - error
     if ax.get_yscale() == "log":
-        mean, low = np.where(mean > 0, mean, np.nan), np.where(low > 0, low, values.min(0))
-        low = np.maximum(low, mean / 1000)
+        mean = np.where(mean > 0, mean, np.nan)
     (line,) = ax.plot(steps, mean, marker="o" if len(steps) < 3 else None, **style)
-    ax.fill_between(steps, low, mean + error, color=line.get_color(), alpha=0.2, linewidth=0)
+    shade = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
+    if ax.get_yscale() != "log":
+        ax.fill_between(steps, low, mean + error, **shade)
+        return
+    # The limits follow the part of the band near the mean. The rest runs off the axis.
+    near = np.maximum(np.where(low > 0, low, mean / 10), mean / 1000)
+    shown = np.column_stack([np.tile(steps, 2), np.append(near, mean + error)])
+    ax.update_datalim(shown[np.isfinite(shown).all(1)])
+    limits = ax.dataLim.frozen()
+    ax.fill_between(steps, np.maximum(low, _BELOW_ANY_AXIS), mean + error, **shade)
+    ax.dataLim = limits
 
 
 def label_axes(ax: Any, metric: str, log: bool) -> None:
@@ -108,7 +118,7 @@ def plot_curves(
 
     The band is a 95% t interval of the mean ("ci") or one standard error ("se"). `log` makes the
     step axis logarithmic, and the other one too unless it shows the return. There, a band that
-    would reach 0 stops at the lowest run.
+    would reach 0 runs to the bottom of the axis.
     """
     cells = as_cells(results)
     if band not in BANDS:
