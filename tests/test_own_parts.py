@@ -119,6 +119,10 @@ def part_from(body, base="Actor"):
         ("out[0] = eval('1')", r"line 3:(.|\n)*debug=True"),
         ("out[5] = 1.0", "IndexError"),
         ("out[0] = np.random.rand()", "self.random"),
+        ("self.n += 1; out[0] = 1", r"line 3: .* assign to self.n.*Table"),
+        ("self.n = step.t; out[0] = 1", r"line 3: .* assign to self.n.*Table"),
+        ("super().direction(step, out)", r"line 3: .*super.*inherited = Parent.direction"),
+        ("Actor.direction(self, step, out)", r"inherited = Parent.direction"),
         ("out = step.pi", "must write into `out`"),
         ("return step.pi", "must write into `out`"),
     ],
@@ -127,6 +131,23 @@ def test_faults_point_at_the_users_code(line, message):
     with pytest.raises(ValueError, match=message):
         actor = part_from(f"def direction(self, step, out):\n    {line}")
         offpac.train(CHAIN, offpac.algorithm("kl", {"actor": actor}), 10, 1)
+
+
+def test_a_parents_hook_is_called_by_another_name():
+    plain = offpac.algorithm("uncorrected", {"actor.step_size": 0.2})
+
+    class Doubled(type(plain.actor)):
+        inherited = type(plain.actor).direction
+        n = Table("run")
+
+        def direction(self, step, out):
+            self.n[0] += 1
+            self.inherited(step, out)
+            out *= 2
+
+    mine = offpac.algorithm("uncorrected", {"actor": Doubled(step_size=0.1)})
+    ours = offpac.train(CHAIN, plain, 200, 1, q=1, debug=True)
+    np.testing.assert_allclose(offpac.train(CHAIN, mine, 200, 1, q=1).theta, ours.theta, atol=1e-12)
 
 
 def test_debug_runs_code_that_cannot_compile():

@@ -32,6 +32,8 @@ def check_definition(part: Part, usage: Usage) -> None:
         raise InputError(f"{kind.__name__} must define the method {required!r}.")
     for hook in methods.keys() & set(kind.hooks):
         _check_hook(hook, methods[hook], isinstance(part, Schedule))
+    for name in sorted(methods.keys() & {*kind.hooks, *usage.own}):
+        _check_use_of_self(methods[name])
     for hook, name, line in usage.premature:
         raise InputError(
             f"{methods[hook].__code__.co_filename}, line {line}: {hook} runs before the action is "
@@ -48,6 +50,31 @@ def check_definition(part: Part, usage: Usage) -> None:
 
 def _place(function: types.FunctionType) -> str:
     return f"{function.__code__.co_filename}, line {function.__code__.co_firstlineno}"
+
+
+def _check_use_of_self(function: types.FunctionType) -> None:
+    """In a hook, `self` is a read-only record of the part, and no instance of its class."""
+    code, line = function.__code__, function.__code__.co_firstlineno
+    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    for step, second, third in zip(steps, steps[1:], steps[2:], strict=False):
+        line = (step.positions and step.positions.lineno) or line
+        place = f"{code.co_filename}, line {line}"
+        if step.opname == "LOAD_GLOBAL" and step.argval == "super":
+            raise InputError(
+                f"{place}: a hook cannot use super(). Give the parent's method another name in "
+                f"your class, as in `inherited = Parent.{function.__name__}`, and call "
+                "`self.inherited(...)`."
+            )
+        loaded = step.argval[-1:] if isinstance(step.argval, tuple) else (step.argval,)
+        if "LOAD_FAST" not in step.opname or loaded != code.co_varnames[:1]:
+            continue
+        in_place = (second.opname, third.opname) == ("COPY", "LOAD_ATTR")
+        if in_place or second.opname == "STORE_ATTR":
+            name = (third if in_place else second).argval
+            raise InputError(
+                f"{place}: a hook cannot assign to self.{name}, since all runs share the part. "
+                f'Declare `{name} = Table("run")` in the class, and write to `self.{name}[0]`.'
+            )
 
 
 def _check_hook(hook: str, function: types.FunctionType, of_schedule: bool) -> None:

@@ -213,6 +213,11 @@ def _explain(error: Exception, files: set[str]) -> str:
             "This uses an entry of `step` that the part does not have here, or that could not be "
             "seen coming. Read it plainly, as in `step.next_action`."
         )
+    elif "Untyped global name" in reason and "<class 'type'>" in reason:
+        reason = (
+            "Compiled code cannot use this class. To call a parent's method, give it another name "
+            "in your class, as in `inherited = Parent.direction`, and call `self.inherited(...)`."
+        )
     elif call := next((line[4:] for line in lines if line.startswith(">>> ")), None):
         reason = f"There is no compiled form of {call}"
     reason = re.sub(r"(\w+?)(_[0-9a-f]{24})?\(.{60,}\)", r"\1(...)", reason)
