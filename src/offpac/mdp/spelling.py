@@ -15,6 +15,7 @@ from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array
 
 _STOPS = ".,;:"  # a stray one after a label is likely a slip
+_SPACE_BY_A_MARK = re.compile(r" (?=[][(){},:])|(?<=[][(){},:]) ")
 _DECIMAL = re.compile(r"(?<![\w.])\d{1,20}\.\d{1,30}(e-\d\d)?(?![\w.])")
 
 
@@ -27,11 +28,11 @@ class Indexed(NamedTuple):
 def loose(text: str) -> str:
     """The same for spellings that differ in letter case, in spacing, or as 3 does from 3.0."""
     folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
-    if "." in folded:  # 0.1 + 0.2 prints as 0.30000000000000004
+    if "." in folded and len(folded) > 16:  # 0.1 + 0.2 prints as 0.30000000000000004
         folded = _DECIMAL.sub(lambda n: f"{float(n[0]):.15g}" if len(n[0]) > 16 else n[0], folded)
     if folded.startswith(("(", "[", "{")):  # a label of several parts
         if '"' not in folded:
-            folded = re.sub(r" ?([][(){},:]) ?", r"\1", folded)
+            folded = _SPACE_BY_A_MARK.sub("", folded)
         return re.sub(r"(?<=[\[(,: ])(-?\d+)\.0*(?=[\],)} ])", r"\1", folded)
     return re.sub(r"^(-?\d+)[.,]0+$", r"\1", folded)
 
@@ -46,8 +47,10 @@ def _twins(states: list[str], following: list[str]) -> dict[str, str]:
 
     entered = set(following)
     strays = [text for text in entered.difference(states) if re.search(r"\d[., ]", text)]
+    if not strays or set(map(rough, strays)).isdisjoint(map(rough, set(states) - entered)):
+        return {}
     alike = defaultdict(list)
-    for text in entered.union(states) if strays else ():
+    for text in entered.union(states):
         alike[rough(text)].append(text)
     pairs = (sorted(alike[rough(text)], key=text.__ne__) for text in strays)
     return {pair[0]: pair[1] for pair in pairs if len(pair) == 2 and pair[1] not in entered}
