@@ -85,8 +85,8 @@ def layout_from_labels(P: Any, given: Labels) -> str | None:
     if is_labelled(first) and first.ndim == 2:
         rows, columns = map(_texts, first.axes)
         if set(rows) != set(columns):
-            keys = _texts(P) if isinstance(P, Mapping) else columns
-            return by_state if len(P) == len(columns) and set(keys) == set(columns) else None
+            outer = _texts(P) if isinstance(P, Mapping) else columns
+            return by_state if len(P) == len(columns) and set(outer) == set(columns) else None
         if not _are_positions(rows):
             return by_action
     if isinstance(P, Mapping):
