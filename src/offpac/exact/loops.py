@@ -86,7 +86,7 @@ def free_actions(mdp: MDP) -> Array:
     """(S, A): the actions that pay nothing, and after which it is possible never to pay again."""
     free = mdp.mask & (mdp.expected_reward == 0)
     if free.any():
-        _Pruner(mdp).prune(free, ~mdp.mask.any(1))
+        _Pruner(mdp).prune(free, np.asarray(~mdp.mask.any(1)))
     return np.asarray(free)
 
 
