@@ -161,19 +161,19 @@ def test_labels_that_do_not_settle_the_order_are_told():
 @pytest.mark.parametrize("P", [FRAMES, dict(zip(ACTIONS, BY_ACTION, strict=True))])
 def test_a_matrix_for_each_action(P, R, recwarn):
     labels = {} if P is FRAMES else {"states": STATES, "actions": ACTIONS}
-    assert MDP.from_arrays(P, R, 0.5, None, **labels) == NAMED
+    assert MDP.from_arrays(P, R, 0.5, **labels) == NAMED
     assert not recwarn
 
 
 def test_a_layout_that_stays_open_is_told():
     for P in (list(BY_ACTION), [sparse.csr_array(p) for p in BY_ACTION]):
         with pytest.warns(offpac.OffpacWarning, match='layout="action,state,next"'):
-            MDP.from_arrays(P, [1, 0], 0.5, None)
+            MDP.from_arrays(P, [1, 0], 0.5)
     with pytest.raises(offpac.InputError, match="could be actions or states"):
-        MDP.from_arrays(dict(enumerate(BY_ACTION)), [1, 0], 0.5, None)
+        MDP.from_arrays(dict(enumerate(BY_ACTION)), [1, 0], 0.5)
     with pytest.raises(offpac.InputError, match="one number for each of the actions"):
-        MDP.from_arrays(FRAMES, {"swap": 1, "stay": 0}, 0.5, None)
-    assert MDP.from_arrays(list(FRAMES.values()), REWARDS, 0.5, None) == NAMED
+        MDP.from_arrays(FRAMES, {"swap": 1, "stay": 0}, 0.5)
+    assert MDP.from_arrays(list(FRAMES.values()), REWARDS, 0.5) == NAMED
 
 
 @pytest.mark.parametrize("mask", [[[0, -INF]], [[0, -1e9]], [[1, np.nan]], [[0, INF]]])
@@ -195,3 +195,10 @@ def test_masked_entries_are_unavailable():
         assert offpac.solve(mdp).expected_return == pytest.approx(2)
     with pytest.warns(offpac.OffpacWarning, match="1e.09, which is read as true"):
         MDP.from_arrays(P, R.data, 0.5, mask=[[0, 1e9]])
+
+
+def test_gradients_and_chains_are_read_by_label():
+    expected = offpac.gradient(NAMED, POLICY.to_numpy())
+    np.testing.assert_allclose(offpac.gradient(NAMED, POLICY.iloc[::-1, ::-1]), expected)
+    backwards = FRAMES["swap"].iloc[:, ::-1]
+    np.testing.assert_allclose(offpac.stationary_distribution(backwards), [1 / 3, 2 / 3])

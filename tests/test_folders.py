@@ -356,3 +356,8 @@ def test_solve_never_replaces_its_input(cli, inputs):
     printed = cli(f"solve {inputs} --out s --overwrite")
     assert printed.status != 0 and "is an input" in printed.err
     assert contents("s") == before
+
+
+def test_log_never_replaces_its_input(cli):
+    offpac.load_mdp("chain:3").save("m.csv")
+    assert "is an input" in cli("log m.csv --steps 5 --out m.csv --overwrite").err

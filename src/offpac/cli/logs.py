@@ -40,7 +40,7 @@ def fit(
     choices: Any = {"discount": discount, "start": start, "held_out": held_out, "seed": seed}
     choices = o.source_options(column, option) | choices
     inputs = Identity(_content_of(log), recipe.parts, sorted(choices.items())).digest
-    outputs = None if out is None else Outputs(out, _FIT_FILES, "fit", inputs, overwrite)
+    outputs = None if out is None else Outputs(out, _FIT_FILES, "fit", inputs, overwrite, [log])
     with working("Fitting"):
         result = offpac.fit(log, recipe, **choices)
     facts, tables = _facts(result) | {"seed": seed}, _tables(result)
@@ -157,7 +157,9 @@ def log(
     counts: Any = {"steps": steps, "time_limit": time_limit, "seed": seed}
     behavior = o.policy(policy, mdp, column)
     inputs = checksum(mdp._digest, behavior, o.count(steps), o.count(time_limit), seed)
-    outputs = Outputs(out.parent, [out.name], f"log {out.name}", inputs, overwrite)
+    outputs = Outputs(
+        out.parent, [out.name], f"log {out.name}", inputs, overwrite, [source, policy]
+    )
     frame = offpac.make_log(mdp, behavior, **counts)
     outputs.write({out.name: frame})
     note(f"{len(frame):,} transitions are in {out}")

@@ -9,6 +9,7 @@ from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.evaluation import check_mdp
 from offpac.exact.linear import chains_of
+from offpac.mdp.array_labels import by_label, is_labelled
 from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy
 from offpac.numerics.arrays import Array, as_floats
@@ -36,6 +37,8 @@ def stationary_distribution(chain: Any, policy: Any = None) -> Array:
     An MDP's chain begins at its start distribution, and returns there after each episode.
     """
     if not isinstance(chain, MDP):
+        if is_labelled(chain) and chain.shape == (len(chain), len(chain)):
+            chain = by_label("The matrix", chain, row=chain.index, column=chain.index)
         matrix = chain if sparse.issparse(chain) else as_floats("The matrix", chain)
         if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or policy is not None:
             raise InputError("Give a square transition matrix alone, or an MDP and a policy.")

@@ -7,6 +7,7 @@ import numpy as np
 from offpac.errors import InputError, as_number
 from offpac.exact.evaluation import check_mdp
 from offpac.exact.tables import Tables
+from offpac.mdp.array_labels import by_label
 from offpac.mdp.model import MDP
 from offpac.numerics.arrays import Array, as_table, softmax
 
@@ -34,6 +35,7 @@ def gradient(mdp: MDP, theta: Any, *, kl: float = 0.0, entropy: float = 0.0) -> 
     where J is the return, or the soft return at weight `entropy`.
     """
     check_mdp(mdp)
+    theta = by_label("theta", theta, state=mdp.states, action=mdp.actions)
     logits, entropy = as_table("theta", theta, mdp.mask.shape), as_number("entropy", entropy, 0)
     policy = softmax(logits, mdp.mask)[0]
     tables = Tables(mdp, logits, np.zeros_like(logits), policy, weight=entropy, soft=entropy > 0)

@@ -69,7 +69,9 @@ def replay_until_settled(log: Transitions, mdp: MDP, algorithm: Algorithm, seed:
     The policy is checked each time the passes double. It has settled once its values reach the
     optimum, or have stood still over two doublings.
     """
-    runs = Runs(algorithm, Setting(mdp.mask, mdp.discount, float(np.abs(log.reward).max())), [seed])
+    bound = float(np.abs(log.reward).max())
+    setting = Setting(mdp.mask, mdp.discount, bound, _labels=lambda: (mdp.states, mdp.actions))
+    runs = Runs(algorithm, setting, [seed])
     generator, best = np.random.default_rng([seed, 3]), optimum_of(mdp).values
     gain = _distance(best, policy_values(mdp, uniform_policy(mdp.mask))[0])
     scale = max(gain, 1e-9 * np.abs(best[np.isfinite(best)]).max(initial=0), 1e-300)

@@ -52,7 +52,7 @@ class MDP:
         P: Any,
         R: Any,
         discount: float | None = None,
-        layout: str = "state,action,next",
+        layout: str | None = None,
         start: Any = None,
         *,
         states: Sequence[Any] | None = None,
@@ -63,6 +63,7 @@ class MDP:
         """A model from dense or SciPy sparse arrays.
 
         `layout` names P's axes: "state,action,next", "action,state,next" or "state,next,action".
+        The default is the first, unless P's labels show that it has a matrix for each action.
         R has shape (S,), (S, A) or that of P, and so may `terminated`. An action is unavailable
         where its row of P is zero, its reward is -inf, or `mask` (S, A) is false. `start` is a
         label or a distribution, by default uniform over the states that have actions.
