@@ -50,7 +50,7 @@ def against_quantecon(name, mdp, policy_iteration=False):
     """Its value iteration is always slower. So is its policy iteration where that is left out:
     it gains a few states a round on corridors and grids, and fills in on a Garnet."""
     theirs, exact = as_quantecon(mdp), offpac.solve(mdp)
-    assert exact.error_bound <= 1e-8
+    assert exact.error_bound <= 1e-8 * max(1, np.abs(exact.values).max() / 1e4)  # the tolerance
     methods = {
         f"k = {k}": lambda k=k: theirs.solve("mpi", epsilon=1e-8, k=k, max_iter=10**5)
         for k in (5, 10, 20, 40, 80, 160)

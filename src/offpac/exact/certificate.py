@@ -52,11 +52,15 @@ class Solution:
 
 @dataclass(frozen=True, eq=False)
 class Certificate:
-    """`fault` says why the solution is wrong, and `precise` whether it meets the tolerance."""
+    """`fault` says why the solution is wrong, and `precise` whether it meets the tolerance.
+
+    `cancels` says that the policy's rewards are far larger, in total, than what is left of them.
+    """
 
     solution: Solution
     fault: str | None
     precise: bool
+    cancels: bool
     tolerance: float
 
     def accept(self) -> Solution:
@@ -146,12 +150,13 @@ def certify(
         fault = fault or _range_fault(mdp, solution, paid)
     scale = size if mdp.discount < 1 else np.maximum(size, largest)
     precise = bool((errors <= tolerance * np.maximum(1, scale / _LARGE)).all())
-    if solution.error_bound > max(scale.max(), tolerance) and magnitude > 1e6 * largest:
+    cancels = bool(magnitude > 100 * largest)
+    if cancels and mdp.discount == 1 and solution.error_bound > max(scale.max(), tolerance):
         fault = fault or (
             f"rewards cancel over as many as {horizon:.0e} steps, so their rounding adds up to "
             "more than the values. Lower the discount"
         )
-    return Certificate(solution, fault, precise, tolerance)
+    return Certificate(solution, fault, precise, cancels, tolerance)
 
 
 def _row_sums(weights: Array, values: Array) -> Array:

@@ -57,7 +57,7 @@ def solve(mdp: MDP, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solutio
             if not checked.fault and (checked.precise or found.values.eliminated):
                 break
         reward = mdp.expected_reward
-        doubtful = checked.fault or not checked.precise
+        doubtful = checked.fault or (checked.cancels and not checked.precise)
         if doubtful and mdp.discount == 1 and reward.min() < 0 < reward.max():
             toll = 1e-13 * float(np.median(np.abs(reward[reward != 0])))
             hurried = _certified(mdp, solve_undiscounted(mdp, True, toll), tolerance)
