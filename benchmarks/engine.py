@@ -6,7 +6,7 @@ import baselines
 from timing import best_times, report, use_cores
 
 import offpac
-from offpac.numerics.arrays import softmax
+from offpac.arrays import softmax
 
 CHAIN, TAXI = offpac.load_mdp("chain:8"), offpac.load_mdp("gym:Taxi-v4")
 

@@ -10,7 +10,7 @@ from unittest import mock
 from timing import best_times, in_child, report
 
 import offpac
-from offpac.experiments.expanding import read_experiment
+from offpac.experiments.expansion import read_experiment
 from offpac.experiments.studies import study_file
 from offpac.report.page import write_report
 
@@ -37,7 +37,7 @@ def overhead():
 
     def swept():
         with tempfile.TemporaryDirectory() as folder:
-            with mock.patch("offpac.experiments.publishing.write_report") as postponed:
+            with mock.patch("offpac.experiments.output.write_report") as postponed:
                 offpac.sweep(file, folder, workers=2)
             drawing[:] = [postponed.call_args.args[0]]
 

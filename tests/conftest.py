@@ -45,7 +45,7 @@ def cli(capsys, tmp_path, monkeypatch):
 @pytest.fixture
 def computed(monkeypatch):
     """The seeds of each block that a sweep computes, and the step that it starts from."""
-    from offpac.experiments import running, tasks
+    from offpac.experiments import sweep, tasks
 
     seen = []
 
@@ -53,11 +53,11 @@ def computed(monkeypatch):
         seen.extend((seed, int(saved["t"]) if saved else 0) for seed in seeds)
         return tasks.legs(plan, seeds, saved, *rest)
 
-    monkeypatch.setattr(running, "legs", spy)
+    monkeypatch.setattr(sweep, "legs", spy)
     return seen
 
 
 @pytest.fixture
 def no_report(monkeypatch):
     """Saves the seconds that drawing takes, in tests of something else."""
-    monkeypatch.setattr("offpac.experiments.publishing.write_report", lambda *_: None)
+    monkeypatch.setattr("offpac.experiments.output.write_report", lambda *_: None)

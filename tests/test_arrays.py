@@ -7,7 +7,7 @@ from scipy import sparse
 
 import offpac
 from offpac import MDP, parts
-from offpac.learning.plan import make_plan
+from offpac.training.plan import make_plan
 
 INF = np.inf
 STAY_OR_GO = [[[1, 0], [0, 1]], [[0, 1], [0, 1]]]

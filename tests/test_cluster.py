@@ -125,7 +125,9 @@ def test_workers_that_were_queued_get_a_share_of_the_work(monkeypatch):
 
     monkeypatch.setattr(Store, "save", watched)
     monkeypatch.setattr("offpac.experiments.tasks.LEG_SECONDS", 0)
-    monkeypatch.setattr("offpac.learning.job._BATCH_ENTRIES", 2000)  # so that there are many legs
+    monkeypatch.setattr(
+        "offpac.training.model_job._BATCH_ENTRIES", 2000
+    )  # so that there are many legs
     monkeypatch.setattr("offpac.experiments.cluster._POLL_SECONDS", 0.001)
     monkeypatch.setattr("offpac.experiments.cluster.one_blas_thread", lambda: None)
     with pool, distributed.Client(pool, set_as_default=False) as client:

@@ -4,7 +4,7 @@ import textwrap
 
 import pytest
 
-from offpac.numerics.dataflow import Subject, follow
+from offpac.jit.dataflow import Subject, follow
 
 FIELDS = ("t", "pi", "mu", "rho")
 HELPERS = """

@@ -13,10 +13,10 @@ import pytest
 
 import offpac
 from helpers import python, same_bits
-from offpac.experiments import running
+from offpac.experiments import sweep
 from offpac.experiments.destination import file_names
 from offpac.files import Folder
-from offpac.mdp.writing import write_csv
+from offpac.formats.writers import write_csv
 
 SMALL = {"mdp": "chain:4", "algorithm": "kl", "steps": 200, "seeds": 2, "snapshots": True}
 SMALL |= {"eval_every": 100}
@@ -40,7 +40,7 @@ def no_work(monkeypatch):
     def forbid():
         for name in ("solve", "fit", "make_log"):
             monkeypatch.setattr(offpac, name, None, raising=False)
-        monkeypatch.setattr(running, "legs", None)
+        monkeypatch.setattr(sweep, "legs", None)
 
     return forbid
 
@@ -133,7 +133,7 @@ def test_a_report_keeps_to_its_own_files_with_or_without_a_list(cli):
     content = SMALL | {"metrics": ["entropy"], "grid": {"behavior.epsilon": [0.1, 0.2]}}
     offpac.sweep(content, "run")
     written = contents("run").keys()
-    assert written == set(file_names(running.make_experiment(content, "")))
+    assert written == set(file_names(sweep.make_experiment(content, "")))
     put("run/gap.pdf")
     assert "'gap.pdf', changed since" in cli("report run").err
     shutil.rmtree("run/.offpac")
@@ -141,7 +141,7 @@ def test_a_report_keeps_to_its_own_files_with_or_without_a_list(cli):
     put("run/rates.csv", "slope\n0.123456\n")
     Path("run/summary.csv").write_text(Path("run/summary.csv").read_text().replace(",2,", ",3,"))
     edited = {"gap.pdf", "curves.png", "rates.csv", "summary.csv"}
-    assert running.open_folder(Path("run"), False).entries().keys() == written - edited
+    assert sweep.open_folder(Path("run"), False).entries().keys() == written - edited
     with pytest.raises(offpac.InputError, match="no record of writing"):
         offpac.sweep(content, "run")
 
@@ -297,7 +297,7 @@ def test_a_file_open_in_excel_is_named_and_nothing_changes(cli, monkeypatch, fir
 
 
 def test_a_report_that_fails_does_not_cost_the_data(tmp_path, monkeypatch):
-    monkeypatch.setattr("offpac.experiments.publishing.write_report", lambda *_: 1 / 0)
+    monkeypatch.setattr("offpac.experiments.output.write_report", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         offpac.sweep(SMALL, tmp_path)
     assert same_bits(offpac.load_results(tmp_path), offpac.sweep(SMALL))

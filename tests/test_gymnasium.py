@@ -14,10 +14,10 @@ from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 
 import offpac
 from offpac.errors import OffpacWarning
-from offpac.experiments.expanding import make_experiment
-from offpac.mdp.env_identity import Identity
-from offpac.mdp.env_stepper import Numbering
-from offpac.mdp.live import load_problem
+from offpac.experiments.expansion import make_experiment
+from offpac.formats.gym.identity import Identity
+from offpac.formats.gym.live import load_problem
+from offpac.formats.gym.stepper import Numbering
 
 pytestmark = pytest.mark.usefixtures("no_report")
 SFG = {"desc": ["SFG"], "is_slippery": False}

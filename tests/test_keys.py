@@ -14,9 +14,9 @@ import offpac
 from helpers import DATA, same_bits
 from offpac.algorithms.presets import PRESETS
 from offpac.experiments import cells, old_keys, store
-from offpac.experiments.expanding import make_experiment, read_experiment
+from offpac.experiments.expansion import make_experiment, read_experiment
 from offpac.experiments.identity import Identity
-from offpac.experiments.running import run_experiment
+from offpac.experiments.sweep import run_experiment
 from offpac.theory.metrics import METRICS
 
 pytestmark = pytest.mark.usefixtures("no_report")

@@ -7,8 +7,8 @@ import pytest
 
 import offpac
 from helpers import dense, random_mdp, random_policy
-from offpac.learning.held_out import _estimate
-from offpac.mdp.logs import counted_model, read_log
+from offpac.formats.logs.transitions import counted_model, read_log
+from offpac.offline.held_out import _estimate
 
 ASSETS = """asset,date,condition,work,cost
 B,2024-02-01,worn,repair,5

@@ -8,7 +8,7 @@ from scipy import sparse
 import offpac
 from helpers import random_arrays
 from offpac import MDP
-from offpac.mdp.read_gym import read_gym
+from offpac.formats.gym.table import read_gym
 
 SWAP = [[[1, 0], [0, 1]], [[1, 0], [1, 0]]]
 

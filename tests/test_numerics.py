@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from offpac.arrays import softmax
+from offpac.jit.compiler import compiled
 from offpac.numerics import functions, random
-from offpac.numerics.arrays import softmax
-from offpac.numerics.compiling import compiled
 
 
 @compiled

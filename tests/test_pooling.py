@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import offpac
-from offpac.results.pooling import pool
+from offpac.results.pools import pool
 from offpac.results.result import standard_error
 
 

@@ -8,9 +8,9 @@ import offpac
 from helpers import dense, random_mdp, random_policy, softmax
 from offpac import parts
 from offpac.algorithms.protocol import Setting
-from offpac.engine.advancing import advance
 from offpac.engine.layout import Log
 from offpac.engine.runs import Runs
+from offpac.engine.steps import advance
 
 MDP = random_mdp(5, 4, 3, masked=True, episodic=True)
 THETA = np.random.default_rng(1).normal(size=(4, 3)) * MDP.mask

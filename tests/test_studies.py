@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import offpac
-from offpac.experiments.expanding import read_experiment
+from offpac.experiments.expansion import read_experiment
 from offpac.experiments.findings import findings_of
 from offpac.experiments.studies import study_file
 from offpac.parts import KL

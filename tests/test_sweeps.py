@@ -13,7 +13,7 @@ import pytest
 
 import offpac
 from helpers import OWN_PART, same_bits
-from offpac.experiments import running, store, tasks
+from offpac.experiments import store, sweep, tasks
 from offpac.experiments.destination import locked
 
 BASE = {"mdp": "chain:4", "algorithm": "kl", "steps": 2000, "seeds": 3, "eval_every": 500}
@@ -129,7 +129,7 @@ def test_an_edited_part_changes_the_key(cli):
     for factor in ("1.0", "2.0"):
         Path("own_critic.py").write_text(OWN_PART.replace("1.0", factor))
         content = BASE | {"set": {"critic": "own_critic:Scaled"}}
-        keys.append(running.make_experiment(content, "").cells[0].key)
+        keys.append(sweep.make_experiment(content, "").cells[0].key)
     assert keys[0] != keys[1]
 
 
@@ -148,7 +148,7 @@ def fill_disk(monkeypatch, after):
         write(arrays, path)
 
     monkeypatch.setattr(tasks, "LEG_SECONDS", 0)
-    monkeypatch.setattr("offpac.learning.job.SLICE_SECONDS", 0)
+    monkeypatch.setattr("offpac.training.model_job.SLICE_SECONDS", 0)
     monkeypatch.setattr(store, "write_npz", failing)
 
 

@@ -7,7 +7,7 @@ import offpac
 from helpers import random_arrays, random_mdp, softmax
 from offpac.algorithms.protocol import Setting
 from offpac.engine.runs import Runs
-from offpac.engine.sampling import sampling_model
+from offpac.engine.sampler import sampling_model
 
 
 def sampled_transitions(mdp, algorithm, seed, steps, **tables):

@@ -12,8 +12,8 @@ from helpers import random_mdp, softmax
 from offpac import parts
 from offpac.algorithms.protocol import Setting, Step
 from offpac.algorithms.usage import tables_read
-from offpac.engine.advancing import advance
 from offpac.engine.runs import Runs
+from offpac.engine.steps import advance
 from offpac.parts import Actor, Behavior, Critic, Decay, Table
 from offpac.theory.metrics import METRICS, regret
 

@@ -16,14 +16,14 @@ _EXPORTS = {
     "exact.distributions": ["occupancy", "stationary_distribution"],
     "exact.evaluation": ["evaluate"],
     "exact.gradients": ["gradient"],
-    "experiments.running": ["sweep"],
-    "learning.fitting": ["fit", "make_log"],
-    "learning.learner": ["Learner"],
-    "learning.part_checker": ["check_part"],
-    "learning.training": ["train"],
-    "mdp.loading": ["load_mdp"],
+    "experiments.sweep": ["sweep"],
+    "offline.fit": ["fit", "make_log"],
+    "training.learner": ["Learner"],
+    "training.part_check": ["check_part"],
+    "training.train": ["train"],
+    "formats.sources": ["load_mdp"],
     "mdp.model": ["MDP"],
-    "mdp.policy_files": ["load_policy"],
+    "formats.policy_table": ["load_policy"],
     "report.curves": ["plot_curves"],
     "report.grids": ["plot_policy"],
     "report.sensitivity": ["plot_sensitivity"],
@@ -31,7 +31,7 @@ _EXPORTS = {
     "results.folder": ["load_results"],
     "results.result": ["Result"],
     "theory.approximation": ["stochastic_approximation"],
-    "theory.checking": ["check"],
+    "theory.check": ["check"],
 }
 _HOMES = {name: module for module, names in _EXPORTS.items() for name in names}
 __all__ = sorted(_HOMES)
@@ -46,15 +46,12 @@ if TYPE_CHECKING:
     from offpac.exact.distributions import stationary_distribution as stationary_distribution
     from offpac.exact.evaluation import evaluate as evaluate
     from offpac.exact.gradients import gradient as gradient
-    from offpac.experiments.running import sweep as sweep
-    from offpac.learning.fitting import fit as fit
-    from offpac.learning.fitting import make_log as make_log
-    from offpac.learning.learner import Learner as Learner
-    from offpac.learning.part_checker import check_part as check_part
-    from offpac.learning.training import train as train
-    from offpac.mdp.loading import load_mdp as load_mdp
+    from offpac.experiments.sweep import sweep as sweep
+    from offpac.formats.policy_table import load_policy as load_policy
+    from offpac.formats.sources import load_mdp as load_mdp
     from offpac.mdp.model import MDP as MDP
-    from offpac.mdp.policy_files import load_policy as load_policy
+    from offpac.offline.fit import fit as fit
+    from offpac.offline.fit import make_log as make_log
     from offpac.report.curves import plot_curves as plot_curves
     from offpac.report.grids import plot_policy as plot_policy
     from offpac.report.sensitivity import plot_sensitivity as plot_sensitivity
@@ -62,7 +59,10 @@ if TYPE_CHECKING:
     from offpac.results.folder import load_results as load_results
     from offpac.results.result import Result as Result
     from offpac.theory.approximation import stochastic_approximation as stochastic_approximation
-    from offpac.theory.checking import check as check
+    from offpac.theory.check import check as check
+    from offpac.training.learner import Learner as Learner
+    from offpac.training.part_check import check_part as check_part
+    from offpac.training.train import train as train
 
 
 def __getattr__(name: str) -> Any:

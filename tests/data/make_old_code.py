@@ -12,14 +12,14 @@ from offpac.algorithms.algorithm import _read_built_in
 from offpac.algorithms.protocol import Moment, Part, Step
 from offpac.experiments.studies.circling import Circling
 from offpac.experiments.studies.optimality import resting_gap
-from offpac.numerics import survey
+from offpac.jit import dependencies
 from offpac.theory.metrics import METRICS
 
-walker, nodes, seen = survey.Survey(), [], {}
+walker, nodes, seen = dependencies.Dependencies(), [], {}
 
 
 def encode(value, attributes=()):
-    if isinstance(value, survey._PLAIN):
+    if isinstance(value, dependencies._PLAIN):
         return repr(value)
     assert not isinstance(value, np.ndarray)
     if isinstance(value, tuple):
@@ -43,7 +43,7 @@ named = [*exported, *bases, *methods, *vars(rows).values(), *METRICS.values()]
 names = {
     item.__qualname__: encode(item)
     for item in (*named, resting_gap, Moment, Step)
-    if isinstance(item, type | types.FunctionType) and survey.is_ours(item.__module__)
+    if isinstance(item, type | types.FunctionType) and dependencies.is_ours(item.__module__)
 }
 names |= {f"{kind.__name__} hooks": encode(_read_built_in(kind)[0]) for kind in kinds}
 assert walker.stable

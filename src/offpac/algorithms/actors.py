@@ -11,10 +11,10 @@ from offpac.algorithms.protocol import Actor, Moment, Setting, Step, Table
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
 from offpac.algorithms.rows import clip, dot, score
 from offpac.algorithms.usage import usage_of
+from offpac.arrays import Array, greedy_policy, safe_log
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.tables import Tables
-from offpac.numerics.arrays import Array, greedy_policy, safe_log
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
+from offpac.arrays import Array
 from offpac.errors import InputError, brief
-from offpac.numerics.arrays import Array
 
 
 def rows_of(groups: Any, mask: Array) -> tuple[Array, Array]:

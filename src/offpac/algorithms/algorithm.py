@@ -144,7 +144,7 @@ class Algorithm:
 
 
 def code_of(owner: Algorithm | Part) -> list[Any]:
-    """The classes, hooks and function-valued settings of an algorithm's parts, for a `Survey`."""
+    """The classes, hooks and function-valued settings of an algorithm's parts."""
     if isinstance(owner, Algorithm):
         return [code_of(part) for part in owner.parts.values()]
     values = owner.settings().values()

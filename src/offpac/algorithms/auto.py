@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 from offpac.algorithms.behaviors import mix_with_uniform
 from offpac.algorithms.protocol import Actor, Behavior, Moment, Schedule, Setting, Step, Table
 from offpac.algorithms.rows import best, larger
-from offpac.numerics.arrays import Array
-from offpac.numerics.primitives import row, select
+from offpac.arrays import Array
+from offpac.jit.intrinsics import row, select
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm

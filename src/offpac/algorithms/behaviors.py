@@ -7,8 +7,8 @@ import numpy as np
 
 from offpac.algorithms.protocol import Behavior, Moment, Setting
 from offpac.algorithms.rows import greedy
+from offpac.arrays import Array, uniform_policy
 from offpac.mdp.policies import as_policy
-from offpac.numerics.arrays import Array, uniform_policy
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm

@@ -7,7 +7,7 @@ import types
 from offpac.algorithms.protocol import ExactActor, Part, Schedule, Table
 from offpac.algorithms.usage import Usage
 from offpac.errors import InputError, closest
-from offpac.numerics.survey import is_ours
+from offpac.jit.dependencies import is_ours
 
 _PYTHON_METHODS = ("refresh", "prepare", "objection")
 

@@ -8,8 +8,8 @@ from offpac.algorithms.behaviors import needs_on_policy
 from offpac.algorithms.protocol import Critic, Step
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
 from offpac.algorithms.rows import best, dot
+from offpac.arrays import Array
 from offpac.exact.tables import Tables
-from offpac.numerics.arrays import Array
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm

@@ -6,11 +6,11 @@ import numpy as np
 
 from offpac.algorithms.protocol import ExactActor, Setting
 from offpac.algorithms.regularizers import KL, SoftValues
+from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, unknown
 from offpac.exact.gradients import exact_gradient, expected_step
 from offpac.exact.linear import chains_of
 from offpac.exact.tables import Tables
-from offpac.numerics.arrays import Array, uniform_policy
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm

@@ -2,8 +2,8 @@
 
 from offpac.algorithms.behaviors import Fixed
 from offpac.algorithms.protocol import Moment
-from offpac.numerics.arrays import Array
-from offpac.numerics.primitives import select
+from offpac.arrays import Array
+from offpac.jit.intrinsics import select
 
 
 class FixedAmongAvailable(Fixed):

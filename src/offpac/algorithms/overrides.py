@@ -9,7 +9,7 @@ import numpy as np
 
 from offpac.algorithms import actors, auto, behaviors, critics, exact_actors, regularizers
 from offpac.algorithms.algorithm import ROLES, Algorithm
-from offpac.algorithms.importing import import_named
+from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.protocol import Decay, Part, Schedule
 from offpac.errors import InputError, brief, unknown
 from offpac.mdp.specs import check_depth

@@ -16,9 +16,9 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_tra
 
 import numpy as np
 
+from offpac.arrays import Array, as_floats, checksum, read_only, softmax
 from offpac.errors import InputError, as_count, as_flag, as_number, unknown
-from offpac.mdp.array_labels import by_label, is_labelled
-from offpac.numerics.arrays import Array, as_floats, checksum, read_only, softmax
+from offpac.mdp.labelled_arrays import by_label, is_labelled
 from offpac.numerics.functions import inverse_power
 from offpac.numerics.random import fork, uniform
 

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 from offpac.algorithms.protocol import Regularizer, Step
 from offpac.algorithms.rows import dot
-from offpac.numerics.arrays import Array
+from offpac.arrays import Array
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm

@@ -3,8 +3,8 @@
 import math
 
 from offpac.algorithms.protocol import Step
-from offpac.numerics.arrays import Array
-from offpac.numerics.primitives import select
+from offpac.arrays import Array
+from offpac.jit.intrinsics import select
 
 
 def dot(left: Array, right: Array) -> float:

@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 from offpac.algorithms.protocol import Actor, Moment, Part, Schedule, Step
-from offpac.numerics.dataflow import Subject, follow
-from offpac.numerics.survey import Survey, is_ours
+from offpac.jit.dataflow import Subject, follow
+from offpac.jit.dependencies import Dependencies, is_ours
 
 EARLY_HOOKS = ("probabilities", "begin_episode")  # they run before the action is known
 _INHERITED = {*dir(Actor), "refresh", "exact_direction"}  # mostly plain Python, and not for hooks
@@ -102,7 +102,7 @@ def _follow_hooks(part: Part, hooks: tuple[str, ...]) -> Usage:
         # Waiting for the next action changes a critic's timing, so a doubt is not enough: the
         # name must appear in its code. Otherwise the entry is withheld, and using it is an error.
         functions = [value for value in part.settings().values() if callable(value)]
-        read |= Survey(methods, functions).attributes & {"next_action"}
+        read |= Dependencies(methods, functions).attributes & {"next_action"}
     return Usage(
         step=frozenset(read),
         own=frozenset(own.read),

@@ -12,7 +12,7 @@ import pandas as pd
 
 from offpac.errors import InputError
 from offpac.files import Folder
-from offpac.mdp.writing import write_csv
+from offpac.formats.writers import write_csv
 from offpac.results.manifest import plain
 
 Tables = Mapping[str, pd.DataFrame | dict[str, object]]

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 
 def _run(experiment: Any, out: Path, workers: Any, scheduler: Any, overwrite: bool) -> Any:
-    from offpac.experiments.running import run_experiment
+    from offpac.experiments.sweep import run_experiment
 
     try:
         results = run_experiment(experiment, out, workers, scheduler, overwrite, progress_bar)
@@ -39,10 +39,10 @@ def _say_results(results: Any) -> None:
 
 
 def _say_cells(experiment: Any, workers: Any) -> None:
-    from offpac.experiments.rehearsal import estimate, rehearse
-    from offpac.learning.threads import worker_count
+    from offpac.experiments.trial import estimate, try_users_code
+    from offpac.training.threads import worker_count
 
-    rehearse(experiment)
+    try_users_code(experiment)
     cells, threads = experiment.cells, worker_count(workers)
     keys = list(dict.fromkeys(key for cell in cells for key in cell.labels if key != "steps"))
     rows = [[*map(c.labels.get, keys), len(c.plan.seeds), f"{c.plan.steps:,}"] for c in cells]
@@ -64,7 +64,7 @@ def sweep(
     dry_run: o.DryRun = False,
 ) -> None:
     """Run or resume an experiment file."""
-    from offpac.experiments.expanding import read_experiment
+    from offpac.experiments.expansion import read_experiment
 
     _carry_out(read_experiment(file), out, workers, scheduler, overwrite, dry_run)
 
@@ -80,7 +80,7 @@ def reproduce(
     dry_run: o.DryRun = False,
 ) -> None:
     """Run a shipped study: by default, the paper's Figures 2 and 3."""
-    from offpac.experiments.expanding import read_experiment
+    from offpac.experiments.expansion import read_experiment
     from offpac.experiments.studies import study_file
 
     experiment = read_experiment(study_file(study), steps=o.count(steps), seeds=o.seed_list(seeds))
@@ -138,7 +138,7 @@ def train(
     debug: o.Debug = False,
 ) -> None:
     """Learn a problem with many seeds, and compare with the exact optimum."""
-    from offpac.experiments.expanding import make_experiment
+    from offpac.experiments.expansion import make_experiment
 
     counts = {"steps": steps, "eval_every": eval_every, "eval_log": eval_log, "episodes": episodes}
     content = {name: o.count(text) for name, text in counts.items()} | {
@@ -173,7 +173,7 @@ def report(
     ] = False,
 ) -> None:
     """Redraw a results folder's figures and report."""
-    from offpac.experiments.publishing import redraw
+    from offpac.experiments.output import redraw
 
     with working("Drawing"):
         redraw(folder, overwrite)

@@ -32,9 +32,9 @@ def fit(
 ) -> None:
     """Learn a policy from logged transitions."""
     import offpac
+    from offpac.arrays import checksum
     from offpac.cli.destination import Outputs
     from offpac.experiments.identity import Identity
-    from offpac.numerics.arrays import checksum
 
     recipe = offpac.algorithm(algorithm, o.settings(set_))
     choices: Any = {"discount": discount, "start": start, "held_out": held_out, "seed": seed}
@@ -90,7 +90,7 @@ def _facts(result: Any) -> dict[str, Any]:
 
 def _tables(result: Any) -> dict[str, Any]:
     from offpac.exact.returns import optimum_of
-    from offpac.mdp.writing import pair_frame, policy_frame, value_frame
+    from offpac.formats.writers import pair_frame, policy_frame, value_frame
 
     mdp = result.mdp
     values = value_frame(mdp, result.policy, result.values).assign(
@@ -148,8 +148,8 @@ def log(
 ) -> None:
     """Generate logged transitions from a model and a policy."""
     import offpac
+    from offpac.arrays import checksum
     from offpac.cli.destination import Outputs
-    from offpac.numerics.arrays import checksum
 
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--out must be a .csv or a .parquet file, but got {str(out)!r}.")

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 import offpac
-from offpac.cli import checking, experiments, listing, logs, solving
+from offpac.cli import catalog, check, experiments, logs, solve
 from offpac.cli.output import note, showing_log
 from offpac.errors import InputError
 
@@ -21,15 +21,15 @@ app = typer.Typer(
 for command in (
     experiments.reproduce,
     experiments.train,
-    solving.solve,
+    solve.solve,
     logs.fit,
     logs.log,
-    checking.check,
+    check.check,
     experiments.sweep,
     experiments.report,
 ):
     app.command()(command)
-app.command("list")(listing.list_everything)
+app.command("list")(catalog.list_everything)
 
 
 def _version(asked: bool) -> None:

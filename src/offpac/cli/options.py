@@ -8,8 +8,8 @@ from typer import Argument, Option
 from offpac.errors import InputError, as_count, listing, warn
 
 if TYPE_CHECKING:
+    from offpac.arrays import Array
     from offpac.mdp.model import MDP
-    from offpac.numerics.arrays import Array
 
 Source = Annotated[
     str, Argument(metavar="MDP", help="A file, a built-in problem such as chain:8, or gym:ID.")
@@ -112,8 +112,8 @@ def source_options(columns: list[str] | None, options: list[str] | None) -> dict
 
 def policy(source: str, mdp: "MDP", columns: list[str] | None) -> "Array":
     """A policy file may call its state and its action what the model's table calls them."""
-    from offpac.mdp.headers import MissingColumnError
-    from offpac.mdp.policy_files import load_policy
+    from offpac.formats.policy_table import load_policy
+    from offpac.formats.tables.headers import MissingColumnError
 
     offered = _column_names(columns)
     names: dict[str, str | list[str]] = {}
@@ -127,6 +127,6 @@ def policy(source: str, mdp: "MDP", columns: list[str] | None) -> "Array":
 
 
 def load(source: str, discount: Any, start: Any, columns: Any, options: Any) -> Any:
-    from offpac.mdp.loading import load_mdp
+    from offpac.formats.sources import load_mdp
 
     return load_mdp(source, discount=discount, start=start, **source_options(columns, options))

@@ -20,14 +20,14 @@ from offpac.algorithms.actors import SOFTMAX_ENTRIES, Greedy
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.protocol import CLOCKS, Moment, Part, Schedule, Step, Table
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
+from offpac.arrays import read_only
 from offpac.engine import loop, softmax, views
 from offpac.engine.layout import HELD_ROWS, WIDEST
 from offpac.errors import InputError
-from offpac.numerics.arrays import read_only
-from offpac.numerics.compiling import Compiled
-from offpac.numerics.primitives import withheld
+from offpac.jit.compiler import Compiled
+from offpac.jit.dependencies import Dependencies, is_ours, unwrap
+from offpac.jit.intrinsics import withheld
 from offpac.numerics.random import fork
-from offpac.numerics.survey import Survey, is_ours, unwrap
 
 # The loop's name for each hook: (role, hook, arguments, result where the part has no such hook).
 _CALLS = {
@@ -104,7 +104,7 @@ class Binding:
 
     def kernels(self, debug: Debug) -> dict[str, Callable[..., Any]]:
         """The loop's entry points: compiled on first use, or plain Python if `debug`."""
-        found = Survey(self._source, self.flags, self._scope)
+        found = Dependencies(self._source, self.flags, self._scope)
         if found.uses_global_randomness:
             raise InputError(
                 "A part draws from `random` or `numpy.random`, so its runs could not be repeated. "

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offpac.numerics.arrays import Array
+from offpac.arrays import Array
 from offpac.numerics.random import seed_key, split
 
 WIDEST = 64  # the most runs in a block, and the steps for which schedules are computed at once

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from offpac.algorithms.protocol import Step
+from offpac.arrays import Array
 from offpac.engine.layout import WIDEST, Block, Log, Model
 from offpac.engine.slots import (
     CHECKS_MU,
@@ -42,8 +43,7 @@ from offpac.engine.slots import (
 )
 from offpac.engine.softmax import refresh_policies
 from offpac.engine.views import moment, rows_at, theta_row, transition
-from offpac.numerics.arrays import Array
-from offpac.numerics.primitives import borrow, row, select, zeros
+from offpac.jit.intrinsics import borrow, row, select, zeros
 from offpac.numerics.random import normal, pick, pick_cumulative, uniform
 
 

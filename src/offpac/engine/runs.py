@@ -8,11 +8,11 @@ import numpy as np
 from offpac.algorithms.aggregation import require_shared, rows_of
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
+from offpac.arrays import Array, as_table, read_only, softmax
 from offpac.engine import loop
 from offpac.engine.binding import Binding, Debug
 from offpac.engine.layout import WIDEST, Block, Log, Model, new_cursors
 from offpac.errors import InputError
-from offpac.numerics.arrays import Array, as_table, read_only, softmax
 
 _WIDTHS = 8, 32  # narrower blocks stall on latency, and wider ones leave the first-level cache
 _CACHE_BYTES = 400_000

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from offpac.arrays import Array
 from offpac.engine.layout import WIDEST, Block
 from offpac.engine.slots import LEARNS_THETA, LOGS, MASKED, TEMPERS, A
 from offpac.engine.views import rows_at
-from offpac.numerics.arrays import Array
+from offpac.jit.intrinsics import row, select
 from offpac.numerics.functions import exp, log
-from offpac.numerics.primitives import row, select
 
 
 def refresh_policies(block: Block) -> None:

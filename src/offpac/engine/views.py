@@ -10,7 +10,7 @@ import numpy as np
 from offpac.algorithms.protocol import Moment, Step
 from offpac.engine.layout import Block
 from offpac.engine.slots import DEFERRED, GROUPED, LOGS, MASKED, TEMPERS, A, weight
-from offpac.numerics.primitives import assume, fixed_row, row, trues, window
+from offpac.jit.intrinsics import assume, fixed_row, row, trues, window
 from offpac.numerics.random import pick, uniform
 
 

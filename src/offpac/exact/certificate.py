@@ -14,11 +14,11 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
+from offpac.arrays import Array, average
 from offpac.errors import InputError, listing, warn
 from offpac.exact.linear import RESIDUAL, Solved, chains_of
 from offpac.exact.loops import free_actions
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, average
 
 TOLERANCE = 1e-8
 _ROUNDING = 4 * float(np.finfo(float).eps)

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from offpac.arrays import average, softmax, uniform_policy
 from offpac.errors import InputError, as_number
 from offpac.exact.certificate import Certificate, Solution, certify, overflow_error
 from offpac.exact.evaluation import check_mdp, state_values
@@ -21,7 +22,6 @@ from offpac.exact.options import options_of
 from offpac.exact.policy_iteration import Optimum, optimise, policy_of
 from offpac.exact.undiscounted import solve_undiscounted
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import average, softmax, uniform_policy
 
 _LARGE = 2_000  # states, above which modified policy iteration is tried first
 

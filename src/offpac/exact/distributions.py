@@ -5,14 +5,14 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from offpac.arrays import Array, as_floats
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.evaluation import check_mdp
 from offpac.exact.linear import chains_of
-from offpac.mdp.array_labels import by_label, is_labelled
+from offpac.mdp.labelled_arrays import by_label, is_labelled
 from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy
-from offpac.numerics.arrays import Array, as_floats
 
 
 def occupancy(mdp: MDP, policy: Any) -> Array:

@@ -16,10 +16,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from offpac.exact.ordering import Order
-from offpac.numerics.arrays import Array
-from offpac.numerics.compiling import compiled
-from offpac.numerics.primitives import borrow
+from offpac.arrays import Array
+from offpac.exact.orders import Order
+from offpac.jit.compiler import compiled
+from offpac.jit.intrinsics import borrow
 
 VALUES, VISITS, STATIONARY = range(3)
 _MOST_FILL = 70_000_000  # links in each direction, at 8 bytes each

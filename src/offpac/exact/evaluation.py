@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from offpac.arrays import Array, safe_log
 from offpac.errors import InputError, as_number, brief
 from offpac.exact.certificate import Solution, certify, name_states, overflow_error
 from offpac.exact.elimination import VALUES
@@ -10,7 +11,6 @@ from offpac.exact.graphs import reachable
 from offpac.exact.linear import Solved, chains_of
 from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy
-from offpac.numerics.arrays import Array, safe_log
 
 
 def check_mdp(mdp: object) -> None:

@@ -4,12 +4,12 @@ from typing import Any
 
 import numpy as np
 
+from offpac.arrays import Array, as_table, softmax
 from offpac.errors import InputError, as_number
 from offpac.exact.evaluation import check_mdp
 from offpac.exact.tables import Tables
-from offpac.mdp.array_labels import by_label
+from offpac.mdp.labelled_arrays import by_label
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, as_table, softmax
 
 
 def expected_step(tables: Tables, weighting: Array, kl: float = 0.0) -> Array:

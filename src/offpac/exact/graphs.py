@@ -4,8 +4,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from offpac.arrays import Array
 from offpac.mdp.model import MDP, once_per_model
-from offpac.numerics.arrays import Array
 
 
 def mix_rows(continuation: sparse.csr_array, policy: Array) -> sparse.csr_array:

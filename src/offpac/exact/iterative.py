@@ -11,7 +11,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from offpac.numerics.arrays import Array
+from offpac.arrays import Array
 
 Matrix: TypeAlias = sparse.sparray | linalg.LinearOperator
 Method: TypeAlias = Callable[[Matrix, Array], Array | None]

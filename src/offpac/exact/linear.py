@@ -23,13 +23,13 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
+from offpac.arrays import Array, checksum, read_only
 from offpac.errors import InputError, warn
-from offpac.exact import iterative, ordering
+from offpac.exact import iterative, orders
 from offpac.exact.elimination import STATIONARY, VALUES, VISITS, Plan, eliminate, plan_elimination
 from offpac.exact.graphs import endless_classes, mix_rows, reachable
+from offpac.jit.compiler import compiled
 from offpac.mdp.model import MDP, once_per_model
-from offpac.numerics.arrays import Array, checksum, read_only
-from offpac.numerics.compiling import compiled
 
 RESIDUAL = 1e-10  # the most that an equation may be off, relative to the size of its terms
 _MOST_WORK = 4e8  # states * bandwidth^2, up to which one elimination plan serves all policies
@@ -106,17 +106,17 @@ class Chains:
         self._last_plan: tuple[str, Plan | None] = "", None
 
     @cached_property
-    def _band(self) -> tuple[ordering.Order, int] | None:
+    def _band(self) -> tuple[orders.Order, int] | None:
         if self.continuation.nnz > _MOST_ORDERED:
             return None
         widest = min(math.sqrt(_MOST_WORK / self.n_states), (_MOST_BAND / self.n_states - 1) / 2)
-        return ordering.band_order(self._graph(np.ones(self.ending.shape)), widest)
+        return orders.band_order(self._graph(np.ones(self.ending.shape)), widest)
 
     @cached_property
     def _shared_plan(self) -> Plan | None:
         if self.continuation.nnz > _MOST_ORDERED:
             return None
-        given = ordering.given_order(self.continuation, _NARROW)
+        given = orders.given_order(self.continuation, _NARROW)
         if given:
             return plan_elimination(self.continuation, given)
         if self._band is None:
@@ -124,7 +124,7 @@ class Chains:
         order, width = self._band
         plans = [plan_elimination(self.continuation, order)]
         if width > _NARROW and self.n_states * width**2 > 1e6:
-            cut = ordering.dissection(self._graph(np.ones(self.ending.shape)))
+            cut = orders.dissection(self._graph(np.ones(self.ending.shape)))
             plans.append(cut and plan_elimination(self.continuation, cut))
         return min(filter(None, plans), key=lambda plan: plan.work, default=None)
 
@@ -255,7 +255,7 @@ class Chains:
         for careful in (False, True) if plan else ():
             if careful:
                 exits = (ends > 0) | endless_classes(graph, ends > 0)[1]
-                plan = plan_elimination(graph, ordering.order_toward(graph, exits))
+                plan = plan_elimination(graph, orders.order_toward(graph, exits))
             if plan and plan.work <= _AFFORDABLE:
                 factor = 1.0 if mode == STATIONARY else discount
                 solved, doubtful = eliminate(plan, *model, factor, sides[None], mode)
@@ -274,10 +274,10 @@ class Chains:
         """The plan for one policy's graph. Successive policies of a run mostly share theirs."""
         key, (known, plan) = checksum(graph.indptr, graph.indices), self._last_plan
         if key != known:
-            order = ordering.given_order(graph, _NARROW)
+            order = orders.given_order(graph, _NARROW)
             if order is None:
-                band = ordering.band_order(graph, _NARROW)
-                order = band[0] if band else ordering.dissection(graph)
+                band = orders.band_order(graph, _NARROW)
+                order = band[0] if band else orders.dissection(graph)
             plan = order and plan_elimination(graph, order)
             self._last_plan = key, plan
         return plan

@@ -5,10 +5,10 @@ from typing import NamedTuple
 import numpy as np
 from scipy.sparse import csgraph
 
+from offpac.arrays import Array
 from offpac.exact.graphs import mix_rows, reachable
+from offpac.jit.compiler import compiled
 from offpac.mdp.model import MDP, once_per_model, segment_sums
-from offpac.numerics.arrays import Array
-from offpac.numerics.compiling import compiled
 
 
 class Loops(NamedTuple):

@@ -6,13 +6,13 @@ import math
 import numpy as np
 from scipy import sparse
 
+from offpac.arrays import Array
 from offpac.exact.iterative import sweep
 from offpac.exact.linear import Solved, compiled_rows
 from offpac.exact.policy_iteration import Optimum
+from offpac.jit.compiler import compiled
+from offpac.jit.intrinsics import select
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array
-from offpac.numerics.compiling import compiled
-from offpac.numerics.primitives import select
 
 
 @compiled

@@ -8,10 +8,10 @@ from functools import cached_property
 import numpy as np
 from scipy import sparse
 
+from offpac.arrays import Array
 from offpac.exact.linear import Chains, compiled_rows
+from offpac.jit.compiler import compiled
 from offpac.mdp.model import MDP, segment_sums
-from offpac.numerics.arrays import Array
-from offpac.numerics.compiling import compiled
 
 STOP = -1  # in place of a pair or an action: take no further step
 

@@ -13,12 +13,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from offpac.arrays import Array, checksum, read_only
 from offpac.exact.elimination import VALUES
 from offpac.exact.graphs import endless_classes, reachable
 from offpac.exact.linear import Solved, compiled_rows
 from offpac.exact.options import STOP, Options, first_guess
-from offpac.numerics.arrays import Array, checksum, read_only
-from offpac.numerics.compiling import compiled
+from offpac.jit.compiler import compiled
 
 _SMALL = 300  # states, up to which the last step is always an exact evaluation
 _NOISE = 1e-15

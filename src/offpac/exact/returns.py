@@ -2,12 +2,12 @@
 
 import numpy as np
 
+from offpac.arrays import Array, average, uniform_policy
 from offpac.exact.certificate import Solution
 from offpac.exact.control import solve
 from offpac.exact.evaluation import require_finite_return
 from offpac.exact.linear import chains_of
 from offpac.mdp.model import MDP, once_per_model
-from offpac.numerics.arrays import Array, average, uniform_policy
 
 
 @once_per_model

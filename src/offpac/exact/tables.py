@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from offpac.arrays import Array, safe_log, uniform_policy
 from offpac.errors import InputError
 from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, safe_log, uniform_policy
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from offpac.arrays import Array
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.evaluation import state_values
@@ -19,7 +20,6 @@ from offpac.exact.loops import free_actions, free_loops, loops_of, sure_to_stop
 from offpac.exact.options import STOP, first_guess, options_of
 from offpac.exact.policy_iteration import GainingLoop, Optimum, optimise, policy_of
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array
 
 
 def _refuse_gaining_loops(mdp: MDP) -> None:

@@ -5,12 +5,12 @@ from functools import cached_property
 from typing import Any
 
 from offpac.algorithms.algorithm import code_of
+from offpac.arrays import checksum
 from offpac.errors import InputError, unknown
 from offpac.experiments.identity import Identity
-from offpac.learning.plan import Plan
-from offpac.numerics.arrays import checksum
-from offpac.numerics.survey import Survey
-from offpac.results.pooling import matches
+from offpac.jit.dependencies import Dependencies
+from offpac.results.pools import matches
+from offpac.training.plan import Plan
 
 # Raise it with any change that moves a seed's numbers by more than rounding, in the engine, a
 # built-in part or a metric. Saved work from other numerics is then not reused.
@@ -23,8 +23,8 @@ class Cell:
     swept: dict[str, Any]
 
     @cached_property
-    def code(self) -> Survey:
-        return Survey(code_of(self.plan.algorithm), self.plan.metrics)
+    def code(self) -> Dependencies:
+        return Dependencies(code_of(self.plan.algorithm), self.plan.metrics)
 
     @cached_property
     def identity(self) -> Identity:

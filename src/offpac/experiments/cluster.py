@@ -26,8 +26,8 @@ import offpac
 from offpac.errors import InputError, warn
 from offpac.experiments.cells import Cell
 from offpac.experiments.tasks import Arrays, Task, legs
-from offpac.learning.plan import LivePlan, ModelPlan
-from offpac.learning.threads import one_blas_thread
+from offpac.training.plan import LivePlan, ModelPlan
+from offpac.training.threads import one_blas_thread
 
 _CONNECT_SECONDS = 5
 _POLL_SECONDS = 0.5

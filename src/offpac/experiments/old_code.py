@@ -17,10 +17,10 @@ from typing import Any
 import numpy as np
 
 from offpac.algorithms.protocol import Part
+from offpac.arrays import Array, checksum
 from offpac.experiments.identity import nested_code
-from offpac.learning.plan import Plan
-from offpac.numerics.arrays import Array, checksum
-from offpac.numerics.survey import is_library, is_ours
+from offpac.jit.dependencies import is_library, is_ours
+from offpac.training.plan import Plan
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), np.generic, np.dtype, enum.Enum, range)
 

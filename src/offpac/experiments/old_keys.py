@@ -9,16 +9,16 @@ import numpy as np
 from offpac.algorithms.critics import Sarsa
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.protocol import Step
+from offpac.arrays import Array, checksum
 from offpac.errors import InputError
 from offpac.experiments import cells
 from offpac.experiments.cells import Cell, Experiment
 from offpac.experiments.old_code import code_of_plan
 from offpac.experiments.store import Store
 from offpac.files import Folder
-from offpac.learning.plan import LivePlan
-from offpac.numerics.arrays import Array, checksum
 from offpac.results.folder import read_results
 from offpac.results.manifest import plain, read_manifest
+from offpac.training.plan import LivePlan
 
 _VERSION = "0.1.0"  # of the offpac that made such keys
 _INDIRECT = {"getattr", "attrgetter", "_asdict", "eval", "globals"}

@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from offpac.arrays import Array, checksum
 from offpac.errors import warn
 from offpac.files import atomic, make_folder
-from offpac.mdp.npz import load_arrays
-from offpac.mdp.writing import write_npz
-from offpac.numerics.arrays import Array, checksum
+from offpac.formats.npz import load_arrays
+from offpac.formats.writers import write_npz
 
 NAME = "checkpoints"
 FORMAT_VERSION = 1

@@ -8,13 +8,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from offpac.arrays import Array
 from offpac.experiments.cells import Cell
 from offpac.experiments.store import Store
-from offpac.learning.blocks import new_job, split_seeds
-from offpac.learning.job import Job
-from offpac.learning.plan import Plan
-from offpac.numerics.arrays import Array
 from offpac.results.manifest import environment
+from offpac.training.blocks import new_job, split_seeds
+from offpac.training.model_job import Job
+from offpac.training.plan import Plan
 
 LEG_SECONDS = 15.0  # the most work that a kill can lose, besides an evaluation under way
 Arrays = dict[str, Array]

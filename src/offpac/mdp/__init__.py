@@ -1,1 +1,1 @@
-"""The validated, immutable model, the built-in problems, and one reader per format."""
+"""The validated, immutable model, its labels and policies, and the built-in problems."""

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
+from offpac.arrays import Array
 from offpac.errors import InputError, as_number
-from offpac.mdp.building import Outcomes, build_mdp, check_size
+from offpac.formats.text import read_text
+from offpac.mdp.builder import Outcomes, build_mdp, check_size
 from offpac.mdp.model import MDP
-from offpac.mdp.text import read_text
-from offpac.numerics.arrays import Array
 
 STEPS = {"U": (-1, 0), "R": (0, 1), "D": (1, 0), "L": (0, -1)}
 _FOUR_ROOMS = """

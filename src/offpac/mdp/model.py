@@ -10,9 +10,9 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
+from offpac.arrays import Array, checksum, read_only
 from offpac.errors import InputError
 from offpac.mdp.labels import Label
-from offpac.numerics.arrays import Array, checksum, read_only
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ class MDP:
         where its row of P is zero, its reward is -inf, or `mask` (S, A) is false. `start` is a
         label or a distribution, by default uniform over the states that have actions.
         """
-        from offpac.mdp.read_arrays import read_arrays
+        from offpac.formats.arrays.reader import read_arrays
 
         return read_arrays(
             P, R, layout, states, actions, mask, terminated, discount=discount, start=start
@@ -81,17 +81,19 @@ class MDP:
         """The model counted from logged transitions, in a file or a DataFrame.
 
         An action that the log never tried in a state is unavailable there. `options` are those
-        of docs/logs.md, such as `columns`.
+        of docs/transitions.md, such as `columns`.
         """
-        from offpac.mdp import building, loading, logs
+        from offpac.formats import sources
+        from offpac.formats.logs import transitions
+        from offpac.mdp import builder
 
-        discount = building.as_discount(discount)
-        transitions = loading.call_with_options(logs.read_log, log, options=options)
-        return logs.counted_model(transitions, discount, start)
+        discount = builder.as_discount(discount)
+        transitions = sources.call_with_options(transitions.read_log, log, options=options)
+        return transitions.counted_model(transitions, discount, start)
 
     def save(self, path: Any) -> None:
         """Write a `.csv` or `.npz` file, from which `load_mdp` gives an equal model."""
-        from offpac.mdp import long_table, npz
+        from offpac.formats import long_table, npz
 
         writers = {".csv": long_table.write_long_table, ".npz": npz.write_model}
         if (suffix := Path(path).suffix.lower()) not in writers:

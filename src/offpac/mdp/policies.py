@@ -5,11 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
 from offpac.errors import InputError, brief
-from offpac.mdp.array_labels import by_label
-from offpac.mdp.building import SUM_TOLERANCE
+from offpac.mdp.builder import SUM_TOLERANCE
+from offpac.mdp.labelled_arrays import by_label
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, as_floats, masked_entries, uniform_policy
 
 
 def is_spent(mdp: MDP) -> Array:

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
+from offpac.arrays import Array, as_floats
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
-from offpac.mdp.building import MAX_STATES, Outcomes, build_mdp, check_size, from_rows
+from offpac.formats.sepsis import icu_sepsis
+from offpac.mdp.builder import MAX_STATES, Outcomes, build_mdp, check_size, from_rows
 from offpac.mdp.grids import four_rooms, grid
 from offpac.mdp.model import MDP
-from offpac.mdp.sepsis import icu_sepsis
-from offpac.numerics.arrays import Array, as_floats
 
 
 def chain(states: int = 8, *, discount: float = 0.99) -> MDP:

@@ -1,1 +1,1 @@
-"""Vectorisable arithmetic, random streams, and turning plain Python into machine code."""
+"""Vectorisable exp and log, random streams and statistics."""

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from offpac.numerics.primitives import bits_of, compiled_as, float_of, fma
+from offpac.jit.intrinsics import bits_of, compiled_as, float_of, fma
 
 _LN2_HIGH, _LN2_LOW = math.log(2), 2.3190468138462996e-17
 _LOG2_E = 1 / math.log(2)

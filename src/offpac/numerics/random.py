@@ -11,9 +11,9 @@ from typing import Any
 
 import numpy as np
 
+from offpac.arrays import Array
 from offpac.errors import InputError, as_count, brief
-from offpac.numerics.arrays import Array
-from offpac.numerics.primitives import float_of, select
+from offpac.jit.intrinsics import float_of, select
 
 MAX_SEEDS = 1_000_000
 _GOLDEN = np.uint64(0x9E3779B97F4A7C15)

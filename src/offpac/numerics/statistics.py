@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from offpac.numerics.arrays import Array
+from offpac.arrays import Array
 
 RESAMPLES = 2000
 

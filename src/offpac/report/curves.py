@@ -7,10 +7,10 @@ import numpy as np
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from scipy import special
 
+from offpac.arrays import Array
 from offpac.errors import unknown
-from offpac.numerics.arrays import Array
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
-from offpac.results.pooling import series_of
+from offpac.results.pools import series_of
 from offpac.results.result import Result, standard_error
 
 MOST_DECADES = 10

@@ -9,7 +9,7 @@ from offpac.report.grids import draw_policy
 from offpac.report.sensitivity import draw_sensitivity
 from offpac.report.style import panels, shared_legend
 from offpac.results.collection import Results
-from offpac.results.pooling import is_pooled, matches, series_of
+from offpac.results.pools import is_pooled, matches, series_of
 from offpac.results.result import Result
 
 MOST_PANELS = 16

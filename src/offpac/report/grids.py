@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from matplotlib import colormaps
 
+from offpac.arrays import Array
 from offpac.errors import InputError
 from offpac.exact.evaluation import evaluate
 from offpac.mdp.grids import STEPS, cells_of
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array
 from offpac.report.style import axes_or_new, styled
 
 

@@ -14,14 +14,14 @@ import tomli_w
 
 from offpac.errors import printable
 from offpac.files import atomic
-from offpac.mdp.writing import write_csv
+from offpac.formats.writers import write_csv
 from offpac.numerics.statistics import RESAMPLES, bootstrap, interquartile_mean
 from offpac.report.curves import varying
 from offpac.report.figures import Section, curve_figure, draw_figures, main_metric, recorded_metrics
 from offpac.report.rates import rates_section
 from offpac.report.style import png_of, save_figure, styled
 from offpac.results.collection import Results
-from offpac.results.pooling import is_pooled, series_of
+from offpac.results.pools import is_pooled, series_of
 from offpac.results.result import Result
 
 NAME = "report.html"

@@ -9,7 +9,7 @@ from matplotlib.ticker import NullLocator
 from offpac.errors import unknown
 from offpac.report.curves import as_cells, describe_cell, mean_and_error, varying
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
-from offpac.results.pooling import series_of
+from offpac.results.pools import series_of
 from offpac.results.result import Result
 
 _MOST_TICKS = 30

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from offpac.results.manifest import environment, plain
-from offpac.results.pooling import pool
+from offpac.results.pools import pool
 from offpac.results.result import Result
 
 _GROUP_ROWS = 200_000

@@ -11,14 +11,14 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from offpac.arrays import Array
 from offpac.errors import InputError, listing, warn
 from offpac.files import HIDDEN, Folder, atomic
-from offpac.mdp.npz import load_arrays
-from offpac.mdp.writing import label_column, policy_frame, write_csv, write_npz
-from offpac.numerics.arrays import Array
+from offpac.formats.npz import load_arrays
+from offpac.formats.writers import label_column, policy_frame, write_csv, write_npz
 from offpac.results.collection import Results, curve_tables, row_groups
 from offpac.results.manifest import REPAIR, read_manifest, require_unchanged, write_manifest
-from offpac.results.pooling import pooled_frame
+from offpac.results.pools import pooled_frame
 from offpac.results.result import Problem, Result
 
 COMMAND = "results"  # what a folder's list says wrote them: `train`, `sweep` or `reproduce`

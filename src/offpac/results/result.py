@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from offpac.arrays import Array, uniform_policy
 from offpac.errors import unknown
 from offpac.exact.returns import optimum_of, returns_and_gaps
 from offpac.mdp.model import MDP, once_per_model
-from offpac.numerics.arrays import Array, uniform_policy
 from offpac.theory.rates import Rate, fit_rate
 
 

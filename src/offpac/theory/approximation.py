@@ -18,14 +18,14 @@ from scipy import optimize
 
 from offpac.algorithms.contract import require_writing
 from offpac.algorithms.protocol import Decay
+from offpac.arrays import Array, as_floats
 from offpac.errors import InputError, as_count, as_number, brief, warn
 from offpac.exact.distributions import stationary_distribution
+from offpac.jit.compiler import Compiled
+from offpac.jit.dependencies import Dependencies, unwrap
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, as_floats
-from offpac.numerics.compiling import Compiled
-from offpac.numerics.pacing import Pace, log_spaced
+from offpac.numerics.pace import Pace, log_spaced
 from offpac.numerics.random import as_seeds, seed_key
-from offpac.numerics.survey import Survey, unwrap
 from offpac.theory.approximation_kernels import Schedule, make_kernels
 from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import tracking_slope
@@ -179,7 +179,7 @@ def _check_functions(**functions: tuple[Any, int]) -> None:
         if code is None or not 0 <= code.co_argcount - count <= len(function.__defaults__ or ()):
             raise InputError(f"{name} must be a function of {count} arguments, the last one `out`.")
         require_writing(name, unwrap(function), count - 1)
-        if Survey(function).uses_global_randomness:
+        if Dependencies(function).uses_global_randomness:
             raise InputError(f"{name} draws random numbers that no seed controls. Use `noise`.")
 
 

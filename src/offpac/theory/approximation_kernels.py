@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offpac.algorithms.protocol import Decay
-from offpac.numerics.arrays import Array
-from offpac.numerics.primitives import borrow, fixed_row, row
+from offpac.arrays import Array
+from offpac.jit.intrinsics import borrow, fixed_row, row
 from offpac.numerics.random import fork, normal, pick, uniform
 
 

@@ -9,11 +9,11 @@ from offpac.algorithms import actors, auto, behaviors, critics, regularizers
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe, override
 from offpac.algorithms.protocol import Decay, Schedule, Setting
+from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.graphs import live_pairs
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, uniform_policy
 from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import assumption_4_1, assumption_4_2
 from offpac.theory.verdict import Verdict, failed

@@ -6,6 +6,7 @@ be positive there: it is the MDP's own if that is, and otherwise uniform.
 
 import numpy as np
 
+from offpac.arrays import Array, uniform_policy
 from offpac.exact.control import solve
 from offpac.exact.gradients import expected_step
 from offpac.exact.graphs import live_pairs, live_states
@@ -13,7 +14,6 @@ from offpac.exact.linear import chains_of
 from offpac.exact.returns import optimum_of
 from offpac.exact.tables import Tables
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, uniform_policy
 
 
 def live_norm(tables: Tables, terms: Array) -> Array:

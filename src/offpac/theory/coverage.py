@@ -6,11 +6,11 @@ finds the behavior that visits it least, as an average-cost problem with cost 1 
 
 import numpy as np
 
+from offpac.arrays import Array, average
 from offpac.exact.graphs import live_pairs, live_states, sampled_states
 from offpac.exact.linear import Chains, chains_of
 from offpac.exact.policy_iteration import as_policy_table
 from offpac.mdp.model import MDP
-from offpac.numerics.arrays import Array, average
 from offpac.theory.assumptions import Floor
 
 _BUDGET = 3e9  # roughly nanoseconds

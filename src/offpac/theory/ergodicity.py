@@ -10,10 +10,10 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import csgraph
 
+from offpac.arrays import Array
 from offpac.exact.certificate import name_states
 from offpac.exact.graphs import classes, mix_rows, sampled_states
 from offpac.mdp.model import MDP, once_per_model
-from offpac.numerics.arrays import Array
 from offpac.theory.verdict import Verdict
 
 

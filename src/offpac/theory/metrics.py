@@ -11,14 +11,14 @@ import numpy as np
 
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.critics import ExpectedSarsa, QLearning, Sarsa
-from offpac.algorithms.importing import import_named
+from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
+from offpac.arrays import Array, average, safe_log, uniform_policy
 from offpac.errors import InputError, brief, unknown
 from offpac.exact.gradients import exact_gradient
 from offpac.exact.graphs import live_states
 from offpac.exact.returns import shortfall
 from offpac.exact.tables import Tables
-from offpac.numerics.arrays import Array, average, safe_log, uniform_policy
 from offpac.theory import bounds
 from offpac.theory.bounds import live_norm
 

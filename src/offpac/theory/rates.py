@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from offpac.arrays import Array
 from offpac.errors import InputError, as_number, warn
-from offpac.numerics.arrays import Array
 from offpac.numerics.statistics import bootstrap
 
 LEAST_DECADES = 0.3

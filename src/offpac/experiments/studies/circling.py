@@ -5,7 +5,7 @@ from typing import ClassVar
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.presets import algorithm
 from offpac.algorithms.protocol import Actor, Step
-from offpac.numerics.arrays import Array
+from offpac.arrays import Array
 
 
 class Circling(Actor):

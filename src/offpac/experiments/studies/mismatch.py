@@ -11,12 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from offpac.numerics.arrays import Array
+from offpac.arrays import Array
 from offpac.numerics.statistics import bootstrap
 from offpac.report.figures import Section
 from offpac.report.style import line_style, literal, panels, shared_legend
 from offpac.results.collection import Results
-from offpac.results.pooling import series_of
+from offpac.results.pools import series_of
 
 _SCALE = "actor.step_size.scale"
 _CAPTION = (

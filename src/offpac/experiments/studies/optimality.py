@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from offpac.arrays import Array
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import optimum_of
 from offpac.exact.tables import Tables
 from offpac.mdp.model import MDP, once_per_model
-from offpac.numerics.arrays import Array
 from offpac.numerics.statistics import bootstrap
 from offpac.report.figures import Section
 from offpac.report.style import line_style, literal, panels, shared_legend

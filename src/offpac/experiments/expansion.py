@@ -1,0 +1,242 @@
+"""From an experiment file to its cells, each of them checked."""
+
+import contextlib
+import inspect
+import itertools
+import math
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offpac.algorithms import presets
+from offpac.algorithms.algorithm import ROLES, Algorithm
+from offpac.algorithms.import_paths import import_named
+from offpac.algorithms.overrides import flatten, function_name, part_name
+from offpac.algorithms.protocol import Part
+from offpac.errors import InputError, as_count, brief, listing, unknown, warn
+from offpac.experiments.cells import Cell, Experiment
+from offpac.experiments.schema import File, Layer, Run, check_shape
+from offpac.formats.gym.live import Live, load_problem
+from offpac.formats.sources import is_built_in
+from offpac.formats.text import read_text
+from offpac.mdp.model import MDP
+from offpac.mdp.problems import PROBLEMS
+from offpac.mdp.specs import MAX_DEPTH, too_deep
+from offpac.results.manifest import plain
+from offpac.results.pools import places
+from offpac.training.plan import make_plan
+
+MAX_CELLS = 100_000
+MAX_NUMBERS = 500_000_000  # in all the curves and tables, which are held in memory at the end
+_AXES = ("mdp", "algorithm", "discount", "start", "steps", "theta", "q")
+_KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
+_DEEP_KEY = re.compile(
+    rf"(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{4 * MAX_DEPTH}}}", re.MULTILINE
+)
+
+
+def read_experiment(path: Path, **changes: Any) -> Experiment:
+    """`changes` that are not None replace a study's own. A variant's steps keep their share."""
+    content = _read_toml(path)
+    given = {key: value for key, value in changes.items() if value is not None}
+    for variant in content.get("variants", []) if given else ():
+        if "seeds" in given:
+            variant.pop("seeds", None)
+        if "steps" in given and "steps" in variant:
+            share = variant["steps"] / content["steps"]
+            variant["steps"] = math.ceil(share * as_count("steps", given["steps"], 0))
+    try:
+        with contextlib.chdir(path.parent):  # its paths and imports are relative to it
+            return make_experiment(content | given, path.stem)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _read_toml(path: Path) -> dict[str, Any]:
+    text = read_text(path)
+    deep = _DEEP_KEY.search(text)  # the parser's time grows with the square of a key's length
+    if deep:
+        line = text.count("\n", 0, deep.start()) + 1
+        raise too_deep(f"{path}, line {line}: the key")
+    try:
+        return tomllib.loads(text)
+    except RecursionError:
+        raise too_deep(f"{path}: a list or a table") from None
+    except ValueError as error:
+        hint = ""
+        if "scape" in str(error) or "hex" in str(error):
+            hint = " In a Windows path, write / for each backslash."
+        raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
+
+
+def make_experiment(content: Mapping[str, Any], name: str, debug: bool = False) -> Experiment:
+    file = check_shape(content)
+    if len({variant.name for variant in file.variants}) < len(file.variants):
+        raise InputError("Each variant needs a name of its own.")
+    branches = [_branch(file, variant) for variant in file.variants] or [_branch(file, None)]
+    if (count := sum(math.prod(map(len, axes.values())) for _, axes in branches)) > MAX_CELLS:
+        raise InputError(f"It has {count:,} cells, past the limit of {MAX_CELLS:,}.")
+    cells, numbers, problems = [], 0, dict[object, MDP | Live]()
+    for fixed, point in _points(branches):
+        swept = {key: label_of(value) for key, value in point.items()}
+        try:
+            plan = _plan(fixed | point, problems, debug)
+        except InputError as error:
+            where = ", ".join(f"{key} = {brief(value)}" for key, value in swept.items())
+            raise InputError(f"In the cell {where}: " * bool(where) + str(error)) from None
+        if (numbers := numbers + plan.size) > MAX_NUMBERS:
+            raise InputError(
+                f"Its results would pass the limit of {MAX_NUMBERS:,} numbers. Raise eval_every, "
+                "or use fewer seeds or cells."
+            )
+        cells.append(Cell(plan, {k: v for k, v in swept.items() if k not in ("mdp", "algorithm")}))
+    pooled = file.pool or ("instance" if any("instance" in c.swept for c in cells) else None)
+    if pooled is not None:  # an interval across instances needs them to be independent
+        cells = [
+            replace(cell, plan=replace(cell.plan, instance=place))
+            for cell, place in zip(cells, places((c.labels for c in cells), pooled), strict=True)
+        ]
+    for problem in problems.values():
+        if isinstance(problem, Live) and problem.opaque:
+            warn(
+                f"{problem.name} has parts that cannot be compared ({listing(problem.opaque)}), "
+                "so its results are never reused, and a stopped sweep cannot resume them."
+            )
+    return Experiment(
+        name=name,
+        cells=cells,
+        title=file.title,
+        pool=pooled,
+        analysis=file.analysis,
+        figures=[f.model_dump() | {"where": flatten(f.where)} for f in file.figures],
+        source=label_of({key: value for key, value in content.items() if value is not None}),
+    )
+
+
+def label_of(value: Any) -> Any:
+    """A setting as plain data, for the columns and the manifest."""
+    if isinstance(value, Mapping):
+        return {key: label_of(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [label_of(item) for item in value]
+    if isinstance(value, Part):
+        settings = ", ".join(f"{k}={label_of(v)}" for k, v in value.settings().items())
+        return f"{part_name(type(value))}({settings})"
+    if callable(value):
+        return function_name(value)
+    return value.name if hasattr(value, "name") and isinstance(value.name, str) else plain(value)
+
+
+def _fixed(layer: Layer) -> dict[str, Any]:
+    fixed = {key: value for key in Run.model_fields if (value := getattr(layer, key)) is not None}
+    fixed |= {f"mdp.{key}": value for key, value in layer.options.items()}
+    for key, value in flatten(layer.set).items():
+        if key in Run.model_fields:
+            raise InputError(f"{key!r} is under [set], but belongs above it, before any [table].")
+        fixed[key] = value
+    return fixed
+
+
+def _axes(layer: Layer) -> dict[str, list[Any]]:
+    axes = {}
+    for key, values in flatten(layer.grid).items():
+        if key in Run.model_fields and key not in _AXES:
+            raise InputError(f"{key!r} is under [grid], but belongs above it, before any [table].")
+        if key.partition(".")[0] not in (*ROLES, *_AXES):
+            raise unknown("axis", key.partition(".")[0], [*_AXES, *ROLES])
+        if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
+            raise InputError(f"The axis {key!r} must be a list of values, but got {brief(values)}.")
+        axes[key] = values.tolist() if isinstance(values, np.ndarray) else list(values)
+        labels = [label_of(value) for value in axes[key]]
+        if len({x if isinstance(x, float | int) else repr(x) for x in labels}) < len(labels):
+            raise InputError(
+                f"The axis {key!r} has the same value or name twice: {brief(labels)}. If they "
+                f"differ, make each a variant with its own name: "
+                f"variants=[{_variant(key)}, ...]."
+            )
+    return axes
+
+
+def _variant(key: str) -> str:
+    """A variant that sets this key, as it is written in Python."""
+    setting = f'"{key}": ...' if key in Run.model_fields else f'"set": {{"{key}": ...}}'
+    return f'{{"name": "first", {setting}}}'
+
+
+def _branch(file: File, variant: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The fixed values and the axes of one variant, whose own come before the file's."""
+    fixed, axes = _fixed(file), _axes(file)
+    clash = fixed.keys() & axes.keys()
+    if variant is not None:
+        own, own_axes = _fixed(variant), _axes(variant)
+        clash |= own.keys() & (axes | own_axes).keys() | axes.keys() & own_axes.keys()
+        fixed, axes = fixed | own, {"variant": [variant.name]} | axes | own_axes
+    if clash:
+        raise InputError(f"{min(clash)!r} is an axis, so it cannot be given elsewhere as well.")
+    if "instances" in fixed:
+        axes["instance"] = list(range(as_count("instances", fixed.pop("instances"), 1, MAX_CELLS)))
+    return fixed, axes
+
+
+def _points(branches: list[Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+    for fixed, axes in branches:
+        for values in itertools.product(*axes.values()):
+            yield fixed, dict(zip(axes, values, strict=True))
+
+
+def _plan(values: dict[str, Any], problems: dict[object, MDP | Live], debug: bool) -> Any:
+    values = {key: value for key, value in values.items() if key != "variant"}
+    if "mdp" not in values:
+        raise InputError('It names no problem. Add a line such as mdp = "chain:8" at the top.')
+    of_problem = ("mdp", "discount", "start", "live", "instance")
+    asked = {key: values.pop(key) for key in list(values) if key.partition(".")[0] in of_problem}
+    # An object's repr may leave out what tells it from another, so objects count by their ids.
+    identity = tuple(
+        (key, repr(value) if isinstance(value, str | Path | int | float) else id(value))
+        for key, value in asked.items()
+    )
+    if identity not in problems:
+        problems[identity] = _problem(asked)
+    run = {key: values.pop(key) for key in Run.model_fields if key in values}
+    recipe = run.pop("algorithm", "auto")
+    if isinstance(recipe, str) and ":" in recipe:
+        recipe = _imported_algorithm(recipe)
+    return make_plan(problems[identity], presets.algorithm(recipe, values), debug=debug, **run)
+
+
+def _problem(asked: dict[str, Any]) -> Any:
+    options = {key.removeprefix("mdp."): value for key, value in asked.items()}
+    source, instance = options.pop("mdp"), options.pop("instance", None)
+    if isinstance(source, list):
+        raise InputError("mdp must be one problem. A list of them goes under [grid].")
+    if instance is None:
+        return load_problem(source, **options)
+    make = PROBLEMS[source.partition(":")[0].strip()] if is_built_in(source) else None
+    if (
+        not make
+        or "seed" not in inspect.signature(make).parameters
+        or "seed=" in source
+        or "seed" in options
+    ):
+        raise InputError(
+            f"`instances` sets the seed of a random problem such as garnet, which {brief(source)} "
+            'leaves no room for. To pool your own models, list them and write pool = "mdp".'
+        )
+    problem = load_problem(source, **options | {"seed": instance})
+    return replace(problem, name=problem.name.removesuffix(f"seed={instance}")[:-1])
+
+
+def _imported_algorithm(path: str) -> Algorithm:
+    found = import_named(path)
+    found = found() if callable(found) and not isinstance(found, type) else found
+    if not isinstance(found, Algorithm):
+        raise InputError(
+            f"{path!r} must be an Algorithm or a function that returns one, but is {brief(found)}. "
+            f'A single part goes under [set], as in actor = "{path}".'
+        )
+    return replace(found, name=path) if found.name in ("custom", *presets.PRESETS) else found

@@ -1,0 +1,133 @@
+"""The one path from an experiment to its results folder."""
+
+import contextlib
+import os
+import tempfile
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from offpac.errors import InputError, brief, warn
+from offpac.experiments import cluster
+from offpac.experiments.cells import NUMERICS_VERSION, Experiment
+from offpac.experiments.destination import check_destination, locked
+from offpac.experiments.expansion import make_experiment, read_experiment
+from offpac.experiments.old_keys import adoptable
+from offpac.experiments.output import open_folder, publish
+from offpac.experiments.store import Store
+from offpac.experiments.tasks import Arrays, Task, find_work, legs, machines_of
+from offpac.experiments.trial import try_users_code
+from offpac.results.collection import Results, collect
+from offpac.training.blocks import assemble
+from offpac.training.plan import LivePlan, warn_if_outside_theory
+from offpac.training.threads import run_in_threads, worker_count
+
+Watcher = Callable[[int], Any]  # from the steps left, a context that yields a `progress(steps)`
+
+
+def _unwatched(steps: int) -> Any:
+    return contextlib.nullcontext(lambda _: None)
+
+
+def sweep(
+    experiment: Any,
+    out: Any = None,
+    *,
+    workers: int | None = None,
+    scheduler: Any = None,
+    overwrite: bool = False,
+) -> Results:
+    """Run or resume an experiment: the path of a TOML file, or the same content as a dict.
+
+    With `out`, work is saved there as it goes, and the folder ends with a report. `scheduler` is
+    a Dask scheduler's address or a `distributed.Client`. By default, `workers` threads run here.
+    """
+    if isinstance(experiment, Mapping):
+        checked = make_experiment(experiment, "sweep")
+    elif isinstance(experiment, str | os.PathLike):
+        checked = read_experiment(Path(experiment).expanduser())
+    else:
+        raise InputError(f"An experiment is a file's path or a dict, but got {brief(experiment)}.")
+    folder = None if out is None else Path(out).expanduser()
+    return run_experiment(checked, folder, workers, scheduler, overwrite)
+
+
+def run_experiment(
+    experiment: Experiment,
+    folder: Path | None,
+    workers: Any = None,
+    scheduler: Any = None,
+    overwrite: bool = False,
+    watch: Watcher = _unwatched,
+) -> Results:
+    threads = worker_count(workers)
+    try_users_code(experiment)
+    with contextlib.ExitStack() as stack:
+        client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
+        home = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        stack.enter_context(locked(home))
+        files, store = open_folder(home, overwrite), Store(home)
+        new_keys = adoptable(experiment, files, store)
+        check_destination(files, experiment, store, new_keys)
+        if not experiment.is_study:
+            warn_if_outside_theory([cell.plan for cell in experiment.cells])
+        store.claim()
+        for old, new in new_keys.items():
+            store.rename(old, new)
+        width = threads if client is None else cluster.thread_count(client)
+        finished, tasks = find_work(experiment.cells, store, width)
+
+        def keep(task: Task, arrays: Arrays, done: bool) -> None:
+            store.save(task.cell.key, arrays, done)
+            if done:
+                finished[task.cell.key].append(arrays)
+
+        try:
+            with watch(sum(task.steps_left for task in tasks)) as progress:
+                if client is None:
+                    _run_here(tasks, keep, progress, threads)
+                else:
+                    cluster.run_on_cluster(client, tasks, keep, progress)
+                results = _gather(experiment, finished)
+                if folder is not None:
+                    publish(results, files)
+        except OSError as error:
+            reason = str(error.strerror or error).rstrip(".")
+            raise OSError(
+                f"{reason}. The work saved in {home} is whole, and the same command carries on."
+            ) from None
+        store.tidy(finished, drop_others=overwrite)
+    return results
+
+
+def _run_here(tasks: Sequence[Task], keep: Any, progress: Any, threads: int) -> None:
+    def run(task: Task, stop: threading.Event) -> None:
+        for arrays, done in legs(task.cell.plan, task.seeds, task.saved, progress, stop.is_set):
+            keep(task, arrays, done)
+
+    # These run Python, which more threads would only slow down.
+    alone = [isinstance(task.cell.plan, LivePlan) or task.cell.plan.debug for task in tasks]
+    run_in_threads(run, (t for t, slow in zip(tasks, alone, strict=True) if not slow), threads)
+    run_in_threads(run, (t for t, slow in zip(tasks, alone, strict=True) if slow), 1)
+
+
+def _gather(experiment: Experiment, finished: dict[str, list[Arrays]]) -> Results:
+    cells, machines = experiment.cells, machines_of(finished)
+    if len(machines) > 1:
+        warn(
+            f"These runs come from {len(machines)} kinds of processor or sets of package versions, "
+            "which the manifest lists. They are valid, but a rerun may not give the same bits."
+        )
+    return collect(
+        [assemble(cell.plan, finished[cell.key], cell.swept) for cell in cells],
+        [cell.key for cell in cells],
+        numerics_version=NUMERICS_VERSION,
+        name=experiment.name,
+        title=experiment.title,
+        experiment=experiment.source,
+        machines=machines,
+        pool=experiment.pool,
+        analysis=experiment.analysis,
+        figures=experiment.figures,
+    )

@@ -1,0 +1,1 @@
+"""Models from dense and sparse arrays."""

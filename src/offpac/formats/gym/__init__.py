@@ -1,0 +1,1 @@
+"""Gymnasium environments: as a table where they have a true one, and otherwise live."""

@@ -1,0 +1,109 @@
+"""A Gymnasium environment that is stepped, because it has no table or the user asks for that."""
+
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+from offpac.arrays import checksum
+from offpac.errors import InputError, brief
+from offpac.formats.gym.identity import Identity, copy_env, independent_copy
+from offpac.formats.gym.recipe import Env, Made, make, parse_source, require_env
+from offpac.formats.gym.stepper import Numbering, Stepper
+from offpac.formats.gym.table import DEFAULT_DISCOUNT, NoTableError, env_name, read_gym
+from offpac.formats.sources import gym_name, is_gym, load_mdp
+from offpac.mdp.builder import as_discount, check_size
+from offpac.mdp.model import MDP
+
+_MOST_STATES = 1_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Live:
+    """`open` gives the environment for one run.
+
+    `identity` is equal for two problems only if they are the same environment. If part of it is
+    `opaque`, that cannot be known, and it is equal to no other.
+    """
+
+    name: str
+    open: Callable[[], Env]
+    discount: float
+    states: Numbering
+    actions: Numbering
+    identity: str
+    opaque: tuple[str, ...]
+    modules: frozenset[str]  # the user's own, which another machine would not have
+
+    def stepping(self, env: Env) -> "Live":
+        """The same problem, with every run in this very object."""
+        return replace(self, open=lambda: env)
+
+
+def load_problem(
+    source: Any, *, discount: Any = None, start: Any = None, live: bool = False, **options: Any
+) -> MDP | Live:
+    """A model, or else a live environment if it has no table or `live` is asked for."""
+    if not is_gym(source):
+        if live:
+            raise InputError(f"Only a Gymnasium environment can be live, but got {brief(source)}.")
+        return load_mdp(source, discount=discount, start=start, **options)
+    if isinstance(source, str):
+        made, name = make(*parse_source(source, options)), gym_name(source, options)
+    elif options:
+        raise InputError(
+            f"An environment that is already made takes no options, but got {brief(options)}. "
+            'Name it instead, as in "gym:FrozenLake-v1".'
+        )
+    else:
+        require_env(source)
+        made, name = Made(source, None), env_name(source)
+    why = ""
+    if not live:
+        try:
+            return replace(read_gym(made.env, discount, start), name=name)
+        except NoTableError as error:
+            why = f" {error}"
+    if start is not None:
+        raise InputError(f"A live environment chooses its own start, so none can be given.{why}")
+    return _live(made, name, as_discount(DEFAULT_DISCOUNT if discount is None else discount))
+
+
+def _live(made: Made, name: str, discount: float) -> Live:
+    env = made.env
+    states = Numbering(env.observation_space, "observation")
+    actions = Numbering(env.action_space, "action")
+    if states.size > _MOST_STATES:
+        raise InputError(f"It has {states.size:,} observations, past the limit {_MOST_STATES:,}.")
+    check_size(states.size, actions.size)
+    found = Identity(env)
+    twin = independent_copy(env, found)
+    if found.opaque:
+        identity = uuid.uuid4().hex
+    elif made.again:  # its generators follow from its code and its options
+        identity = _digest_after_reset(made.again() if twin is None else twin) or found.digest
+    else:
+        identity = checksum(found.digest, found.generators)
+    problem = Live(
+        name=name,
+        open=partial(copy_env, env),
+        discount=discount,
+        states=states,
+        actions=actions,
+        identity=identity,
+        opaque=tuple(dict.fromkeys(found.opaque)),
+        modules=frozenset(found.modules),
+    )
+    # Copies of a generator that `reset` does not seed would give every run the same draws.
+    if not found.generators and twin is not None:
+        return problem
+    return replace(problem, open=made.again) if made.again else problem.stepping(env)
+
+
+def _digest_after_reset(spare: Env) -> str | None:
+    """A constructor may draw a first state, which is no part of what the environment is."""
+    Stepper(spare).reset(0)
+    found = Identity(spare)
+    spare.close()
+    return None if found.opaque else found.digest

@@ -1,0 +1,1 @@
+"""Logged transitions, from a table to ordered steps."""

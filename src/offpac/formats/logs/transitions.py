@@ -1,0 +1,242 @@
+"""Logged transitions: reading them, and counting a model from them."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from offpac.arrays import Array
+from offpac.errors import InputError, as_flag, listing, unknown, warn
+from offpac.formats.logs.episodes import order_rows
+from offpac.formats.logs.filler_rows import Steps, find_padding, find_resets, warn_of_resets
+from offpac.formats.logs.histories import warn_of_ends, warn_of_ids
+from offpac.formats.tables.column_names import FLAGS
+from offpac.formats.tables.end_flags import end_flags, has_end_flags
+from offpac.formats.tables.headers import Columns, Roles
+from offpac.formats.tables.ignored_columns import warn_of_ignored
+from offpac.formats.tables.reader import read_sheet
+from offpac.formats.tables.sheet import Sheet
+from offpac.formats.tables.spellings import index_labels, warn_of_dead_ends, warn_of_merges
+from offpac.mdp.builder import Outcomes, build_mdp, check_size
+from offpac.mdp.model import MDP
+
+_ROLES = Roles(
+    (("state",), ("action",), ("reward", "cost"), ("next_state", "episode", "time")),
+    (*FLAGS, "behavior_probability"),
+)
+_ENDS = ("truncated", "terminated")
+
+
+@dataclass(frozen=True, eq=False)
+class Transitions:
+    """A log as parallel arrays of indices and numbers. `episode` is None where it is unknown."""
+
+    name: str
+    states: list[str]
+    actions: list[str]
+    from_costs: bool
+    starts: Array  # (S,): how often an episode began in each state
+    state: Array
+    action: Array
+    reward: Array
+    next_state: Array
+    terminated: Array
+    mu: Array | None = None
+    episode: Array | None = None
+
+    def __len__(self) -> int:
+        return len(self.state)
+
+    def take(self, rows: Any) -> "Transitions":
+        names = "state", "action", "reward", "next_state", "terminated", "mu", "episode"
+        return replace(self, **{n: a[rows] for n in names if (a := getattr(self, n)) is not None})
+
+    @property
+    def pair(self) -> Array:
+        return np.asarray(self.state * np.int32(len(self.actions)) + self.action)
+
+    def total(self, values: Array | None = None) -> Array:
+        """(S, A): each pair's sum of `values`, or its number of rows."""
+        shape = len(self.states), len(self.actions)
+        return np.bincount(self.pair, values, shape[0] * shape[1]).reshape(shape)
+
+
+def read_log(
+    source: Any,
+    *,
+    columns: Columns | None = None,
+    ends: str | None = None,
+    sheet: Any = None,
+    decimal: str | None = None,
+    match_case: bool = False,
+    autoreset: bool | None = None,
+) -> Transitions:
+    """`ends` says whether an episode's last row is "truncated" or "terminated".
+
+    `autoreset` says whether the row after each end is a vector environment's reset, not a step.
+    """
+    if ends is not None and ends not in _ENDS:
+        raise unknown("value of ends:", ends, _ENDS)
+    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal)
+    given, merge = "next_state" in table, not as_flag("match_case", match_case)
+    order, episode = order_rows(table, strict=not given)
+    if not given and "time" not in table:
+        warn(
+            f"{table.name} has no time column, so each row is taken to lead to its episode's next "
+            "row in the file. If they are in another order, name the time with --column time=NAME."
+        )
+    terminated, truncated = end_flags(table)
+    warn_of_ignored(table, terminated | truncated)
+    if autoreset is not None:
+        autoreset = as_flag("autoreset", autoreset)
+    real = ~find_padding(table, order, episode, terminated | truncated, bool(autoreset))
+    if not real.all():
+        kept = np.sort(order[real])
+        table, terminated, truncated = table.take(kept), terminated[kept], truncated[kept]
+        order, episode = np.searchsorted(kept, order[real]), episode[real]
+    table.release("episode", "time", *FLAGS)
+    flagged = terminated | truncated
+    last = flagged.copy()
+    last[order[np.append(episode[1:] != episode[:-1], True)]] = True
+    if ends == "terminated":
+        if given and "episode" not in table:
+            raise InputError(f"{table.name} has no episode column, so `ends` has nothing to mark.")
+        terminated = terminated | (last & ~truncated)
+
+    seen = [table.labels("state")] + ([table.labels("next_state", terminated)] if given else [])
+    states = index_labels(seen, merge)
+    actions = index_labels([table.labels("action", may_be_blank=last & (not given))], merge)
+    del seen
+    table.release("state", "action", "next_state")
+    check_size(len(states.labels), len(actions.labels))
+    warn_of_merges(table.name, states, actions)
+    state, following, action = states.columns[0], states.columns[-1], actions.columns[0]
+    if not given:
+        following = np.empty_like(state)
+        following[order] = np.roll(state[order], -1)
+        following[last] = -1
+    reward = table.rewards(may_be_blank=(action < 0) | ((following < 0) & ~terminated))
+    steps = Steps(state, action, reward, following if given else None, terminated, flagged)
+    warn_of_ends(table, steps._replace(ended=flagged | terminated), order, last)
+    if not given and not episode.any():
+        warn_of_ids(table, steps, order)
+    if autoreset:
+        order = order[~np.isin(order, find_resets(steps, order))]
+    elif autoreset is None:
+        warn_of_resets(table, steps, order)
+    del steps
+    begins = np.append(True, last[order][:-1])
+    chained = (following[order[:-1]] == state[order[1:]])[~begins[1:]]
+    ordered = "episode" in table or chained.sum() >= 0.99 * (~begins).sum()
+    first = order[begins & ordered]
+    log = Transitions(
+        name=table.name.partition(", sheet ")[0],
+        states=states.labels,
+        actions=actions.labels,
+        from_costs="cost" in table,
+        starts=np.bincount(state[first[action[first] >= 0]], minlength=len(states.labels)),
+        state=state,
+        action=action,
+        reward=reward,
+        next_state=following,
+        terminated=terminated,
+        mu=_behavior_probabilities(table, action < 0),
+    )
+    guess = ends is None and not has_end_flags(table)
+    del reward
+    table.release(*table.columns)
+    log = replace(log.take(order), episode=np.cumsum(begins, dtype=np.int32) if ordered else None)
+    log = log if given else _close_episodes(log, guess)
+    acting: Any = log.total().any(1)
+    entered = np.bincount(log.next_state[~log.terminated], minlength=len(acting)) > 0
+    warn_of_dead_ends(log.name, log.states, entered & ~acting, np.asarray(acting))
+    return replace(log, next_state=np.where(log.next_state < 0, log.state, log.next_state))
+
+
+def _behavior_probabilities(table: Sheet, idle: Array) -> Array | None:
+    """NaN where the cell is blank: only some algorithms need them."""
+    if "behavior_probability" not in table:
+        return None
+    mu = table.numbers("behavior_probability", may_be_blank=True)
+    table.require(
+        ~((mu <= 0) | (mu > 1)) | idle,
+        lambda row: f"behavior_probability must be above 0 and at most 1, but got {mu[row]:g}",
+    )
+    return mu
+
+
+def _close_episodes(log: Transitions, guess: bool) -> Transitions:
+    """Deal with each episode's last row, which shows no next state.
+
+    `guess` says that neither the log nor the user has told whether it ended or was cut off.
+    """
+    terminated, idle = log.terminated.copy(), log.action < 0
+    terminated[:-1] |= (idle & terminated)[1:] & (log.next_state[:-1] >= 0)  # entering the end
+    if (paid := idle & (np.nan_to_num(log.reward) != 0)).any():
+        warn(f"{log.name}: {paid.sum():,} rows have a reward but no action, so it is not counted.")
+    log = _stand_in_for_survivors(log, idle)
+    unseen = (log.next_state < 0) & ~terminated & ~idle
+    if guess:
+        final = unseen & ~np.isin(log.state, log.state[log.next_state >= 0]) & ~np.isnan(log.reward)
+        if final.any():
+            names = listing(log.states[state] for state in np.unique(log.state[final])[:9])
+            warn(f"{log.name}: no row ever follows the states {names}, so they end the episode.")
+        terminated, unseen = terminated | final, unseen & ~final
+    kept = replace(log, terminated=terminated).take(~(unseen | idle))
+    if not len(kept):
+        raise InputError(f"{log.name} holds no transition: no episode has a second row.")
+    if guess and unseen.any():
+        advice = "If the episodes really end there, use --option ends=terminated, or ends=..."
+        if np.nan_to_num(log.reward[unseen]).any() and not kept.reward.any():
+            raise InputError(
+                f"{log.name}: only the episodes' last rows have rewards, and nothing says whether "
+                f"they end there or were cut off. {advice}"
+            )
+        warn(
+            f"{log.name}: {unseen.sum():,} episodes are taken as cut off, so their last rows, "
+            f"which show no next state, are left out. {advice}"
+        )
+    return kept
+
+
+def _stand_in_for_survivors(log: Transitions, idle: Array) -> Transitions:
+    """Where rows say whether they ended, dropping only those that did not would overstate how
+    often a pair ends. So a cut-off row of such a pair copies another row of it that went on."""
+    ended, going = log.terminated & ~idle, log.next_state >= 0
+    if not ended.any():
+        return log
+    pair = log.pair
+    needy = ~(going | ended | idle) & np.isin(pair, np.intersect1d(pair[ended], pair[going]))
+    donors = np.flatnonzero(going & np.isin(pair, pair[needy]))
+    donors = donors[np.argsort(pair[donors], kind="stable")]
+    first, last = (np.searchsorted(pair[donors], pair[needy], side) for side in ("left", "right"))
+    chosen = donors[np.random.default_rng(0).integers(first, last)]
+    following, reward = log.next_state.copy(), log.reward.copy()
+    following[needy], reward[needy] = following[chosen], reward[chosen]
+    return replace(log, next_state=following, reward=reward)
+
+
+def start_of(log: Transitions) -> tuple[Array, str]:
+    """The default start distribution, and what it is in words."""
+    if log.starts.sum() > 1:
+        return log.starts / log.starts.sum(), f"the first states of {log.starts.sum():,} episodes"
+    return log.total().sum(1) / len(log), "the states of all the log's rows"
+
+
+def counted_model(log: Transitions, discount: Any, start: Any = None) -> MDP:
+    """The frequencies of each pair's outcomes, with each outcome's mean reward."""
+    size = len(log.states)
+    keys = (log.pair.astype(np.int64) * size + log.next_state) * 2 + log.terminated
+    outcome, distinct = pd.factorize(keys, sort=True)
+    counts, (pair, following) = np.bincount(outcome), np.divmod(distinct // 2, size)
+    reward = np.bincount(outcome, log.reward) / counts
+    return build_mdp(
+        log.states,
+        log.actions,
+        Outcomes(pair, counts / log.total().ravel()[pair], following, reward, distinct % 2 == 1),
+        discount=discount,
+        start=start_of(log)[0] if start is None else start,
+        name=log.name,
+        from_costs=log.from_costs,
+    )

@@ -1,0 +1,147 @@
+"""Reading a table from any source, and saying which column played which role."""
+
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from offpac.errors import InputError, brief, unknown
+from offpac.formats.account import log_reading
+from offpac.formats.tables.column_names import FLAGS, simplify
+from offpac.formats.tables.delimited import read_delimited
+from offpac.formats.tables.frame import is_frame, read_frame
+from offpac.formats.tables.headers import SUSPECT, Roles
+from offpac.formats.tables.sheet import RawTable, Sheet, distinct_texts
+from offpac.formats.text import require_file
+from offpac.mdp.numerals import parse_flag
+
+_DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ",", None: None}
+
+
+def read_sheet(
+    source: object, roles: Roles, sheet: object = None, decimal: str | None = None
+) -> Sheet:
+    """The columns that have a role. The file's content, not its name, says what kind it is."""
+    if decimal not in _DECIMALS:
+        raise unknown("decimal mark", decimal, ["point", "comma"])
+    raw = _read_source(source, roles, sheet)
+    if not len(raw.rows):
+        raise InputError(f"{raw.name} has a header, but no rows.")
+    header, positions = raw.match.header, dict(raw.match.positions)
+    suspects = {header[i]: raw.columns[SUSPECT, i] for i in raw.match.suspects}
+    for role in [role for role in FLAGS if role in positions and role not in roles.chosen]:
+        (position,) = positions[role]
+        if not _is_end_flag(raw, role, position):
+            suspects[header[position]] = raw.columns[role, position]
+            del positions[role]
+    log_reading(
+        raw.name,
+        {
+            _meaning(role, positions): [header[i] for i in parts]
+            for role, parts in positions.items()
+            if not role.startswith("offpac_")
+        },
+        _ignored(header, positions),
+    )
+    return Sheet(
+        name=raw.name,
+        columns={role: _joined(raw, role, parts) for role, parts in positions.items()},
+        rows=raw.rows,
+        unit=raw.unit,
+        decimal=_DECIMALS[decimal],
+        usual_decimal=raw.usual_decimal,
+        titles={role: header[parts[0]] for role, parts in positions.items()},
+        suspects=suspects,
+        samples={header[i]: column for i, column in raw.samples.items() if _is_plain(column.type)},
+    )
+
+
+def _read_source(source: Any, roles: Roles, sheet: object) -> RawTable:
+    if is_frame(source):
+        return read_frame(source, roles)
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"Expected a file's path or a DataFrame, but got {brief(source)}.")
+    path = Path(source).expanduser()
+    magic = _magic(path)
+    if magic == b"PK\x03\x04":
+        from offpac.formats.tables.xlsx import read_xlsx
+
+        return read_xlsx(path, roles, sheet)
+    if sheet is not None:
+        raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
+    if magic == b"PAR1" or path.is_dir():
+        from offpac.formats.tables.parquet import read_parquet
+
+        return read_parquet(path, roles)
+    return read_delimited(path, roles)
+
+
+def _magic(path: Path) -> bytes:
+    if path.is_dir():
+        return b""
+    require_file(path)
+    with path.open("rb") as file:
+        return file.read(4)
+
+
+def _is_end_flag(raw: RawTable, role: str, position: int) -> bool:
+    """Whether a column with a flag's name is one. A `timeout` may be a number of seconds."""
+    title = simplify(raw.match.header[position])
+    is_alone = "terminated" not in raw.match.positions
+    if title in ("terminated", "truncated", "terminal") or (title == "done" and is_alone):
+        return True
+    if title == "islast" and is_alone:
+        return False  # alone, it does not say which kind of end it marks
+    codes, texts = distinct_texts(raw.columns[role, position])
+    return bool(np.array([parse_flag(text) is not None for text in texts])[codes].mean() >= 0.5)
+
+
+def _is_plain(kind: pa.DataType) -> bool:
+    """Whether a column could hold ids, flags or states."""
+    return pa.types.is_integer(kind) or kind in (
+        pa.string(),
+        pa.bool_(),
+        pa.float32(),
+        pa.float64(),
+    )
+
+
+def _meaning(role: str, positions: dict[str, list[int]]) -> str:
+    if role != "done":
+        return role
+    return "either end" if positions.keys() & {"terminated", "truncated"} else "terminated"
+
+
+def _ignored(header: list[str], positions: dict[str, list[int]]) -> list[str]:
+    used = set().union(*positions.values())
+    return [title for i, title in enumerate(header) if title and i not in used]
+
+
+def _joined(raw: RawTable, role: str, positions: list[int]) -> pa.ChunkedArray:
+    """One column of labels such as "(worn, 3)" from several. Different rows never share one."""
+    if len(positions) == 1:
+        return raw.columns[role, positions[0]]
+    parts = [distinct_texts(raw.columns[role, position]) for position in positions]
+    combined = np.zeros(len(raw.rows), np.int64)
+    for codes, texts in parts:
+        combined = pd.factorize(combined * len(texts) + codes)[0]
+    labels = []
+    for row in np.unique(combined, return_index=True)[1]:
+        cells = [texts[codes[row]] for codes, texts in parts]
+        if any(cells) and not all(cells):
+            title = raw.match.header[positions[cells.index("")]]
+            raise InputError(
+                f"{raw.name}, {raw.unit} {raw.rows[row]}: {brief(title)}, which is part of the "
+                f"{role}, is missing."
+            )
+        labels.append(f"({', '.join(map(_quoted, cells))})" if any(cells) else "")
+    column = pa.DictionaryArray.from_arrays(combined.astype(np.int32), pa.array(labels))
+    return pa.chunked_array([column])
+
+
+def _quoted(text: str) -> str:
+    return text if set(text).isdisjoint(',()"') else json.dumps(text, ensure_ascii=False)

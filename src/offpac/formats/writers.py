@@ -1,0 +1,84 @@
+"""Writing tables and arrays, with text that stays text in a spreadsheet."""
+
+import csv
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offpac.arrays import Array
+from offpac.files import atomic as atomic
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+_ODD_BREAK = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
+
+
+def guard(value: Any) -> Any:
+    """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
+    return "'" + value if risky else value
+
+
+def unguard(text: str) -> str:
+    """Undo `guard`."""
+    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
+
+
+def guarded(frame: Any) -> Any:
+    """A DataFrame with all its text guarded."""
+    safe = frame.rename(columns=guard)
+    for name, column in safe.items():
+        if column.dtype.kind not in "biuf":
+            safe[name] = np.fromiter(map(guard, column), object, len(column))
+    return safe
+
+
+def csv_bytes(frame: Any) -> bytes:
+    """UTF-8 with full precision. Excel needs a byte order mark to read anything beyond ASCII."""
+    safe = guarded(frame)
+    text: str = safe.to_csv(index=False, lineterminator="\n")
+    if _ODD_BREAK.search(text):  # the csv module quotes only the line break that it writes itself
+        text = safe.to_csv(index=False, lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    return text.encode("utf-8" if text.isascii() else "utf-8-sig")
+
+
+def write_csv(frame: Any, path: Path) -> None:
+    with atomic(path) as partial:
+        partial.write_bytes(csv_bytes(frame))
+
+
+def write_npz(arrays: Mapping[str, Any], path: Path) -> None:
+    with atomic(path) as partial, partial.open("wb") as file:
+        np.savez(file, allow_pickle=False, **arrays)
+
+
+def label_column(labels: tuple[Any, ...], index: Array) -> Array:
+    return np.array(labels, dtype=object if isinstance(labels[0], str) else None)[index]
+
+
+def pair_frame(
+    states: tuple[Any, ...], actions: tuple[Any, ...], shown: Array, **tables: Array
+) -> Any:
+    """A DataFrame with a row for each shown (state, action), and a column for each table."""
+    import pandas as pd
+
+    state, action = np.nonzero(shown)
+    labels = {"state": label_column(states, state), "action": label_column(actions, action)}
+    return pd.DataFrame(labels | {name: table[shown] for name, table in tables.items()})
+
+
+def policy_frame(states: tuple[Any, ...], actions: tuple[Any, ...], policy: Array) -> Any:
+    """The rows of a policy file: one for each action that the policy may take."""
+    return pair_frame(states, actions, policy > 0, probability=policy)
+
+
+def value_frame(mdp: Any, policy: Array, values: Array) -> Any:
+    """Each state's value and likeliest action."""
+    import pandas as pd
+
+    likeliest = zip(policy.argmax(1), mdp.terminal, strict=True)
+    chosen = ["" if ended else mdp.actions[action] for action, ended in likeliest]
+    return pd.DataFrame({"state": mdp.states, "value": values, "best_action": chosen})

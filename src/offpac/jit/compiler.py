@@ -1,0 +1,244 @@
+"""Compile a plain Python function with everything it calls, and cache it safely on disk.
+
+Numba's own cache watches one file, so it runs old code after a helper elsewhere is edited. Here
+each function is copied with the values that its globals have now, and named after a digest of
+all of them. Different code therefore never shares a cache entry or a linker symbol.
+"""
+
+import contextlib
+import functools
+import linecache
+import os
+import re
+import threading
+import types
+from collections import namedtuple
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, cast
+
+import numba
+import numpy as np
+from numba.core.caching import FunctionCache
+from numba.core.compiler import Compiler
+from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+from numba.extending import lower_builtin
+
+from offpac.arrays import checksum
+from offpac.errors import InputError
+from offpac.jit import dependencies
+from offpac.jit.intrinsics import WITHHELD, F
+
+# What shapes machine code without being reachable from the function that is compiled.
+TOOLCHAIN = checksum(
+    numba.__version__,
+    np.__version__,
+    os.environ.get("NUMBA_BOUNDSCHECK"),
+    *(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py"))),
+    (Path(__file__).parents[1] / "numerics" / "functions.py").read_bytes(),  # it has intrinsics
+)
+
+
+class _HelperCompiler(Compiler):  # type: ignore[misc]
+    """Leaves a helper's optimisation until it has been inlined.
+
+    Alone, its loops have unknown lengths, and LLVM would mark them as not to be unrolled.
+    """
+
+    def define_pipelines(self) -> Any:
+        state = self.state
+        state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
+        state.library._optimize_final_module = lambda: None
+        return super().define_pipelines()
+
+
+_INLINED = {
+    "forceinline": True,
+    "no_cpython_wrapper": True,
+    "no_cfunc_wrapper": True,
+    "pipeline_class": _HelperCompiler,
+}
+
+
+class _ForgivingCache(FunctionCache):  # type: ignore[misc]
+    """A full disk or a damaged cache file costs a compilation, not the run."""
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:
+            with contextlib.suppress(OSError):
+                self.flush()
+            return None
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        with contextlib.suppress(OSError):
+            super().save_overload(signature, result)
+
+
+def _options(function: types.FunctionType) -> dict[str, Any]:
+    """Users' code has its indices checked, and may allocate. The loop does neither."""
+    return {
+        "error_model": "numpy",
+        "boundscheck": not dependencies.is_ours(function.__module__),
+        "_nrt": not (function.__module__ or "").startswith("offpac.engine"),
+    }
+
+
+@infer_getattr
+class _RecordMethods(AttributeTemplate):  # type: ignore[misc]
+    """Lets compiled code call `record.name(...)` on named tuples that list it in `_methods`."""
+
+    key = numba.types.BaseNamedTuple
+
+    def generic_resolve(self, record: Any, name: str) -> Any:
+        if name not in getattr(record.instance_class, "_methods", {}):
+            return None
+        return numba.types.BoundFunction(_method_template(name), record)
+
+
+@functools.cache
+def _method_template(name: str) -> Any:
+    def method_of(record: Any) -> Any:
+        return numba.typeof(record.instance_class._methods[name])
+
+    class Call(AbstractTemplate):  # type: ignore[misc]
+        key = ("offpac method", name)
+
+        def generic(self, args: Any, keywords: Any) -> Any:
+            call = method_of(self.this).get_call_type(self.context, (self.this, *args), keywords)
+            return call.as_method()
+
+    def lower(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return context.get_function(method_of(signature.args[0]), signature)(builder, args)
+
+    lower_builtin(Call.key, numba.types.VarArg(numba.types.Any))(lower)
+    return Call
+
+
+class _Copier:
+    """Copies a function and what it refers to, with helpers replaced by compiled ones."""
+
+    def __init__(self, tag: str) -> None:
+        self._tag = tag
+        self._done: dict[int, Any] = {}
+
+    def function(self, original: types.FunctionType) -> types.FunctionType:
+        scope = {"__name__": __name__, "__builtins__": __builtins__}
+        cells = tuple(types.CellType() for _ in original.__closure__ or ())
+        copy = types.FunctionType(original.__code__, scope, None, original.__defaults__, cells)
+        copy.__kwdefaults__ = original.__kwdefaults__
+        copy.__qualname__ = f"{original.__name__.strip('<>')}_{self._tag}_{len(self._done)}"
+        self._done[id(original)] = numba.njit(**_options(original), **_INLINED)(copy)
+        attributes = dependencies.attributes_read(original)
+        for name, value in dependencies.globals_read(original).items():
+            scope[name] = self._value(value, attributes)
+        for cell, value in zip(cells, dependencies.closure_of(original), strict=True):
+            cell.cell_contents = self._value(value, attributes)
+        return copy
+
+    def _value(self, value: Any, attributes: tuple[str, ...], depth: int = 0) -> Any:
+        value = dependencies.unwrap(value)
+        if isinstance(value, types.FunctionType):
+            value = getattr(value, "compiled", value)
+        if id(value) in self._done:
+            return self._done[id(value)]
+        if isinstance(value, types.FunctionType) and not dependencies.is_library(value.__module__):
+            self.function(value)
+            return self._done[id(value)]
+        if isinstance(value, types.ModuleType) and not dependencies.is_library(value.__name__):
+            module = types.ModuleType(f"{value.__name__}_{self._tag}")
+            for name, item in dependencies.members(value, attributes).items() if depth < 6 else ():
+                setattr(module, name, self._value(item, attributes, depth + 1))
+            return module
+        if isinstance(value, type) and hasattr(value, "_methods"):
+            return self._record(value)
+        if isinstance(value, list) and value and all(isinstance(v, int | float) for v in value):
+            return np.array(value)
+        return value.copy() if isinstance(value, np.ndarray) else value
+
+    def _record(self, original: Any) -> Any:
+        name = f"{original.__name__}_{self._tag}_{len(self._done)}"
+        record = cast(Any, namedtuple)(name, original._fields)
+        self._done[id(original)] = record
+        record._methods = {name: self._value(item, ()) for name, item in original._methods.items()}
+        for name in record._methods:
+            _method_template(name)
+        return record
+
+
+class Compiled:
+    """A function as it stands now, compiled at its first call. It releases the GIL."""
+
+    def __init__(self, function: Any) -> None:
+        found = dependencies.Dependencies(function, TOOLCHAIN)
+        self._files = found.files
+        copy = _Copier(found.digest).function(function)
+        self.dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_options(function))(copy)
+        if found.stable:
+            with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
+                self.dispatcher._cache = _ForgivingCache(copy)
+
+    def __call__(self, *args: Any) -> Any:
+        try:
+            return self.dispatcher(*args)
+        except Exception as error:
+            if not self._files:
+                raise
+            if self.dispatcher.signatures:
+                raise InputError(
+                    f"Your code in {', '.join(sorted(self._files))} raised "
+                    f"{type(error).__name__}: {error}. To see the line, run it as plain Python "
+                    "with debug=True or --debug."
+                ) from None
+            raise InputError(_explain(error, self._files)) from None
+
+
+def _explain(error: Exception, files: set[str]) -> str:
+    """Numba's report, cut down to the reason and the user's own line."""
+    text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
+    by_name = {Path(file).name: file for file in files}
+    place = ", ".join(sorted(files))
+    for match in re.finditer(r'File "([^"]+)", line (\d+)| at (\S.*) \((\d+)\)', text):
+        file, line = by_name.get(Path(match[1] or match[3]).name), int(match[2] or match[4])
+        if file:
+            place = f"{file}, line {line}:\n    {linecache.getline(file, line).strip()}"
+            break
+    lines = [line.strip() for line in text.splitlines()]
+    noise = ("Failed in nopython", "During:", ">>>", "File ", "No implementation of function")
+    reason = next((line for line in lines if line and not line.startswith(noise)), "")
+    if any(line.startswith(">>> setitem(readonly") for line in lines):
+        reason = "This array is read-only: write only to `out` and to the part's own tables."
+    elif WITHHELD in text:
+        reason = (
+            "This uses an entry of `step` that the part does not have here, or that could not be "
+            "seen coming. Read it plainly, as in `step.next_action`."
+        )
+    elif "Untyped global name" in reason and "<class 'type'>" in reason:
+        reason = (
+            "Compiled code cannot use this class. To call a parent's method, give it another name "
+            "in your class, as in `inherited = Parent.direction`, and call `self.inherited(...)`."
+        )
+    elif call := next((line[4:] for line in lines if line.startswith(">>> ")), None):
+        reason = f"There is no compiled form of {call}"
+    reason = re.sub(r"(\w+?)(_[0-9a-f]{24})?\(.{60,}\)", r"\1(...)", reason)
+    return (
+        f"Could not compile {place}\n{reason[:300]}\nCompiled code may use numbers, loops, "
+        "`math`, most of NumPy and your own helper functions. To run it as plain Python instead, "
+        "use debug=True or --debug."
+    )
+
+
+def compiled(function: F) -> F:
+    """Decorator for the package's own kernels. It does nothing until the first call."""
+    lock = threading.Lock()
+    kernel: list[Callable[..., Any]] = []
+
+    @functools.wraps(function)
+    def call(*args: Any) -> Any:
+        if not kernel:
+            with lock:
+                kernel[:] = kernel or [Compiled(function)]
+        return kernel[0](*args)
+
+    return cast(F, call)

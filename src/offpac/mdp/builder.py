@@ -1,0 +1,209 @@
+"""The one way from lists of outcomes to a valid `MDP`. Every reader ends here."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from offpac.arrays import Array, as_floats, uniform_policy
+from offpac.errors import InputError, as_number, brief, warn
+from offpac.mdp.labels import Label, as_labels, positions
+from offpac.mdp.model import MDP, segment_sums
+from offpac.mdp.numerals import readings
+from offpac.mdp.specs import parse_arguments
+
+MAX_STATES = 10_000_000
+MAX_ACTIONS = 4_096
+MAX_OUTCOMES = 100_000_000
+SUM_TOLERANCE = 1e-5 + 1e-12
+_HIGHEST_INTEREST = 0.2  # a discount this low is more often meant as a rate
+_ROUNDING = 1e-12  # sums this close to 1 are left alone, so that saving and loading changes no bit
+
+
+class Outcomes(NamedTuple):
+    """Parallel arrays in any order, which the model takes over. `pair` is s * n_actions + a."""
+
+    pair: Array
+    probability: Array
+    next_state: Array
+    reward: Array
+    terminated: Array | None = None
+    reward_sd: Array | None = None
+
+
+class RowSumError(InputError):
+    """Some state and action's probabilities do not sum to 1."""
+
+
+def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
+    """Refuse a model past the limits. Call it before allocating anything of that size."""
+    for what, size, limit in (
+        ("states", n_states, MAX_STATES),
+        ("actions", n_actions, MAX_ACTIONS),
+        ("state-action pairs", n_states * n_actions, MAX_OUTCOMES),
+        ("outcomes", n_outcomes, MAX_OUTCOMES),
+    ):
+        if size > limit:
+            raise InputError(f"The model is too large: {size:,} {what}, past the limit {limit:,}.")
+    if min(n_states, n_actions) < 1:
+        raise InputError("A model needs at least one state and one action.")
+
+
+def as_discount(discount: Any) -> float:
+    if discount is None:
+        raise InputError(
+            "This source does not state a discount. Give one between 0 and 1, "
+            "such as --discount 0.95 or discount=0.95."
+        )
+    factor = as_number("discount", discount, 0, 1)
+    if 0 < factor <= _HIGHEST_INTEREST:
+        warn(
+            f"The discount is a factor: at {factor:g}, a reward one step later is worth "
+            f"{100 * factor:g}% of one now. For an interest rate of {100 * factor:g}% a step, "
+            f"give 1 / (1 + {factor:g}) = {1 / (1 + factor):.6g}."
+        )
+    return factor
+
+
+def as_start(start: Any, states: Sequence[Label], mask: Any) -> Array:
+    """The start distribution from a label, a vector, or a mapping from label to probability."""
+    if start is None:
+        return uniform_policy(np.asarray(mask.any(1)))
+    if not isinstance(start, Mapping) and np.ndim(start) == 0:
+        start = _typed_start(str(start), states)
+    if hasattr(start, "items"):
+        weights = np.zeros(len(states))
+        labels = list(start.keys())
+        typed = [readings(p).get(".", p) if isinstance(p, str) else p for _, p in start.items()]
+        shares = as_floats("start", typed)
+        np.add.at(weights, positions("start state", states, labels), shares)
+    else:
+        weights = as_floats("start", start)
+    if weights.shape != (len(states),):
+        raise InputError(
+            f"start must be a state's label or {len(states)} probabilities, "
+            f"but has shape {weights.shape}."
+        )
+    total = weights.sum()
+    if not (weights >= 0).all() or not abs(total - 1) <= SUM_TOLERANCE:
+        raise InputError(
+            "start must be probabilities that sum to 1, "
+            f"but the least is {weights.min():.8g} and the sum is {total:.8g}."
+        )
+    return weights if abs(total - 1) <= _ROUNDING else np.asarray(weights / total)
+
+
+def _typed_start(text: str, states: Sequence[Label]) -> Any:
+    """A label, or a distribution as typed on a command line: "a=0.5,b=0.5" or "[0.5, 0.5]"."""
+    if ("=" in text or text.startswith("[")) and text not in states:
+        values, shares = parse_arguments(text)
+        if not values or (len(values) == 1 and isinstance(values[0], list)):
+            return values[0] if values else shares
+    return {text: 1.0}
+
+
+def build_mdp(
+    states: Iterable[Any] | int,
+    actions: Iterable[Any] | int,
+    outcomes: Outcomes,
+    *,
+    discount: Any,
+    start: Any = None,
+    name: str = "mdp",
+    where: Callable[[int], str] | None = None,
+    **extras: Any,
+) -> MDP:
+    """Check, sort and renormalise outcomes. `where(i)` names outcome i's place in its source."""
+    state_labels, action_labels = as_labels("State", states), as_labels("Action", actions)
+    n_states, n_actions = len(state_labels), len(action_labels)
+    check_size(n_states, n_actions, len(outcomes.pair))
+
+    def place(index: int) -> str:
+        state, action = divmod(int(outcomes.pair[index]), n_actions)
+        pair = f"state {brief(state_labels[state])}, action {brief(action_labels[action])}"
+        return f"{where(index)}: {pair}" if where else pair[0].upper() + pair[1:]
+
+    _check_entries(outcomes, n_states, place)
+    kept = _sorted_without_zeros(outcomes)
+    counts = np.bincount(kept.pair, minlength=n_states * n_actions)
+    offsets = np.concatenate([[0], np.cumsum(counts)])
+    totals = segment_sums(kept.probability, offsets)
+    off = np.abs(totals - 1)
+    wrong = (off > SUM_TOLERANCE)[outcomes.pair]
+    if wrong.any():
+        index = int(wrong.argmax())
+        total = totals[outcomes.pair[index]]
+        raise RowSumError(
+            f"{place(index)}: probabilities must sum to 1, but they sum to {total:.8g}."
+        )
+    probability = kept.probability
+    if (off[counts > 0] > _ROUNDING).any():
+        probability = probability / np.where(off > _ROUNDING, totals, 1.0)[kept.pair]
+    noisy = kept.reward_sd is not None and kept.reward_sd.any()
+    mdp = MDP(
+        name=name,
+        states=state_labels,
+        actions=action_labels,
+        start=as_start(start, state_labels, counts.reshape(n_states, n_actions) > 0),
+        discount=as_discount(discount),
+        offsets=offsets,
+        probability=probability,
+        next_state=kept.next_state.astype(np.int32, copy=False),
+        reward=kept.reward + 0.0,  # turns a negated zero cost into 0
+        terminated=np.zeros(len(probability), bool) if kept.terminated is None else kept.terminated,
+        reward_sd=kept.reward_sd if noisy else None,
+        **extras,
+    )
+    return replace(mdp, terminated=mdp.terminated | mdp.terminal[mdp.next_state])
+
+
+def _check_entries(outcomes: Outcomes, n_states: int, place: Callable[[int], str]) -> None:
+    if not len(outcomes.pair):
+        raise InputError("The model has no transitions: no state has an available action.")
+    p, following, sd = outcomes.probability, outcomes.next_state, outcomes.reward_sd
+    rules = [
+        (p, (p >= 0) & np.isfinite(p), "a probability must be between 0 and 1"),
+        (outcomes.reward, np.isfinite(outcomes.reward) | (p == 0), "a reward must be finite"),
+        (following, (following >= 0) & (following < n_states), "the next state must exist"),
+    ]
+    if sd is not None:
+        rules.append((sd, (sd >= 0) & np.isfinite(sd), "reward_sd must be finite and at least 0"))
+    for values, valid, rule in rules:
+        if not valid.all():
+            index = int(valid.argmin())
+            raise InputError(f"{place(index)}: {rule}, but got {brief(values[index])}.")
+
+
+def _sorted_without_zeros(outcomes: Outcomes) -> Outcomes:
+    pair, possible = outcomes.pair, outcomes.probability > 0
+    if possible.all() and (pair[1:] >= pair[:-1]).all():
+        return outcomes
+    order = np.flatnonzero(possible)
+    order = order[np.argsort(pair[order], kind="stable")]
+    columns: Any = (None if column is None else column[order] for column in outcomes)
+    return Outcomes(*columns)
+
+
+def with_settings(mdp: MDP, discount: Any = None, start: Any = None) -> MDP:
+    """The same model under another discount or start."""
+    if discount is not None:
+        mdp = replace(mdp, discount=as_discount(discount))
+    if start is not None:
+        mdp = replace(mdp, start=as_start(start, mdp.states, mdp.mask))
+    return mdp
+
+
+def from_rows(
+    states: Iterable[Any] | int,
+    actions: list[Any] | int,
+    rows: Iterable[tuple[int, int, float, int, float, bool]],
+    **settings: Any,
+) -> MDP:
+    """`build_mdp` from rows of (state, action, probability, next state, reward, terminated)."""
+    table = np.array(list(rows), dtype=float).reshape(-1, 6)
+    state, action, p, following, reward, ended = np.ascontiguousarray(table.T)
+    width = actions if isinstance(actions, int) else len(actions)
+    pair = (state * width + action).astype(np.int64)
+    outcomes = Outcomes(pair, p, following.astype(np.int64), reward, ended != 0)
+    return build_mdp(states, actions, outcomes, **settings)

@@ -1,0 +1,100 @@
+"""Choosing cells by their labels, and pooling many instances of a problem into one curve."""
+
+import math
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from offpac.arrays import Array
+from offpac.results.result import Result, standard_error
+
+
+def matches(labels: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+    """Whether each wanted key has that value, or one of a list of values."""
+    return all(
+        labels.get(key) == value or (isinstance(value, list) and labels.get(key) in value)
+        for key, value in wanted.items()
+    )
+
+
+def series_of(cell: Result, metric: str) -> Array | None:
+    """A recorded metric, or the normalised gap: 0 at the optimum, 1 for the uniform policy."""
+    if metric != "normalised_gap" or metric in cell.series:
+        return cell.series.get(metric)
+    room = cell.optimal_return - cell.problem.uniform_return
+    flat = room <= 1e-12 * abs(cell.optimal_return)  # every policy is as good as the best
+    return cell.series["gap"] * 0.0 if flat else cell.series["gap"] / room
+
+
+def pool(cells: Sequence[Result], key: str) -> tuple[Result, ...]:
+    """One result for each group of cells that differ only in `key`.
+
+    Its rows are instances, each the mean over its seeds, so that its intervals are across
+    instances. Its series are the normalised gap and the recorded metrics, and it has no tables.
+    """
+    groups: dict[str, list[Result]] = {}
+    for cell in cells:
+        groups.setdefault(_group(cell.labels, key), []).append(cell)
+    return tuple(_pooled(g, key) if key in g[0].labels else g[0] for g in groups.values())
+
+
+def places(cells: Iterable[Mapping[str, Any]], key: str) -> Iterator[int]:
+    """For each cell's labels, its place from 0 among the cells that it will be pooled with."""
+    sizes = Counter[str]()
+    for labels in cells:
+        group = _group(labels, key)
+        yield sizes[group]
+        sizes[group] += 1
+
+
+def _group(labels: Mapping[str, Any], key: str) -> str:
+    return repr({name: value for name, value in labels.items() if name != key})
+
+
+def _pooled(group: list[Result], key: str) -> Result:
+    first, steps = group[0], group[0].steps
+    for cell in group:  # default evaluation points depend on a model's size
+        steps = np.intersect1d(steps, cell.steps)
+
+    def means(metric: str) -> Array:
+        rows = [(series_of(cell, metric), np.isin(cell.steps, steps)) for cell in group]
+        return np.stack([np.asarray(values)[:, shared].mean(0) for values, shared in rows])
+
+    name = f"{len(group)} models" if key == "mdp" else first.problem.name
+    optimum = math.fsum(cell.optimal_return for cell in group) / len(group)
+    nothing: Any = dict.fromkeys(("policies", "theta", "q", "values"), np.empty((len(group), 0)))
+    return replace(
+        first,
+        problem=replace(first.problem, name=name, grid=None, optimal_return=optimum),
+        seeds=tuple(range(len(group))),
+        steps=steps,
+        series={metric: means(metric) for metric in (*first.series, "normalised_gap")},
+        diverged={i: min(cell.diverged.values()) for i, cell in enumerate(group) if cell.diverged},
+        swept={k: v for k, v in first.swept.items() if k != key},
+        snapshots={},
+        guaranteed_slopes={
+            name: slope
+            for name, slope in first.guaranteed_slopes.items()
+            if all(cell.guaranteed_slopes.get(name) == slope for cell in group)
+        },
+        **nothing,
+    )
+
+
+def is_pooled(cell: Result) -> bool:
+    return "normalised_gap" in cell.series
+
+
+def pooled_frame(cells: Sequence[Result]) -> Any:
+    """The pooled curves as one table."""
+    return pd.DataFrame(
+        cell.labels
+        | {"instances": len(gaps), "step": step, "normalised_gap": mean, "stderr": error}
+        for cell in filter(is_pooled, cells)
+        for gaps in [cell.series["normalised_gap"]]
+        for step, mean, error in zip(cell.steps, gaps.mean(0), standard_error(gaps), strict=True)
+    )

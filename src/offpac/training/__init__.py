@@ -1,0 +1,1 @@
+"""Learning by acting: `train` on a model or a live environment, and `Learner`."""

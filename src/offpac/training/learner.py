@@ -1,0 +1,187 @@
+"""`Learner`: the compiled update, one transition at a time."""
+
+import math
+import operator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offpac.algorithms import presets
+from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.protocol import Setting
+from offpac.arrays import Array, as_flags
+from offpac.engine.layout import Log
+from offpac.engine.runs import Runs
+from offpac.errors import InputError, as_count, as_flag, as_number, brief
+from offpac.mdp.builder import check_size
+from offpac.mdp.labelled_arrays import by_label
+from offpac.numerics.random import as_seed
+from offpac.training import learner_file
+
+
+class DivergenceError(InputError, FloatingPointError):
+    """A run's tables reached NaN or infinity."""
+
+
+class Learner:
+    """An agent for a loop of your own. States and actions are indices from 0.
+
+    It clips q only if given `reward_bound`, the largest absolute reward. `mask` (S, A) says which
+    actions are available. With the same seed and transitions it makes the same updates as `train`.
+    """
+
+    def __init__(
+        self,
+        algorithm: Algorithm | str,
+        n_states: int,
+        n_actions: int,
+        discount: float | None = None,
+        reward_bound: float | None = None,
+        mask: Any = None,
+        theta: Any = None,
+        q: Any = None,
+        seed: int = 0,
+        *,
+        debug: bool = False,
+    ) -> None:
+        shape = as_count("n_states", n_states), as_count("n_actions", n_actions)
+        check_size(*shape)
+        if discount is None:
+            raise InputError("A Learner needs the discount, such as discount=0.99.")
+        indices = {"state": range(shape[0]), "action": range(shape[1])}
+        theta, q = by_label("theta", theta, **indices), by_label("q", q, **indices)
+        available = np.ones(shape, bool)
+        if mask is not None:
+            available = as_flags("mask", by_label("mask", mask, **indices))
+        if available.shape != shape or not available.any():
+            raise InputError(f"mask must have shape {shape} and allow some action: {brief(mask)}.")
+        bound = None if reward_bound is None else as_number("reward_bound", reward_bound, 0)
+        setting = Setting(available, as_number("discount", discount, 0, 1), bound)
+        seeds = [as_seed(seed)]
+        self._runs = Runs(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
+        self._mask, self._acts = self._runs.block.mask, np.asarray(available.any(1))
+        self._now = self._runs.block.now[0]
+        self._transition = Log.empty(1)
+        self._draws = 0
+        self._needs_mu = self._runs.algorithm.reads("mu", "rho")
+
+    @property
+    def theta(self) -> Array:
+        """(S, A): a copy of the actor's logits."""
+        return np.array(self._runs.block.theta[0, self._runs.row_of])
+
+    @property
+    def q(self) -> Array:
+        """(S, A): a copy of the critic's estimates."""
+        return np.array(self._runs.block.q[0])
+
+    @property
+    def policy(self) -> Array:
+        """(S, A): the target policy."""
+        return self._runs.policy(self._runs.block.theta[0], self._runs.block.q[0])
+
+    @property
+    def steps(self) -> int:
+        """The number of transitions observed."""
+        return self._runs.t
+
+    @property
+    def wants_restart(self) -> bool:
+        """Whether the behavior asks you to reset the environment before the next `act`."""
+        return bool(self._now.restart)
+
+    def act(self, state: int) -> int:
+        """Draw an action from the behavior policy."""
+        state = self._acting_state(state)
+        self._draws += 1
+        action = self._runs.act(state, self._draws)
+        self._check_health()
+        return action
+
+    def observe(
+        self,
+        state: int,
+        action: int,
+        reward: float,
+        next_state: int | None,
+        terminated: bool,
+        truncated: bool = False,
+        behavior_probability: float | None = None,
+    ) -> None:
+        """Learn from one transition.
+
+        After `terminated`, `next_state` is ignored. After `truncated`, the critic still bootstraps
+        from it. Give `behavior_probability` if the action was not drawn from the behavior.
+        """
+        state, action = self._acting_state(state), _index("action", action, self._mask.shape[1])
+        if not self._mask[state, action]:
+            raise InputError(f"Action {action} is not available in state {state}.")
+        terminated, truncated = as_flag("terminated", terminated), as_flag("truncated", truncated)
+        following = state if terminated else _index("next_state", next_state, len(self._mask))
+        mu = math.nan
+        if behavior_probability is not None:
+            mu = as_number("behavior_probability", behavior_probability, 0, 1)
+            if mu == 0:
+                raise InputError("behavior_probability must be above 0 for an action taken.")
+        reward = as_number("reward", reward.item() if isinstance(reward, np.ndarray) else reward)
+        ended = terminated or not self._acts[following]
+        values = state, action, reward, following, ended, truncated, mu
+        for column, value in zip(self._transition, values, strict=True):
+            column[0] = value
+        self._runs.replay(self._transition)
+        self._check_health()
+
+    def save(self, path: Any) -> None:
+        """Write the whole state to an `.npz` file, from which `load` carries on bit for bit."""
+        runs, setting = self._runs, self._runs.setting
+        facts = {"discount": setting.discount, "reward_bound": setting.reward_bound}
+        facts |= {"seed": runs.seeds[0], "draws": self._draws}
+        learner_file.write_learner(
+            Path(path), runs.algorithm, facts, runs.state() | {"mask": self._mask}
+        )
+
+    @staticmethod
+    def load(path: Any, algorithm: Algorithm | None = None, *, debug: bool = False) -> "Learner":
+        """A saved learner. `algorithm` is needed only if it has parts of your own."""
+        header, arrays = learner_file.read_learner(Path(path))
+        try:
+            mask, facts = (
+                arrays["mask"],
+                {k: header[k] for k in ("discount", "reward_bound", "seed")},
+            )
+            recipe = learner_file.saved_algorithm(header) if algorithm is None else algorithm
+            learner = Learner(recipe, len(mask), mask.shape[1], mask=mask, debug=debug, **facts)
+            learner_file.require_same(header, learner._runs.algorithm)
+            learner._runs.restore(arrays)
+            learner._draws = as_count("draws", header["draws"], 0)
+        except InputError as error:
+            raise InputError(f"{path}: {error}") from None
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise InputError(f"{path} is not a whole saved Learner ({error!r}).") from None
+        return learner
+
+    def _acting_state(self, state: Any) -> int:
+        index = _index("state", state, len(self._mask))
+        if not self._acts[index]:
+            raise InputError(f"State {index} has no available action.")
+        return index
+
+    def _check_health(self) -> None:
+        if (self._now.diverged_at or self._now.bad_behavior) and self._runs.diverged_at():
+            cause = "Try smaller step sizes."
+            if self._now.mu == 0 and self._needs_mu:
+                cause = "The behavior gave this action probability 0: pass behavior_probability."
+            raise DivergenceError(
+                f"The run with seed {self._runs.seeds[0]} diverged to NaN or infinity at step "
+                f"{self._now.diverged_at:,}. {cause}"
+            )
+
+
+def _index(name: str, value: Any, size: int) -> int:
+    try:
+        if 0 <= (index := operator.index(value)) < size:
+            return index
+    except TypeError:
+        pass
+    raise InputError(f"{name} must be an integer from 0 to {size - 1}, but got {brief(value)}.")

@@ -1,0 +1,70 @@
+"""A saved `Learner`: an `.npz` of plain arrays. docs/training.md describes the format."""
+
+import contextlib
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from offpac.algorithms import presets
+from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.overrides import describe
+from offpac.arrays import Array
+from offpac.engine.layout import HELD_ROWS
+from offpac.errors import InputError, brief
+from offpac.files import require_version
+from offpac.formats.npz import load_arrays, pack_json, unpack_json
+from offpac.formats.writers import write_npz
+
+FORMAT_VERSION = 2
+
+
+def write_learner(path: Path, algorithm: Algorithm, facts: dict[str, Any], arrays: Any) -> None:
+    header = pack_json(facts | {"algorithm": algorithm.name, "settings": describe(algorithm)})
+    write_npz({"offpac_learner": np.array(FORMAT_VERSION), "header": header} | arrays, path)
+
+
+def read_learner(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+    """The header and the arrays."""
+    arrays = load_arrays(path)
+    if "offpac_learner" not in arrays:
+        raise InputError(f"{path} is not a saved Learner.")
+    require_version(int(arrays["offpac_learner"]), FORMAT_VERSION, path)
+    return unpack_json(arrays["header"]), _held_rows(arrays) | arrays
+
+
+def _held_rows(arrays: dict[str, Array]) -> dict[str, Array]:
+    """Version 1 lacks the rows that a deferred critic waits with. They are taken as they stand."""
+    rows = {}
+    for name, key in HELD_ROWS.items():
+        with contextlib.suppress(KeyError, IndexError, ValueError):  # restoring says what is amiss
+            rows[key] = np.broadcast_to(arrays[name][0, arrays["now.row"][0]], arrays["q"].shape)
+    return rows
+
+
+def _is_code(value: Any) -> bool:
+    return isinstance(value, str) and ":" in value
+
+
+def saved_algorithm(header: dict[str, Any]) -> Algorithm:
+    """The algorithm from its settings. A file never makes us import anything."""
+    if own := [value for value in header["settings"].values() if _is_code(value)]:
+        raise InputError(
+            f"it uses your own {brief(own[0])}, and a file holds no code. Pass the algorithm too, "
+            "as in Learner.load(path, algorithm)."
+        )
+    return presets.algorithm("kl", header["settings"], name=header["algorithm"])
+
+
+def require_same(header: dict[str, Any], algorithm: Algorithm) -> None:
+    """A user's class may have moved to another module, but nothing else may differ."""
+    saved, given = (
+        {key: v.partition(":")[2] if _is_code(v) else v for key, v in settings.items()}
+        for settings in (header["settings"], describe(algorithm))
+    )
+    for key in saved | given:
+        if saved.get(key) != given.get(key):
+            raise InputError(
+                f"it was saved with {key} = {brief(saved.get(key))}, but the algorithm given has "
+                f"{brief(given.get(key))}."
+            )

@@ -1,0 +1,172 @@
+"""Learning in a live environment, with returns estimated by rollouts."""
+
+import math
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from offpac.algorithms.behaviors import Fixed
+from offpac.algorithms.masked import FixedAmongAvailable
+from offpac.arrays import Array
+from offpac.errors import InputError, warn
+from offpac.formats.gym.stepper import Arrival, Stepper
+from offpac.numerics.random import pick_cumulative
+from offpac.training.learner import DivergenceError, Learner
+from offpac.training.plan import LivePlan
+
+_LONGEST = 100_000  # steps of one rollout
+_NEGLIGIBLE = 1e-6  # a rollout also ends once its rewards are discounted below this
+_LEAST_EPISODES = 30
+_STEPS_PER_EPISODE = 20  # on average; with longer episodes there are fewer
+
+
+class LiveJob:
+    """One seed. Its policies are rolled out after it has learned, so that evaluation cannot
+    disturb its episodes. An environment's state cannot be saved, so it has no checkpoint."""
+
+    def __init__(self, plan: LivePlan, seeds: Sequence[int]) -> None:
+        self.plan, (self.seed,), live = plan, seeds, plan.live
+        shape = live.states.size, live.actions.size
+        tables: Any = {"theta": plan.theta, "q": plan.q}
+        self._stream, algorithm = plan.stream_seed(self.seed), plan.algorithm
+        if type(algorithm.behavior) is Fixed:
+            behavior = FixedAmongAvailable(policy=algorithm.behavior.policy)
+            algorithm = replace(algorithm, behavior=behavior)
+        self._learner = Learner(
+            algorithm, *shape, live.discount, seed=self._stream, debug=plan.debug, **tables
+        )
+        self._env, self._row_of = Stepper(live.open()), self._learner._runs.row_of
+        self._masks: dict[int, Array] = {}  # by row of theta: the actions ever allowed there
+        self._masks_vary = False
+        self._estimates = np.full((2, 1, len(plan.points)), np.nan)
+        self._diverged_at, self.finished = 0, False
+        self._work = self._learn_and_evaluate()
+
+    def run(self, progress: Callable[[int], None], should_stop: Callable[[], bool]) -> None:
+        for steps in self._work:
+            progress(steps)
+            if should_stop():
+                return
+        self.finished = True
+
+    def _learn_and_evaluate(self) -> Iterator[int]:
+        """Yields often, with its share of the plan's steps: half is learning, half evaluating."""
+        tables: list[tuple[Array, Array]] = []
+        try:
+            yield from self._learn(tables)
+        except DivergenceError:
+            self._diverged_at = self._learner.steps
+        for index, learned in enumerate(tables):
+            last = index == len(self.plan.points) - 1
+            episodes = self.plan.episodes // (1 if last else len(self.plan.points))
+            returns: list[float] = []
+            yield from self._roll_out(learned, int(self.plan.points[index]), episodes, returns)
+            self._estimates[:, 0, index] = np.mean(returns), np.std(returns, ddof=1)
+            self._estimates[1, 0, index] /= math.sqrt(len(returns))
+            yield self.plan.steps // (2 * len(tables))
+
+    def _reset(self, *stream: int) -> Arrival:
+        if not stream:
+            return self._env.reset()
+        return self._env.reset(int(np.random.default_rng([self._stream, *stream]).integers(2**31)))
+
+    def _learn(self, tables: list[tuple[Array, Array]]) -> Iterator[int]:
+        learner, state = self._learner, self._meet(self._reset(5))
+        for point in self.plan.points:
+            for t in range(learner.steps + 1, point + 1):
+                action = learner.act(state)
+                arrival = self._env.step(action)
+                reward, terminated, truncated = arrival[2:]
+                learner.observe(state, action, reward, self._meet(arrival), terminated, truncated)
+                ended = terminated or truncated or learner.wants_restart
+                state = self._meet(self._reset()) if ended else arrival.state
+                if t % 100 == 0:
+                    yield 50
+            tables.append((learner.theta, learner.q))
+
+    def _meet(self, arrival: Arrival) -> int:
+        """The state, once the learner knows which actions it has this time."""
+        state, mask, runs = arrival.state, arrival.mask, self._learner._runs
+        if mask is not None:
+            self._note_mask(state, mask)
+            if (runs.block.mask[state] != mask).any():
+                runs.set_mask(state, mask)
+        return state
+
+    def _note_mask(self, state: int, mask: Array) -> None:
+        row = self._row_of[state]
+        known = self._masks.setdefault(row, mask)
+        if (known == mask).all():
+            return
+        if self.plan.algorithm.actor.groups is not None:
+            raise InputError(
+                "States in one group must have the same available actions, but the action_mask of "
+                f"{self.plan.name} differs within the group of the state at position {state}."
+            )
+        self._masks[row] = known | mask
+        if not self._masks_vary:
+            self._masks_vary = True
+            warn(
+                f"The action_mask of {self.plan.name} differs between visits to one observation. "
+                "Each step obeys it, but the reported policy covers every action that was ever "
+                "allowed there, so apply the mask when you use it."
+            )
+
+    def _roll_out(
+        self, tables: tuple[Array, Array], at: int, episodes: int, returns: list[float]
+    ) -> Iterator[int]:
+        (theta, q), target_policy = tables, self.plan.algorithm.actor.target_policy
+        totals = target_policy(theta, q, np.ones(q.shape, bool)).cumsum(1)
+        masked_totals: dict[tuple[int, bytes], Array] = {}
+        draws, steps = np.random.default_rng([self._stream, 6, at]), 0
+
+        def act(arrival: Arrival) -> int:
+            state, mask = arrival.state, arrival.mask
+            if mask is None:
+                mask = self._masks.get(self._row_of[state])
+            elif at == self.plan.steps:  # so that the result does not depend on the evaluations
+                self._note_mask(state, mask)
+            if mask is None:
+                return pick_cumulative(totals[state], 0, q.shape[1], draws.random())
+            key = state, mask.tobytes()
+            if key not in masked_totals:
+                policy = target_policy(theta[[state]], q[[state]], mask[None])[0]
+                masked_totals[key] = policy.cumsum() / policy.cumsum()[-1]
+            return pick_cumulative(masked_totals[key], 0, q.shape[1], draws.random())
+
+        arrival = self._reset(7, at)
+        while len(returns) < _LEAST_EPISODES or (
+            len(returns) < episodes and steps < _STEPS_PER_EPISODE * episodes
+        ):
+            total, weight = 0.0, 1.0
+            for _ in range(_LONGEST):
+                arrival, steps = self._env.step(act(arrival)), steps + 1
+                total, weight = total + weight * arrival.reward, weight * self.plan.live.discount
+                if steps % 100 == 0:
+                    yield 0
+                if arrival.terminated or arrival.truncated or weight < _NEGLIGIBLE:
+                    break
+            else:
+                warn(f"Rollouts of {self.plan.live.name} were cut at {_LONGEST:,} steps.")
+            returns.append(total)
+            arrival = self._reset()
+
+    def output(self) -> dict[str, Array]:
+        theta, q, spoilt = self._learner.theta, self._learner.q, np.nan if self._diverged_at else 0
+        by_row = np.ones(q.shape, bool)
+        for row, mask in self._masks.items():
+            by_row[row] = mask
+        available = by_row[self._row_of]
+        tables = {"theta": np.where(available, theta, 0.0), "q": np.where(available, q, 0.0)}
+        with np.errstate(invalid="ignore"):
+            tables["policy"] = self.plan.algorithm.actor.target_policy(theta, q, available)
+            tables["values"] = (tables["policy"] * tables["q"]).sum(1)
+        return {name: table[None] + spoilt for name, table in tables.items()} | {
+            "seeds": np.array([self.seed]),
+            "diverged_at": np.array([self._diverged_at]),
+            "series.expected_return": self._estimates[0],
+            "series.gap": np.full_like(self._estimates[0], np.nan),
+            "series.return_stderr": self._estimates[1],
+        }

@@ -1,0 +1,89 @@
+"""`check_part`: try a user's part against its contract."""
+
+import traceback
+from typing import Any
+
+import numpy as np
+
+from offpac.algorithms import presets
+from offpac.algorithms.algorithm import ROLES, Algorithm
+from offpac.algorithms.protocol import ExactActor, Part, Setting
+from offpac.engine.runs import Runs
+from offpac.engine.steps import advance
+from offpac.errors import InputError, brief
+from offpac.jit.dependencies import Dependencies
+from offpac.mdp.model import MDP
+
+_STEPS = 150
+
+
+def check_part(part: Part, algorithm: Algorithm | str = "kl", mdp: MDP | None = None) -> None:
+    """Raise `InputError`, with the reason, unless `part` keeps its contract.
+
+    The part takes its place in `algorithm` and runs briefly, as plain Python and then compiled,
+    on `mdp`. The default has three actions, some of them unavailable, and episodes that end.
+    Hooks must give finite numbers and valid probabilities, write only to `out` and to the part's
+    own tables, and agree with their compiled form.
+    """
+    if not isinstance(part, Part):
+        raise InputError(f"check_part needs an instance of a part, but got {brief(part)}.")
+    setting, base = Setting.of(mdp or _trial_model()), presets.algorithm(algorithm)
+    role = next((role for role, kind in ROLES.items() if isinstance(part, kind)), "actor.step_size")
+    changes: dict[str, Any] = {role: part}
+    if isinstance(part, ExactActor):
+        changes |= {"behavior": None, "critic": None}
+    recipe = presets.algorithm(base, changes)
+    fast, plain = (Runs(recipe, setting, [0, 1], debug=mode) for mode in (False, _checking))
+    try:
+        advance(plain, _STEPS)
+    except InputError:
+        raise
+    except Exception as error:
+        files = Dependencies(type(part)).files
+        mine = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
+        place = f"{mine[-1].filename}, line {mine[-1].lineno}" if mine else type(part).__name__
+        raise InputError(f"{place}: {type(error).__name__}: {error}") from error
+    if (steps := plain.diverged_at()).any():
+        raise InputError(f"{type(part).__name__}: the run diverged at step {steps.max()}.")
+    advance(fast, _STEPS)
+    for name in ("theta", "q", *fast.tables):
+        if not np.allclose(plain.state()[name], fast.state()[name], rtol=1e-7, atol=1e-9):
+            raise InputError(
+                f"{type(part).__name__} gives another {name} when compiled than in plain Python. "
+                "Does it change a global variable, or rely on very large integers?"
+            )
+
+
+def _trial_model() -> MDP:
+    generator = np.random.default_rng(0)
+    mask = np.array([[1, 1, 1], [0, 1, 1], [1, 0, 0], [1, 1, 0], [1, 1, 1]])
+    transitions, rewards = generator.dirichlet(np.ones(5), (5, 3)), generator.uniform(-1, 1, (5, 3))
+    ends = generator.random((5, 3, 5)) < 0.2
+    return MDP.from_arrays(transitions, rewards, 0.9, mask=mask, terminated=ends)
+
+
+def _checking(name: str, function: Any) -> Any:
+    """The hook "Class.hook", checking its own result."""
+    hook = name.rpartition(".")[2]
+
+    def checked(part: Any, step: Any, *out: Any) -> Any:
+        result = function(part, step, *out)
+        fault = _fault(hook, step, out[0] if out else result)
+        if fault:
+            where = f"n = {step:g}" if hook == "value" else f"step {step.t}, state {step.state}"
+            raise InputError(f"{name} {fault} (at {where}).")
+        return result
+
+    return function if hook in ("begin_episode", "update") else checked
+
+
+def _fault(hook: str, step: Any, value: Any) -> str | None:
+    if hook in ("probabilities", "direction"):
+        if not np.isfinite(value[step.mask]).all():
+            return f"wrote {value}, which is not finite"
+        valid = (value >= 0).all() and abs(value.sum() - 1) < 1e-9 and not value[~step.mask].any()
+        if hook == "probabilities" and not valid:
+            return f"wrote {value}, but must sum to 1 and be 0 where the mask {step.mask} is False"
+    elif np.ndim(value) or np.asarray(value).dtype.kind not in "biuf" or not np.isfinite(value):
+        return f"returned {brief(value)}, but must return one finite number"
+    return None

@@ -1,0 +1,87 @@
+"""The disk cache, and editing code between runs."""
+
+import importlib.util
+
+import numba
+import pytest
+
+import offpac
+from helpers import ROOT, python
+from offpac.algorithms.protocol import Setting
+from offpac.engine.runs import Runs
+from offpac.jit import compiler
+
+SCRIPT = """
+import offpac, rule
+from offpac.engine import binding
+
+algorithm = offpac.algorithm("kl", {"actor": rule.Push(step_size=1)})
+learner = offpac.Learner(algorithm, 1, 2, 0.5, theta=0)
+learner.observe(0, 0, 0.0, 0, True)
+(kernels,) = binding._kernels.values()
+print(learner.theta[0, 0], sum(kernels["replay"].dispatcher.stats.cache_hits.values()))
+"""
+RULE = """
+import pushing
+from offpac.parts import Actor
+
+class Push(Actor):
+    def direction(self, step, out):
+        out[0] = pushing.amount()
+"""
+
+
+def test_a_second_process_reuses_code_but_never_stale_code(tmp_path):
+    (tmp_path / "rule.py").write_text(RULE)
+    environment = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
+    printed = []
+    for size in (2, 2, 3):
+        (tmp_path / "pushing.py").write_text(f"SIZE = {size}\ndef amount():\n    return SIZE\n")
+        printed.append(python("-c", SCRIPT, cwd=tmp_path, **environment).split())
+    assert printed == [["2.0", "0"], ["2.0", "1"], ["3.0", "0"]]
+
+
+def test_a_new_hyperparameter_does_not_recompile():
+    mdp, kernels = offpac.load_mdp("chain:5"), set()
+    for overrides in ({}, {"behavior.epsilon": 1, "actor.step_size": 2, "actor.q_bound": 3}):
+        algorithm = offpac.algorithm("kl", overrides)
+        offpac.train(mdp, algorithm, 10, 3)
+        dispatcher = Runs(algorithm, Setting.of(mdp), [0])._kernels["simulate"].dispatcher
+        kernels.add((dispatcher, len(dispatcher.signatures)))
+    assert len(kernels) == 1
+
+
+def load(path, text):
+    path.write_text(text)
+    spec = importlib.util.spec_from_file_location(path.stem, path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def test_code_runs_where_no_cache_folder_is_writable(tmp_path, monkeypatch):
+    def refuse(self):
+        raise PermissionError
+
+    monkeypatch.setattr(numba.core.caching._CacheLocator, "ensure_cache_path", refuse)
+    module = load(tmp_path / "twice.py", "def twice(x):\n    return 2 * x\n")
+    assert compiler.Compiled(module.twice)(4) == 8
+    assert not list(tmp_path.rglob("*.nbi"))
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+def test_a_damaged_cache_is_recompiled(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    module = load(tmp_path / "thrice.py", "def thrice(x):\n    return 3 * x\n")
+    compiler.Compiled(module.thrice)(1)
+    (cached,) = tmp_path.rglob(f"*.{suffix}")
+    cached.write_bytes(b"")
+    assert compiler.Compiled(module.thrice)(4) == 12
+
+
+def test_the_kernels_stay_in_bounds():
+    tests = [
+        "tests/test_training.py::test_actions_next_states_and_starts_have_the_right_frequencies"
+    ]
+    tests += ["tests/test_exact.py::test_solve_agrees_with_a_linear_program"]
+    assert "2 passed" in python("-m", "pytest", "-q", *tests, cwd=ROOT, NUMBA_BOUNDSCHECK="1")
