@@ -81,15 +81,15 @@ class MDP:
         """The model counted from logged transitions, in a file or a DataFrame.
 
         An action that the log never tried in a state is unavailable there. `options` are those
-        of docs/transitions.md, such as `columns`.
+        of docs/logs.md, such as `columns`.
         """
         from offpac.formats import sources
         from offpac.formats.logs import transitions
         from offpac.mdp import builder
 
         discount = builder.as_discount(discount)
-        transitions = sources.call_with_options(transitions.read_log, log, options=options)
-        return transitions.counted_model(transitions, discount, start)
+        rows = sources.call_with_options(transitions.read_log, log, options=options)
+        return transitions.counted_model(rows, discount, start)
 
     def save(self, path: Any) -> None:
         """Write a `.csv` or `.npz` file, from which `load_mdp` gives an equal model."""
