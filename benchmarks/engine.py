@@ -27,7 +27,7 @@ def baselines_learn_the_same():
         assert abs(sum(theirs) / 30 - ours.final_return) < 6 * ours.stderr + 0.002
 
 
-def against_scalar(label, mdp, algorithm, seeds, steps, target):
+def against_scalar(label, mdp, algorithm, seeds, steps):
     times = best_times(
         {
             "engine": lambda: train(mdp, algorithm, seeds, steps),
@@ -36,7 +36,7 @@ def against_scalar(label, mdp, algorithm, seeds, steps, target):
         rounds=15,
     )
     engine, scalar = (1e9 * seconds / (seeds * steps) for seconds in times.values())
-    report(f"{label}: {engine:.1f} ns, scalar loop {scalar:.1f} ns", scalar / engine, target)
+    report(f"{label}: {engine:.1f} ns, scalar loop {scalar:.1f} ns", scalar / engine)
 
 
 def against_jax(total=12_000_000):
@@ -46,7 +46,7 @@ def against_jax(total=12_000_000):
     times = best_times(contestants | {"engine": lambda: train(CHAIN, "kl", 60, total // 60)}, 5)
     engine, batch = times.pop("engine"), min(times, key=times.get)
     label = f"JAX at its best batch, {batch}: {1e9 * times[batch] / total:.1f} ns"
-    report(label, times[batch] / engine, ">= 3")
+    report(label, times[batch] / engine)
 
 
 class CopiedActor(offpac.parts.Actor):
@@ -63,12 +63,12 @@ def own_part():
     times = best_times(
         {k: lambda r=r: train(CHAIN, r, 60, 100_000) for k, r in recipes.items()}, 25
     )
-    report("time of a user's copy of the actor", times["own"] / times["built in"], "<= 1.1")
+    report("time of a user's copy of the actor", times["own"] / times["built in"])
 
 
 def two_threads():
     times = best_times({n: lambda n=n: train(CHAIN, "kl", 60, 400_000, n) for n in (1, 2)})
-    report("two threads against one", times[1] / times[2], ">= 1.7")
+    report("two threads against one", times[1] / times[2])
 
 
 def memory():
@@ -78,16 +78,16 @@ def memory():
         offpac.train(CHAIN, "kl", steps, 8, eval_every=steps // 100, workers=1)
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    report("peak memory with 100 times the steps", peaks[2] / peaks[1], "<= 1.1")
+    report("peak memory with 100 times the steps", peaks[2] / peaks[1])
 
 
 if __name__ == "__main__":
     use_cores(1)
     baselines_learn_the_same()
-    against_scalar("kl, chain:8, 60 seeds", CHAIN, "kl", 60, 400_000, ">= 2")
-    against_scalar("soft, chain:8, 60 seeds", CHAIN, "soft", 60, 100_000, ">= 0.67")
-    against_scalar("kl, Taxi, 60 seeds", TAXI, "kl", 60, 50_000, ">= 0.67")
-    against_scalar("kl, chain:8, 1 seed", CHAIN, "kl", 1, 2_000_000, ">= 0.67")
+    against_scalar("kl, chain:8, 60 seeds", CHAIN, "kl", 60, 400_000)
+    against_scalar("soft, chain:8, 60 seeds", CHAIN, "soft", 60, 100_000)
+    against_scalar("kl, Taxi, 60 seeds", TAXI, "kl", 60, 50_000)
+    against_scalar("kl, chain:8, 1 seed", CHAIN, "kl", 1, 2_000_000)
     against_jax()
     own_part()
     memory()

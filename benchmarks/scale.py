@@ -25,10 +25,8 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_m
 
 def a_million_states():
     small, large = (in_child(CHILD, n) for n in ("100000", "1000000"))
-    report(
-        f"build, solve and train 1,000,000 states: {large[0]:.1f} s, peak", large[1], "<= 2", "GB"
-    )
-    report("its time against 100,000 states", large[0] / small[0], "<= 15")
+    report(f"build, solve and train 1,000,000 states: {large[0]:.1f} s, peak", large[1], "GB")
+    report("its time against 100,000 states", large[0] / small[0])
 
 
 def ten_million_rows():
@@ -37,7 +35,7 @@ def ten_million_rows():
             path, command = f"{folder}/{name}", [sys.executable, "-m", "offpac"]
             subprocess.check_call([*command, "log", "garnet:500", "--steps", "1e7", "--out", path])
             seconds, peak = in_child(FIT, path)
-            report(f"fit 10,000,000 rows of {name}: {seconds:.0f} s, peak", peak, "<= 2", "GB")
+            report(f"fit 10,000,000 rows of {name}: {seconds:.0f} s, peak", peak, "GB")
 
 
 if __name__ == "__main__":

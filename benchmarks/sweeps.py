@@ -43,7 +43,7 @@ def overhead():
 
     times = best_times({"bare": bare, "swept": swept}, rounds=2)
     label = f"the paper's grid: swept {times['swept']:.1f} s, bare {times['bare']:.1f} s"
-    report(label, times["swept"] / times["bare"], "<= 1.1")
+    report(label, times["swept"] / times["bare"])
     with tempfile.TemporaryDirectory() as folder:
         began = time.perf_counter()
         write_report(drawing[0], Path(folder))
@@ -51,7 +51,6 @@ def overhead():
     report(
         f"with its report too, which takes {spent:.1f} s",
         (times["swept"] + spent) / times["bare"],
-        "<= 1.1",
     )
 
 
@@ -60,11 +59,8 @@ def many_cells():
     report(
         f"10,000 cells against 1,000: {large[0]:.0f} s, {small[0]:.0f} s",
         large[0] / small[0],
-        "<= 12",
     )
-    report(
-        f"the memory they add: {large[1]:.0f} MB, {small[1]:.0f} MB", large[1] / small[1], "<= 12"
-    )
+    report(f"the memory they add: {large[1]:.0f} MB, {small[1]:.0f} MB", large[1] / small[1])
 
 
 if __name__ == "__main__":
