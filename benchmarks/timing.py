@@ -46,7 +46,8 @@ def release_source():
     archive = subprocess.check_output(
         ["git", "archive", RELEASE, "src"], cwd=Path(__file__).parent.parent
     )
-    tarfile.open(fileobj=io.BytesIO(archive)).extractall(folder, filter="data")
+    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
+        files.extractall(folder, filter="data")
     return Path(folder, "src")
 
 
