@@ -2,7 +2,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: reproduce test lint bench scores lowest
+.PHONY: reproduce test lint docs bench scores lowest
 
 reproduce: .venv/installed
 	$(BIN)/offpac reproduce --out results/chain $(ARGS)
@@ -16,10 +16,15 @@ lint: .venv/installed-dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
+# The manual, in site/. A broken link or a malformed docstring fails the build.
+docs: .venv/installed-docs
+	$(BIN)/mkdocs build --strict
+
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/solving.py
 	$(BIN)/python benchmarks/scale.py
+	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/sweeps.py
 
 scores: .venv/installed-dev

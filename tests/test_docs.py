@@ -1,25 +1,34 @@
 """Every example in the docs runs: `python` blocks, and the offpac commands in `sh` blocks.
 
 A block that follows a line ending in a `file name`: is saved as that file. Commands in `console`
-blocks take minutes or need other machines, so only their arguments are parsed.
+blocks take minutes or need other machines, so only their arguments are parsed. The examples in
+docstrings run as doctests.
 """
 
 import doctest
 import importlib
 import re
+import runpy
 import shlex
 import sys
 from pathlib import Path
 
+import matplotlib.pyplot as plt
 import pytest
 import typer
 
+import offpac
 from helpers import ROOT
-from offpac.algorithms import presets
+from offpac import parts
 from offpac.cli.main import app
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 BLOCK = re.compile(r"(?:`([\w.]+\.\w+)`:\n\n)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+MODULES_WITH_EXAMPLES = [
+    ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
+    for path in sorted((ROOT / "src/offpac").rglob("*.py"))
+    if re.search(r"^\s*>>> ", path.read_text(encoding="utf-8"), re.MULTILINE)
+]
 
 
 def commands(text):
@@ -55,6 +64,28 @@ def test_the_map_of_the_paper_names_real_code_and_tests():
         assert f"def {test}(" in tests
 
 
-def test_docstring_examples():
-    outcome = doctest.testmod(presets)
+@pytest.mark.parametrize(("page", "module"), [("api.md", offpac), ("parts.md", parts)])
+def test_the_reference_lists_every_public_name_once(page, module):
+    text = (ROOT / "docs" / page).read_text(encoding="utf-8")
+    listed = re.findall(rf"^::: {module.__name__}\.(\w+)$", text, re.MULTILINE)
+    assert sorted(listed) == sorted(set(module.__all__) - {"parts"})
+
+
+def test_the_command_reference_has_every_command_and_flag():
+    hook = runpy.run_path(str(ROOT / "docs/command_reference.py"))["on_page_markdown"]
+    page = hook((ROOT / "docs/commands.md").read_text(encoding="utf-8"))
+    sections = dict(re.findall(r"^## offpac (\w+)\n(.*?)(?=^## |\Z)", page, re.DOTALL | re.M))
+    found = typer.main.get_command(app).commands
+    assert sections.keys() == found.keys()
+    for name, command in found.items():
+        flags = {flag for p in command.params for flag in p.opts if flag.startswith("--")}
+        assert flags <= set(re.findall(r"--[\w-]+", sections[name]))
+
+
+@pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
+def test_docstring_examples(name, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    module = importlib.import_module(name)
+    outcome = doctest.testmod(module, verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE)
+    plt.close("all")
     assert outcome.attempted and not outcome.failed
