@@ -1,4 +1,18 @@
-"""The parts that algorithms are made of, and the base classes for writing your own."""
+"""The parts that algorithms are made of, and the base classes for writing your own.
+
+An algorithm has a `Behavior`, a `Critic`, an `Actor` and perhaps a `Regularizer`. A `Schedule`
+makes one of their numbers change over time. Annotate your hooks with `Step` and `Moment`, your
+`prepare` with `Setting`, and your metrics and `refresh` with `Tables`.
+
+The equations describe one transition (s, a, r, s'). pi = softmax(theta[s]) is the target policy
+and pi' is that at s'; mu is the behavior policy and rho = pi(a) / mu(a); q is the critic's table;
+gamma is the discount, or 0 after termination; lambda is the regularizer's weight; A counts the
+available actions; H is the entropy; and e_a is 1 at a and 0 elsewhere.
+
+"The paper" is Zhang, Tachet des Combes and Laroche, "Global Optimality and Finite Sample Analysis
+of Softmax Off-Policy Actor Critic under State Distribution Mismatch", JMLR 2022. A formula marked
+as derived was worked out from its prose, and is not a quotation.
+"""
 
 from offpac.algorithms.actors import (
     CorrectedGradient,
@@ -20,11 +34,15 @@ from offpac.algorithms.protocol import (
     Critic,
     Decay,
     ExactActor,
+    Moment,
     Regularizer,
     Schedule,
+    Setting,
+    Step,
     Table,
 )
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
+from offpac.exact.tables import Tables
 
 __all__ = [
     "KL",
@@ -46,6 +64,7 @@ __all__ = [
     "Harmonic",
     "InverseRoot",
     "Mixture",
+    "Moment",
     "Natural",
     "NaturalPolicyGradient",
     "OffPolicyGradient",
@@ -58,8 +77,11 @@ __all__ = [
     "Sarsa",
     "ScaleFree",
     "Schedule",
+    "Setting",
     "SoftExpectedSarsa",
     "SoftGradient",
     "SoftValues",
+    "Step",
     "Table",
+    "Tables",
 ]

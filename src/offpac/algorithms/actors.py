@@ -2,14 +2,15 @@
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.algorithms.behaviors import has_modes, needs_on_policy, policy_table
-from offpac.algorithms.protocol import Actor, Moment, Setting, Step, Table
+from offpac.algorithms.protocol import Actor, Moment, Schedule, Setting, Step, Table, as_schedule
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
-from offpac.algorithms.rows import clip, dot, score
+from offpac.algorithms.rows import clip, current, dot, score
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, greedy_policy, safe_log
 from offpac.errors import InputError
@@ -30,7 +31,7 @@ class _Clipping(Actor):
     """
 
     limits: ClassVar = {"q_bound": (0, math.inf)}
-    q_bound: Any = None
+    q_bound: float | Schedule | None = None
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
         if self.q_bound is not None:
@@ -39,46 +40,116 @@ class _Clipping(Actor):
             return replace(self, q_bound=math.inf)
         bound = setting.reward_bound
         if isinstance(algorithm.regularizer, SoftValues):
-            weight = algorithm.regularizer.weight
+            weight = as_schedule(algorithm.regularizer.weight)
             scale = weight.scale if hasattr(weight, "scale") else weight.value(1.0)
             bound += scale * math.log(setting.mask.sum(1).max())
         return replace(self, q_bound=bound / (1 - setting.discount))
 
 
 class OffPolicyGradient(_Clipping):
-    """rho clip(q[s, a]) (e_a - pi)."""
+    """The actor of the paper's Algorithm 1, which corrects for the action but not for the state.
+
+        direction = rho clip(q[s, a]) (e_a - pi)
+
+    Parameters
+    ----------
+    q_bound : float or Schedule, optional
+        The bound C of `clip`, which limits to [-C, C]; infinity turns it off. By default
+        C = (rmax + lambda log A) / (1 - gamma), whose second term is for soft values only.
+        By default nothing is clipped at discount 1, or where rmax is unknown.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("kl", {"actor": offpac.parts.OffPolicyGradient(q_bound=5)})
+    >>> algo.actor.q_bound
+    5.0
+    """
 
     def direction(self, step: Step, out: Array) -> None:
-        score(step, step.rho * clip(step.q[step.action], self.q_bound), out)
+        score(step, step.rho * clip(step.q[step.action], current(self.q_bound)), out)
 
 
 class SoftGradient(_Clipping):
-    """pi (z - pi . z), where z = clip(q[s] - lambda log pi)."""
+    """The actor of the paper's Algorithm 2, which averages over the actions and so needs no rho.
+
+        direction = pi (z - pi . z),  z = clip(q[s] - lambda log pi)
+
+    The clip follows the authors' code; their prose suggests clipping q alone. The regularizer
+    must be `SoftValues`.
+
+    Parameters
+    ----------
+    q_bound : float or Schedule, optional
+        The bound C of `clip`, which limits to [-C, C]; infinity turns it off. By default
+        C = (rmax + lambda log A) / (1 - gamma), whose second term is for soft values only.
+        By default nothing is clipped at discount 1, or where rmax is unknown.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("soft", {"actor": offpac.parts.SoftGradient(q_bound=5)})
+    >>> algo.actor.q_bound
+    5.0
+    """
 
     def objection(self, algorithm: "Algorithm") -> str | None:
         return needs_soft_values(algorithm)
 
     def direction(self, step: Step, out: Array) -> None:
         for b in range(step.n_actions):
-            out[b] = clip(step.q[b] - step.weight * step.log_pi[b], self.q_bound)
+            out[b] = clip(step.q[b] - step.weight * step.log_pi[b], current(self.q_bound))
         mean = dot(step.pi, out)
         for b in range(step.n_actions):
             out[b] = step.pi[b] * (out[b] - mean)
 
 
 class SampledSoftGradient(_Clipping):
-    """rho (clip(q[s, a]) - lambda log pi(a)) (e_a - pi)."""
+    """`SoftGradient` with the sampled action in place of the average over all actions.
+
+        direction = rho (clip(q[s, a]) - lambda log pi(a)) (e_a - pi)
+
+    It is derived from a remark in the paper's Section 5. The regularizer must be `SoftValues`.
+
+    Parameters
+    ----------
+    q_bound : float or Schedule, optional
+        The bound C of `clip`, which limits to [-C, C]; infinity turns it off. By default
+        C = (rmax + lambda log A) / (1 - gamma), whose second term is for soft values only.
+        By default nothing is clipped at discount 1, or where rmax is unknown.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("soft-sampled").actor, offpac.parts.SampledSoftGradient)
+    True
+    """
 
     def objection(self, algorithm: "Algorithm") -> str | None:
         return needs_soft_values(algorithm)
 
     def direction(self, step: Step, out: Array) -> None:
-        gain = clip(step.q[step.action], self.q_bound) - step.weight * step.log_pi[step.action]
+        gain = (
+            clip(step.q[step.action], current(self.q_bound))
+            - step.weight * step.log_pi[step.action]
+        )
         score(step, step.rho * gain, out)
 
 
 class OnPolicyGradient(OffPolicyGradient):
-    """Eq. 4: gamma^k times the step, where k counts from 0 in each episode."""
+    """The classical on-policy actor, derived from the paper's eq. 4.
+
+        direction = clip(q[s, a]) (e_a - pi),  emphasis = gamma^k
+
+    k counts steps from 0 in each episode. The behavior must be `OnPolicy`. Its hyperparameters
+    are those of `OffPolicyGradient`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("on-policy").actor, offpac.parts.OnPolicyGradient)
+    True
+    """
 
     discounting = Table("run", fill=1.0)
 
@@ -97,7 +168,25 @@ class OnPolicyGradient(OffPolicyGradient):
 
 
 class CorrectedGradient(OffPolicyGradient):
-    """Eq. 5: the step times (m(s) / sum m) / d_mu(s), from the model every `interval` steps."""
+    """`OffPolicyGradient` with the state mismatch removed, derived from the paper's eq. 5.
+
+        emphasis = (m(s) / sum m) / d_mu(s)
+
+    m is the target policy's discounted occupancy, and d_mu is the behavior's stationary
+    distribution. Both come from the model, so this is a baseline, and cannot learn from a log.
+
+    Parameters
+    ----------
+    interval : int, default 100
+        The number of steps between two computations of the ratio.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("corrected", {"actor": offpac.parts.CorrectedGradient(interval=10)})
+    >>> algo.actor.interval
+    10
+    """
 
     interval: int = 100
     ratio = Table("state")
@@ -113,7 +202,8 @@ class CorrectedGradient(OffPolicyGradient):
     def refresh(self, tables: Tables) -> dict[str, Array]:
         wanted = tables.occupancy / tables.occupancy.sum(-1, keepdims=True)
         sampled, needed = tables.behavior_distribution, (wanted != 0) & ~tables.mdp.terminal
-        if tables.t == 0 and (missed := (needed & ~(sampled > 0)).any(0)).any():
+        missed = (needed & ~(sampled > 0)).any(0)
+        if tables.t == 0 and missed.any():
             raise InputError(
                 "The density ratio does not exist: in the long run the behavior never returns to "
                 f"the states {name_states(tables.mdp, missed)}, which the target policy visits."
@@ -122,7 +212,18 @@ class CorrectedGradient(OffPolicyGradient):
 
 
 class Natural(Actor):
-    """q[s] - pi . q[s]: the natural gradient of a softmax, which needs no importance ratio."""
+    """Follows the natural gradient of a softmax, which needs no importance ratio.
+
+        direction = q[s] - pi . q[s]
+
+    Its hyperparameters are those of `Actor`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("natural").actor, offpac.parts.Natural)
+    True
+    """
 
     def direction(self, step: Step, out: Array) -> None:
         value = dot(step.pi, step.q)
@@ -143,7 +244,16 @@ class _Still(Actor):
 
 
 class Greedy(_Still):
-    """The target policy is greedy in q, and theta is unused."""
+    """For value-based methods: the target policy is greedy in q, and theta is unused.
+
+    Tied actions share equally. The other parts must not read pi or rho.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("q-learning").actor, offpac.parts.Greedy)
+    True
+    """
 
     def objection(self, algorithm: "Algorithm") -> str | None:
         if any(usage_of(part).step & SOFTMAX_ENTRIES for part in algorithm.parts.values()):
@@ -155,9 +265,23 @@ class Greedy(_Still):
 
 
 class Frozen(_Still):
-    """A fixed target policy, for prediction: `policy`, or else softmax of the initial theta."""
+    """A target policy that never changes, for prediction: only the critic learns.
 
-    policy: Any = None
+    Parameters
+    ----------
+    policy : array_like, optional
+        A table of shape (S, A), or one row that all states share. By default the softmax of the
+        initial theta.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("sarsa", {"actor": offpac.parts.Frozen(policy=[0.2, 0.8])})
+    >>> algo.actor.policy.tolist()
+    [0.2, 0.8]
+    """
+
+    policy: ArrayLike | None = None
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
         if self.policy is None:
@@ -167,4 +291,5 @@ class Frozen(_Still):
     def initial_theta(self) -> Array | None:
         if self.policy is None:
             return None
-        return np.where(self.policy > 0, safe_log(self.policy), -1e4)  # exp(-1e4) is exactly 0
+        policy = np.asarray(self.policy)
+        return np.where(policy > 0, safe_log(policy), -1e4)  # exp(-1e4) is exactly 0

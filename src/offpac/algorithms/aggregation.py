@@ -1,14 +1,13 @@
 """State aggregation: states that share a row of theta."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
 
 
-def rows_of(groups: Any, mask: Array) -> tuple[Array, Array]:
+def rows_of(groups: ArrayLike | None, mask: Array) -> tuple[Array, Array]:
     """Each state's row of theta, and each row's first state."""
     if groups is None:
         return np.arange(len(mask), dtype=np.uint32), np.arange(len(mask))
@@ -25,7 +24,8 @@ def rows_of(groups: Any, mask: Array) -> tuple[Array, Array]:
 
 
 def require_shared(what: str, table: Array, row_of: Array, first: Array) -> None:
-    if (differs := (table != table[first][row_of]).any(1)).any():
+    differs = (table != table[first][row_of]).any(1)
+    if differs.any():
         state = int(differs.argmax())
         raise InputError(
             f"States in one group must have the same {what}, but those at positions "

@@ -1,7 +1,8 @@
 """An algorithm: four parts that make sense together."""
 
 from dataclasses import dataclass, field, replace
-from typing import Any
+from types import FunctionType
+from typing import cast
 
 from offpac.algorithms.aggregation import rows_of
 from offpac.algorithms.contract import check_definition
@@ -26,7 +27,7 @@ ROLES: dict[str, type[Part]] = {
 }
 
 
-def methods_of(part: Part) -> dict[str, Any]:
+def methods_of(part: Part) -> dict[str, FunctionType]:
     """A part's hooks, and the methods of its own that they call."""
     return usage_of(part).methods
 
@@ -41,9 +42,34 @@ def _by_pair_visits(value: object) -> bool:
 
 @dataclass(frozen=True)
 class Algorithm:
-    """An immutable recipe of parts. `name` labels its results, and nothing else.
+    """An immutable recipe of parts, for `train` or a `Learner` to run.
 
-    An `ExactActor` goes without a behavior and a critic.
+    To change a few settings of a preset, `offpac.algorithm` is shorter.
+
+    Parameters
+    ----------
+    behavior : Behavior or None
+        Chooses the actions. None for an `ExactActor`.
+    critic : Critic or None
+        Learns the action values. None for an `ExactActor`.
+    actor : Actor
+        Improves the target policy.
+    regularizer : Regularizer, optional
+        Adds a pull to the actor's step.
+    name : str
+        Labels its results, and nothing else.
+
+    Raises
+    ------
+    InputError
+        If the parts make no sense together.
+
+    Examples
+    --------
+    >>> from offpac import Algorithm, parts
+    >>> algo = Algorithm(parts.Mixture(), parts.ExpectedSarsa(), parts.Natural(), name="mine")
+    >>> list(algo.parts)
+    ['behavior', 'critic', 'actor']
     """
 
     behavior: Behavior | None = None
@@ -62,7 +88,8 @@ class Algorithm:
         for role, part in self.parts.items():
             for piece in (part, *_schedules(part)):
                 check_definition(piece, usage_of(piece))
-            if reason := self._objection(role, part) or part.objection(self):
+            reason = self._objection(role, part) or part.objection(self)
+            if reason:
                 raise InputError(f"The {role} {type(part).__name__} does not fit here: {reason}.")
 
     def _objection(self, role: str, part: Part) -> str | None:
@@ -103,18 +130,22 @@ class Algorithm:
 
     @property
     def is_exact(self) -> bool:
+        """Whether it steps from the model's exact values, and samples nothing."""
         return isinstance(self.actor, ExactActor)
 
     @property
     def refreshes(self) -> dict[str, int]:
         """The interval of each part that has a `refresh`, by role."""
-        parts: dict[str, Any] = self.parts
-        return {role: int(p.interval) for role, p in parts.items() if hasattr(p, "refresh")}
+        return {
+            role: int(getattr(part, "interval", 0))
+            for role, part in self.parts.items()
+            if hasattr(part, "refresh")
+        }
 
     @property
     def parts(self) -> dict[str, Part]:
         """The parts that are present, by role."""
-        return {role: part for role in ROLES if (part := getattr(self, role)) is not None}
+        return {role: getattr(self, role) for role in ROLES if getattr(self, role) is not None}
 
     def reads(self, *names: str) -> bool:
         """Whether any hook may read one of these entries of `step`."""
@@ -128,22 +159,24 @@ class Algorithm:
                 f"{type(part).__name__} needs the MDP's model, so {self.name!r} cannot learn from "
                 "transitions alone. Use `train` with a model, or another algorithm."
             )
-        parts: Any = {role: self._prepare(part, setting) for role, part in self.parts.items()}
+        parts = {role: self._prepare(p, setting) for role, p in self.parts.items()}
+        actor = cast(Actor, parts["actor"])
         if self.actor.groups is None and setting.mdp and setting.mdp.groups is not None:
-            parts["actor"] = replace(parts["actor"], groups=setting.mdp.groups)
-        groups = setting._by_label("actor.groups", parts["actor"].groups, "state")
-        if groups is not parts["actor"].groups:
-            parts["actor"] = replace(parts["actor"], groups=groups)
-        rows_of(parts["actor"].groups, setting.mask)
-        return replace(self, **parts)
+            actor = replace(actor, groups=setting.mdp.groups)
+        groups = setting._by_label("actor.groups", actor.groups, "state")
+        if groups is not actor.groups:
+            actor = replace(actor, groups=groups)
+        rows_of(actor.groups, setting.mask)
+        return replace(self, **parts | {"actor": actor})  # type: ignore[arg-type]
 
     def _prepare(self, part: Part, setting: Setting) -> Part:
         inner = {k: v for k, v in part.settings().items() if isinstance(v, Schedule)}
-        changes = {k: new for k, v in inner.items() if (new := v.prepare(setting, self)) is not v}
+        prepared = {k: v.prepare(setting, self) for k, v in inner.items()}
+        changes = {k: v for k, v in prepared.items() if v is not inner[k]}
         return (replace(part, **changes) if changes else part).prepare(setting, self)
 
 
-def code_of(owner: Algorithm | Part) -> list[Any]:
+def code_of(owner: Algorithm | Part) -> list[object]:
     """The classes, hooks and function-valued settings of an algorithm's parts."""
     if isinstance(owner, Algorithm):
         return [code_of(part) for part in owner.parts.values()]

@@ -5,11 +5,11 @@ Saved learners name these parts, so a better `auto` gets new ones and these stay
 
 import math
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from offpac.algorithms.behaviors import mix_with_uniform
 from offpac.algorithms.protocol import Actor, Behavior, Moment, Schedule, Setting, Step, Table
-from offpac.algorithms.rows import best, larger
+from offpac.algorithms.rows import best, current, larger
 from offpac.arrays import Array
 from offpac.jit.intrinsics import row, select
 
@@ -18,14 +18,26 @@ if TYPE_CHECKING:
 
 
 class Harmonic(Schedule):
-    """patience / (n + patience - 1): a running mean that favours its last 1 / patience part.
+    """The step size of a running mean that favours its last 1 / patience part.
 
-    The default suits a critic, which must forget its own early targets faster than the discount
-    hands them on: 1 / (1 - gamma) clipped to [100, 1000], or 100 at discount 1.
+        value(n) = patience / (n + patience - 1)
+
+    Parameters
+    ----------
+    patience : float, optional
+        1 gives the plain mean. The default suits a critic, which must forget its own early
+        targets faster than the discount hands them on: 1 / (1 - gamma) clipped to [100, 1000],
+        or 100 at discount 1.
+
+    Examples
+    --------
+    >>> from offpac.parts import Harmonic
+    >>> Harmonic(patience=3).value(4)
+    0.5
     """
 
     limits: ClassVar = {"patience": (1, 1e300)}
-    patience: Any = None
+    patience: float | None = None
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
         if self.patience is not None:
@@ -34,43 +46,71 @@ class Harmonic(Schedule):
         return replace(self, patience=min(max(round(horizon), 100), 1000))
 
     def value(self, n: float) -> float:
-        return float(self.patience / (n + (self.patience - 1.0)))
+        patience = current(self.patience)
+        return float(patience / (n + (patience - 1.0)))
 
 
 class InverseRoot(Schedule):
-    """1 / sqrt(n), which is several times cheaper than the same `Decay`."""
+    """1 / sqrt(n), which is several times cheaper than the same `Decay`.
+
+    Examples
+    --------
+    >>> from offpac.parts import InverseRoot
+    >>> InverseRoot().value(16)
+    0.25
+    """
 
     def value(self, n: float) -> float:
         return 1.0 / math.sqrt(n)
 
 
 class Explorer(Behavior):
-    """Directed exploration, after Laroche and Tachet's Jekyll and Hyde.
+    """Directed exploration, after Laroche and Tachet's Jekyll and Hyde: the behavior of `auto`.
 
-    A `share` of the episodes act greedily on a second, optimistic critic, which is Q-learning on
-    the reward (1 - g) / sqrt(n(s, a)) at discount g. The others follow pi. Both take a uniform
-    action with probability `epsilon`. Each step restarts the episode with probability `restart`,
-    so that no state can trap a run.
+    Some episodes follow pi. The others act greedily on a second, optimistic critic u, which is
+    Q-learning on a reward for rarely tried actions:
 
-    By default g is gamma clipped to [0.95, 0.99], and `restart` is (1 - gamma) / 4, or 0.0025
-    at discount 1.
+        u[s, a] += rate * ((1 - g) bonus + g max u[s'] - u[s, a])
+
+    Parameters
+    ----------
+    epsilon : float or Schedule, default 0.2
+        The probability of acting uniformly, in both kinds of episode.
+    share : float, default 0.5
+        The share of episodes that explore.
+    rate : float, default 0.2
+        The step size of u.
+    bonus : float or Schedule
+        By default 1 / sqrt(n), where n counts the visits to (s, a).
+    g : float or Schedule, optional
+        The discount of u. By default gamma, clipped to [0.95, 0.99].
+    restart : float or Schedule, optional
+        The probability that a step restarts the episode, so that no state can trap a run. By
+        default (1 - gamma) / 4, or 0.0025 at discount 1.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("auto", {"behavior": offpac.parts.Explorer(share=0.25)})
+    >>> algo.behavior.share
+    0.25
     """
 
     limits: ClassVar = dict.fromkeys(("epsilon", "share", "rate", "restart", "g"), (0, 1))
-    epsilon: Any = 0.2
+    epsilon: float | Schedule = 0.2
     share: float = 0.5
     rate: float = 0.2
-    bonus: Any = InverseRoot(clock="pair_visits")
-    g: Any = None
-    restart: Any = None
+    bonus: float | Schedule = InverseRoot(clock="pair_visits")
+    g: float | Schedule | None = None
+    restart: float | Schedule | None = None
     exploring = Table("run")
     novelty = Table("pair", fill=1.0)
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
         gamma = setting.discount
-        defaults = {"g": min(max(gamma, 0.95), 0.99), "restart": (1 - gamma) / 4 or 0.0025}
-        changes: Any = {k: v for k, v in defaults.items() if getattr(self, k) is None}
-        return replace(self, **changes)
+        g = min(max(gamma, 0.95), 0.99) if self.g is None else self.g
+        restart = ((1 - gamma) / 4 or 0.0025) if self.restart is None else self.restart
+        return replace(self, g=g, restart=restart)
 
     def begin_episode(self, step: Moment) -> None:
         self.exploring[0] = self.random(step, 0) < self.share
@@ -81,35 +121,52 @@ class Explorer(Behavior):
         for b in range(step.n_actions):  # of tied actions, the first takes all: each gets its turn
             taken = left * (step.mask[b] & (novelty[b] == top))
             out[b], left = taken + (1.0 - self.exploring[0]) * step.pi[b], left - taken
-        mix_with_uniform(step, self.epsilon, out, out)
+        mix_with_uniform(step, current(self.epsilon), out, out)
 
     def wants_restart(self, step: Step) -> bool:
-        return bool(self.random(step, 1) < self.restart)
+        return bool(self.random(step, 1) < current(self.restart))
 
     def update(self, step: Step) -> None:
         following = row(self.novelty, step.next_state, step.n_actions)
         ahead = select(step.terminated, 0.0, best(following, step.next_mask))
-        target = (1.0 - self.g) * self.bonus + self.g * ahead
+        g = current(self.g)
+        target = (1.0 - g) * current(self.bonus) + g * ahead
         here = row(self.novelty, step.state, step.n_actions)
         here[step.action] += self.rate * (target - here[step.action])
 
 
 class ScaleFree(Actor):
-    """theta[s] = (1 + n(s)) (m - max m) / (range of m), where m is a running mean of q[s].
+    """The actor of `auto`, which needs no tuning to the scale of the rewards.
 
-    A natural gradient step with entropy makes theta just such a mean, over the entropy's weight.
-    Here that weight vanishes with the visits, and follows the scale of the rewards.
+        theta[s] = (1 + n(s)) (m - max m) / (range of m)
+
+    m is a running mean of q[s], and n(s) counts visits. A natural gradient step with entropy
+    makes theta just such a mean, over the entropy's weight. Here that weight vanishes with the
+    visits, and follows the scale of the rewards.
+
+    Parameters
+    ----------
+    rate : float or Schedule
+        The step size of m. By default 3 / (n(s) + 2).
+    init_scale : float, default 0
+        As for `Actor`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("auto").actor, offpac.parts.ScaleFree)
+    True
     """
 
     step_size: ClassVar[float] = 1.0  # type: ignore[misc]
     init_scale: float = 0.0
-    rate: Any = Harmonic(patience=3, clock="state_visits")
+    rate: float | Schedule = Harmonic(patience=3, clock="state_visits")
     mean = Table("pair")
 
     def averaged(self, step: Step, out: Array) -> None:
         mean = row(self.mean, step.state, step.n_actions)
         for b in range(step.n_actions):
-            out[b] = mean[b] + self.rate * (step.q[b] - mean[b])
+            out[b] = mean[b] + current(self.rate) * (step.q[b] - mean[b])
 
     def direction(self, step: Step, out: Array) -> None:
         self.averaged(step, out)

@@ -1,13 +1,15 @@
 """Behaviors: the policy mu that chooses the actions."""
 
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from offpac.algorithms.protocol import Behavior, Moment, Setting
-from offpac.algorithms.rows import greedy
+from offpac.algorithms.protocol import Behavior, Moment, Schedule, Setting
+from offpac.algorithms.rows import current, greedy
 from offpac.arrays import Array, uniform_policy
+from offpac.jit.intrinsics import select
 from offpac.mdp.policies import as_policy
 
 if TYPE_CHECKING:
@@ -22,42 +24,101 @@ def mix_with_uniform(step: Moment, epsilon: float, policy: Array, out: Array) ->
 
 
 class Mixture(Behavior):
-    """mu = epsilon / A + (1 - epsilon) softmax(inverse_temperature * theta[s])."""
+    """The paper's behavior: a flattened copy of the target policy, mixed with a uniform one.
+
+        mu = epsilon / A + (1 - epsilon) softmax(inverse_temperature * theta[s])
+
+    Parameters
+    ----------
+    epsilon : float or Schedule, default 0.1
+        The probability of acting uniformly.
+    inverse_temperature : float, default 0.1
+        0 ignores theta, and 1 follows the target policy.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("kl", {"behavior": offpac.parts.Mixture(epsilon=0.3)})
+    >>> algo.behavior.epsilon
+    0.3
+    """
 
     limits: ClassVar = {"epsilon": (0, 1), "inverse_temperature": (0, 1e300)}
-    epsilon: Any = 0.1
+    epsilon: float | Schedule = 0.1
     inverse_temperature: float = 0.1
 
     def probabilities(self, step: Moment, out: Array) -> None:
-        mix_with_uniform(step, self.epsilon, step.tempered, out)
+        mix_with_uniform(step, current(self.epsilon), step.tempered, out)
 
 
-def policy_table(policy: Any, setting: Setting, name: str) -> Array:
+def policy_table(policy: ArrayLike | None, setting: Setting, name: str) -> Array:
     """The (S, A) table for None (uniform), one row that all states share, or a table."""
     if policy is None:
         return uniform_policy(setting.mask)
     kinds = ("action",) if np.ndim(policy) == 1 else ("state", "action")
-    policy = setting._by_label(name, policy, *kinds)
-    if np.shape(policy) == setting.mask.shape[1:]:
-        policy = np.broadcast_to(policy, setting.mask.shape)
-    return as_policy(policy, setting.mask, setting.mdp, name)
+    table = setting._by_label(name, policy, *kinds)
+    if np.shape(table) == setting.mask.shape[1:]:
+        table = np.broadcast_to(table, setting.mask.shape)
+    return as_policy(table, setting.mask, setting.mdp, name)
 
 
 class Fixed(Behavior):
-    """mu = policy[s], for a table or for one row that all states share. By default uniform."""
+    """A behavior that never changes, such as the policy that wrote a log.
 
-    policy: Any = None
+        mu = policy[s]
+
+    Parameters
+    ----------
+    policy : array_like, optional
+        A table of shape (S, A), or one row that all states share. By default uniform.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("kl", {"behavior": offpac.parts.Fixed(policy=[0.2, 0.8])})
+    >>> algo.behavior.policy.tolist()
+    [0.2, 0.8]
+    """
+
+    policy: ArrayLike | None = None
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
         return replace(self, policy=policy_table(self.policy, setting, "behavior.policy"))
 
     def probabilities(self, step: Moment, out: Array) -> None:
         for b in range(step.n_actions):
-            out[b] = self.policy[step.state, b]
+            out[b] = self.policy[step.state, b]  # type: ignore
+
+
+class FixedAmongAvailable(Fixed):
+    """Stands in for `Fixed` where the available actions show only as states are met.
+
+    mu = policy[s], given that the action is available. If it favours none of those, uniform.
+
+    """
+
+    def probabilities(self, step: Moment, out: Array) -> None:
+        total = 0.0
+        for b in range(step.n_actions):
+            out[b] = self.policy[step.state, b] * step.mask[b]  # type: ignore
+            total += out[b]
+        if step.n_available < step.n_actions:
+            whole = select(total > 0, total, 1.0 * step.n_available)
+            for b in range(step.n_actions):
+                out[b] = select(total > 0, out[b], 1.0 * step.mask[b]) / whole
 
 
 class OnPolicy(Behavior):
-    """mu = pi."""
+    """Acts by the target policy itself, so that every importance ratio is 1.
+
+        mu = pi
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("on-policy").behavior, offpac.parts.OnPolicy)
+    True
+    """
 
     def probabilities(self, step: Moment, out: Array) -> None:
         for b in range(step.n_actions):
@@ -65,14 +126,29 @@ class OnPolicy(Behavior):
 
 
 class EpsilonGreedy(Behavior):
-    """mu = epsilon / A + (1 - epsilon) greedy(q[s])."""
+    """Mostly takes the action that the critic values most. Tied actions share equally.
+
+        mu = epsilon / A + (1 - epsilon) greedy(q[s])
+
+    Parameters
+    ----------
+    epsilon : float or Schedule, default 0.1
+        The probability of acting uniformly.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("kl", {"behavior": offpac.parts.EpsilonGreedy(epsilon=0.2)})
+    >>> algo.behavior.epsilon
+    0.2
+    """
 
     limits: ClassVar = {"epsilon": (0, 1)}
-    epsilon: Any = 0.1
+    epsilon: float | Schedule = 0.1
 
     def probabilities(self, step: Moment, out: Array) -> None:
         greedy(step.q, step.mask, out)
-        mix_with_uniform(step, self.epsilon, out, out)
+        mix_with_uniform(step, current(self.epsilon), out, out)
 
 
 def needs_on_policy(algorithm: "Algorithm", why: str) -> str | None:

@@ -79,7 +79,9 @@ def _check_use_of_self(function: types.FunctionType) -> None:
 
 def _check_hook(hook: str, function: types.FunctionType, of_schedule: bool) -> None:
     fills = hook in ("probabilities", "direction")
-    wanted = ["self", "n" if of_schedule else "step", *["out"] * fills]
+    wanted = ["self", "n" if of_schedule else "step"]
+    if fills:
+        wanted.append("out")
     code = function.__code__
     if code.co_argcount != len(wanted):
         raise InputError(f"{_place(function)}: {hook} must take ({', '.join(wanted)}).")

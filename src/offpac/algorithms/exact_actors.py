@@ -1,8 +1,10 @@
 """Actors that step along an exact direction in every state at once, with no sampling."""
 
-from typing import TYPE_CHECKING, Any, Self
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.algorithms.protocol import ExactActor, Setting
 from offpac.algorithms.regularizers import KL, SoftValues
@@ -29,7 +31,19 @@ def _kl_weight(tables: Tables) -> float:
 
 
 class PolicyGradient(ExactActor):
-    """Eq. 3: the gradient of J, of its KL-regularised form, or of the soft return."""
+    """Climbs the exact gradient of the return J, after the paper's eq. 3.
+
+        direction[s] = m(s) pi Adv
+
+    m is the discounted occupancy, and Adv = q - v. With `KL` the gradient is that of the
+    KL-regularised return, and with `SoftValues` that of the soft return.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("exact-gradient").actor, offpac.parts.PolicyGradient)
+    True
+    """
 
     def objection(self, algorithm: "Algorithm") -> str | None:
         return _only(algorithm, KL, SoftValues)
@@ -39,7 +53,18 @@ class PolicyGradient(ExactActor):
 
 
 class NaturalPolicyGradient(ExactActor):
-    """Adv: the gradient in the metric of the policy's Fisher information."""
+    """Climbs the exact gradient in the metric of the policy's Fisher information.
+
+        direction[s] = Adv = q[s] - v(s)
+
+    With `SoftValues`, Adv is the soft advantage. States may not share rows of theta.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("exact-natural").actor, offpac.parts.NaturalPolicyGradient)
+    True
+    """
 
     def objection(self, algorithm: "Algorithm") -> str | None:
         if self.groups is not None:
@@ -51,13 +76,27 @@ class NaturalPolicyGradient(ExactActor):
 
 
 class ExpectedUpdate(ExactActor):
-    """Eq. 7: d(s) pi Adv. A KL regularizer adds d(s) lambda (1/A - pi).
+    """The mean step under a state weighting of your choice, to study the mismatch without noise.
 
-    `weighting` gives d: "uniform", the target policy's normalised "occupancy" or "stationary"
-    distribution, one weight for each state, or a function of the `Tables`.
+        direction[s] = d(s) pi Adv
+
+    This is after the paper's eq. 7 (Laroche and Tachet 2021), with Adv = q - v. A `KL`
+    regularizer adds d(s) lambda (1/A - pi).
+
+    Parameters
+    ----------
+    weighting : str, array_like or callable, default "uniform"
+        d: "uniform", the target policy's normalised "occupancy" or "stationary" distribution,
+        one weight for each state, or a function of the `Tables`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.algorithm("exact-weighted", {"actor.weighting": "occupancy"}).actor.weighting
+    'occupancy'
     """
 
-    weighting: Any = "uniform"
+    weighting: str | ArrayLike | Callable[[Tables], ArrayLike] = "uniform"
 
     def objection(self, algorithm: "Algorithm") -> str | None:
         if isinstance(self.weighting, str) and self.weighting not in _WEIGHTINGS:
@@ -68,16 +107,18 @@ class ExpectedUpdate(ExactActor):
         given, size = self.weighting, len(setting.mask)
         if isinstance(given, str) or callable(given):
             return self
-        if np.shape(given) != (size,) or not (np.isfinite(given) & (given >= 0)).all():
+        weights = np.asarray(given)
+        if weights.shape != (size,) or not (np.isfinite(weights) & (weights >= 0)).all():
             raise InputError(f"actor.weighting must be {size} weights of at least 0, one a state.")
         return self
 
     def exact_direction(self, tables: Tables) -> Array:
-        return expected_step(tables, np.asarray(self._weights(tables)), _kl_weight(tables))
+        return expected_step(tables, self._weights(tables), _kl_weight(tables))
 
-    def _weights(self, tables: Tables) -> Any:
+    def _weights(self, tables: Tables) -> Array:
         if not isinstance(self.weighting, str):
-            return self.weighting(tables) if callable(self.weighting) else self.weighting
+            given = self.weighting
+            return np.asarray(given(tables) if callable(given) else given)
         if self.weighting == "occupancy":
             return tables.occupancy / tables.occupancy.sum(-1, keepdims=True)
         if self.weighting == "stationary":

@@ -4,7 +4,6 @@ import importlib
 import sys
 import traceback
 from pathlib import Path
-from typing import Any
 
 from offpac.errors import InputError, unknown
 from offpac.jit.dependencies import Dependencies
@@ -17,7 +16,7 @@ def _source(module: str) -> bytes:
     return Path(file).read_bytes() if file and Path(file).is_file() else b""
 
 
-def import_named(path: str, folder: Path = Path()) -> Any:
+def import_named(path: str, folder: Path = Path()) -> object:
     """Look in `folder` first. Modules whose files were edited since are imported afresh."""
     module_name, _, name = path.partition(":")
     module_name = module_name.removesuffix(".py")

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from offpac.errors import InputError, brief, unknown
 from offpac.mdp.specs import check_depth
 
 _MODULES = (auto, behaviors, critics, actors, exact_actors, regularizers)
+_UNNAMED = (behaviors.FixedAmongAvailable,)  # stands in for a part that the user has chosen
+_Owner = TypeVar("_Owner", bound=Algorithm | Part)
 
 
 def part_name(kind: type) -> str:
@@ -24,7 +26,7 @@ def part_name(kind: type) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])", "-", kind.__name__).lower()
 
 
-def function_name(function: Any) -> str:
+def function_name(function: object) -> str:
     """How a function is written in a setting."""
     return f"{function.__module__}:{getattr(function, '__qualname__', '')}"
 
@@ -36,15 +38,17 @@ def built_in_parts(base: type[Part]) -> dict[str, type[Part]]:
         for name, kind in vars(module).items()
         if isinstance(kind, type) and kind.__module__ == module.__name__ and name[0] != "_"
     ]
-    return {part_name(kind): kind for kind in kinds if issubclass(kind, base)}
+    return {part_name(k): k for k in kinds if issubclass(k, base) and k not in _UNNAMED}
 
 
-def flatten(settings: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def flatten(settings: Mapping[str, object], prefix: str = "") -> dict[str, Any]:
     """Nested tables as dotted keys."""
     flat: dict[str, Any] = {}
     for key, value in settings.items():
-        nested = isinstance(value, Mapping)
-        flat |= flatten(value, f"{prefix}{key}.") if nested else {f"{prefix}{key}": value}
+        if isinstance(value, Mapping):
+            flat |= flatten(value, f"{prefix}{key}.")
+        else:
+            flat[f"{prefix}{key}"] = value
     return flat
 
 
@@ -62,22 +66,21 @@ def describe(owner: Algorithm | Part, prefix: str = "") -> dict[str, Any]:
     return described
 
 
-def _children(owner: Algorithm | Part) -> dict[str, Any]:
+def _children(owner: Algorithm | Part) -> dict[str, object]:
     if isinstance(owner, Part):
         return owner.settings()
     return {role: getattr(owner, role) for role in ROLES}
 
 
-def override(algorithm: Algorithm, overrides: Mapping[str, Any]) -> Algorithm:
+def override(algorithm: Algorithm, overrides: Mapping[str, object]) -> Algorithm:
     """The algorithm with some values, or whole parts, replaced."""
     if not isinstance(overrides, Mapping):
         raise InputError(f"Overrides must map dotted keys to values, but got {brief(overrides)}.")
     check_depth(overrides, "The key")
-    changed: Algorithm = _apply(algorithm, flatten(overrides), "", algorithm)
-    return changed
+    return _apply(algorithm, flatten(overrides), "", algorithm)
 
 
-def _apply(owner: Any, overrides: dict[str, Any], prefix: str, root: Algorithm) -> Any:
+def _apply(owner: _Owner, overrides: dict[str, object], prefix: str, root: Algorithm) -> _Owner:
     children = _children(owner)
     changes: dict[str, Any] = {}
     for name in dict.fromkeys(key.partition(".")[0] for key in overrides):
@@ -98,13 +101,13 @@ def _apply(owner: Any, overrides: dict[str, Any], prefix: str, root: Algorithm) 
     try:
         return replace(owner, **changes)
     except InputError as error:
-        named = str(error).startswith(tuple(changes))
-        raise InputError(
-            f"{prefix if named else prefix[:-1] + ': ' * bool(prefix)}{error}"
-        ) from None
+        place = prefix
+        if prefix and not str(error).startswith(tuple(changes)):
+            place = prefix.removesuffix(".") + ": "
+        raise InputError(f"{place}{error}") from None
 
 
-def _no_such_key(key: str, root: Algorithm, owner: Any, prefix: str) -> InputError:
+def _no_such_key(key: str, root: Algorithm, owner: Algorithm | Part, prefix: str) -> InputError:
     role = key.partition(".")[0]
     if role in ROLES and not prefix and getattr(root, role) is None:
         return InputError(f"{root.name!r} has no {role}, so it has no use for {key!r}.")
@@ -112,7 +115,7 @@ def _no_such_key(key: str, root: Algorithm, owner: Any, prefix: str) -> InputErr
     return unknown(f"setting of {root.name!r}:", key, known)
 
 
-def _as_value(key: str, value: Any, current: Any) -> Any:
+def _as_value(key: str, value: object, current: object) -> object:
     """Turn the name or the class of a part into a part."""
     base = ROLES.get(key, Schedule if isinstance(current, Schedule) else None)
     if isinstance(current, float) and isinstance(value, str) and value in built_in_parts(Schedule):
@@ -122,7 +125,8 @@ def _as_value(key: str, value: Any, current: Any) -> Any:
     elif isinstance(value, str) and base is not None:
         if value == "none":
             return None
-        if value not in (known := built_in_parts(base)):
+        known = built_in_parts(base)
+        if value not in known:
             raise unknown(f"value of {key}:", value, known)
         value = known[value]
     if isinstance(value, type) and issubclass(value, Part):

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import Any
 
 from offpac.algorithms import actors, behaviors, critics, exact_actors, regularizers
 from offpac.algorithms.algorithm import Algorithm
@@ -20,11 +19,34 @@ def _preset(recipe: Callable[[], Algorithm]) -> Callable[[], Algorithm]:
 
 
 def algorithm(
-    preset: str | Algorithm, overrides: Mapping[str, Any] | None = None, *, name: str | None = None
+    preset: str | Algorithm,
+    overrides: Mapping[str, object] | None = None,
+    *,
+    name: str | None = None,
 ) -> Algorithm:
-    """A preset, or a given algorithm, with overrides by dotted key. `name` labels its results.
+    """Make an algorithm from a preset, or from another algorithm, with some settings changed.
 
-    >>> algorithm("kl", {"regularizer.weight.exponent": 0.5}).regularizer.weight.exponent
+    Parameters
+    ----------
+    preset : str or Algorithm
+        A name that `offpac list` shows, such as "auto", "kl" or "soft", or an algorithm.
+    overrides : mapping, optional
+        New values by dotted key, such as "critic.step_size.exponent". A value may be a whole
+        part, its name ("q-learning"), or the import path of your own ("module:Class"). A key
+        that the algorithm has no use for is an error.
+    name : str, optional
+        Labels its results. By default the preset's name.
+
+    Returns
+    -------
+    Algorithm
+        The recipe. What was passed in is unchanged.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("kl", {"regularizer.weight.exponent": 0.5})
+    >>> algo.regularizer.weight.exponent
     0.5
     """
     if not isinstance(preset, Algorithm):

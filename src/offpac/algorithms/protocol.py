@@ -10,11 +10,12 @@ A part that needs the model defines `refresh(self, tables)`, which is never comp
 
 import dataclasses
 import numbers
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, dataclass_transform
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, as_floats, checksum, read_only, softmax
 from offpac.errors import InputError, as_count, as_flag, as_number, unknown
@@ -28,29 +29,100 @@ if TYPE_CHECKING:
     from offpac.mdp.model import MDP
 
 CLOCKS = ("steps", "state_visits", "pair_visits")
+_T = TypeVar("_T")
 
 
 class Moment(NamedTuple):
-    """What is known before acting. `probabilities` and `begin_episode` receive it as `step`."""
+    """What is known before acting. `probabilities` and `begin_episode` receive it as `step`.
 
-    t: int  # 1 at a run's first step
-    episode_step: int  # 0 at an episode's first step
+    Its arrays are read-only rows for the current state, with one entry for each action.
+
+    Attributes
+    ----------
+    t : int
+        The step's number: 1 at a run's first step.
+    episode_step : int
+        0 at an episode's first step.
+    state : int
+        The current state's position, s.
+    state_visits : int
+        The visits to s, this one included.
+    n_actions, n_available : int
+        The length of a row, and the number of actions that are available in s.
+    discount : float
+        gamma.
+    weight : float
+        The regularizer's current weight lambda, or 0 if there is none.
+    mask : ndarray
+        True for each available action.
+    theta, q : ndarray
+        The actor's logits and the critic's values.
+    pi, log_pi : ndarray
+        softmax(theta) and its logarithm. Both are 0 for an unavailable action.
+    tempered : ndarray
+        softmax(behavior.inverse_temperature * theta).
+
+    Examples
+    --------
+    >>> from offpac.parts import Behavior, Moment
+    >>> class Uniform(Behavior):
+    ...     def probabilities(self, step: Moment, out):
+    ...         out[:] = step.mask / step.n_available
+    """
+
+    t: int
+    episode_step: int
     state: int
-    state_visits: int  # counts include the current visit
+    state_visits: int
     n_actions: int
     n_available: int
     discount: float
-    weight: float  # the regularizer's current weight, or 0
-    mask: Array  # this and the rest are read-only rows, with one entry for each action
+    weight: float
+    mask: Array
     theta: Array
     q: Array
     pi: Array
-    log_pi: Array  # 0 for an unavailable action, like pi
-    tempered: Array  # softmax(behavior.inverse_temperature * theta)
+    log_pi: Array
+    tempered: Array
 
 
 class Step(NamedTuple):
-    """A `Moment` and its transition. All tables are as they stood before the step."""
+    """A `Moment` and its transition, which the hooks that run after the action receive.
+
+    It has every entry of `Moment`, and those below. All rows are as they stood before the step.
+
+    Attributes
+    ----------
+    action : int
+        The position of the action taken, a.
+    one_hot : ndarray
+        e_a. Using it is faster than testing `b == action`, which the processor cannot predict.
+    pair_visits : int
+        The visits to (s, a), this one included.
+    mu : float
+        The probability that the behavior gave to a.
+    rho : float
+        The importance ratio pi(a) / mu(a).
+    reward : float
+        r.
+    terminated, truncated : bool
+        Whether the episode ended, or was cut short. After a cut, s' still has a value.
+    next_discount : float
+        0 if terminated, else the discount.
+    next_state : int
+        The position of s'.
+    next_action : int
+        For critics only. Reading it defers their hooks until it is known.
+    next_mask, next_theta, next_q, next_pi, next_log_pi : ndarray
+        The rows of s'.
+
+    Examples
+    --------
+    >>> from offpac.parts import Critic, Step
+    >>> class Myopic(Critic):
+    ...     def target(self, step: Step) -> float:
+    ...         return step.reward
+    """
 
     t: int
     episode_step: int
@@ -67,16 +139,16 @@ class Step(NamedTuple):
     log_pi: Array
     tempered: Array
     action: int
-    one_hot: Array  # e_a. Faster than testing b == action, which the processor cannot predict
+    one_hot: Array
     pair_visits: int
-    mu: float  # the probability that the behavior gave to `action`
-    rho: float  # pi(a) / mu(a)
+    mu: float
+    rho: float
     reward: float
     terminated: bool
     truncated: bool
-    next_discount: float  # 0 if terminated, else the discount
+    next_discount: float
     next_state: int
-    next_action: int  # for critics only; reading it defers their hooks until it is known
+    next_action: int
     next_mask: Array
     next_theta: Array
     next_q: Array
@@ -86,23 +158,42 @@ class Step(NamedTuple):
 
 @dataclass(frozen=True)
 class Setting:
-    """What a part may know of the problem before a run. A `Learner` has no `mdp`."""
+    """What a part may know of the problem before a run. `prepare` receives it.
+
+    Attributes
+    ----------
+    mask : ndarray of shape (S, A)
+        True where an action is available.
+    discount : float
+        gamma.
+    reward_bound : float or None
+        rmax, the largest size of a reward, if it is known.
+    mdp : MDP or None
+        The model. A `Learner` has none.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.parts.Setting.of(offpac.load_mdp("chain:3")).discount
+    0.99
+    """
 
     mask: Array
     discount: float
     reward_bound: float | None
     mdp: "MDP | None" = None
-    _labels: Callable[[], tuple[Sequence[Any], Sequence[Any]]] | None = None  # if it has no model
+    _labels: Callable[[], tuple[Sequence[object], Sequence[object]]] | None = None  # if no model
 
     @staticmethod
     def of(mdp: "MDP") -> "Setting":
+        """The setting of a problem whose model is known."""
         return Setting(mdp.mask, mdp.discount, mdp.reward_bound, mdp)
 
-    def _by_label(self, name: str, table: Any, *kinds: str) -> Any:
+    def _by_label(self, name: str, table: _T, *kinds: str) -> _T | Array:
         """A DataFrame or a Series over these kinds of axes as an array in the problem's order."""
         if not is_labelled(table):
             return table
-        labels: Any = map(range, self.mask.shape)
+        labels: Iterable[Sequence[object]] = map(range, self.mask.shape)
         if self.mdp is not None:
             labels = self.mdp.states, self.mdp.actions
         elif self._labels is not None:
@@ -113,9 +204,24 @@ class Setting:
 
 @dataclass(frozen=True)
 class Table:
-    """Declares a part's own table, of which each run has a copy that starts at `fill`.
+    """Declares memory for a part: an array of which each run has its own copy.
 
-    `per` is "pair" for shape (S, A), "state" for (S,), or "run" for a single entry, `[0]`.
+    Hooks cannot assign to `self`, so whatever a part learns or counts goes in a table.
+
+    Parameters
+    ----------
+    per : str
+        "pair" for shape (S, A), "state" for (S,), or "run" for a single entry, `[0]`.
+    fill : float, default 0
+        The value that every entry starts at.
+
+    Examples
+    --------
+    >>> from offpac.parts import ExpectedSarsa, Table
+    >>> class Counting(ExpectedSarsa):
+    ...     earned = Table("state")
+    ...     def update(self, step):
+    ...         self.earned[step.state] += step.reward
     """
 
     per: str
@@ -127,17 +233,27 @@ class Table:
 
     if TYPE_CHECKING:  # inside a hook it is an array
 
-        def __get__(self, part: Any, owner: Any) -> Array: ...
+        def __get__(self, part: object, owner: type) -> Array: ...
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Part:
-    """Subclasses become frozen dataclasses: each annotated attribute is a hyperparameter."""
+    """The base of all parts: a frozen record of hyperparameters, with hooks.
+
+    Subclasses become frozen dataclasses, in which each annotated attribute is a hyperparameter.
+    Besides the hooks of its role, a behavior, critic, actor or regularizer may define
+    `begin_episode(self, step)` and `update(self, step)` to keep its own `Table`s.
+
+    Attributes
+    ----------
+    limits : dict
+        The range (low, high) of each hyperparameter that it names.
+    """
 
     hooks: ClassVar[tuple[str, ...]] = ()
     limits: ClassVar[dict[str, tuple[float, float]]] = {}  # the range of each named number
-    stream: ClassVar[Any] = None  # inside a hook, the key of the part's own random stream
+    stream: ClassVar[np.uint64 | None] = None  # in a hook, the key of its own random stream
 
     def __init_subclass__(cls) -> None:
         for name, value in list(vars(cls).items()):
@@ -154,8 +270,11 @@ class Part:
         for field in dataclasses.fields(self):
             object.__setattr__(self, field.name, self._checked(field, getattr(self, field.name)))
 
-    def _checked(self, field: Any, value: Any) -> Any:
-        """Give each number the type of its field, so that a new value never recompiles."""
+    def _checked(self, field: "dataclasses.Field[object]", value: object) -> object:
+        """Give each number the type of its field, so that a new value never recompiles.
+
+        Only the bare annotations `float`, `int` and `bool` count: a union goes by its value.
+        """
         name, kind = field.name, getattr(field.type, "__name__", str(field.type))
         low, high = self.limits.get(name, (-np.inf, np.inf))
         if name in ("step_size", "weight") and not isinstance(value, Schedule):
@@ -195,29 +314,82 @@ class Part:
         return checksum(*((type(v), v._key()) if isinstance(v, Part) else v for v in values))
 
     def random(self, step: Moment | Step, index: int) -> float:
-        """In a hook, a draw from [0, 1): independent for each run, part, step and index."""
+        """In a hook, a repeatable random number.
+
+        Parameters
+        ----------
+        step : Moment or Step
+            The hook's own argument.
+        index : int
+            Tells apart the draws that one part makes in one step.
+
+        Returns
+        -------
+        float
+            Uniform on [0, 1), and independent for each run, part, step and index.
+        """
         return uniform(fork(self.stream, index), step.t)
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
-        """Plain Python, before a run: this part with whatever depends on the problem filled in."""
+        """Fill in whatever depends on the problem. It runs as plain Python, before a run.
+
+        Parameters
+        ----------
+        setting : Setting
+            What is known of the problem.
+        algorithm : Algorithm
+            The algorithm that this part belongs to.
+
+        Returns
+        -------
+        Part
+            This part, or a changed copy from `dataclasses.replace`.
+        """
         return self
 
     def objection(self, algorithm: "Algorithm") -> str | None:
-        """Plain Python: why this part makes no sense beside the others, if it does not."""
+        """Refuse a combination of parts. It runs as plain Python, when an algorithm is made.
+
+        Parameters
+        ----------
+        algorithm : Algorithm
+            The algorithm that this part belongs to.
+
+        Returns
+        -------
+        str or None
+            Why this part makes no sense beside the others, or None if it fits.
+        """
         return None
 
 
 _NEVER_SCHEDULED = ("inverse_temperature", "init_scale", "groups")
 
 
-def _is_whole(value: Any) -> bool:
+def _is_whole(value: object) -> bool:
     return isinstance(value, np.ndarray) and value.dtype.kind in "iub"
 
 
 class Schedule(Part):
-    """A number that changes with a count. Define `value(self, n)`, for n = 1, 2, ...
+    """A number that changes with a count, such as a step size.
 
-    `clock` names the count: "steps", "state_visits" or "pair_visits".
+    Define `value(self, n)`, for n = 1, 2, ... A hook that reads a scheduled hyperparameter
+    gets its current value.
+
+    Parameters
+    ----------
+    clock : str, default "steps"
+        What n counts: "steps", "state_visits" or "pair_visits".
+
+    Examples
+    --------
+    >>> import offpac
+    >>> class Reciprocal(offpac.parts.Schedule):
+    ...     def value(self, n):
+    ...         return 1 / n
+    >>> algo = offpac.algorithm("kl", {"critic.step_size": Reciprocal(clock="pair_visits")})
+    >>> algo.critic.step_size.value(4)
+    0.25
     """
 
     hooks = ("value",)
@@ -234,7 +406,25 @@ class Schedule(Part):
 
 
 class Decay(Schedule):
-    """scale / (n + offset)^exponent. The exponent 0 makes it constant."""
+    """A power law: the schedule of the paper's step sizes and regularisation.
+
+        value(n) = scale / (n + offset)^exponent
+
+    Parameters
+    ----------
+    scale : float, default 1
+        The numerator.
+    exponent : float, default 0
+        How fast the value falls. 0 makes it constant.
+    offset : float, default 0
+        Added to the count, so that the early values fall gently.
+
+    Examples
+    --------
+    >>> from offpac.parts import Decay
+    >>> round(Decay(scale=3, exponent=0.5, offset=99).value(1), 6)
+    0.3
+    """
 
     limits: ClassVar = {"scale": (0, 1e308), "exponent": (0, 100), "offset": (0, 1e300)}
     scale: float = 1.0
@@ -245,42 +435,90 @@ class Decay(Schedule):
         return self.scale * inverse_power(n + self.offset, self.exponent)
 
 
+def as_schedule(rate: float | Schedule) -> Schedule:
+    """A `step_size` or a `weight` as a part holds it: a number is a constant schedule."""
+    return rate if isinstance(rate, Schedule) else Decay(scale=rate)
+
+
 _SHARED_HOOKS = ("begin_episode", "update")
 
 
 class Behavior(Part):
-    """Chooses actions. Define `probabilities(self, step, out)`, which writes mu into `out`.
+    """The base of parts that choose actions.
 
-    `wants_restart(self, step)` may truncate the episode after a step.
+    Define `probabilities(self, step, out)`, which writes mu into `out`. It must sum to 1, and be
+    0 for unavailable actions. `wants_restart(self, step)` may truncate the episode after a step.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> class Uniform(offpac.parts.Behavior):
+    ...     def probabilities(self, step, out):
+    ...         out[:] = step.mask / step.n_available
+    >>> algo = offpac.algorithm("kl", {"behavior": Uniform()})
     """
 
     hooks = ("probabilities", "wants_restart", *_SHARED_HOOKS)
 
 
 class Critic(Part):
-    """Define `target(self, step)`. Then q[s, a] += step_size * (target - q[s, a]).
+    """The base of parts that learn action values.
 
-    q starts uniform within init_scale / sqrt(S) of 0.
+    Define `target(self, step)`. Each step then does
+
+        q[s, a] += step_size * (target - q[s, a])
+
+    Parameters
+    ----------
+    step_size : float or Schedule
+        alpha. By default the paper's, 101 / (t + 100000)^0.501.
+    init_scale : float, default 1
+        q starts uniform within init_scale / sqrt(S) of 0.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> class Myopic(offpac.parts.Critic):
+    ...     def target(self, step):
+    ...         return step.reward
+    >>> algo = offpac.algorithm("kl", {"critic": Myopic(step_size=0.1)})
     """
 
     hooks = ("target", *_SHARED_HOOKS)
-    step_size: Any = Decay(scale=101, exponent=0.501, offset=100_000)
+    step_size: float | Schedule = Decay(scale=101, exponent=0.501, offset=100_000)
     init_scale: float = 1.0
 
 
 class Actor(Part):
-    """Define `direction(self, step, out)`, and optionally `emphasis(self, step)`. Then
+    """The base of parts that improve the target policy.
 
-    theta[s] += step_size * emphasis * (direction + weight * the regularizer's direction).
+    Define `direction(self, step, out)`, and optionally `emphasis(self, step)`, which is
+    otherwise 1. Each step then does
 
-    theta starts uniform within init_scale / sqrt(S) of 0. `groups` has a number for each state,
-    and states with the same number share a row of theta.
+        theta[s] += step_size * emphasis * (direction + lambda * the regularizer's direction)
+
+    Parameters
+    ----------
+    step_size : float or Schedule
+        beta. By default the paper's, 100 / (t + 100000)^0.751.
+    init_scale : float, default 1
+        theta starts uniform within init_scale / sqrt(S) of 0.
+    groups : array_like, optional
+        A number for each state. States with the same number share a row of theta.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> class Ascent(offpac.parts.Actor):
+    ...     def direction(self, step, out):
+    ...         out[:] = step.q
+    >>> algo = offpac.algorithm("kl", {"actor": Ascent(step_size=0.01)})
     """
 
     hooks: ClassVar[tuple[str, ...]] = ("direction", "emphasis", *_SHARED_HOOKS)
-    step_size: Any = Decay(scale=100, exponent=0.751, offset=100_000)
+    step_size: float | Schedule = Decay(scale=100, exponent=0.751, offset=100_000)
     init_scale: float = 1.0
-    groups: Any = None
+    groups: ArrayLike | None = None
 
     def initial_theta(self) -> Array | None:
         """Plain Python: logits to start from in place of random ones."""
@@ -292,9 +530,23 @@ class Actor(Part):
 
 
 class ExactActor(Actor):
-    """Define `exact_direction(self, tables)` in NumPy. Then theta += step_size * that.
+    """The base of actors that step in every state at once, from the model's exact values.
 
-    It needs no behavior and no critic, and applies the regularizer itself.
+    Define `exact_direction(self, tables)` in NumPy, for `Tables` of shape (runs, S, A). Then
+
+        theta += step_size * exact_direction
+
+    It needs no behavior and no critic, and applies the regularizer itself. Its hyperparameters
+    are those of `Actor`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> class Weighted(offpac.parts.ExactActor):
+    ...     def exact_direction(self, tables):
+    ...         return tables.policy * tables.advantage
+    >>> offpac.Algorithm(actor=Weighted()).is_exact
+    True
     """
 
     hooks = ()
@@ -305,7 +557,23 @@ class ExactActor(Actor):
 
 
 class Regularizer(Part):
-    """Define `direction(self, step, out)`, which the actor's step adds `weight` times."""
+    """The base of parts that add a pull to the actor's step, usually to keep it exploring.
+
+    Define `direction(self, step, out)`, which the actor's step adds `weight` times.
+
+    Parameters
+    ----------
+    weight : float or Schedule
+        lambda. By default 0.025 / (t + 100000)^(1/16), as in the paper's experiment.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> class Shrink(offpac.parts.Regularizer):
+    ...     def direction(self, step, out):
+    ...         out[:] = -step.theta
+    >>> algo = offpac.algorithm("kl", {"regularizer": Shrink(weight=0.01)})
+    """
 
     hooks = ("direction", *_SHARED_HOOKS)
-    weight: Any = Decay(scale=0.025, exponent=1 / 16, offset=100_000)
+    weight: float | Schedule = Decay(scale=0.025, exponent=1 / 16, offset=100_000)

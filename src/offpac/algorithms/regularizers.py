@@ -11,7 +11,20 @@ if TYPE_CHECKING:
 
 
 class KL(Regularizer):
-    """-grad KL(uniform || pi) = 1/A - pi."""
+    """Pulls the policy toward the uniform one: the regularizer of the paper's Algorithm 1.
+
+        direction = -grad KL(uniform || pi) = 1/A - pi
+
+    Unlike that of `Entropy`, its pull does not fade as the policy becomes deterministic. Its
+    `weight` is that of `Regularizer`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("kl", {"regularizer": offpac.parts.KL(weight=0.1)})
+    >>> algo.regularizer.weight.scale
+    0.1
+    """
 
     def direction(self, step: Step, out: Array) -> None:
         for b in range(step.n_actions):
@@ -19,7 +32,19 @@ class KL(Regularizer):
 
 
 class Entropy(Regularizer):
-    """grad H(pi) = -pi (log pi + H), for the visited state alone."""
+    """Raises the policy's entropy in the visited state alone, and leaves the values as they are.
+
+        direction = grad H(pi) = -pi (log pi + H)
+
+    Its `weight` is that of `Regularizer`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("kl", {"regularizer": offpac.parts.Entropy(weight=0.1)})
+    >>> algo.regularizer.weight.scale
+    0.1
+    """
 
     def direction(self, step: Step, out: Array) -> None:
         entropy = -dot(step.pi, step.log_pi)
@@ -28,7 +53,19 @@ class Entropy(Regularizer):
 
 
 class SoftValues(Regularizer):
-    """Entropy inside the values. It adds no direction: soft critics and actors read its weight."""
+    """Counts entropy as reward, inside the values, as the paper's Algorithm 2 does.
+
+        v(s) = pi . (q[s] - lambda log pi)
+
+    It adds no direction: soft critics and actors read its `weight`, which is lambda.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("soft", {"regularizer": offpac.parts.SoftValues(weight=0.1)})
+    >>> algo.regularizer.weight.scale
+    0.1
+    """
 
     def objection(self, algorithm: "Algorithm") -> str | None:
         if not algorithm.reads("weight") and not algorithm.is_exact:

@@ -2,9 +2,14 @@
 
 import math
 
-from offpac.algorithms.protocol import Step
+from offpac.algorithms.protocol import Schedule, Step
 from offpac.arrays import Array
 from offpac.jit.intrinsics import select
+
+
+def current(hyperparameter: float | Schedule | None) -> float:
+    """Tells a type checker that, in a hook, a schedule or a prepared default is a number."""
+    return hyperparameter  # type: ignore[return-value]
 
 
 def dot(left: Array, right: Array) -> float:

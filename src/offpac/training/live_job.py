@@ -7,8 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from offpac.algorithms.behaviors import Fixed
-from offpac.algorithms.masked import FixedAmongAvailable
+from offpac.algorithms.behaviors import Fixed, FixedAmongAvailable
 from offpac.arrays import Array
 from offpac.errors import InputError, warn
 from offpac.formats.gym.stepper import Arrival, Stepper
