@@ -1,0 +1,37 @@
+# The public names. lazy-loader, type checkers and the manual all read this one list.
+
+from . import parts as parts
+from .algorithms.algorithm import Algorithm as Algorithm
+from .algorithms.presets import algorithm as algorithm
+from .errors import InputError as InputError
+from .errors import OffpacWarning as OffpacWarning
+from .exact.certificate import Solution as Solution
+from .exact.control import solve as solve
+from .exact.distributions import occupancy as occupancy
+from .exact.distributions import stationary_distribution as stationary_distribution
+from .exact.evaluation import evaluate as evaluate
+from .exact.gradients import gradient as gradient
+from .experiments.sweep import sweep as sweep
+from .formats.policy_table import load_policy as load_policy
+from .formats.sources import load_mdp as load_mdp
+from .mdp.model import MDP as MDP
+from .offline.fit import Fit as Fit
+from .offline.fit import fit as fit
+from .offline.fit import make_log as make_log
+from .offline.held_out import Estimate as Estimate
+from .report.curves import plot_curves as plot_curves
+from .report.grids import plot_policy as plot_policy
+from .report.sensitivity import plot_sensitivity as plot_sensitivity
+from .results.collection import Results as Results
+from .results.folder import load_results as load_results
+from .results.result import Result as Result
+from .theory.approximation import Tracking as Tracking
+from .theory.approximation import stochastic_approximation as stochastic_approximation
+from .theory.check import Check as Check
+from .theory.check import check as check
+from .theory.rates import Rate as Rate
+from .training.learner import Learner as Learner
+from .training.part_check import check_part as check_part
+from .training.train import train as train
+
+__version__: str
