@@ -14,7 +14,7 @@ def list_everything() -> None:
     """List the built-in problems, presets, metrics and studies."""
     from offpac.algorithms.presets import PRESETS
     from offpac.experiments.studies import study_titles
-    from offpac.mdp.problems import PROBLEMS
+    from offpac.formats.built_in import PROBLEMS
     from offpac.theory.metrics import METRICS
 
     say("PROBLEMS, with their parameters' defaults. Write them as in chain:6 or chain:states=6.")

@@ -21,11 +21,11 @@ from offpac.algorithms.protocol import Part
 from offpac.errors import InputError, as_count, brief, listing, unknown, warn
 from offpac.experiments.cells import Cell, Experiment
 from offpac.experiments.schema import File, Layer, Run, check_shape
+from offpac.formats.built_in import PROBLEMS
 from offpac.formats.gym.live import Live, load_problem
 from offpac.formats.sources import is_built_in
 from offpac.formats.text import read_text
 from offpac.mdp.model import MDP
-from offpac.mdp.problems import PROBLEMS
 from offpac.mdp.specs import MAX_DEPTH, too_deep
 from offpac.results.manifest import plain
 from offpac.results.pools import places

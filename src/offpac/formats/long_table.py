@@ -61,9 +61,10 @@ def read_long_table(
     model: Any = None,
     sheet: Any = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     match_case: bool = False,
 ) -> MDP:
-    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal)
+    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
     side, table = _split_side_lists(table)
     table = _one_model(table, model)
     ends, cut = end_flags(table)

@@ -13,9 +13,8 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown, warn
 from offpac.files import require_version
-from offpac.formats.account import log_reading
 from offpac.formats.arrays.reader import read_arrays
-from offpac.formats.tables.column_names import simplify, suggested_kind
+from offpac.formats.tables.column_names import log_reading, simplify, suggested_kind
 from offpac.formats.text import require_file
 from offpac.formats.writers import write_npz
 from offpac.mdp.builder import Outcomes, build_mdp, check_size

@@ -7,7 +7,7 @@ import numpy as np
 
 from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, listing, unknown
-from offpac.formats.sepsis import clinicians_policy
+from offpac.formats.built_in import clinicians_policy
 from offpac.formats.tables.headers import Columns, Roles
 from offpac.formats.tables.reader import read_sheet
 from offpac.formats.tables.sheet import Sheet
@@ -25,6 +25,7 @@ def load_policy(
     columns: Columns | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Array:
     """The (S, A) policy in a file or a DataFrame, or "uniform", or ICU-Sepsis's "clinicians".
 
@@ -36,7 +37,7 @@ def load_policy(
             return uniform_policy(mdp.mask)
         if source == "clinicians":
             return as_policy(clinicians_policy(), mdp.mask, mdp, "The clinicians' policy")
-    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal)
+    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
     state = _indices(table, "state", mdp.states, False)
     action = _indices(table, "action", mdp.actions, mdp.terminal[state])
     ignored = mdp.terminal[state]

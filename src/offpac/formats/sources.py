@@ -8,9 +8,9 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from offpac.errors import InputError, brief, closest, unknown
+from offpac.formats.built_in import PROBLEMS
 from offpac.mdp.builder import as_discount, with_settings
 from offpac.mdp.model import MDP
-from offpac.mdp.problems import PROBLEMS
 from offpac.mdp.specs import parse_arguments
 
 T = TypeVar("T")

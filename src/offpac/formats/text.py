@@ -1,20 +1,21 @@
 """Opening text files in the encodings that people save them in."""
 
-import codecs
 import gzip
 import io
+import math
+import re
 import zlib
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
-from offpac.errors import InputError, closest
+from charset_normalizer import from_bytes
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+from offpac.errors import InputError, brief, closest
+
+# In order of preference. "utf_32" and "utf_16" are those with a byte order mark.
+_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1", "utf_16_le", "utf_16_be"]
+# Text has lines, or is one line that starts in ASCII. Old programs pad its end with NULs.
+_TEXT = re.compile(r"(?=[^\r\n]*[\r\n]|\ufeff?[\t -~]{3}|[ -~]*\Z)[^\0]*\0*\Z")
 
 
 def require_file(path: Path) -> None:
@@ -30,45 +31,52 @@ def require_file(path: Path) -> None:
         raise InputError(f"Cannot read {path}: {error.strerror}.{hint}") from None
 
 
-def open_bytes(path: Path) -> Any:
+def _open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
     """The file's content, unpacked if it is gzipped."""
     require_file(path)
     with path.open("rb") as file:
         packed = file.read(2) == b"\x1f\x8b"
-    return gzip.open(path) if packed else path.open("rb")
+    return gzip.GzipFile(path) if packed else path.open("rb")
 
 
-def _encoding(path: Path) -> str:
-    with open_bytes(path) as file:
-        head = file.read(4096)
-        for mark, encoding in _MARKS:
-            if head.startswith(mark):
-                return encoding
-        even, odd = head[0::2].count(0), head[1::2].count(0)
-        if max(even, odd) > max(len(head) / 8, 4 * min(even, odd)):
-            return "utf-16-le" if odd > even else "utf-16-be"
-        if (b"\0" in head.rstrip(b"\0")) or head.startswith(b"\xd0\xcf\x11\xe0"):
-            raise InputError(f"{path} is not a text file. Save it as CSV or as .xlsx.")
-        decoder = codecs.getincrementaldecoder("utf-8")()
-        try:
-            while head:
-                decoder.decode(head)
-                head = file.read(1 << 22)
-            decoder.decode(b"", final=True)
-        except UnicodeDecodeError:
-            return "cp1252"
-    return "utf-8"
-
-
-def open_text(path: Path) -> IO[str]:
-    """UTF-8, UTF-16 or Windows-1252, with or without a byte order mark, and any line ending."""
+def _encoding(path: Path, given: str | None) -> str:
+    """The given encoding, or else the likeliest of ours, in which the whole file can be read."""
     try:
-        encoding = _encoding(path)
-        return io.TextIOWrapper(open_bytes(path), encoding, errors="backslashreplace", newline="")
+        with _open_bytes(path) as file:
+            content = file.read()
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is a damaged gzip file: {error}.") from None
+    if given is not None:
+        try:
+            content.decode(given)
+        except LookupError:
+            raise InputError(f"{brief(given)} is not an encoding, as cp1250 is.") from None
+        except UnicodeDecodeError as error:
+            line = len((content[: error.start].decode(given, "replace") + ".").splitlines())
+            raise InputError(f"{path}, line {line}: it is not {given} text.") from None
+        return given
+    # The library says which encodings fit. Its scores suit prose and misjudge tables of symbols.
+    matches = from_bytes(
+        content, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
+    )
+    for name in sorted((match.encoding for match in matches), key=_ENCODINGS.index):
+        if _TEXT.match(content[:4096].decode(name, "ignore")):
+            return name
+    raise InputError(
+        f"{path} is not a text file. Save it as CSV or as .xlsx. If it is text in an unusual "
+        "encoding, name that with --option encoding=NAME."
+    )
 
 
-def read_text(path: Path) -> str:
-    with open_text(path) as file:
+def open_text(path: Path, encoding: str | None = None) -> IO[str]:
+    """A text file, past any byte order mark, with its line ends as they are."""
+    name = _encoding(path, None if encoding is None else str(encoding))
+    file = io.TextIOWrapper(_open_bytes(path), name, newline="")
+    if file.read(1) != "\ufeff":
+        file.seek(0)
+    return file
+
+
+def read_text(path: Path, encoding: str | None = None) -> str:
+    with open_text(path, encoding) as file:
         return file.read().replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")

@@ -1,12 +1,9 @@
 """Gridworlds from a text map."""
 
-from pathlib import Path
-
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.errors import InputError, as_number
-from offpac.formats.text import read_text
+from offpac.errors import as_number
 from offpac.mdp.builder import Outcomes, build_mdp, check_size
 from offpac.mdp.model import MDP
 
@@ -37,21 +34,11 @@ def cells_of(rows: tuple[str, ...]) -> Array:
     return np.argwhere(_picture(rows) != "#")
 
 
-def grid(
-    map: str = "S../.H./..G",
-    slip: float = 0.0,
-    step: float = 0.0,
-    goal: float = 1.0,
-    hole: float = -1.0,
-    *,
-    discount: float = 0.99,
+def gridworld(
+    rows: tuple[str, ...], slip: float, step: float, goal: float, hole: float, discount: float
 ) -> MDP:
-    """A map, as a file or as rows split by "/": S start, G goal, H hole, # wall, . floor.
-
-    A move goes to each side with probability slip / 2. Each pays `step`, and entering a goal or
-    a hole adds `goal` or `hole` and ends the episode.
-    """
-    rows, slip = _read_map(str(map)), as_number("slip", slip, 0, 1)
+    """The model of a map's rows, in which S is a start, G a goal, H a hole and # a wall."""
+    slip = as_number("slip", slip, 0, 1)
     step = as_number("step", step)
     goal, hole = as_number("goal", goal), as_number("hole", hole)
     picture = _picture(rows)
@@ -81,27 +68,4 @@ def grid(
 
 def four_rooms(slip: float = 0.0, step: float = 0.0, *, discount: float = 0.99) -> MDP:
     """Four rooms joined by doorways (Sutton, Precup and Singh 1999), from corner to corner."""
-    return grid(_FOUR_ROOMS, slip, step, discount=discount)
-
-
-def _read_map(source: str) -> tuple[str, ...]:
-    inline = "\n" in source or set(source) <= set("SGHF#./")
-    name, text = (
-        ("The map", source.replace("/", "\n")) if inline else (source, read_text(Path(source)))
-    )
-    rows: list[str] = []
-    for number, line in enumerate(text.splitlines(), 1):
-        row = "".join(line.split()).upper().replace("F", ".")
-        if strange := [cell for cell in row if cell not in "SGH#."]:
-            raise InputError(
-                f"{name}, line {number}: a cell must be one of S G H # . not {strange[0]!r}."
-            )
-        if row and rows and len(row) != len(rows[0]):
-            raise InputError(
-                f"{name}, line {number}: it has {len(row)} cells, but the first row has "
-                f"{len(rows[0])}. Spaces are not cells; write floor as '.'."
-            )
-        rows += [row] if row else []
-    if not set("".join(rows)) & set("S."):
-        raise InputError(f"{name} has no start or floor cell.")
-    return tuple(rows)
+    return gridworld(tuple(_FOUR_ROOMS.split()), slip, step, 1.0, -1.0, discount)

@@ -1,15 +1,13 @@
-"""Built-in problems. Each docstring's first line is what `offpac list` shows."""
+"""Built-in problems, which formats/built_in.py lists by name."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from offpac.arrays import Array, as_floats
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
-from offpac.formats.sepsis import icu_sepsis
 from offpac.mdp.builder import MAX_STATES, Outcomes, build_mdp, check_size, from_rows
-from offpac.mdp.grids import four_rooms, grid
 from offpac.mdp.model import MDP
 
 
@@ -123,20 +121,3 @@ def _arms(means: Any) -> Array:
     if (values := as_floats("means", means)).ndim != 1:
         raise InputError(f"means must be a list such as [0.2,0.8], but got {brief(means)}.")
     return values
-
-
-PROBLEMS: dict[str, Callable[..., MDP]] = {
-    make.__name__.replace("_", "-"): make
-    for make in (
-        chain,
-        aliased,
-        bernoulli_bandit,
-        gaussian_bandit,
-        garnet,
-        riverswim,
-        deepsea,
-        grid,
-        four_rooms,
-        icu_sepsis,
-    )
-}

@@ -161,10 +161,12 @@ def _start(statement: Statement | None, states: _Axis) -> Array:
     return np.asarray(chosen / chosen.sum())
 
 
-def read_cassandra(path: Path, discount: Any = None, start: Any = None) -> MDP:
+def read_cassandra(
+    path: Path, discount: Any = None, start: Any = None, *, encoding: str | None = None
+) -> MDP:
     """The file's MDP. Of a POMDP, that is the underlying one."""
     name = str(path)
-    preamble, entries = parse(read_text(path), name)
+    preamble, entries = parse(read_text(path, encoding), name)
     for keyword in ("states", "actions"):
         if keyword not in preamble:
             raise InputError(f"{name}: the preamble must declare '{keyword}:'.")

@@ -22,24 +22,17 @@ def whole_number_readings(times: Array, episode: Array) -> list[Array]:
 
 
 def _dates(numbers: Array) -> list[Array]:
-    """Days or months, under each layout of the digits that fits all the numbers."""
-    head, year = np.divmod(numbers, 10_000)
-    left, right = np.divmod(head, 100)
+    """Days, under each layout of the digits that fits all the numbers."""
+    texts = pd.Index(numbers).astype(str)
     if numbers.min() >= 1_000_000:
-        layouts = [(year, left, right), (year, right, left)]
+        layouts = [(8, "%m%d%Y"), (8, "%d%m%Y")]
     else:
-        middle, short = np.divmod(year, 100)
-        full = short + np.where(short < 69, 2000, 1900)
-        year_first = np.divmod(numbers, np.where(numbers < 100_000, 10, 100))
-        first = np.ones_like(numbers)
-        layouts = [(year, head, first), (*year_first, first)]
-        layouts += [(full, head, middle), (full, middle, head)]
+        layouts = [(6, "%m%Y"), (0, "%Y%m"), (6, "%m%d%y"), (6, "%d%m%y")]
     found = []
-    for year, month, day in layouts:
-        parts = (year, 1900, 2100), (month, 1, 12), (day, 1, 31)
-        if all(low <= part.min() and part.max() <= high for part, low, high in parts):
-            months = ((year - 1970) * 12 + month - 1).astype("datetime64[M]")
-            found.append(months.astype("datetime64[D]").astype(np.int64) + day)
+    for width, layout in layouts:
+        dates = pd.to_datetime(texts.str.zfill(width), format=layout, errors="coerce")
+        if ((dates.year >= 1900) & (dates.year <= 2100)).all():
+            found.append(dates.to_numpy("datetime64[D]").astype(np.int64))
     return found
 
 

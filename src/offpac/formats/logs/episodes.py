@@ -2,7 +2,6 @@
 
 import re
 import warnings
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -34,7 +33,7 @@ def order_rows(table: Sheet, strict: bool) -> tuple[Array, Array]:
             raise
         warn(f"{error} So the times are ignored, and the rows are taken in file order.")
         readings = []
-    orders = [np.lexsort((times, episode)) for times in readings]
+    orders = [_sorted(episode, times) for times in readings]
     order = orders[0] if orders else np.argsort(episode, kind="stable")
     if strict and readings:
         differing = np.any([order != other for other in orders], axis=0)
@@ -49,7 +48,15 @@ def order_rows(table: Sheet, strict: bool) -> tuple[Array, Array]:
     return order, episode[order]
 
 
-def _time_text(table: Sheet, row: Any) -> str:
+def _sorted(episode: Array, times: Array) -> Array:
+    """The rows by episode and then by time. Most logs are already in that order."""
+    same = episode[1:] == episode[:-1]
+    if np.where(same, times[1:] >= times[:-1], episode[1:] > episode[:-1]).all():
+        return np.arange(len(episode))
+    return np.lexsort((times, episode))
+
+
+def _time_text(table: Sheet, row: int) -> str:
     return brief(str(table.columns["time"][int(row)]))
 
 
@@ -65,7 +72,10 @@ def _check_intervals(table: Sheet, order: Array, episode: Array, readings: list[
             f"{table.where(second)}: the time {_time_text(table, second)} repeats that of "
             f"{table.unit} {table.rows[first]} in one episode, so the next state is unclear.{hint}"
         )
-    if len(intervals) and 0 < (long := intervals > 1.5 * np.median(intervals)).mean() < 0.15:
+    if not len(intervals):
+        return
+    long = intervals > 1.5 * np.median(intervals)
+    if 0 < long.mean() < 0.15:
         warn(
             f"{table.where(order[later[long.argmax()]])}: the time jumps here, and in "
             f"{long.sum() - 1:,} other places. Each jump counts as one step. If rows are missing, "
@@ -99,7 +109,8 @@ def _times(table: Sheet, episode: Array) -> list[Array]:
             return whole_number_readings(times.astype(np.int64), episode)
         return decimal_readings(times, codes, texts, episode)
     parsed = _dates(pd.Index(texts))
-    if whole := [dates for dates in parsed if dates.notna().all()]:
+    whole = [dates for dates in parsed if dates.notna().all()]
+    if whole:
         return [dates.as_unit("us").asi8[codes] for dates in whole[:2]]
     nearest = max(parsed, key=lambda dates: dates.notna().sum())
     row = int(np.asarray(nearest.isna())[codes].argmax())
@@ -109,7 +120,7 @@ def _times(table: Sheet, episode: Array) -> list[Array]:
     )
 
 
-def _dates(texts: Any) -> list[Any]:
+def _dates(texts: pd.Index) -> list[pd.DatetimeIndex]:
     """The texts under each format that may be theirs, with NaT where one does not fit."""
     if re.fullmatch(r"[A-Za-z]{3,9}[- ]\d\d?|\d\d?[- ][A-Za-z]{3,9}", texts[0]):
         return _months(texts)
@@ -130,7 +141,7 @@ def _dates(texts: Any) -> list[Any]:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
 
-        def parse(some: Any, form: str) -> Any:
+        def parse(some: pd.Index, form: str) -> pd.DatetimeIndex:
             return pd.to_datetime(some, format=form, errors="coerce", utc=True)
 
         fitting = [form for form in formats if parse(texts[:1], form).notna().all()]

@@ -48,9 +48,10 @@ class Transitions:
     def __len__(self) -> int:
         return len(self.state)
 
-    def take(self, rows: Any) -> "Transitions":
+    def take(self, rows: Array | slice) -> "Transitions":
         names = "state", "action", "reward", "next_state", "terminated", "mu", "episode"
-        return replace(self, **{n: a[rows] for n in names if (a := getattr(self, n)) is not None})
+        arrays = {name: getattr(self, name) for name in names}
+        return replace(self, **{name: a[rows] for name, a in arrays.items() if a is not None})
 
     @property
     def pair(self) -> Array:
@@ -69,6 +70,7 @@ def read_log(
     ends: str | None = None,
     sheet: Any = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     match_case: bool = False,
     autoreset: bool | None = None,
 ) -> Transitions:
@@ -78,7 +80,7 @@ def read_log(
     """
     if ends is not None and ends not in _ENDS:
         raise unknown("value of ends:", ends, _ENDS)
-    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal)
+    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
     given, merge = "next_state" in table, not as_flag("match_case", match_case)
     order, episode = order_rows(table, strict=not given)
     if not given and "time" not in table:
@@ -146,11 +148,14 @@ def read_log(
     guess = ends is None and not has_end_flags(table)
     del reward
     table.release(*table.columns)
-    log = replace(log.take(order), episode=np.cumsum(begins, dtype=np.int32) if ordered else None)
+    if len(order) < len(log) or (order[1:] < order[:-1]).any():
+        log = log.take(order)
+    del order, state, action, following
+    log = replace(log, episode=np.cumsum(begins, dtype=np.int32) if ordered else None)
     log = log if given else _close_episodes(log, guess)
-    acting: Any = log.total().any(1)
+    acting = np.bincount(log.state, minlength=len(log.states)) > 0
     entered = np.bincount(log.next_state[~log.terminated], minlength=len(acting)) > 0
-    warn_of_dead_ends(log.name, log.states, entered & ~acting, np.asarray(acting))
+    warn_of_dead_ends(log.name, log.states, entered & ~acting, acting)
     return replace(log, next_state=np.where(log.next_state < 0, log.state, log.next_state))
 
 
@@ -173,7 +178,8 @@ def _close_episodes(log: Transitions, guess: bool) -> Transitions:
     """
     terminated, idle = log.terminated.copy(), log.action < 0
     terminated[:-1] |= (idle & terminated)[1:] & (log.next_state[:-1] >= 0)  # entering the end
-    if (paid := idle & (np.nan_to_num(log.reward) != 0)).any():
+    paid = idle & (np.nan_to_num(log.reward) != 0)
+    if paid.any():
         warn(f"{log.name}: {paid.sum():,} rows have a reward but no action, so it is not counted.")
     log = _stand_in_for_survivors(log, idle)
     unseen = (log.next_state < 0) & ~terminated & ~idle

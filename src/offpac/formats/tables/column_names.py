@@ -1,7 +1,11 @@
-"""What the names of columns and arrays usually mean."""
+"""What the names of columns and arrays usually mean, and telling the user how they were read."""
 
+import logging
 import re
 import unicodedata
+from collections.abc import Mapping, Sequence
+
+from offpac.errors import brief, listing
 
 NUMBERS = ("probability", "reward", "cost", "reward_sd", "behavior_probability")
 FLAGS = ("terminated", "truncated", "done")
@@ -67,3 +71,13 @@ def suggested_kind(name: object) -> str | None:
         if any(re.fullmatch(pattern, spelling) for spelling in spellings):
             return kind
     return None
+
+
+def log_reading(name: str, used: Mapping[str, Sequence[str]], ignored: Sequence[str]) -> None:
+    """Log, at INFO, which columns or arrays played each role, and which were ignored."""
+    roles = [
+        role if list(titles) == [role] else f"{' + '.join(map(brief, titles))} as {role}"
+        for role, titles in used.items()
+    ]
+    rest = listing(ignored, 30) or "nothing"
+    logging.getLogger("offpac").info("%s: read %s; ignored %s.", name, ", ".join(roles), rest)

@@ -1,13 +1,20 @@
-"""The table in a CSV, TSV or other delimited text file."""
+"""The table in a CSV, TSV or other delimited text file.
+
+PyArrow parses the body, a block of lines at a time. It needs a rectangle and reports no line
+numbers, so a block with a note, a ragged row or a cell of several lines is gone through row by row.
+"""
 
 import csv
-from collections.abc import Iterable, Iterator
+import io
+from collections.abc import Iterator
 from itertools import chain, islice
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.csv
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, warn
@@ -18,12 +25,13 @@ from offpac.formats.tables.sheet import RawTable, decoded
 from offpac.formats.text import open_text
 
 _HEADER_LINES = 40  # that a header with line breaks in its cells may take
+_BLOCK = 1 << 22  # characters
 _NEIGHBOUR = "neighbour"  # the column after a number's, into which its thousands may spill
 
 
-def read_delimited(path: Path, roles: Roles) -> RawTable:
+def read_delimited(path: Path, roles: Roles, encoding: str | None = None) -> RawTable:
     name = str(path)
-    with open_text(path) as file:
+    with open_text(path, encoding) as file:
         head = list(islice(file, HEADER_WITHIN))
         headers = {mark: find_header(_possible_headers(head, mark), roles) for mark in ",;\t| "}
         delimiter = max(headers, key=lambda mark: headers[mark].score - 3 * (mark == " "))
@@ -31,14 +39,16 @@ def read_delimited(path: Path, roles: Roles) -> RawTable:
         if not any(header.cells):
             raise InputError(f"{name} is empty.")
         body = Body(name, "line", header, roles)
-        wanted, width = body.match.wanted, len(header.cells)
+        wanted, width = body.wanted, len(header.cells)
         splittable = []
         if delimiter == ",":
             splittable = [(role, i) for role, i in wanted if role in NUMBERS and i + 1 < width]
         read = {i for _, i in wanted}
-        wanted += sorted({(_NEIGHBOUR, i + 1) for _, i in splittable if i + 1 not in read})
-        rows = _rows(chain(head[header.number :], file), delimiter, name, header.number, width)
-        table = body.gather(rows, wanted)
+        body.wanted += sorted({(_NEIGHBOUR, i + 1) for _, i in splittable if i + 1 not in read})
+        _read_body(body, "".join(head[header.number :]), file, delimiter, header.number)
+    table = body.table()
+    if not len(table.rows):
+        return table
     for role, position in splittable:
         _warn_of_split_numbers(table, role, position, body.has_short_rows)
     return table._replace(usual_decimal=None if delimiter == ";" else ".")
@@ -63,29 +73,105 @@ def _possible_headers(head: list[str], delimiter: str) -> Iterator[Row]:
         yield index + 1, next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
 
 
-def _rows(lines: Iterable[str], delimiter: str, name: str, first: int, width: int) -> Iterator[Row]:
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
-    number = first + 1
+def _read_body(body: Body, begun: str, file: IO[str], delimiter: str, done: int) -> None:
+    """Read the text `begun`, which follows line number `done`, and then the rest of the file."""
+    block = begun + file.read(_BLOCK) + file.readline()
+    while block:
+        columns = _rectangle(body, block, delimiter)
+        if columns is None:
+            lines = io.StringIO(block, newline="").readlines()
+            done = _add_by_row(body, lines, file, delimiter, done)
+        else:
+            count = len(next(iter(columns.values())))
+            body.add_columns(np.arange(done + 1, done + count + 1, dtype=np.int32), columns)
+            done += count
+        block = file.read(_BLOCK) + file.readline()
+
+
+def _rectangle(body: Body, block: str, delimiter: str) -> dict[int, pa.Array] | None:
+    """The needed columns by position, if each of the block's lines is one full row of data."""
+    quoted, spaced = '"' in block, " " in block
+    if delimiter == " " or not body.match.header[-1] or (quoted and spaced and ' "' in block):
+        return None  # PyArrow does not skip the spaces before a cell
+    if not block.endswith(("\n", "\r")):
+        block += "\n"
+    names = [str(position) for position in range(len(body.header))]
+    needed = sorted({position for _, position in body.wanted}.union(body.sampled))
+    # A blank last row is swallowed, and so missed, if the block ends inside quotation marks.
+    content = (block + delimiter * (len(names) - 1) + "\n").encode()
     try:
-        for cells in reader:
-            last = first + reader.line_num
+        table = pyarrow.csv.read_csv(
+            pa.py_buffer(content),
+            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
+            pyarrow.csv.ParseOptions(
+                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+            ),
+            pyarrow.csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                include_columns=[names[position] for position in needed],
+                check_utf8=False,
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    if quoted and len(table) != _count_lines(content):
+        return None
+    columns = {i: table[names[i]].combine_chunks()[:-1] for i in needed}
+    if spaced:
+        columns = {i: pc.ascii_ltrim(column, " ") for i, column in columns.items()}
+    doubtful = np.zeros(len(table) - 1, bool)  # rows that may be blank, or repeat the header
+    for role in ("state", "action"):
+        position = body.match.positions[role][0]
+        column = columns[position] = columns[position].dictionary_encode()
+        odd = pc.is_in(
+            pc.utf8_trim_whitespace(column.dictionary), pa.array(["", body.match.header[position]])
+        )
+        doubtful |= np.asarray(odd)[column.indices.to_numpy()]
+    lines = content.splitlines() if doubtful.any() else []
+    texts = (lines[row].decode() for row in np.flatnonzero(doubtful))
+    rows = csv.reader(texts, delimiter=delimiter)
+    return columns if all(len(body.content(cells)) > 1 for cells in rows) else None
+
+
+def _count_lines(content: bytes) -> int:
+    returns = content.count(b"\r") - content.count(b"\r\n") if b"\r" in content else 0
+    return content.count(b"\n") + returns
+
+
+def _add_by_row(body: Body, lines: list[str], file: IO[str], delimiter: str, done: int) -> int:
+    """Add the rows that start in `lines`, and return the number of the last line that they took."""
+    reader = csv.reader(chain(lines, file), delimiter=delimiter, skipinitialspace=True)
+
+    def rows() -> Iterator[Row]:
+        while reader.line_num < len(lines):
+            number = done + reader.line_num + 1
+            try:
+                cells = next(reader)
+            except csv.Error as error:
+                raise InputError(
+                    f"{body.name}, line {number}: {error}. Is a quotation mark left open?"
+                ) from None
+            last = done + reader.line_num
             if last > number and delimiter != " ":
                 inner = (line for cell in cells for line in cell.split("\n")[1:])
-                if any(line.count(delimiter) >= max(width - 1, 2) for line in inner):
+                if any(line.count(delimiter) >= max(len(body.header) - 1, 2) for line in inner):
                     warn(
-                        f"{name}, line {number}: a quoted cell runs on to line {last}, over what "
-                        "look like rows. Is a quotation mark left open?"
+                        f"{body.name}, line {number}: a quoted cell runs on to line {last}, over "
+                        "what look like rows. Is a quotation mark left open?"
                     )
             yield number, cells
-            number = last + 1
-    except csv.Error as error:
-        raise InputError(
-            f"{name}, line {number}: {error}. Is a quotation mark left open?"
-        ) from None
+
+    body.add_rows(rows())
+    return done + reader.line_num
 
 
 def _matches(column: pa.ChunkedArray, pattern: str) -> Array:
     return np.asarray(pc.match_substring_regex(decoded(column), pattern), bool)
+
+
+def _bytes_of(column: pa.ChunkedArray) -> Iterator[bytes]:
+    """The texts of each chunk run together, which is far quicker to search than cell by cell."""
+    return (bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
 
 
 def _warn_of_split_numbers(table: RawTable, role: str, position: int, ragged: bool) -> None:
@@ -95,7 +181,9 @@ def _warn_of_split_numbers(table: RawTable, role: str, position: int, ragged: bo
     """
     left = table.columns[role, position]
     other, right = next((r, c) for (r, i), c in table.columns.items() if i == position + 1)
-    money = _matches(left, r"^[-+( ]*\p{Sc}[-+( ]*[1-9]\d{0,2}$")
+    money = np.zeros(len(left), bool)
+    if any(b"$" in text or not text.isascii() for text in _bytes_of(left)):
+        money = _matches(left, r"^[-+( ]*\p{Sc}[-+( ]*[1-9]\d{0,2}$")
     is_label = other in LABELS or other in FLAGS  # where a stray number is told by other checks
     if is_label and not money.any():
         return

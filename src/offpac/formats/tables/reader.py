@@ -3,15 +3,13 @@
 import json
 import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from offpac.errors import InputError, brief, unknown
-from offpac.formats.account import log_reading
-from offpac.formats.tables.column_names import FLAGS, simplify
+from offpac.formats.tables.column_names import FLAGS, log_reading, simplify
 from offpac.formats.tables.delimited import read_delimited
 from offpac.formats.tables.frame import is_frame, read_frame
 from offpac.formats.tables.headers import SUSPECT, Roles
@@ -23,12 +21,16 @@ _DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ",", None: None}
 
 
 def read_sheet(
-    source: object, roles: Roles, sheet: object = None, decimal: str | None = None
+    source: object,
+    roles: Roles,
+    sheet: object = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
 ) -> Sheet:
     """The columns that have a role. The file's content, not its name, says what kind it is."""
     if decimal not in _DECIMALS:
         raise unknown("decimal mark", decimal, ["point", "comma"])
-    raw = _read_source(source, roles, sheet)
+    raw = _read_source(source, roles, sheet, encoding)
     if not len(raw.rows):
         raise InputError(f"{raw.name} has a header, but no rows.")
     header, positions = raw.match.header, dict(raw.match.positions)
@@ -60,7 +62,7 @@ def read_sheet(
     )
 
 
-def _read_source(source: Any, roles: Roles, sheet: object) -> RawTable:
+def _read_source(source: object, roles: Roles, sheet: object, encoding: str | None) -> RawTable:
     if is_frame(source):
         return read_frame(source, roles)
     if not isinstance(source, str | os.PathLike):
@@ -77,7 +79,7 @@ def _read_source(source: Any, roles: Roles, sheet: object) -> RawTable:
         from offpac.formats.tables.parquet import read_parquet
 
         return read_parquet(path, roles)
-    return read_delimited(path, roles)
+    return read_delimited(path, roles, encoding)
 
 
 def _magic(path: Path) -> bytes:

@@ -1,9 +1,10 @@
 """A table's columns by role, read as labels, numbers or flags, with errors that name the row."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import islice
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -99,7 +100,16 @@ def distinct_texts(column: pa.ChunkedArray) -> tuple[Array, list[str]]:
     return merged[encoded.indices.to_numpy()], list(distinct)
 
 
-def decoded(column: Any) -> Any:
+def _clearly_marked(column: pa.ChunkedArray, mark: str) -> Iterator[str]:
+    """The texts that hold `mark` where it cannot be taken for the other kind of mark."""
+    for chunk in column.chunks:
+        if mark.encode() in bytes(chunk.buffers()[2] or b""):
+            marked = chunk.filter(pc.match_substring(chunk, mark))
+            clear = pc.invert(pc.match_substring_regex(marked, numerals.AMBIGUOUS))
+            yield from marked.filter(clear)[:1000].to_pylist()
+
+
+def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """A column without its dictionary, which may list values that no row has."""
     return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
@@ -109,7 +119,7 @@ class Sheet:
     """`columns` are Arrow arrays, and `rows` the number that each row has in its source."""
 
     name: str
-    columns: dict[str, Any]
+    columns: dict[str, pa.ChunkedArray]
     rows: Array
     unit: str = "line"
     decimal: str | None = None  # the decimal mark, if the user gave it
@@ -124,7 +134,7 @@ class Sheet:
     def __len__(self) -> int:
         return len(self.rows)
 
-    def where(self, row: Any) -> str:
+    def where(self, row: int | np.integer) -> str:
         return f"{self.name}, {self.unit} {self.rows[row]}"
 
     def take(self, rows: Array) -> "Sheet":
@@ -154,7 +164,7 @@ class Sheet:
     def texts(self, role: str) -> tuple[Array, list[str]]:
         return distinct_texts(self.columns[role])
 
-    def labels(self, role: str, may_be_blank: Any = False) -> tuple[Array, list[str]]:
+    def labels(self, role: str, may_be_blank: Array | bool = False) -> tuple[Array, list[str]]:
         """`texts`, where a blank cell, if allowed, has the index -1."""
         codes, texts = self.texts(role)
         for text in sorted(_SPREADSHEET_ERRORS.intersection(texts)) if role in LABELS else ():
@@ -185,7 +195,7 @@ class Sheet:
         )
         return np.array(flags, dtype=bool)[codes]
 
-    def numbers(self, role: str, may_be_blank: Any = False) -> Array:
+    def numbers(self, role: str, may_be_blank: Array | bool = False) -> Array:
         """Finite numbers, and NaN for a blank cell where that is allowed."""
         values = self._plain_numbers(role)
         if values is None:
@@ -203,7 +213,10 @@ class Sheet:
             return None
         if column.type != pa.string():
             return values
-        doubtful = pc.any(pc.match_substring_regex(column, numerals.AMBIGUOUS)).as_py()
+        with np.errstate(all="ignore"):
+            near = (np.abs(values) >= 1) & (np.round(values, 3) == values)
+        near &= np.asarray(pc.binary_length(column)) >= 5
+        doubtful = pc.any(pc.match_substring_regex(column.filter(near), numerals.AMBIGUOUS)).as_py()
         return None if self.decimal == "," or (doubtful and self._mark != ".") else values
 
     @cached_property
@@ -215,12 +228,9 @@ class Sheet:
         marks: set[str] = set()
         for column in typed:
             for mark in ".,":
-                with_mark = column.filter(pc.match_substring(column, mark))
-                clear = with_mark.filter(
-                    pc.invert(pc.match_substring_regex(with_mark, numerals.AMBIGUOUS))
-                )
-                for text in clear.slice(0, 1000).to_pylist():
-                    if len(found := numerals.readings(text)) == 1 and "e" not in text.lower():
+                for text in islice(_clearly_marked(column, mark), 1000):
+                    found = numerals.readings(text)
+                    if len(found) == 1 and "e" not in text.lower():
                         marks |= found.keys()
         return marks.pop() if len(marks) == 1 else None if marks else self.usual_decimal
 
@@ -281,7 +291,7 @@ class Sheet:
         """Whether the numbers themselves show the decimal mark."""
         return replace(self, usual_decimal=None)._mark is not None
 
-    def rewards(self, may_be_blank: Any = False) -> Array:
+    def rewards(self, may_be_blank: Array | bool = False) -> Array:
         """The rewards, or else the negated costs."""
         if "reward" in self:
             return self.numbers("reward", may_be_blank)

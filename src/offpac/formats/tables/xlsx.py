@@ -152,7 +152,9 @@ def _read_page(
         return cell_texts(role, cells)
 
     rows = (row for row in parser.rows(len(titles), body.match.used) if row[0] > header.number)
-    table = body.gather(rows, body.match.wanted, convert)
+    body.convert = convert
+    body.add_rows(rows)
+    table = body.table()
     _refuse_merged_cells(table, parser)
     _warn_of_hidden_rows(table, parser)
     _warn_of_struck_rows(table, parser)
