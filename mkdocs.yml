@@ -45,6 +45,7 @@ nav:
   - Start:
       - What offpac is: index.md
       - Tutorial: tutorial.md
+      - Which tool, which algorithm: choosing.md
   - How-to:
       - Load a model: models.md
       - Use Gymnasium: gymnasium.md
@@ -55,6 +56,7 @@ nav:
       - Read the results: results.md
       - Write your own rule: own-rule.md
   - Background:
+      - The paper's idea: idea.md
       - The theory: theory.md
       - The default algorithm: auto.md
       - Studies:
