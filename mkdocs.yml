@@ -31,6 +31,8 @@ plugins:
           options:
             docstring_style: numpy
             docstring_section_style: list
+            # A part's parameters are annotated attributes, so no signature names them.
+            docstring_options: {warn_unknown_params: false}
             heading_level: 3
             members_order: source
             filters: ["!^_"]
