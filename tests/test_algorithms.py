@@ -49,5 +49,5 @@ def test_a_number_serves_as_a_constant_schedule_and_the_reverse():
     ],
 )
 def test_bad_settings(name, overrides, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         offpac.algorithm(name, overrides)

@@ -136,5 +136,5 @@ def test_divergence_is_reported():
     ],
 )
 def test_bad_input(changes, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         track(debug=True, **changes)

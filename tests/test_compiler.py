@@ -1,8 +1,9 @@
-"""The disk cache, and editing code between runs."""
+"""The disk cache, editing code between runs, and our hooks into Numba's private parts."""
 
 import importlib.util
 
 import numba
+import numpy as np
 import pytest
 
 import offpac
@@ -10,6 +11,7 @@ from helpers import ROOT, python
 from offpac.algorithms.protocol import Setting
 from offpac.engine.runs import Runs
 from offpac.jit import compiler
+from offpac.jit.intrinsics import zeros
 
 SCRIPT = """
 import offpac, rule
@@ -77,6 +79,50 @@ def test_a_damaged_cache_is_recompiled(tmp_path, monkeypatch, suffix):
     (cached,) = tmp_path.rglob(f"*.{suffix}")
     cached.write_bytes(b"")
     assert compiler.Compiled(module.thrice)(4) == 12
+
+
+def test_numba_is_the_version_that_the_hooks_were_tested_with():
+    minor = ".".join(numba.__version__.split(".")[:2])
+    following = f"0.{int(minor.partition('.')[2]) + 1}"
+    assert f'"numba>={minor},<{following}"' in (ROOT / "pyproject.toml").read_text()
+
+
+def test_only_the_outer_function_is_optimised_and_helpers_are_inlined(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    source = "def helper(x):\n    return x + 1\ndef outer(x):\n    return helper(x) * 2\n"
+    library, optimised = numba.core.codegen.CPUCodeLibrary, []
+    original = library._optimize_final_module
+
+    def spy(self):
+        optimised.append(self.name.partition("_")[0])
+        original(self)
+
+    monkeypatch.setattr(library, "_optimize_final_module", spy)
+    kernel = compiler.Compiled(load(tmp_path / "nested.py", source).outer)
+    assert kernel(1) == 4
+    assert "outer" in optimised and "helper" not in optimised
+    (code,) = kernel.dispatcher.inspect_llvm().values()
+    assert not [line for line in code.splitlines() if " call " in line and "helper" in line]
+
+
+@pytest.mark.parametrize("module, allocates", [("mine", True), ("offpac.engine.loop", False)])
+def test_the_loop_is_compiled_without_an_allocator(module, allocates, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+
+    def total(values):
+        return values[0] + zeros(2)[1]
+
+    total.__module__ = module
+    kernel = compiler.Compiled(total)
+    assert kernel(np.ones(1)) == 1
+    (result,) = kernel.dispatcher.overloads.values()
+    assert result.target_context.enable_nrt == allocates
+
+
+def test_a_private_attribute_that_has_gone_is_an_error(monkeypatch):
+    monkeypatch.delattr(numba.core.codegen.CPUCodeLibrary, "_optimize_final_module")
+    with pytest.raises(ImportError, match="_optimize_final_module, which offpac relies on"):
+        compiler._override(numba.core.codegen.JITCodeLibrary, "_optimize_final_module", None)
 
 
 def test_the_kernels_stay_in_bounds():

@@ -61,5 +61,5 @@ def test_tiny_gaps_do_not_drown_in_rounding():
     [([[0.5, 0.4]], "sum to 0.9"), ([[1.5, -0.5]], "at least 0"), ([0.5, 0.5], "must have shape")],
 )
 def test_bad_policies(policy, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         offpac.evaluate(offpac.load_mdp("chain:1"), policy)

@@ -30,10 +30,10 @@ def test_discount_one():
     assert offpac.solve(stay_or_exit(0)).policy.tolist() == [[1, 0]]
     assert offpac.solve(stay_or_exit(0, 2)).policy.tolist() == [[0, 1]]
     with pytest.raises(
-        ValueError, match="loop gains reward for ever, by taking 'stay' in state 'here'"
+        offpac.InputError, match="loop gains reward for ever, by taking 'stay' in state 'here'"
     ):
         offpac.solve(stay_or_exit(1))
-    with pytest.raises(ValueError, match=r"no finite return.*'here'"):
+    with pytest.raises(offpac.InputError, match=r"no finite return.*'here'"):
         offpac.evaluate(stay_or_exit(-1), [[1, 0]])
     assert offpac.evaluate(stay_or_exit(-1), [[1, 1e-200]]).expected_return == pytest.approx(-1e200)
 
@@ -42,9 +42,9 @@ def test_an_avoidable_trap_does_not_spoil_the_return():
     arrays = [[[0, 1], [1, 0]], [[0, 1], [0, 1]]], [[9, 2], [-1, -1]], 1
     mdp = offpac.MDP.from_arrays(*arrays, start=0, terminated=[[0, 1], [0, 0]])
     assert offpac.solve(mdp).values.tolist() == [2, -np.inf]
-    with pytest.raises(ValueError, match="loop among the states 1"):
+    with pytest.raises(offpac.InputError, match="loop among the states 1"):
         offpac.solve(offpac.load_mdp(mdp, start=1))
-    with pytest.raises(ValueError, match="a policy that explores"):
+    with pytest.raises(offpac.InputError, match="a policy that explores"):
         offpac.train(mdp, "kl", 10, 1)
 
 

@@ -14,14 +14,14 @@ def test_the_authors_traces_replay(name):
     arguments = ("n_states", "n_actions", "discount", "reward_bound", "theta", "q")
     algorithm = offpac.algorithm(trace["preset"], trace["overrides"])
     learner = offpac.Learner(algorithm, **{key: trace[key] for key in arguments})
-    compared = 0
+    tables = {}
     for count, transition in enumerate(trace["transitions"], 1):
         learner.observe(*transition)
-        if snapshot := trace["snapshots"].get(str(count)):
-            np.testing.assert_allclose(learner.theta, snapshot["theta"], atol=1e-9, rtol=0)
-            np.testing.assert_allclose(learner.q, snapshot["q"], atol=1e-9, rtol=0)
-            compared += 1
-    assert compared == len(trace["snapshots"]) > 1
+        tables[str(count)] = learner.theta, learner.q
+    assert len(trace["snapshots"]) > 1
+    for count, snapshot in trace["snapshots"].items():
+        expected = snapshot["theta"], snapshot["q"]
+        np.testing.assert_allclose(tables[count], expected, atol=1e-9, rtol=0)
 
 
 def test_actions_follow_the_mixture_over_available_actions():
@@ -88,19 +88,19 @@ def test_extreme_logits_stay_finite():
 def test_a_bad_transition_is_refused_and_changes_nothing(transition, message):
     learner = offpac.Learner("kl", 3, 2, 0.9, mask=[[1, 1], [1, 0], [1, 1]])
     theta = learner.theta
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         learner.observe(*transition)
     assert learner.steps == 0
     np.testing.assert_array_equal(learner.theta, theta)
 
 
 def test_the_discount_is_required():
-    with pytest.raises(ValueError, match="needs the discount"):
+    with pytest.raises(offpac.InputError, match="needs the discount"):
         offpac.Learner("kl", 2, 2)
 
 
 def test_divergence_raises_with_its_step():
     learner = offpac.Learner(offpac.algorithm("kl", {"critic.step_size": 1e200}), 1, 2, 0.5, 1, q=0)
     learner.observe(0, 0, 1.0, 0, True)
-    with pytest.raises(ValueError, match=r"seed 0 diverged .* at step 2"):
+    with pytest.raises(offpac.InputError, match=r"seed 0 diverged .* at step 2"):
         learner.observe(0, 0, 1.0, 0, True)

@@ -144,9 +144,9 @@ class Halved(parts.Critic):
 def test_a_saved_learner_never_imports_a_users_part(tmp_path):
     algorithm, path = offpac.algorithm("kl", {"critic": Halved()}), tmp_path / "saved.npz"
     offpac.Learner(algorithm, 4, 2, 0.9, debug=True).save(path)
-    with pytest.raises(ValueError, match="Pass the algorithm too"):
+    with pytest.raises(offpac.InputError, match="Pass the algorithm too"):
         offpac.Learner.load(path)
-    with pytest.raises(ValueError, match=r"saved with critic\.factor = 0\.5"):
+    with pytest.raises(offpac.InputError, match=r"saved with critic\.factor = 0\.5"):
         offpac.Learner.load(path, offpac.algorithm(algorithm, {"critic.factor": 1}))
     assert offpac.Learner.load(path, algorithm, debug=True).steps == 0
 
@@ -158,5 +158,5 @@ def test_a_version_1_learner_opens_and_a_damaged_one_does_not(tmp_path):
     play(learner, 5, 0)
     assert learner.steps == 105
     np.savez(tmp_path / "bad.npz", **stored | {"held.state": np.array([99])})
-    with pytest.raises(ValueError, match="outside its tables"):
+    with pytest.raises(offpac.InputError, match="outside its tables"):
         offpac.Learner.load(tmp_path / "bad.npz")

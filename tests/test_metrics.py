@@ -62,11 +62,11 @@ def test_lemma_26_takes_the_least_weight_that_meets_its_premise(mdp, weight):
     theta = root(gradient, theta, method="lm").x
     (bound,), limit = value("lemma26_bound", mdp, theta), 2 * mdp.n_states * mdp.mask.sum(1).max()
     assert bound >= gaps(mdp, theta.reshape(mdp.mask.shape))
-    if np.linalg.norm(gradient(theta)) < weight / limit:
-        ratio = (offpac.occupancy(mdp, offpac.solve(mdp).policy) / mdp.start).max()
-        eta = bound / (2 * ratio)
-        assert eta <= weight
-        assert np.linalg.norm(gradient(theta, eta)) == pytest.approx(eta / limit)
+    assert np.linalg.norm(gradient(theta)) < weight / limit  # the premise holds at this weight
+    ratio = (offpac.occupancy(mdp, offpac.solve(mdp).policy) / mdp.start).max()
+    eta = bound / (2 * ratio)
+    assert eta <= weight
+    assert np.linalg.norm(gradient(theta, eta)) == pytest.approx(eta / limit)
 
 
 def test_lemma_43_equals_its_formula():
@@ -163,7 +163,7 @@ def test_a_results_rate_stands_beside_the_guarantee():
         ("gpa", 0, "Did you mean"),
         (BOUNDS[1], 0, "finite"),
     ]:
-        with pytest.raises(ValueError, match=message):
+        with pytest.raises(offpac.InputError, match=message):
             result.rate(metric, since)
 
 
@@ -175,9 +175,9 @@ def test_a_guarantee_is_for_the_mean_of_the_built_in_metric():
 
 def test_metrics_that_would_mislead_are_refused():
     by_visits = offpac.algorithm("soft", {"regularizer.weight.clock": "state_visits"})
-    with pytest.raises(ValueError, match="one lambda for all states"):
+    with pytest.raises(offpac.InputError, match="one lambda for all states"):
         offpac.train("chain:3", by_visits, metrics=["critic_error"])
-    with pytest.raises(ValueError, match="cannot be renamed"):
+    with pytest.raises(offpac.InputError, match="cannot be renamed"):
         offpac.train("chain:3", metrics={"error": "critic_error"})
 
 

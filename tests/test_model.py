@@ -71,7 +71,7 @@ def test_every_layout_and_storage_gives_the_same_model():
     ],
 )
 def test_bad_arrays_name_the_cause(change, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         MDP.from_arrays(**{"P": [[[0, 1]], [[1, 0]]], "R": [0, 1], "discount": 0.9} | change)
 
 
@@ -134,5 +134,5 @@ def test_a_next_state_may_be_listed_twice():
     ],
 )
 def test_bad_sources(source, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         offpac.load_mdp(source)

@@ -128,7 +128,7 @@ def part_from(body, base="Actor"):
     ],
 )
 def test_faults_point_at_the_users_code(line, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         actor = part_from(f"def direction(self, step, out):\n    {line}")
         offpac.train(CHAIN, offpac.algorithm("kl", {"actor": actor}), 10, 1)
 
@@ -158,7 +158,7 @@ def test_debug_runs_code_that_cannot_compile():
 
 def test_invalid_probabilities_stop_a_run():
     behavior = part_from("def probabilities(self, step, out):\n    out[:] = 0.4", "Behavior")
-    with pytest.raises(ValueError, match="sum to 1"):
+    with pytest.raises(offpac.InputError, match="sum to 1"):
         offpac.train(CHAIN, offpac.algorithm("kl", {"behavior": behavior}), 10, 1, debug=True)
 
 
@@ -180,5 +180,5 @@ def test_the_checker_accepts_a_sound_part():
     ],
 )
 def test_the_checker_names_the_broken_rule(base, body, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         offpac.check_part(part_from(body, base))

@@ -206,7 +206,7 @@ def test_gth_handles_nearly_decomposable_and_steep_chains():
         walk = up * np.eye(1000, k=1) + (1 - up) * np.eye(1000, k=-1)
         walk[0, 0], walk[-1, -1] = 1 - up, up
         assert offpac.stationary_distribution(walk).max() == pytest.approx(8 / 9)
-    with pytest.raises(ValueError, match="not unique"):
+    with pytest.raises(offpac.InputError, match="not unique"):
         offpac.stationary_distribution(np.eye(2))
 
 
@@ -253,18 +253,18 @@ def test_metrics_and_snapshots_at_chosen_steps():
     ],
 )
 def test_senseless_pairings_are_refused_with_the_reason(name, overrides, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         offpac.algorithm(name, overrides)
 
 
 def test_what_cannot_be_known_is_refused():
     for name in ("corrected", "exact-gradient"):
-        with pytest.raises(ValueError, match="needs the MDP's model"):
+        with pytest.raises(offpac.InputError, match="needs the MDP's model"):
             offpac.Learner(name, 2, 2, 0.9)
-    with pytest.raises(ValueError, match="same available actions"):
+    with pytest.raises(offpac.InputError, match="same available actions"):
         offpac.Learner(
             offpac.algorithm("kl", {"actor.groups": [0, 0]}), 2, 2, 0.9, mask=[[1, 1], [1, 0]]
         )
     trap = offpac.MDP.from_arrays([[[0, 1]] * 2] * 2, [0, 1], 0.9, start=0)
-    with pytest.raises(ValueError, match="never returns to the states 0"):
+    with pytest.raises(offpac.InputError, match="never returns to the states 0"):
         offpac.train(trap, "corrected", 10, 1, debug=True)

@@ -108,7 +108,7 @@ def test_a_version_1_folder_opens_whole(cli):
 def test_a_folder_that_cannot_be_read_says_why(tmp_path, name, content, message):
     shutil.copytree(DATA / "results-v1", tmp_path / "old")
     (tmp_path / "old" / name).write_text(content)
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         offpac.load_results(tmp_path / "old")
 
 

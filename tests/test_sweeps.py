@@ -134,7 +134,7 @@ def test_an_edited_part_changes_the_key(cli):
 
 
 def test_a_second_process_is_refused(tmp_path):
-    with locked(tmp_path), pytest.raises(ValueError, match="Another offpac process"):
+    with locked(tmp_path), pytest.raises(offpac.InputError, match="Another offpac process"):
         offpac.sweep(BASE, tmp_path)
 
 

@@ -122,7 +122,7 @@ def test_divergence_is_reported_at_its_step_and_never_averaged():
     ],
 )
 def test_bad_arguments(arguments, message):
-    with pytest.raises(ValueError, match=message):
+    with pytest.raises(offpac.InputError, match=message):
         offpac.train(offpac.load_mdp("chain:4"), "kl", **arguments)
 
 

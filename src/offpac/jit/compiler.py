@@ -39,6 +39,16 @@ TOOLCHAIN = checksum(
 )
 
 
+def _override(owner: object, name: str, value: object) -> None:
+    """Replace a private attribute of Numba's. Plain assignment would hide that it had gone."""
+    if not hasattr(owner, name):
+        raise ImportError(
+            f"Numba {numba.__version__} has no {type(owner).__name__}.{name}, which offpac relies "
+            "on. Install the version of Numba that offpac declares."
+        )
+    setattr(owner, name, value)
+
+
 class _HelperCompiler(Compiler):  # type: ignore[misc]
     """Leaves a helper's optimisation until it has been inlined.
 
@@ -48,7 +58,7 @@ class _HelperCompiler(Compiler):  # type: ignore[misc]
     def define_pipelines(self) -> Any:
         state = self.state
         state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
-        state.library._optimize_final_module = lambda: None
+        _override(state.library, "_optimize_final_module", lambda: None)
         return super().define_pipelines()
 
 
@@ -177,7 +187,7 @@ class Compiled:
         self.dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_options(function))(copy)
         if found.stable:
             with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
-                self.dispatcher._cache = _ForgivingCache(copy)
+                _override(self.dispatcher, "_cache", _ForgivingCache(copy))
 
     def __call__(self, *args: Any) -> Any:
         try:
