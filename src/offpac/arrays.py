@@ -11,17 +11,17 @@ from offpac.errors import InputError, warn
 Array: TypeAlias = NDArray[Any]
 
 
-def as_floats(name: str, value: Any) -> Array:
+def as_floats(name: str, value: object) -> Array:
     """A float64 copy of `value`, or an error that names it."""
     try:
-        if np.iscomplexobj(value):
+        if np.iscomplexobj(value):  # type: ignore[arg-type]
             raise TypeError("it has complex entries")
         return np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None
 
 
-def as_table(name: str, value: Any, shape: tuple[int, ...]) -> Array:
+def as_table(name: str, value: object, shape: tuple[int, ...]) -> Array:
     """A user's theta or q as a finite table. One number stands for a table full of it."""
     table = as_floats(name, value)
     if table.shape not in (shape, ()):
@@ -31,7 +31,7 @@ def as_table(name: str, value: Any, shape: tuple[int, ...]) -> Array:
     return np.broadcast_to(table, shape)
 
 
-def as_flags(name: str, value: Any) -> Array:
+def as_flags(name: str, value: object) -> Array:
     """A user's table of true and false. A masked entry is false."""
     numbers = as_floats(name, value)
     numbers[masked_entries(value)] = 0
@@ -50,7 +50,7 @@ def as_flags(name: str, value: Any) -> Array:
     return np.asarray(numbers != 0)
 
 
-def masked_entries(value: Any) -> Array:
+def masked_entries(value: object) -> Array:
     """Where a NumPy masked array, or a list of them, is masked. A lone False for anything else."""
     parts = value if isinstance(value, list | tuple) else [value]
     if not any(isinstance(part, np.ma.MaskedArray) for part in parts):
@@ -65,7 +65,7 @@ def read_only(array: Array) -> Array:
     return view
 
 
-def checksum(*items: Any) -> str:
+def checksum(*items: object) -> str:
     """A digest of arrays' contents and of other values' reprs."""
     digest = hashlib.sha256()
     for item in items:

@@ -9,15 +9,39 @@ from collections.abc import Iterable
 from decimal import Decimal, InvalidOperation
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 
 class InputError(ValueError):
-    """Bad input. The message gives the rule, the value received and, where known, the fix."""
+    """Bad input. The message gives the rule, the value received and, where known, the fix.
+
+    It is a `ValueError`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> try:
+    ...     offpac.solve("chain:3", entropy=-1)
+    ... except offpac.InputError as error:
+    ...     print(error)
+    entropy must be at least 0, but got -1.
+    """
+
+
+class MissingDiscountError(InputError):
+    """Neither a source nor its caller gave a discount."""
 
 
 class OffpacWarning(UserWarning):
-    """Something the user should know about an input or a result."""
+    """Something the user should know about an input or a result.
+
+    Examples
+    --------
+    To make every such warning an error within a block:
+
+    >>> import warnings, offpac
+    >>> with warnings.catch_warnings(action="error", category=offpac.OffpacWarning):
+    ...     best = offpac.solve("chain:3")
+    """
 
 
 def warn(message: str) -> None:
@@ -28,26 +52,27 @@ def warn(message: str) -> None:
     warnings.warn(message, OffpacWarning, stacklevel=level)
 
 
-def listing(items: Iterable[Any], most: int = 8) -> str:
+def listing(items: Iterable[object], most: int = 8) -> str:
     """The first few items, quoted, for a message."""
     shown = [brief(item) for item in islice(items, most + 1)]
     return ", ".join(shown[:most]) + (", ..." if len(shown) > most else "")
 
 
-def brief(value: Any) -> str:
+def brief(value: object) -> str:
     """A value's repr, cut to a length that suits a message."""
-    text = repr(value.item() if getattr(value, "shape", None) == () else value)
+    is_scalar = getattr(value, "shape", None) == ()
+    text = repr(value.item() if is_scalar and hasattr(value, "item") else value)
     return text if len(text) <= 80 else text[:77] + "..."
 
 
-def closest(name: Any, known: Iterable[Any], likeness: float = 0.6) -> str | None:
+def closest(name: object, known: Iterable[object], likeness: float = 0.6) -> str | None:
     """The known name that `name` may be a misspelling of."""
     by_text = {str(item).casefold(): str(item) for item in islice(known, 20_000)}
     matches = difflib.get_close_matches(str(name).casefold()[:200], by_text, 1, likeness)
     return by_text[matches[0]] if matches else None
 
 
-def unknown(kind: str, name: Any, known: Iterable[Any]) -> InputError:
+def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     """The error for a name that is not one of `known`, with a suggestion where one is close."""
     known = list(known)
     match = closest(name, known)
@@ -57,7 +82,7 @@ def unknown(kind: str, name: Any, known: Iterable[Any]) -> InputError:
 
 
 def as_number(
-    name: str, value: Any, low: float = -math.inf, high: float = math.inf, *, finite: bool = True
+    name: str, value: object, low: float = -math.inf, high: float = math.inf, *, finite: bool = True
 ) -> float:
     """`value` as a float in [low, high]."""
     if isinstance(value, bool) or not isinstance(value, numbers.Real):
@@ -71,13 +96,13 @@ def as_number(
     return number
 
 
-def as_flag(name: str, value: Any) -> bool:
+def as_flag(name: str, value: object) -> bool:
     if getattr(value, "shape", ()) != () or value not in (False, True):
         raise InputError(f"{name} must be True or False, but got {brief(value)}.")
     return bool(value)
 
 
-def as_count(name: str, value: Any, low: int = 1, high: int = 10**15) -> int:
+def as_count(name: str, value: object, low: int = 1, high: int = 10**15) -> int:
     """`value` as an int in [low, high]. It may be written as 2e6 or "2_000_000"."""
     try:
         number = Decimal(str(value))
@@ -92,6 +117,6 @@ def as_count(name: str, value: Any, low: int = 1, high: int = 10**15) -> int:
     return int(number)
 
 
-def printable(value: Any, keep: str = "") -> str:
+def printable(value: object, keep: str = "") -> str:
     """Text with control characters spelt out, so that it cannot steer a terminal."""
     return "".join(c if c.isprintable() or c in keep else repr(c)[1:-1] for c in str(value))

@@ -120,7 +120,7 @@ class ExpectedUpdate(ExactActor):
             given = self.weighting
             return np.asarray(given(tables) if callable(given) else given)
         if self.weighting == "occupancy":
-            return tables.occupancy / tables.occupancy.sum(-1, keepdims=True)
+            return np.asarray(tables.occupancy / tables.occupancy.sum(-1, keepdims=True))
         if self.weighting == "stationary":
             return chains_of(tables.mdp).stationary(tables.policy, tables.mdp.start)
         return uniform_policy(~tables.mdp.terminal)

@@ -328,7 +328,7 @@ class Part:
         float
             Uniform on [0, 1), and independent for each run, part, step and index.
         """
-        return uniform(fork(self.stream, index), step.t)
+        return uniform(fork(self.stream, index), step.t)  # type: ignore[arg-type]
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
         """Fill in whatever depends on the problem. It runs as plain Python, before a run.

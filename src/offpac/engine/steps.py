@@ -6,7 +6,7 @@ import math
 import numpy as np
 
 from offpac.algorithms.behaviors import has_modes
-from offpac.algorithms.protocol import ExactActor
+from offpac.algorithms.protocol import ExactActor, as_schedule
 from offpac.algorithms.regularizers import SoftValues
 from offpac.arrays import Array, read_only
 from offpac.engine.runs import Runs
@@ -21,8 +21,9 @@ def tables_of(runs: Runs) -> Tables:
     assert mdp is not None
     weight = 0.0
     if regularizer is not None:  # a weight that depends on visits has no single value
-        by_steps = regularizer.weight.clock == "steps"
-        weight = float(regularizer.weight.value(runs.t + 1.0)) if by_steps else math.nan
+        schedule = as_schedule(regularizer.weight)
+        by_steps = schedule.clock == "steps"
+        weight = float(schedule.value(runs.t + 1.0)) if by_steps else math.nan
     return Tables(
         mdp=mdp,
         theta=block.theta[:, runs.row_of],
@@ -79,9 +80,9 @@ def _refresh(runs: Runs, roles: list[str]) -> None:
 
 
 def _take_exact_steps(runs: Runs, actor: ExactActor, count: int) -> None:
-    block = runs.block
+    block, step_size = runs.block, as_schedule(actor.step_size)
     for _ in range(count):
-        step = actor.step_size.value(runs.t + 1.0) * actor.exact_direction(tables_of(runs))
+        step = step_size.value(runs.t + 1.0) * actor.exact_direction(tables_of(runs))
         step = np.where(block.mask, step, 0.0)
         if block.theta.shape == step.shape:
             block.theta[:] += step

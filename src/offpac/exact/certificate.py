@@ -41,6 +41,12 @@ class Solution:
         The expected return from the model's start distribution.
     error_bound : float
         A limit on the error of every finite entry of `values`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.solve("chain:3").values.round(4).tolist()
+    [0.9801, 0.99, 1.0]
     """
 
     values: Array

@@ -14,19 +14,19 @@ import numpy as np
 from offpac.arrays import average, softmax, uniform_policy
 from offpac.errors import InputError, as_number
 from offpac.exact.certificate import Certificate, Solution, certify, overflow_error
-from offpac.exact.evaluation import check_mdp, state_values
+from offpac.exact.evaluation import state_values
 from offpac.exact.linear import chains_of
 from offpac.exact.loops import loops_of
 from offpac.exact.modified import modified_policy_iteration
 from offpac.exact.options import options_of
 from offpac.exact.policy_iteration import Optimum, optimise, policy_of
 from offpac.exact.undiscounted import solve_undiscounted
-from offpac.mdp.model import MDP
+from offpac.mdp.model import MDP, MDPSource, as_mdp
 
 _LARGE = 2_000  # states, above which modified policy iteration is tried first
 
 
-def solve(mdp: MDP, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solution:
+def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solution:
     """An optimal policy and its values, verified against the model.
 
     The values solve v(s) = max_a q(s, a) with q = r + G v, where G is the discount times the
@@ -34,8 +34,8 @@ def solve(mdp: MDP, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solutio
 
     Parameters
     ----------
-    mdp : MDP
-        The model.
+    mdp : MDP, str or path
+        The model, or any source that `load_mdp` reads, such as "chain:3".
     entropy : float
         If above 0, find the soft-optimal policy softmax(q / entropy) and its soft values.
     tolerance : float
@@ -46,8 +46,15 @@ def solve(mdp: MDP, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solutio
     -------
     Solution
         The policy and its values, with a warning if their `error_bound` is above the tolerance.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> best = offpac.solve("chain:3")
+    >>> best.policy.argmax(1).tolist(), round(best.expected_return, 4)
+    ([1, 1, 1], 0.9801)
     """
-    check_mdp(mdp)
+    mdp = as_mdp(mdp)
     tolerance = as_number("tolerance", tolerance, 0)
     if as_number("entropy", entropy, 0):
         return _soft_policy_iteration(mdp, entropy, tolerance)

@@ -1,26 +1,51 @@
 """Where a policy spends its time."""
 
-from typing import Any
+import os
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from offpac.arrays import Array, as_floats
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
-from offpac.exact.evaluation import check_mdp
 from offpac.exact.linear import chains_of
+from offpac.formats.sources import is_gym
 from offpac.mdp.labelled_arrays import by_label, is_labelled
-from offpac.mdp.model import MDP
+from offpac.mdp.model import MDP, MDPSource, as_mdp
 from offpac.mdp.policies import as_policy
 
+_USAGE = "Give a square transition matrix alone, or an MDP and a policy."
 
-def occupancy(mdp: MDP, policy: Any) -> Array:
-    """m = p0 (I - G_pi)^-1: the expected discounted visits to each state in one episode.
 
-    The paper's d is (1 - gamma) m, whose mass is below 1 if episodes end.
+def occupancy(mdp: MDPSource, policy: ArrayLike) -> Array:
+    """The expected discounted visits to each state in one episode.
+
+        m = p0 (I - G_pi)^-1
+
+    p0 is the start distribution, and G_pi[s, s'] is the discount times the chance of going on from
+    s to s'. The policy gradient weights states by m. The paper's d is (1 - gamma) m, whose mass is
+    below 1 if episodes end.
+
+    Parameters
+    ----------
+    mdp : MDP, str or path
+        The model, or any source that `load_mdp` reads, such as "chain:3".
+    policy : array_like of shape (S, A)
+        The probability of each action in each state.
+
+    Returns
+    -------
+    ndarray of shape (S,)
+        m, which is not normalised.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.occupancy("chain:3", [[0.5, 0.5]] * 3).round(3).tolist()
+    [1.0, 0.495, 0.245]
     """
-    check_mdp(mdp)
+    mdp = as_mdp(mdp)
     chains, table = chains_of(mdp), as_policy(policy, mdp.mask, mdp)
     visits = chains.visits(table, mdp.start)
     if not np.isfinite(visits).all() and not np.isfinite(visits[~chains.trapped(table)[1]]).all():
@@ -31,30 +56,65 @@ def occupancy(mdp: MDP, policy: Any) -> Array:
     return visits
 
 
-def stationary_distribution(chain: Any, policy: Any = None) -> Array:
-    """d = d P by GTH elimination, for a transition matrix or for an MDP and a policy.
+def stationary_distribution(
+    chain: "MDPSource | ArrayLike | sparse.sparray", policy: ArrayLike | None = None
+) -> Array:
+    """The share of its steps that a Markov chain spends in each state, in the long run.
 
-    An MDP's chain begins at its start distribution, and returns there after each episode.
+        d = d P,  sum d = 1
+
+    An MDP's chain begins at its start distribution, and returns there after each episode. The
+    method is GTH elimination, which keeps even the tiniest shares accurate.
+
+    Parameters
+    ----------
+    chain : MDP, str, path or matrix
+        A model or any source that `load_mdp` reads, or else a square transition matrix P, dense
+        or sparse.
+    policy : array_like of shape (S, A), optional
+        The policy that acts in the model. A matrix takes none.
+
+    Returns
+    -------
+    ndarray of shape (S,)
+        d. A chain that has more than one is refused.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.stationary_distribution([[0.9, 0.1], [0.3, 0.7]]).round(3).tolist()
+    [0.75, 0.25]
+    >>> offpac.stationary_distribution("chain:3", [[0.5, 0.5]] * 3).round(3).tolist()
+    [0.571, 0.286, 0.143]
     """
-    if not isinstance(chain, MDP):
-        if is_labelled(chain) and chain.shape == (len(chain), len(chain)):
-            chain = by_label("The matrix", chain, row=chain.index, column=chain.index)
-        matrix = chain if sparse.issparse(chain) else as_floats("The matrix", chain)
-        if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1] or policy is not None:
-            raise InputError("Give a square transition matrix alone, or an MDP and a policy.")
-        size = matrix.shape[0]
-        filled = np.asarray(abs(matrix).sum(1)).ravel() != 0
-        if not filled.all():
-            raise InputError(f"Row {filled.argmin()} of the matrix sums to 0, and not to 1.")
-        chain = MDP.from_arrays(sparse.coo_array(matrix), np.ones(size), 1.0)
-        policy = np.ones((size, 1))
-    elif policy is None:
-        raise InputError("An MDP's stationary distribution depends on a policy. Give one.")
-    table, chains = as_policy(policy, chain.mask, chain), chains_of(chain)
-    distribution = chains.stationary(table, chain.start)
+    is_table = is_labelled(chain) and policy is not None
+    if is_table or isinstance(chain, MDP | str | os.PathLike) or is_gym(chain):
+        mdp = as_mdp(chain)
+        if policy is None:
+            raise InputError("An MDP's stationary distribution depends on a policy. Give one.")
+    else:
+        if policy is not None:
+            raise InputError(_USAGE)
+        mdp = _model_of_matrix(chain)
+        policy = np.ones((mdp.n_states, 1))
+    table, chains = as_policy(policy, mdp.mask, mdp), chains_of(mdp)
+    distribution = chains.stationary(table, mdp.start)
     if np.isnan(distribution).any():
         raise InputError(
             "The stationary distribution is not unique: the chain has several closed classes, "
-            f"among the states {name_states(chain, chains.trapped(table)[1])}."
+            f"among the states {name_states(mdp, chains.trapped(table)[1])}."
         )
     return distribution
+
+
+def _model_of_matrix(given: "ArrayLike | sparse.sparray") -> MDP:
+    """A Markov chain as a model with one action."""
+    if is_labelled(given) and given.shape == (len(given), len(given)):
+        given = by_label("The matrix", given, row=given.index, column=given.index)
+    matrix = sparse.coo_array(given) if sparse.issparse(given) else as_floats("The matrix", given)
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise InputError(_USAGE)
+    filled = np.asarray(abs(matrix).sum(1)).ravel() != 0
+    if not filled.all():
+        raise InputError(f"Row {filled.argmin()} of the matrix sums to 0, and not to 1.")
+    return MDP.from_arrays(sparse.coo_array(matrix), np.ones(matrix.shape[0]), 1.0)

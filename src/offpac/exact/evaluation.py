@@ -1,21 +1,20 @@
-"""The exact values of a policy."""
+"""The exact values of a policy.
+
+They solve a linear system, by the methods of `linear.py`, which stop when each state's equation
+holds to rounding. `certificate.py` then checks the result against the model and bounds its error.
+"""
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, safe_log
-from offpac.errors import InputError, as_number, brief
+from offpac.errors import InputError, as_number
 from offpac.exact.certificate import Solution, certify, name_states, overflow_error
 from offpac.exact.elimination import VALUES
 from offpac.exact.graphs import reachable
 from offpac.exact.linear import Solved, chains_of
-from offpac.mdp.model import MDP
+from offpac.mdp.model import MDP, MDPSource, as_mdp
 from offpac.mdp.policies import as_policy
-
-
-def check_mdp(mdp: object) -> None:
-    if not isinstance(mdp, MDP):
-        raise InputError(f"Expected an MDP, but got {brief(mdp)}. Use offpac.load_mdp to make one.")
 
 
 def _paid(mdp: MDP, policy: Array, entropy: float) -> Array:
@@ -51,15 +50,15 @@ def require_finite_return(mdp: MDP, policy: Array, entropy: float, subject: str)
     return reachable(graph.T, paying)
 
 
-def evaluate(mdp: MDP, policy: ArrayLike, *, entropy: float = 0.0) -> Solution:
+def evaluate(mdp: MDPSource, policy: ArrayLike, *, entropy: float = 0.0) -> Solution:
     """The exact values of a policy, verified against the model.
 
     They solve v = r_pi + G_pi v, where G is the discount times the chance of going on.
 
     Parameters
     ----------
-    mdp : MDP
-        The model.
+    mdp : MDP, str or path
+        The model, or any source that `load_mdp` reads, such as "chain:3".
     policy : array of shape (S, A)
         The probability of each action in each state.
     entropy : float
@@ -70,8 +69,14 @@ def evaluate(mdp: MDP, policy: ArrayLike, *, entropy: float = 0.0) -> Solution:
     -------
     Solution
         The values, with a warning if their `error_bound` is above 1e-8.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> round(offpac.evaluate("chain:3", [[0.5, 0.5]] * 3).expected_return, 4)
+    0.8047
     """
-    check_mdp(mdp)
+    mdp = as_mdp(mdp)
     entropy, table = as_number("entropy", entropy, 0), as_policy(policy, mdp.mask, mdp)
     endless = require_finite_return(mdp, table, entropy, "this policy")
     found = state_values(mdp, table, entropy)

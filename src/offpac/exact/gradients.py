@@ -1,15 +1,13 @@
 """Exact gradients of a softmax policy's objectives."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, as_table, softmax
 from offpac.errors import InputError, as_number
-from offpac.exact.evaluation import check_mdp
 from offpac.exact.tables import Tables
 from offpac.mdp.labelled_arrays import by_label
-from offpac.mdp.model import MDP
+from offpac.mdp.model import MDPSource, as_mdp
 
 
 def expected_step(tables: Tables, weighting: Array, kl: float = 0.0) -> Array:
@@ -27,14 +25,38 @@ def exact_gradient(tables: Tables, kl: float = 0.0) -> Array:
     return climb + kl / tables.mdp.n_states * tables.kl_pull if kl else climb
 
 
-def gradient(mdp: MDP, theta: Any, *, kl: float = 0.0, entropy: float = 0.0) -> Array:
-    """The (S, A) gradient, with respect to the logits theta, of
+def gradient(mdp: MDPSource, theta: ArrayLike, *, kl: float = 0.0, entropy: float = 0.0) -> Array:
+    """The exact gradient of a softmax policy's return J, or of a regularised one.
 
-    J - (kl / S) sum_s KL(uniform || pi(s)),
+        objective   = J - (kl / S) sum_s KL(uniform || pi(s))
+        gradient[s] = m(s) pi Adv + (kl / S) (1/A - pi)
 
-    where J is the return, or the soft return at weight `entropy`.
+    pi = softmax(theta[s]), m is the `occupancy`, Adv = q - v, and A counts the available actions.
+
+    Parameters
+    ----------
+    mdp : MDP, str or path
+        The model, or any source that `load_mdp` reads, such as "chain:3".
+    theta : array_like of shape (S, A)
+        The logits. One number stands for a table full of it.
+    kl : float
+        The weight of the pull toward the uniform policy.
+    entropy : float
+        If above 0, J is the soft return at this weight, and Adv = q - entropy log pi - v, in
+        soft values.
+
+    Returns
+    -------
+    ndarray of shape (S, A)
+        The derivative of the objective by each logit.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.gradient("chain:3", 0)[0].round(4).tolist()
+    [-0.0103, 0.0103]
     """
-    check_mdp(mdp)
+    mdp = as_mdp(mdp)
     theta = by_label("theta", theta, state=mdp.states, action=mdp.actions)
     logits, entropy = as_table("theta", theta, mdp.mask.shape), as_number("entropy", entropy, 0)
     policy = softmax(logits, mdp.mask)[0]

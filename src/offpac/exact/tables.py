@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -16,10 +15,35 @@ from offpac.mdp.model import MDP
 
 @dataclass(frozen=True, eq=False)
 class Tables:
-    """What a metric, a `refresh` or an exact actor receives. Properties are computed on demand.
+    """A run's tables at one moment, with the exact quantities that follow from them.
 
-    Tables have shape (..., S, A). A user's metric gets one run's, and the others get all the
-    runs of a block along a first axis.
+    A metric, a part's `refresh` and an exact actor receive one. Tables have shape (..., S, A):
+    a user's metric gets one run's, and the others get all the runs of a block along a first
+    axis. Properties are computed on demand.
+
+    Attributes
+    ----------
+    mdp : MDP
+        The model.
+    theta, q : ndarray
+        The actor's logits and the critic's values.
+    policy : ndarray
+        The target policy pi.
+    t : int
+        The number of steps taken.
+    weight : float
+        The regularizer's lambda for the next step.
+    soft : bool
+        Whether the exact values are soft values at that weight.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> def first_value(tables: offpac.parts.Tables) -> float:
+    ...     return tables.exact_values[0]
+    >>> result = offpac.train("chain:3", "exact-gradient", steps=2, seeds=1, metrics=[first_value])
+    >>> "first_value" in result.curves
+    True
     """
 
     mdp: MDP
@@ -27,15 +51,15 @@ class Tables:
     q: Array
     policy: Array
     t: int = 0
-    weight: float = 0.0  # the regularizer's lambda for the next step
-    soft: bool = False  # whether the exact values are soft values at that weight
+    weight: float = 0.0
+    soft: bool = False
     _behavior: Callable[[], Array] | None = None
     _visits: Array | None = None
     _critic: type | None = None
     _regularizer: type | None = None
     _has_modes: bool = False  # whether the behavior changes between episodes, or restarts them
 
-    def __getitem__(self, run: Any) -> "Tables":
+    def __getitem__(self, run: int | np.integer | slice | Array) -> "Tables":
         return replace(
             self,
             theta=self.theta[run],
@@ -67,10 +91,12 @@ class Tables:
 
     @property
     def exact_values(self) -> Array:
+        """(..., S): the target policy's true v, or its soft v if `soft`."""
         return self._values[0]
 
     @property
     def exact_q(self) -> Array:
+        """(..., S, A): the target policy's true q, or its soft q if `soft`."""
         return self._values[1]
 
     @cached_property

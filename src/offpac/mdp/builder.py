@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offpac.arrays import Array, as_floats, uniform_policy
-from offpac.errors import InputError, as_number, brief, warn
+from offpac.errors import InputError, MissingDiscountError, as_number, brief, warn
 from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import MDP, segment_sums
 from offpac.mdp.numerals import readings
@@ -50,9 +50,9 @@ def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
         raise InputError("A model needs at least one state and one action.")
 
 
-def as_discount(discount: Any) -> float:
+def as_discount(discount: object) -> float:
     if discount is None:
-        raise InputError(
+        raise MissingDiscountError(
             "This source does not state a discount. Give one between 0 and 1, "
             "such as --discount 0.95 or discount=0.95."
         )
@@ -66,15 +66,16 @@ def as_discount(discount: Any) -> float:
     return factor
 
 
-def as_start(start: Any, states: Sequence[Label], mask: Any) -> Array:
+def as_start(start: object, states: Sequence[Label], mask: Array | None) -> Array:
     """The start distribution from a label, a vector, or a mapping from label to probability."""
     if start is None:
+        assert mask is not None
         return uniform_policy(np.asarray(mask.any(1)))
-    if not isinstance(start, Mapping) and np.ndim(start) == 0:
+    if not isinstance(start, Mapping) and np.ndim(start) == 0:  # type: ignore[arg-type]
         start = _typed_start(str(start), states)
     if hasattr(start, "items"):
         weights = np.zeros(len(states))
-        labels = list(start.keys())
+        labels = [label for label, _ in start.items()]
         typed = [readings(p).get(".", p) if isinstance(p, str) else p for _, p in start.items()]
         shares = as_floats("start", typed)
         np.add.at(weights, positions("start state", states, labels), shares)
@@ -94,7 +95,7 @@ def as_start(start: Any, states: Sequence[Label], mask: Any) -> Array:
     return weights if abs(total - 1) <= _ROUNDING else np.asarray(weights / total)
 
 
-def _typed_start(text: str, states: Sequence[Label]) -> Any:
+def _typed_start(text: str, states: Sequence[Label]) -> object:
     """A label, or a distribution as typed on a command line: "a=0.5,b=0.5" or "[0.5, 0.5]"."""
     if ("=" in text or text.startswith("[")) and text not in states:
         values, shares = parse_arguments(text)
@@ -104,12 +105,12 @@ def _typed_start(text: str, states: Sequence[Label]) -> Any:
 
 
 def build_mdp(
-    states: Iterable[Any] | int,
-    actions: Iterable[Any] | int,
+    states: Iterable[object] | int,
+    actions: Iterable[object] | int,
     outcomes: Outcomes,
     *,
-    discount: Any,
-    start: Any = None,
+    discount: object,
+    start: object = None,
     name: str = "mdp",
     where: Callable[[int], str] | None = None,
     **extras: Any,
@@ -185,7 +186,7 @@ def _sorted_without_zeros(outcomes: Outcomes) -> Outcomes:
     return Outcomes(*columns)
 
 
-def with_settings(mdp: MDP, discount: Any = None, start: Any = None) -> MDP:
+def with_settings(mdp: MDP, discount: object = None, start: object = None) -> MDP:
     """The same model under another discount or start."""
     if discount is not None:
         mdp = replace(mdp, discount=as_discount(discount))
@@ -195,8 +196,8 @@ def with_settings(mdp: MDP, discount: Any = None, start: Any = None) -> MDP:
 
 
 def from_rows(
-    states: Iterable[Any] | int,
-    actions: list[Any] | int,
+    states: Iterable[object] | int,
+    actions: Sequence[object] | int,
     rows: Iterable[tuple[int, int, float, int, float, bool]],
     **settings: Any,
 ) -> MDP:

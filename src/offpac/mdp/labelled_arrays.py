@@ -1,15 +1,20 @@
 """Lining up arrays that carry labels: DataFrames and Series, alone or in a list or a dict."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeGuard, TypeVar
 
 import numpy as np
 
-from offpac.arrays import as_floats
+from offpac.arrays import Array, as_floats
 from offpac.errors import InputError, listing, warn
 from offpac.mdp.labels import is_integer_text, tidy
 
-Labels = dict[str, Sequence[Any] | None]  # by kind: "state" or "action"
+if TYPE_CHECKING:
+    import pandas as pd
+
+T = TypeVar("T")
+Labelled: TypeAlias = "pd.DataFrame | pd.Series"
+Labels = dict[str, Sequence[object] | None]  # by kind: "state" or "action"
 
 
 class _Axis(NamedTuple):
@@ -23,12 +28,12 @@ class _Axis(NamedTuple):
         return all(text == str(position) for position, text in enumerate(self.texts))
 
 
-def is_labelled(value: object) -> bool:
+def is_labelled(value: object) -> "TypeGuard[Labelled]":
     """Whether it is a DataFrame or a Series."""
     return hasattr(value, "iloc") and hasattr(value, "axes")
 
 
-def _texts(labels: Any) -> list[str]:
+def _texts(labels: Iterable[object]) -> list[str]:
     return [tidy(str(label)) for label in labels]
 
 
@@ -36,7 +41,7 @@ def _are_positions(texts: list[str]) -> bool:
     return set(texts) == set(map(str, range(len(texts))))
 
 
-def by_label(name: str, table: Any, **labels: Sequence[Any]) -> Any:
+def by_label(name: str, table: T, **labels: Sequence[object]) -> T | Array:
     """A DataFrame or a Series as an array in a model's order. Anything else stays as it is.
 
     `labels` has the model's labels for each axis in turn, as in `state=..., action=...`.
@@ -44,9 +49,9 @@ def by_label(name: str, table: Any, **labels: Sequence[Any]) -> Any:
     if not is_labelled(table) or table.ndim != len(labels):
         return table
     orders = {kind: _texts(given) for kind, given in labels.items()}
-    table = _upright(table, orders)
+    frame = _upright(table, orders)
     places = []
-    for kind, index in zip(orders, table.axes, strict=True):
+    for kind, index in zip(orders, frame.axes, strict=True):
         axis, order = _Axis(name, kind, _texts(index)), orders[kind]
         unlabelled = axis.is_default and hasattr(index, "step")  # a RangeIndex
         if unlabelled and axis.texts != order and set(axis.texts) == set(order):
@@ -57,10 +62,10 @@ def by_label(name: str, table: Any, **labels: Sequence[Any]) -> Any:
             )
             order = axis.texts
         places.append(_positions(axis, order))
-    return table.to_numpy()[np.ix_(*places)]
+    return np.asarray(frame.to_numpy()[np.ix_(*places)])
 
 
-def _upright(table: Any, known: Mapping[str, list[str]]) -> Any:
+def _upright(table: Labelled, known: Mapping[str, list[str]]) -> Labelled:
     """A DataFrame with states in its rows, if its labels show that it has them in its columns."""
     if not is_labelled(table) or table.ndim != 2:
         return table
@@ -76,7 +81,7 @@ def _upright(table: Any, known: Mapping[str, list[str]]) -> Any:
     return table.T if evidence("action", "state") > evidence("state", "action") else table
 
 
-def layout_from_labels(P: Any, given: Labels) -> str | None:
+def layout_from_labels(P: object, given: Labels) -> str | None:
     """The layout of a list or a dict of matrices, where their labels or its keys settle it."""
     by_action, by_state = "action,state,next", "state,action,next"
     if not isinstance(P, Mapping | list | tuple) or not P:
@@ -103,7 +108,7 @@ def layout_from_labels(P: Any, given: Labels) -> str | None:
     return None
 
 
-def _from_dict(name: str, table: Any, kinds: list[str]) -> Any:
+def _from_dict(name: str, table: object, kinds: list[str]) -> object:
     """A dict of numbers as a Series, and one of vectors as a DataFrame. Keys 0, 1, ... sort."""
     if not isinstance(table, Mapping) or not table:
         return table
@@ -149,7 +154,8 @@ def align_by_label(
     for kind in given:
         own = [axis for axis in axes if axis.kind == kind]
         named = next((axis for axis in own if not axis.is_default), None)
-        user = None if given[kind] is None else _texts(given[kind])
+        stated = given[kind]
+        user = None if stated is None else _texts(stated)
         if user is not None and any(set(user) == set(a.texts) and not a.is_default for a in own):
             orders[kind] = user
         elif named:
@@ -162,7 +168,7 @@ def align_by_label(
     for name in {axis.table for axis in axes}:
         table = _align(name, tables[name], _kinds(name, tables[name], kinds, chain), orders)
         if chain and _kinds(name, tables[name], kinds, chain) == ["state", "state"]:
-            table = np.expand_dims(table, kinds.index("action"))
+            table = np.expand_dims(np.asarray(table), kinds.index("action"))
         aligned[name] = table
     return aligned, labels
 
@@ -181,7 +187,7 @@ def _order_beside_plain(axis: _Axis, given: list[str] | None) -> list[str]:
     return axis.texts
 
 
-def _refuse_actions_alone(name: str, table: Any, known: Mapping[str, list[str]]) -> None:
+def _refuse_actions_alone(name: str, table: object, known: Mapping[str, list[str]]) -> None:
     if is_labelled(table) and table.ndim == 1:
         texts = _texts(table.index)
         fits = [kind for kind, labels in known.items() if set(labels) == set(texts)]
@@ -192,7 +198,7 @@ def _refuse_actions_alone(name: str, table: Any, known: Mapping[str, list[str]])
             )
 
 
-def _kinds(name: str, table: Any, kinds: list[str], chain: bool) -> list[str]:
+def _kinds(name: str, table: object, kinds: list[str], chain: bool) -> list[str]:
     """What each of a table's axes runs over. In a `chain`, P is one square table."""
     if not is_labelled(table):
         return kinds
@@ -201,7 +207,7 @@ def _kinds(name: str, table: Any, kinds: list[str], chain: bool) -> list[str]:
     return ["state", "action"][: table.ndim]
 
 
-def _axes(name: str, table: Any, kinds: list[str], chain: bool) -> list[_Axis]:
+def _axes(name: str, table: object, kinds: list[str], chain: bool) -> list[_Axis]:
     kinds = _kinds(name, table, kinds, chain)
     if is_labelled(table):
         return [_Axis(name, k, _texts(axis)) for k, axis in zip(kinds, table.axes, strict=True)]
@@ -214,8 +220,8 @@ def _axes(name: str, table: Any, kinds: list[str], chain: bool) -> list[_Axis]:
     return outer + [_Axis(name, kind, _texts(axis)) for each in inner for kind, axis in each]
 
 
-def _align(name: str, table: Any, kinds: list[str], orders: dict[str, list[str]]) -> Any:
-    def order(kind: str, labels: Any) -> list[int]:
+def _align(name: str, table: Labelled, kinds: list[str], orders: dict[str, list[str]]) -> object:
+    def order(kind: str, labels: Iterable[object]) -> list[int]:
         return _positions(_Axis(name, kind, _texts(labels)), orders.get(kind))
 
     if is_labelled(table):
@@ -244,7 +250,7 @@ def _positions(axis: _Axis, order: list[str] | None) -> list[int]:
     return unmoved
 
 
-def start_by_position(start: object, states: Sequence[Any]) -> object:
+def start_by_position(start: object, states: Sequence[object]) -> object:
     """Where the labels came with the tables, an int that is none of them is a position."""
     if (
         isinstance(start, int | np.integer)

@@ -2,10 +2,11 @@
 
 import unicodedata
 from collections.abc import Iterable, Sequence
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import numpy as np
 
+from offpac.arrays import Array
 from offpac.errors import InputError, brief, unknown
 
 Label: TypeAlias = int | str
@@ -24,7 +25,7 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").strip()
 
 
-def as_labels(kind: str, labels: Iterable[Any] | int) -> tuple[Label, ...]:
+def as_labels(kind: str, labels: Iterable[object] | int) -> tuple[Label, ...]:
     """Distinct labels: ints if all of them read as ints, and strings otherwise."""
     if isinstance(labels, int):
         return tuple(range(labels))
@@ -39,12 +40,13 @@ def as_labels(kind: str, labels: Iterable[Any] | int) -> tuple[Label, ...]:
     return tuple(map(int, texts)) if all(map(is_integer_text, texts)) else tuple(texts)
 
 
-def positions(kind: str, labels: Sequence[Label], wanted: Iterable[Any]) -> Any:
+def positions(kind: str, labels: Sequence[Label], wanted: Iterable[object]) -> Array:
     """The array index of each wanted label."""
     index = {str(label): position for position, label in enumerate(labels)}
     found = []
     for label in wanted:
-        if (text := tidy(str(label))) not in index:
+        text = tidy(str(label))
+        if text not in index:
             raise unknown(kind, label, labels)
         found.append(index[text])
     return np.array(found, dtype=np.int64)

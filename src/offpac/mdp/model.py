@@ -1,29 +1,72 @@
 """The model: for each state and action, a list of outcomes."""
 
+import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
-from scipy import sparse
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_array, sparray
 
 from offpac.arrays import Array, checksum, read_only
-from offpac.errors import InputError
+from offpac.errors import InputError, MissingDiscountError, as_flag, unknown
 from offpac.mdp.labels import Label
 
+if TYPE_CHECKING:
+    import gymnasium
+    import pandas as pd
+
 T = TypeVar("T")
+MDPSource: TypeAlias = "MDP | str | os.PathLike[str] | pd.DataFrame | gymnasium.Env[Any, Any]"
+LogSource: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
+Start: TypeAlias = "Label | ArrayLike | Mapping[str, float] | Mapping[int, float] | None"
+Entries: TypeAlias = "ArrayLike | sparray | Sequence[object] | Mapping[Any, object]"
+
+_LAYOUTS = "state,action,next", "action,state,next"
+_MOST_DENSE = 100_000_000  # entries of P, at 8 bytes each
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class MDP:
-    """A finite Markov decision process. Make one with `load_mdp` or `MDP.from_arrays`.
+    """A finite Markov decision process: for each state and action, a list of outcomes.
 
-    The outcomes of state s and action a are entries `offsets[i]:offsets[i + 1]`, where
-    i = s * n_actions + a, of `probability`, `next_state`, `reward` and `terminated`. A pair with
-    no outcomes is an unavailable action. `states` and `actions` are labels in array order.
+    Make one with `load_mdp`, `MDP.from_arrays` or `MDP.from_log`. It never changes.
+
+    Attributes
+    ----------
+    name : str
+        What results and messages call it.
+    states, actions : tuple
+        The labels, in the order of every array's axes.
+    discount : float
+        gamma.
+    start : ndarray of shape (S,)
+        The distribution of an episode's first state.
+    offsets : ndarray of shape (S * A + 1,)
+        The outcomes of state s and action a are the entries `offsets[i]:offsets[i + 1]`, where
+        i = s * A + a. A pair with no outcomes is an unavailable action.
+    probability, next_state, reward, terminated : ndarray
+        One entry for each outcome.
+    reward_sd : ndarray or None
+        The standard deviation of Gaussian noise on each outcome's reward.
+    groups : ndarray or None
+        States that the actor cannot tell apart have the same number.
+    grid : tuple of str or None
+        A map whose cells other than "#" are the states.
+    moves : str
+        Each action's direction on the map, one of "LRUD".
+    from_costs : bool
+        Whether the source gave costs, of which `reward` is the negative.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.load_mdp("chain:3")
+    <MDP 'chain:3': 3 states, 2 actions, discount 0.99>
     """
 
     name: str
@@ -36,11 +79,11 @@ class MDP:
     next_state: Array
     reward: Array
     terminated: Array
-    reward_sd: Array | None = None  # Gaussian noise on each outcome's reward
-    groups: Array | None = None  # states that the actor cannot tell apart have the same number
-    grid: tuple[str, ...] | None = None  # a map whose cells other than "#" are the states
-    moves: str = ""  # each action's direction on the map, one of "LRUD"
-    from_costs: bool = False  # the source gave costs, and `reward` is their negative
+    reward_sd: Array | None = None
+    groups: Array | None = None
+    grid: tuple[str, ...] | None = None
+    moves: str = ""
+    from_costs: bool = False
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -49,24 +92,54 @@ class MDP:
 
     @staticmethod
     def from_arrays(
-        P: Any,
-        R: Any,
+        P: Entries,
+        R: Entries,
         discount: float | None = None,
         layout: str | None = None,
-        start: Any = None,
+        start: Start = None,
         *,
-        states: Sequence[Any] | None = None,
-        actions: Sequence[Any] | None = None,
-        mask: Any = None,
-        terminated: Any = None,
+        states: Sequence[object] | None = None,
+        actions: Sequence[object] | None = None,
+        mask: "Entries | None" = None,
+        terminated: "Entries | None" = None,
     ) -> "MDP":
-        """A model from dense or SciPy sparse arrays.
+        """Make a model from dense or SciPy sparse arrays.
 
-        `layout` names P's axes: "state,action,next", "action,state,next" or "state,next,action".
-        The default is the first, unless P's labels show that it has a matrix for each action.
-        R has shape (S,), (S, A) or that of P, and so may `terminated`. An action is unavailable
-        where its row of P is zero, its reward is -inf, or `mask` (S, A) is false. `start` is a
-        label or a distribution, by default uniform over the states that have actions.
+        An action is unavailable where its row of P is zero, its reward is -inf, or `mask` is false.
+
+        Parameters
+        ----------
+        P : array_like or sparse
+            The transition probabilities. Sparse input is one matrix with the first two axes
+            stacked in its rows, or a list of matrices. DataFrames are lined up by their labels.
+        R : array_like or sparse
+            The rewards, of shape (S,), (S, A) or that of P.
+        discount : float
+            gamma, between 0 and 1.
+        layout : str, optional
+            P's axes: "state,action,next", "action,state,next" or "state,next,action". The default
+            is the first, unless P's labels show that it has a matrix for each action.
+        start : label, array_like or mapping, optional
+            A state or a distribution. By default uniform over the states that have actions.
+        states, actions : sequence, optional
+            The labels. By default the tables' own, or 0, 1, ...
+        mask : array_like of shape (S, A), optional
+            True where an action is available.
+        terminated : array_like, optional
+            True where the episode ends, in any of the shapes that R may have.
+
+        Returns
+        -------
+        MDP
+            The model, after its probabilities have been checked.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> P = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]  # stay or switch
+        >>> mdp = offpac.MDP.from_arrays(P, [[0, 0], [1, 0]], discount=0.9)
+        >>> offpac.solve(mdp).values.round(6).tolist()
+        [9.0, 10.0]
         """
         from offpac.formats.arrays.reader import read_arrays
 
@@ -76,12 +149,36 @@ class MDP:
 
     @staticmethod
     def from_log(
-        log: Any, discount: float | None = None, start: Any = None, **options: Any
+        log: LogSource, discount: float | None = None, start: Start = None, **options: object
     ) -> "MDP":
-        """The model counted from logged transitions, in a file or a DataFrame.
+        """Make the model that logged transitions suggest, by counting them.
 
-        An action that the log never tried in a state is unavailable there. `options` are those
-        of docs/logs.md, such as `columns`.
+            P(s' | s, a) = n(s, a, s') / n(s, a)
+
+        An action that the log never tried in a state is unavailable there.
+
+        Parameters
+        ----------
+        log : str, path or DataFrame
+            One row for each transition.
+        discount : float
+            gamma, between 0 and 1.
+        start : label, array_like or mapping, optional
+            A state or a distribution. By default it is taken from the log.
+        **options
+            How to read the log, such as `columns`. See docs/logs.md.
+
+        Returns
+        -------
+        MDP
+            The counted model. Its optimum is optimistic where rows are few.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> log = offpac.make_log("chain:3", steps=500)
+        >>> round(offpac.solve(offpac.MDP.from_log(log, 0.99)).expected_return, 4)
+        0.9801
         """
         from offpac.formats import sources
         from offpac.formats.logs import transitions
@@ -91,21 +188,117 @@ class MDP:
         rows = sources.call_with_options(transitions.read_log, log, options=options)
         return transitions.counted_model(rows, discount, start)
 
-    def save(self, path: Any) -> None:
-        """Write a `.csv` or `.npz` file, from which `load_mdp` gives an equal model."""
+    def to_arrays(
+        self, layout: str = "state,action,next", *, sparse: bool = False
+    ) -> "tuple[Array | csr_array | list[csr_array], Array]":
+        """The transition probabilities P and expected rewards R, for other tools.
+
+        Every row of P sums to 1, and the usual Bellman equation gives this model's values:
+
+            v(s) = max_a R[s, a] + discount * sum_s' P[s, a, s'] v(s')
+
+        - The first S states are the model's, in order. A terminal one loops to itself for 0.
+        - If an episode can end elsewhere than in a terminal state, one such state is added at
+          the end, and those endings lead to it. So N is S or S + 1: read `values[:S]`.
+        - An unavailable action has the reward -inf, and loops to its state.
+
+        Labels, the start, the discount, `groups` and the rewards' spread are not in the arrays.
+        To keep the whole model, use `save`.
+
+        Parameters
+        ----------
+        layout : str
+            The order of P's axes: "state,action,next", as QuantEcon has it, or
+            "action,state,next", as pymdptoolbox has it.
+        sparse : bool
+            Whether to give P in SciPy's CSR form. A dense P of over 100 million entries
+            (800 MB) is refused.
+
+        Returns
+        -------
+        P : ndarray, csr_array or list of csr_array
+            Dense, it has shape (N, A, N) or (A, N, N). Sparse, it is one matrix whose row
+            s * A + a is that of the pair, or with actions first a list of A (N, N) matrices.
+        R : ndarray of shape (N, A)
+            The expected reward of each state and action.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> P, R = offpac.load_mdp("chain:3").to_arrays()
+        >>> P.shape, R.shape
+        ((4, 2, 4), (4, 2))
+        >>> offpac.solve(offpac.MDP.from_arrays(P, R, 0.99)).values.round(4).tolist()
+        [0.9801, 0.99, 1.0, 0.0]
+        """
+        order = str(layout).replace(" ", "").lower()
+        if order not in _LAYOUTS:
+            raise unknown("layout", layout, _LAYOUTS)
+        leaves = self.terminated & ~self.terminal[self.next_state]
+        size, width = self.n_states + int(leaves.any()), self.n_actions
+        if not as_flag("sparse", sparse) and size * width * size > _MOST_DENSE:
+            raise InputError(
+                f"A dense P of {size:,} states and {width:,} actions would take "
+                f"{8e-9 * size * width * size:,.1f} GB. Use to_arrays(sparse=True)."
+            )
+        R = np.zeros((size, width))
+        barred = ~self.mask & self.mask.any(1, keepdims=True)
+        R[: self.n_states] = np.where(barred, -np.inf, self.expected_reward)
+        P = self._stochastic_rows(np.where(leaves, self.n_states, self.next_state), size)
+        if order == "state,action,next":
+            return (P if sparse else P.toarray().reshape(size, width, size)), R
+        if sparse:
+            return [P[action::width] for action in range(width)], R
+        by_action = np.arange(size * width).reshape(size, width).T.ravel()
+        return P[by_action].toarray().reshape(width, size, size), R
+
+    def _stochastic_rows(self, following: Array, size: int) -> csr_array:
+        """(size * A, size), given each outcome's column. A pair with no outcome stays put."""
+        counts = np.zeros(size * self.n_actions, dtype=np.int64)
+        counts[: self.mask.size] = np.diff(self.offsets)
+        empty = np.flatnonzero(counts == 0)
+        rows = np.append(np.repeat(np.arange(len(counts)), counts), empty)
+        columns = np.append(following, empty // self.n_actions)
+        chances = np.append(self.probability, np.ones(len(empty)))
+        matrix = csr_array((chances, (rows, columns)), shape=(len(counts), size))
+        totals = matrix.sum(1)  # a model allows 1e-12 from 1, which other tools may refuse
+        matrix.data /= np.repeat(
+            np.where(abs(totals - 1) > 1e-15, totals, 1), np.diff(matrix.indptr)
+        )
+        return matrix
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a file from which `load_mdp` gives an equal model.
+
+        Parameters
+        ----------
+        path : str or path
+            It ends in `.csv`, for a table that people can edit, or in `.npz`.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> mdp = offpac.load_mdp("chain:3")
+        >>> mdp.save("chain.csv")
+        >>> offpac.load_mdp("chain.csv") == mdp
+        True
+        """
         from offpac.formats import long_table, npz
 
         writers = {".csv": long_table.write_long_table, ".npz": npz.write_model}
-        if (suffix := Path(path).suffix.lower()) not in writers:
+        suffix = Path(path).suffix.lower()
+        if suffix not in writers:
             raise InputError(f"An MDP saves to a .csv or an .npz file, but got {str(path)!r}.")
         writers[suffix](self, Path(path))
 
     @property
     def n_states(self) -> int:
+        """S, the number of states."""
         return len(self.states)
 
     @property
     def n_actions(self) -> int:
+        """A, the number of actions, whether or not each state has them all."""
         return len(self.actions)
 
     @cached_property
@@ -147,7 +340,7 @@ class MDP:
         return self._sum_by_pair(self.probability * self.terminated)
 
     @cached_property
-    def _continuation(self) -> Any:
+    def _continuation(self) -> csr_array:
         """Sparse (S * A, S): Pr(s' and not terminated). It may list a next state twice."""
         data, columns, offsets = self.probability, self.next_state, self.offsets
         if self.terminated.any():
@@ -155,7 +348,7 @@ class MDP:
             data, columns = data[going], columns[going]
             offsets = np.concatenate([[0], np.cumsum(going)])[offsets]
         shape = self.n_states * self.n_actions, self.n_states
-        return sparse.csr_array((data, columns, offsets.astype(np.int32)), shape=shape)
+        return csr_array((data, columns, offsets.astype(np.int32)), shape=shape)
 
     @cached_property
     def _digest(self) -> str:
@@ -176,6 +369,21 @@ class MDP:
     def __repr__(self) -> str:
         size = f"{self.n_states:,} states, {self.n_actions} actions"
         return f"<MDP {self.name!r}: {size}, discount {self.discount:g}>"
+
+
+def as_mdp(source: MDPSource) -> MDP:
+    """The model that a public function was given: itself, or what `load_mdp` reads."""
+    if isinstance(source, MDP):
+        return source
+    from offpac.formats.sources import load_mdp
+
+    try:
+        return load_mdp(source)
+    except MissingDiscountError:
+        raise InputError(
+            "This source does not state a discount. Load it with one between 0 and 1, and pass "
+            "the model instead, as in offpac.load_mdp(source, discount=0.95)."
+        ) from None
 
 
 def segment_sums(terms: Array, offsets: Array) -> Array:

@@ -1,7 +1,6 @@
 """Checking a user's policy table against a model's available actions."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -18,10 +17,10 @@ def is_spent(mdp: MDP) -> Array:
     return np.asarray(~going & ~mdp.expected_reward.any(1))
 
 
-def as_policy(policy: Any, mask: Array, mdp: MDP | None = None, name: str = "policy") -> Array:
+def as_policy(policy: object, mask: Array, mdp: MDP | None = None, name: str = "policy") -> Array:
     """A valid (S, A) policy. Terminal states' rows are ignored, and spent ones' may be zero."""
-    states: Sequence[Any] = mdp.states if mdp else range(mask.shape[0])
-    actions: Sequence[Any] = mdp.actions if mdp else range(mask.shape[1])
+    states: Sequence[object] = mdp.states if mdp else range(mask.shape[0])
+    actions: Sequence[object] = mdp.actions if mdp else range(mask.shape[1])
     table = as_floats(name, by_label(name, policy, state=states, action=actions))
     table[masked_entries(policy)] = 0
     if table.shape != mask.shape:
@@ -41,7 +40,8 @@ def as_policy(policy: Any, mask: Array, mdp: MDP | None = None, name: str = "pol
                 f"action {brief(actions[action])} has {table[state, action]:.8g}."
             )
     totals = np.where(ignored, 1.0, table.sum(1))
-    if (off := np.abs(totals - 1) > SUM_TOLERANCE).any():
+    off = np.abs(totals - 1) > SUM_TOLERANCE
+    if off.any():
         state = off.argmax()
         raise InputError(
             f"{name}: each state's probabilities must sum to 1, "

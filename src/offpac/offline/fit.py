@@ -1,10 +1,10 @@
 """`fit`: learn from logged transitions. `make_log`: generate some."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
@@ -13,13 +13,13 @@ from offpac.arrays import Array, average, uniform_policy
 from offpac.engine.recorder import record
 from offpac.errors import InputError, as_count, as_number, warn
 from offpac.exact.certificate import name_states
-from offpac.exact.evaluation import check_mdp, policy_values
+from offpac.exact.evaluation import policy_values
 from offpac.exact.returns import optimum_of
 from offpac.formats.logs.transitions import counted_model, read_log, start_of
 from offpac.formats.sources import call_with_options
 from offpac.formats.writers import label_column
 from offpac.mdp.builder import MAX_OUTCOMES, as_discount
-from offpac.mdp.model import MDP
+from offpac.mdp.model import MDP, LogSource, MDPSource, Start, as_mdp
 from offpac.mdp.policies import as_policy
 from offpac.numerics.random import as_seed
 from offpac.offline.held_out import Estimate, estimate_returns
@@ -31,11 +31,32 @@ THIN = 10  # a pair with fewer rows is thinly covered
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Fit:
-    """A policy learned from a log. `mdp` is the counted model, and has the labels.
+    """A policy learned from a log, as `fit` returns it.
 
-    `values`, `q` and `expected_return` are the policy's in that model, so they are optimistic.
-    `held_out` maps "learned" and "logged" to estimates that are not, and `basis` says what those
-    rest on. `visits` counts each pair's rows.
+    Attributes
+    ----------
+    mdp : MDP
+        The counted model, which has the labels.
+    policy : ndarray of shape (S, A)
+        The probability of each action.
+    values, q : ndarray
+        The policy's values in the counted model, so they are optimistic.
+    visits : ndarray of shape (S, A)
+        The number of rows of each pair.
+    expected_return : float
+        The policy's return in the counted model, which is optimistic too.
+    held_out : dict of Estimate
+        Estimates for "learned" and "logged", from rows that were not learned from.
+    basis : str
+        What those estimates rest on.
+    passes : int
+        The number of passes over the log.
+    settled : bool
+        Whether the policy had stopped changing.
+    algorithm : str
+        The algorithm's name.
+    settings : dict
+        Its hyperparameters, by dotted key.
     """
 
     mdp: MDP
@@ -49,7 +70,7 @@ class Fit:
     passes: int
     settled: bool
     algorithm: str
-    settings: dict[str, Any]
+    settings: dict[str, object]
 
     @property
     def thin(self) -> Array:
@@ -68,20 +89,47 @@ class Fit:
 
 
 def fit(
-    log: Any,
+    log: LogSource,
     algorithm: Algorithm | str = "auto",
     *,
     discount: float | None = None,
-    start: Any = None,
+    start: Start = None,
     held_out: float = 0.2,
     seed: int = 0,
-    **options: Any,
+    **options: object,
 ) -> Fit:
-    """Learn from a file or a DataFrame of transitions, passing over it until the policy settles.
+    """Learn a policy from logged transitions, passing over them until it settles.
 
     The policy uses all the rows, and takes only actions that the log tried in that state.
-    `held_out` is the share kept from a second fit, to estimate returns; 0 skips that.
-    `options` are those of docs/logs.md, such as `columns`.
+
+    Parameters
+    ----------
+    log : str, path or DataFrame
+        One row for each transition.
+    algorithm : Algorithm or str
+        What learns from the rows.
+    discount : float
+        gamma, between 0 and 1.
+    start : label, array_like or mapping, optional
+        Where returns are measured from. By default it is taken from the log.
+    held_out : float
+        The share that is kept from a second fit, to estimate returns. 0 skips that.
+    seed : int
+        The same seed gives the same fit.
+    **options
+        How to read the log, such as `columns`. See docs/logs.md.
+
+    Returns
+    -------
+    Fit
+        The policy, with estimates of its return and of the logging policy's.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> log = offpac.make_log("chain:3", steps=2000)
+    >>> offpac.fit(log, discount=0.99).policy.argmax(1).tolist()
+    [1, 1, 1]
     """
     recipe, discount = presets.algorithm(algorithm), as_discount(discount)
     share, seed = as_number("held_out", held_out, 0, 0.9), as_seed(seed)
@@ -96,6 +144,8 @@ def fit(
             estimates, basis = {}, f"There is no held-out estimate. On part of the log: {error}"
         policy = np.where(learned.policy < 1e-12, 0.0, learned.policy)
         values, q = policy_values(mdp, policy)
+    if start is None:
+        basis += f" Returns start from {start_of(transitions)[1]}."
     result = Fit(
         mdp=mdp,
         policy=policy,
@@ -104,7 +154,7 @@ def fit(
         visits=transitions.total(),
         expected_return=float(average(mdp.start, values)),
         held_out=estimates,
-        basis=basis + f" Returns start from {start_of(transitions)[1]}." * (start is None),
+        basis=basis,
         passes=learned.passes,
         settled=learned.settled,
         algorithm=recipe.name,
@@ -132,18 +182,41 @@ def _warn_of_doubts(result: Fit, shortfall: float) -> None:
 
 
 def make_log(
-    mdp: MDP,
-    policy: Any = None,
+    mdp: MDPSource,
+    policy: ArrayLike | None = None,
     *,
     steps: float = 100_000,
     time_limit: float | None = None,
     seed: int = 0,
-) -> Any:
-    """A DataFrame of transitions under an (S, A) policy, by default the uniform one.
+) -> pd.DataFrame:
+    """Simulate a log of transitions, to try a method on data whose true model is known.
 
-    Episodes are truncated after `time_limit` steps.
+    Parameters
+    ----------
+    mdp : MDP, str or path
+        The model, or any source that `load_mdp` reads, such as "chain:3".
+    policy : array_like of shape (S, A), optional
+        The policy that acts. By default the uniform one.
+    steps : int
+        The number of rows.
+    time_limit : int, optional
+        Episodes are truncated after this many steps.
+    seed : int
+        The same seed gives the same log.
+
+    Returns
+    -------
+    DataFrame
+        The columns are episode, time, state, action, reward, next_state, terminated, truncated
+        and behavior_probability. `fit` and `MDP.from_log` read it as it is.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.make_log("chain:3", steps=500).shape
+    (500, 9)
     """
-    check_mdp(mdp)
+    mdp = as_mdp(mdp)
     table = uniform_policy(mdp.mask) if policy is None else as_policy(policy, mdp.mask, mdp)
     limit = 0 if time_limit is None else as_count("time_limit", time_limit)
     steps = as_count("steps", steps, 1, MAX_OUTCOMES)

@@ -17,10 +17,17 @@ _LEAST_EPISODES = 25  # with fewer, single rows are held out
 
 @dataclass(frozen=True)
 class Estimate:
-    """A return with its standard error.
+    """A policy's return as estimated from a log, with its standard error.
 
-    `uncovered` is the share of the policy's discounted steps that take a pair with no held-out
-    row. Training rows stand in for those, so that part of the estimate is optimistic.
+    Attributes
+    ----------
+    expected_return : float
+        The estimate.
+    stderr : float
+        Its standard error.
+    uncovered : float
+        The share of the policy's discounted steps that take a pair with no held-out row.
+        Training rows stand in for those, so that part of the estimate is optimistic.
     """
 
     expected_return: float
@@ -45,7 +52,8 @@ def estimate_returns(
             unit, kind = episode, "episodes"
         del episode
     count = int(unit.max()) + 1
-    if not 0 < (kept := round(share * count)) < count:
+    kept = round(share * count)
+    if not 0 < kept < count:
         return {}, f"There is no held-out estimate, since a share of {share:g} splits off no rows."
     held = (np.random.default_rng([seed, 4]).permutation(count) < kept)[unit]
     del unit

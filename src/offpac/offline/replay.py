@@ -114,7 +114,8 @@ def _take_passes(
             runs.replay(
                 Log(some.state, some.action, some.reward, some.next_state, ended, apart, mu)
             )
-        if step := runs.diverged_at()[0]:
+        step = runs.diverged_at()[0]
+        if step:
             raise DivergenceError(
                 f"{runs.algorithm.name!r} diverged to NaN or infinity at step {step:,} of "
                 f"replaying {log.name}. Try smaller step sizes."

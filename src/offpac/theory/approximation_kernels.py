@@ -20,7 +20,8 @@ class Schedule(NamedTuple):
     offset: float
 
 
-_value: Any = Decay.value
+Writer = Callable[..., None]  # a user's function, which writes its answer into its last argument
+_value: Callable[..., float] = Decay.value
 
 
 def _no_noise(theta: Array, w: Array, y: int, draws: Array, out: Array) -> None:
@@ -52,7 +53,7 @@ def _is_finite(vector: Array) -> bool:
 
 
 def make_kernels(
-    operator: Any, chain: Any, drift: Any, noise: Any
+    operator: Writer, chain: Writer, drift: Writer, noise: Writer | None
 ) -> tuple[Callable[..., Any], ...]:
     """`advance`, `matrix` and `mean_step`."""
     shaped, noise = noise is not None, noise or _no_noise

@@ -1,7 +1,8 @@
 """Whether the theorems cover an algorithm, and the verdicts on Assumptions 4.1 to 4.4."""
 
+from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import assumption_4_1, assumption_4_2
 from offpac.theory.verdict import Verdict, failed
 
-_FORMS = {
+_FORMS: dict[tuple[type, ...], int] = {
     (critics.ExpectedSarsa, actors.OffPolicyGradient, regularizers.KL): 1,
     (critics.SoftExpectedSarsa, actors.SoftGradient, regularizers.SoftValues): 2,
 }
@@ -36,13 +37,13 @@ class Floor(NamedTuple):
 
 def number_in_paper(algorithm: Algorithm) -> int | None:
     """1 or 2, if it has the critic, actor and regularizer of the paper's Algorithm 1 or 2."""
-    kinds: Any = type(algorithm.critic), type(algorithm.actor), type(algorithm.regularizer)
+    kinds = type(algorithm.critic), type(algorithm.actor), type(algorithm.regularizer)
     return _FORMS.get(kinds)
 
 
 def shares_rows(algorithm: Algorithm) -> bool:
     groups = algorithm.actor.groups
-    return groups is not None and len(np.unique(groups)) < len(groups)
+    return groups is not None and len(np.unique(groups)) < np.size(groups)
 
 
 def why_not_covered(algorithm: Algorithm, setting: Setting) -> str | None:
@@ -56,7 +57,8 @@ def why_not_covered(algorithm: Algorithm, setting: Setting) -> str | None:
         return "They need a row of theta for each state, and here states share rows."
     assert isinstance(actor, actors.OffPolicyGradient | actors.SoftGradient)
     usual = replace(actor, q_bound=None).prepare(setting, algorithm).q_bound
-    if isinstance(actor.q_bound, Schedule) or not usual * (1 - 1e-9) <= actor.q_bound < np.inf:
+    assert isinstance(usual, float)
+    if not isinstance(actor.q_bound, float) or not usual * (1 - 1e-9) <= actor.q_bound < np.inf:
         return f"They need a constant, finite actor.q_bound of at least {usual:g}."
     return None
 
@@ -65,9 +67,10 @@ def floor_of(algorithm: Algorithm, mdp: MDP) -> Floor | None:
     """None for a behavior whose range is not known."""
     behavior, uniform = algorithm.behavior, uniform_policy(mdp.mask)
     if type(behavior) is behaviors.Fixed:
-        return Floor(behavior.policy, 1.0)
+        return Floor(np.asarray(behavior.policy), 1.0)
     if type(behavior) is behaviors.OnPolicy and isinstance(algorithm.actor, actors.Frozen):
-        return None if algorithm.actor.policy is None else Floor(algorithm.actor.policy, 1.0)
+        policy = algorithm.actor.policy
+        return None if policy is None else Floor(np.asarray(policy), 1.0)
     if type(behavior) not in (behaviors.Mixture, behaviors.OnPolicy, behaviors.EpsilonGreedy):
         return None
     epsilon = getattr(behavior, "epsilon", 0.0)
@@ -78,7 +81,7 @@ def floor_of(algorithm: Algorithm, mdp: MDP) -> Floor | None:
     return None if isinstance(epsilon, Schedule) else Floor(uniform, epsilon)
 
 
-def _mended(algorithm: Algorithm, reason: str, overrides: dict[str, Any]) -> Verdict:
+def _mended(algorithm: Algorithm, reason: str, overrides: Mapping[str, object]) -> Verdict:
     try:
         override(algorithm, overrides)
     except InputError:  # its other parts need the behavior that it has
@@ -113,7 +116,8 @@ def assumption_4_4(algorithm: Algorithm, mdp: MDP) -> Verdict:
     chain = ergodicity(mdp).verdict
     if floor is None:
         return _untold(algorithm) if chain.holds else chain
-    if (untried := (live_pairs(mdp) & (floor.base == 0)).any(1)).any():
+    untried = (live_pairs(mdp) & (floor.base == 0)).any(1)
+    if untried.any():
         reason = f"The behavior never takes some actions in the states {name_states(mdp, untried)}."
         own = Verdict(False, reason, "Mix a little of the uniform policy into the one that acts.")
     elif floor.epsilon == 0:

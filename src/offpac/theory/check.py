@@ -14,8 +14,7 @@ from offpac.algorithms.protocol import Setting
 from offpac.errors import as_number
 from offpac.exact.graphs import live_pairs
 from offpac.exact.linear import chains_of
-from offpac.formats.sources import load_mdp
-from offpac.mdp.model import MDP
+from offpac.mdp.model import MDP, MDPSource, as_mdp
 from offpac.theory.assumptions import (
     floor_of,
     number_in_paper,
@@ -35,8 +34,44 @@ _WORDS = {True: "holds", False: "FAILS", None: "unknown"}
 
 @dataclass(frozen=True, repr=False, kw_only=True)
 class Check:
-    """Print it for an account in words. A number is None where it does not follow, or where
-    `left_out` says why it is missing. docs/theory.md defines each one."""
+    """What the paper's theorems say of an algorithm on a model, as `check` returns it.
+
+    Print it for an account in words. A number is None where it does not follow, or where
+    `left_out` says why it is missing. The formulas are derived from the paper's prose and proofs.
+
+    Attributes
+    ----------
+    covered : bool
+        Whether the theorems are about this algorithm and discount, assumptions aside.
+    scope : str
+        The same in words, with any caveats.
+    assumptions : dict of Verdict
+        By number, "4.1" to "4.4". Each has `holds`, `reason`, `fix` and `overrides`.
+    critic_exponent : float or None
+        The critic's mean squared error is O(t^-e) for every e below it.
+    actor_exponent : float or None
+        The exponent of the gap in Theorem 5, or that of the soft gradient in Theorem 7.
+    failure_exponent : float or None
+        Theorem 5's bound fails with a chance of O(t^-failure_exponent).
+    min_occupancy, typical_occupancy : float or None
+        The least share of the steps that any pair gets: over all theta, and at theta = 0.
+    contraction_margin : float or None
+        1 - k0 = (1 - gamma) min_occupancy, where k0 is Lemma 3's factor in the sup norm.
+    contraction_norm : float or None
+        The critic's mean operator contracts in l_p for every p above it.
+    mixing_steps : int or None
+        k, in the bound 2 (1 - delta)^floor(n / k) on the l_1 distance to d_mu after n steps.
+    mixing_delta : float or None
+        delta, in that bound.
+    left_out : tuple of str
+        What was not computed, and why.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.check("chain:3").critic_exponent
+    0.5
+    """
 
     covered: bool
     scope: str
@@ -53,7 +88,20 @@ class Check:
     left_out: tuple[str, ...] = ()
 
     def contraction_factor(self, p: float = math.inf) -> float | None:
-        """Lemma 3's factor in the l_p norm, 2^(1/p) k0^(1 - 1/p)."""
+        """The factor by which the critic's mean operator contracts, derived from Lemma 3.
+
+            factor = 2^(1/p) k0^(1 - 1/p)
+
+        Parameters
+        ----------
+        p : float
+            The l_p norm to measure in, at least 1. By default the sup norm.
+
+        Returns
+        -------
+        float or None
+            It is a contraction only below 1. None if `contraction_margin` is.
+        """
         share = 1 / as_number("p", p, 1, finite=False)
         margin = self.contraction_margin
         return None if margin is None else float(2**share * (1 - margin) ** (1 - share))
@@ -113,9 +161,33 @@ class Check:
         yield "These are orders. Their constants are unknown, and the offset must be large enough."
 
 
-def check(mdp: Any, algorithm: Algorithm | str = "kl") -> Check:
-    """Test Assumptions 4.1 to 4.4 for an algorithm on a model, or on a source for `load_mdp`."""
-    model = load_mdp(mdp)
+def check(mdp: MDPSource, algorithm: Algorithm | str = "kl") -> Check:
+    """Tell whether the paper's theorems apply to an algorithm on a model, and what they promise.
+
+    It tests Assumptions 4.1 to 4.4, and runs nothing. A failed assumption never blocks `train`.
+
+    Parameters
+    ----------
+    mdp : MDP, str or path
+        The model, or any source that `load_mdp` reads, such as "chain:3".
+    algorithm : Algorithm or str
+        The theorems are about "kl" and "soft", the paper's Algorithms 1 and 2.
+
+    Returns
+    -------
+    Check
+        A verdict on each assumption, with a fix if it fails, and the rates that follow.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.check("chain:3", "kl").assumptions["4.2"].holds
+    True
+    >>> hasty = offpac.algorithm("kl", {"regularizer.weight.exponent": 0.5})
+    >>> offpac.check("chain:3", hasty).assumptions["4.2"].holds
+    False
+    """
+    model = as_mdp(mdp)
     setting = Setting.of(model)
     prepared = presets.algorithm(algorithm).prepared(setting)
     found, outside = verdicts(prepared, model), why_not_covered(prepared, setting)
@@ -150,7 +222,8 @@ def _scope(algorithm: Algorithm, mdp: MDP, outside: str | None) -> str:
 
 def _constants(algorithm: Algorithm, mdp: MDP) -> dict[str, Any]:
     """What depends on the behavior and the model alone."""
-    if (floor := floor_of(algorithm, mdp)) is None:
+    floor = floor_of(algorithm, mdp)
+    if floor is None:
         return {"left_out": ("Occupancy, contraction and mixing: they need a known behavior.",)}
     if not ergodicity(mdp).connected:
         return {"min_occupancy": 0.0}
@@ -164,7 +237,7 @@ def _constants(algorithm: Algorithm, mdp: MDP) -> dict[str, Any]:
         which = "Occupancy" if typical is None else "The worst occupancy"
         left_out.append(f"{which} and the contraction factor: {too_large}")
     elif least < _TINY:
-        found |= {"min_occupancy": 0.0, "typical_occupancy": typical * (typical >= _TINY)}
+        found |= {"min_occupancy": 0.0, "typical_occupancy": typical if typical >= _TINY else 0.0}
         left_out.append(
             f"The contraction factor. An occupancy shown as 0 lies between 0 and {_TINY}."
         )
@@ -175,7 +248,8 @@ def _constants(algorithm: Algorithm, mdp: MDP) -> dict[str, Any]:
     if shares_rows(algorithm):
         left_out.append("The sharing of rows, so the worst occupancy is only a lower bound.")
     if ergodicity(mdp).verdict.holds:
-        if mixing := mixing_bound(mdp, floor):
+        mixing = mixing_bound(mdp, floor)
+        if mixing:
             found["mixing_steps"], found["mixing_delta"] = mixing
         else:
             left_out.append(f"The mixing bound: it is too weak to represent, or {too_large}")

@@ -38,7 +38,8 @@ def least_occupancy(mdp: MDP, floor: Floor) -> float | None:
     for batch in np.array_split(states, -(-len(states) * mdp.mask.size // _BATCH_ENTRIES)):
         targets, free = batch, np.tile(floor.base, (len(batch), 1, 1))
         while len(targets):
-            if (spent := spent + max(len(targets) * price, 1e6)) > 2 * _BUDGET:
+            spent += max(len(targets) * price, 1e6)
+            if spent > 2 * _BUDGET:
                 return None
             mu = floor.epsilon * floor.base + (1 - floor.epsilon) * free
             shares = chains.stationary(mu, mdp.start)

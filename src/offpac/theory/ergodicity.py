@@ -4,7 +4,7 @@ That depends only on which transitions are possible. A run goes back to the star
 after each episode, so the graph has one more node, the last, for that restart.
 """
 
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -22,7 +22,7 @@ class Ergodicity(NamedTuple):
     verdict: Verdict
 
 
-def _graph(mdp: MDP) -> Any:
+def _graph(mdp: MDP) -> sparse.csr_array:
     """Lengths are in half steps, so that going through the restart takes one whole step."""
     moves = mix_rows(mdp._continuation, mdp.mask * sampled_states(mdp)[:, None] * 1.0)
     moves.data[:] = 2.0
@@ -40,11 +40,13 @@ def ergodicity(mdp: MDP) -> Ergodicity:
     label, closed = (of_nodes[:-1] for of_nodes in classes(graph))
     if np.ptp(label[sampled]):
         return Ergodicity(False, _trap(mdp, label, closed & sampled))
-    if not graph.diagonal().any() and (cycle := _cycle(mdp, graph)):
+    cycle = None if graph.diagonal().any() else _cycle(mdp, graph)
+    if cycle:
         return Ergodicity(True, cycle)
     unreached = int((~sampled & ~mdp.terminal).sum())
-    aside = f" The start never leads to {unreached:,} other states." * bool(unreached)
-    reason = f"The chain of {sampled.sum():,} states is connected and has period 1.{aside}"
+    reason = f"The chain of {sampled.sum():,} states is connected and has period 1."
+    if unreached:
+        reason += f" The start never leads to {unreached:,} other states."
     return Ergodicity(True, Verdict(True, reason))
 
 
@@ -54,7 +56,8 @@ def _trap(mdp: MDP, label: Array, trapped: Array) -> Verdict:
         f"A run can be trapped: once in the states [{name_states(mdp, first)}], it never reaches "
         f"the states [{name_states(mdp, sampled & ~first)}]."
     )
-    if (others := trapped & ~first).any():
+    others = trapped & ~first
+    if others.any():
         reason += f" The states [{name_states(mdp, others)}] trap it too."
     fix = (
         "Let the episode end in each trap, so that the run restarts. Or use 'auto', which restarts."
@@ -62,12 +65,13 @@ def _trap(mdp: MDP, label: Array, trapped: Array) -> Verdict:
     return Verdict(False, reason, fix)
 
 
-def _cycle(mdp: MDP, graph: Any) -> Verdict | None:
+def _cycle(mdp: MDP, graph: sparse.csr_array) -> Verdict | None:
     """The period is the greatest common divisor of each edge's detour from the shortest paths."""
     distance, edges = csgraph.dijkstra(graph, indices=sampled_states(mdp).argmax()), graph.tocoo()
     used = np.isfinite(distance[edges.row])
     detours = distance[edges.row[used]] + edges.data[used] - distance[edges.col[used]]
-    if (period := int(np.gcd.reduce(detours.astype(np.int64))) // 2) == 1:
+    period = int(np.gcd.reduce(detours.astype(np.int64))) // 2
+    if period == 1:
         return None
     together = np.where(sampled_states(mdp), distance[:-1], 1) % (2 * period) == 0
     reason = (

@@ -21,7 +21,7 @@ def exponents_of(settings: Settings) -> list[Fraction]:
     return [Fraction(str(settings[f"{key}.exponent"])) for key in SCHEDULES]
 
 
-def tracking_exponent(ea: Any, eb: Any) -> Any:
+def tracking_exponent(ea: Fraction, eb: Fraction) -> Fraction:
     """Theorem 2's E: the squared tracking error is O(t^-e) for every e < E."""
     return min(2 * (eb - ea), ea)
 
@@ -33,9 +33,9 @@ def tracking_slope(ea: float, eb: float) -> float | None:
     return -float(tracking_exponent(Fraction(str(ea)), Fraction(str(eb))))
 
 
-def _inside(value: Fraction, low: Any, high: Any) -> Fraction:
+def _inside(value: Fraction, low: Fraction | int, high: Fraction | int) -> Fraction:
     """The value, or else a point just within the nearer end of (low, high)."""
-    nudge = min(_NUDGE, (high - low) / 2)
+    nudge = min(_NUDGE, Fraction(high - low) / 2)
     return value if low < value < high else low + nudge if value <= low else high - nudge
 
 
@@ -66,7 +66,8 @@ def _wrong_form(settings: Settings) -> Verdict | None:
 
 def assumption_4_1(settings: Settings) -> Verdict:
     """The critic is faster than the actor, and every schedule decays."""
-    if wrong := _wrong_form(settings):
+    wrong = _wrong_form(settings)
+    if wrong:
         return wrong
     ea, eb, el = (settings[f"{key}.exponent"] for key in SCHEDULES)
     alpha, beta, weight = (settings[f"{key}.scale"] for key in SCHEDULES)
@@ -87,7 +88,8 @@ def assumption_4_1(settings: Settings) -> Verdict:
         changes |= (
             lower if alpha else {f"{ALPHA}.scale": 1.01 * (beta or 1), f"{BETA}.scale": beta or 1}
         )
-    if bare := [f"{key}.offset" for key in SCHEDULES if not settings[f"{key}.offset"]]:
+    bare = [f"{key}.offset" for key in SCHEDULES if not settings[f"{key}.offset"]]
+    if bare:
         faults.append(f"{' and '.join(bare)} must be above 0")
         changes |= dict.fromkeys(bare, 1.0)
     if faults:
@@ -102,19 +104,20 @@ def assumption_4_1(settings: Settings) -> Verdict:
 
 def assumption_4_2(settings: Settings) -> Verdict:
     """2 (1 - eb) < E, and el < (1 - eb) / 2."""
-    if wrong := _wrong_form(settings):
+    wrong = _wrong_form(settings)
+    if wrong:
         return wrong
     ea, eb, el = exponents_of(settings)
     needed, tracked, limit = 2 * (1 - eb), tracking_exponent(ea, eb), (1 - eb) / 2
     keeps_up, slow = needed < tracked, el < limit
     critic = (
         f"The critic {'keeps' if keeps_up else 'does not keep'} up: its tracking exponent "
-        f"{float(tracked):g} is {'not ' * (not keeps_up)}above 2 (1 - actor's exponent) = "
-        f"{float(needed):g}."
+        f"{float(tracked):g} is {'above' if keeps_up else 'not above'} "
+        f"2 (1 - actor's exponent) = {float(needed):g}."
     )
     weight = (
         f"Lambda decays {'slowly enough' if slow else 'too fast'}: its exponent {float(el):g} is "
-        f"{'not ' * (not slow)}below (1 - actor's exponent) / 2 = {float(limit):g}."
+        f"{'below' if slow else 'not below'} (1 - actor's exponent) / 2 = {float(limit):g}."
     )
     if keeps_up and slow:
         return Verdict(True, f"{critic} {weight}")

@@ -67,6 +67,7 @@ def _faults(algorithm: Algorithm, setting: Setting, found: dict[str, Verdict]) -
         for key, verdict in found.items()
         if verdict.holds is False and (key != "4.2" or number_in_paper(algorithm) == 1)
     ]
-    if setting.mdp and (outside := why_not_covered(algorithm, setting)):
+    outside = why_not_covered(algorithm, setting) if setting.mdp else None
+    if outside:
         faults.append(outside)
     return " ".join(faults) or None

@@ -5,13 +5,14 @@ terminal ones, are left out: no algorithm learns anything there.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.critics import ExpectedSarsa, QLearning, Sarsa
 from offpac.algorithms.import_paths import import_named
+from offpac.algorithms.protocol import as_schedule
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
 from offpac.arrays import Array, average, safe_log, uniform_policy
 from offpac.errors import InputError, brief, unknown
@@ -22,7 +23,7 @@ from offpac.exact.tables import Tables
 from offpac.theory import bounds
 from offpac.theory.bounds import live_norm
 
-Metric = Callable[[Tables], Any]
+Metric = Callable[[Tables], ArrayLike]
 METRICS: dict[str, Metric] = {}
 _ALWAYS = "expected_return", "gap"  # every run records these
 _RESERVED = (
@@ -49,7 +50,7 @@ def _metric(function: Metric) -> Metric:
     return function
 
 
-def as_metrics(metrics: Any) -> dict[str, Metric]:
+def as_metrics(metrics: object) -> dict[str, Metric]:
     """Built-in names and users' functions, in a list or in a mapping from column names."""
     if isinstance(metrics, str) or callable(metrics):
         metrics = [metrics]
@@ -76,7 +77,7 @@ def as_metrics(metrics: Any) -> dict[str, Metric]:
 
 def require_measurable(metrics: Mapping[str, Metric], algorithm: Algorithm) -> None:
     regularizer = algorithm.regularizer
-    if regularizer is None or regularizer.weight.clock == "steps":
+    if regularizer is None or as_schedule(regularizer.weight).clock == "steps":
         return
     needy = [stationarity_residual, soft_gradient_norm, bounds.lemma43_bound]
     needy += [critic_error] if isinstance(regularizer, SoftValues) else []
@@ -94,7 +95,8 @@ def measure(name: str, metric: Metric, tables: Tables, healthy: Array) -> Array:
             return np.asarray(metric(tables))
     values = np.full(len(healthy), np.nan)
     for run in np.flatnonzero(healthy):
-        if np.ndim(value := metric(tables[run])) or np.asarray(value).dtype.kind not in "biuf":
+        value = metric(tables[run])
+        if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
             raise InputError(f"The metric {name!r} must return one number, not {brief(value)}.")
         values[run] = value
     return values

@@ -23,7 +23,8 @@ def mixing_bound(mdp: MDP, floor: Floor) -> tuple[int, float] | None:
     distribution in l_1 after n steps. None if no such k was found in reasonable time.
     """
     states = np.flatnonzero(sampled_states(mdp))
-    if (size := len(states)) > _MOST_STATES:
+    size = len(states)
+    if size > _MOST_STATES:
         return None
     moves = mix_rows(mdp._continuation, floor.base)[states][:, states]
     ends, start = (floor.base * mdp._ending).sum(1)[states], mdp.start[states]

@@ -14,11 +14,19 @@ LEAST_DECADES = 0.3
 
 @dataclass(frozen=True)
 class Rate:
-    """The mean over seeds goes like (t + offset)^slope.
+    """A power law fitted to a metric: its mean over seeds goes like (t + offset)^slope.
 
-    `interval` is a 95% bootstrap interval over seeds, or NaN if a few seeds make all of the mean.
-    It does not cover a curve that is still bending, so mind `decades`, the span of t + offset.
-    `guaranteed` is the slope that the paper promises in the long run, or a steeper one.
+    Attributes
+    ----------
+    slope : float
+        The fitted slope on log-log axes.
+    interval : tuple of float
+        A 95% bootstrap interval over seeds, or NaN if a few seeds make all of the mean. It does
+        not cover a curve that is still bending, so mind `decades`.
+    guaranteed : float or None
+        The paper promises this slope in the long run, or a steeper one.
+    decades : float
+        The span of t + offset that was fitted, in powers of ten.
     """
 
     slope: float
@@ -39,7 +47,8 @@ def fit_rate(
             "Record more, as with eval_log=50."
         )
     x, values = np.log10(steps[used] + offset), values[:, used]
-    if (bad := ~np.isfinite(values).all(0) | ~(values.mean(0) > 0) | (values < 0).any(0)).any():
+    bad = ~np.isfinite(values).all(0) | ~(values.mean(0) > 0) | (values < 0).any(0)
+    if bad.any():
         there = values[:, bad.argmax()]
         raise InputError(
             "A rate needs finite values with a positive mean and none below 0, but at step "
