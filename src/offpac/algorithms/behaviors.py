@@ -87,7 +87,7 @@ class Fixed(Behavior):
 
     def probabilities(self, step: Moment, out: Array) -> None:
         for b in range(step.n_actions):
-            out[b] = self.policy[step.state, b]  # type: ignore[index, call-overload]
+            out[b] = self.policy[step.state, b]  # type: ignore[index]
 
 
 class FixedAmongAvailable(Fixed):
@@ -100,7 +100,7 @@ class FixedAmongAvailable(Fixed):
     def probabilities(self, step: Moment, out: Array) -> None:
         total = 0.0
         for b in range(step.n_actions):
-            out[b] = self.policy[step.state, b] * step.mask[b]  # type: ignore[index, call-overload]
+            out[b] = self.policy[step.state, b] * step.mask[b]  # type: ignore[index]
             total += out[b]
         if step.n_available < step.n_actions:
             whole = select(total > 0, total, 1.0 * step.n_available)

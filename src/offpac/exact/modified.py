@@ -1,4 +1,9 @@
-"""Modified policy iteration, for large models that never end and mix quickly."""
+"""Modified policy iteration, for large models that never end and mix quickly.
+
+Greedy steps alternate with a few sweeps of the chosen policy. It stops when a greedy step moves no
+value by more than 0.9 tolerance (1 - gamma), so that every value is within the tolerance of the
+optimum, or else by no more than rounding. It gives up after 40 greedy steps, or if sweeps are slow.
+"""
 
 import functools
 import math
