@@ -10,6 +10,7 @@ theme:
   name: material
   font: false
   features: [navigation.sections, navigation.footer, content.code.copy]
+extra_css: [style.css]
 
 validation:
   omitted_files: warn
@@ -36,7 +37,6 @@ plugins:
             heading_level: 3
             members_order: source
             filters: ["!^_"]
-            merge_init_into_class: true
             separate_signature: true
             show_signature_annotations: true
             show_root_heading: true
