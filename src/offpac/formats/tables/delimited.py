@@ -26,6 +26,7 @@ from offpac.formats.text import open_text
 
 _HEADER_LINES = 40  # that a header with line breaks in its cells may take
 _BLOCK = 1 << 22  # characters
+_REPEATING = pa.dictionary(pa.int32(), pa.string())
 _NEIGHBOUR = "neighbour"  # the column after a number's, into which its thousands may spill
 
 
@@ -90,47 +91,57 @@ def _read_body(body: Body, begun: str, file: IO[str], delimiter: str, done: int)
 
 def _rectangle(body: Body, block: str, delimiter: str) -> dict[int, pa.Array] | None:
     """The needed columns by position, if each of the block's lines is one full row of data."""
-    quoted, spaced = '"' in block, " " in block
-    if delimiter == " " or not body.match.header[-1] or (quoted and spaced and ' "' in block):
+    quoted = '"' in block
+    if delimiter == " " or not body.match.header[-1] or (quoted and ' "' in block):
         return None  # PyArrow does not skip the spaces before a cell
-    if not block.endswith(("\n", "\r")):
-        block += "\n"
     names = [str(position) for position in range(len(body.header))]
     needed = sorted({position for _, position in body.wanted}.union(body.sampled))
-    # A blank last row is swallowed, and so missed, if the block ends inside quotation marks.
-    content = (block + delimiter * (len(names) - 1) + "\n").encode()
+    types = dict.fromkeys(names, pa.string())
+    if quoted:  # a blank row, which is swallowed if the block ends inside quotation marks
+        block += "" if block.endswith(("\n", "\r")) else "\n"
+        block += delimiter * (len(names) - 1) + "\n"
+    else:
+        types |= {names[i]: _REPEATING for role, i in body.wanted if role in LABELS + FLAGS}
+    content = block.encode()
     try:
         table = pyarrow.csv.read_csv(
             pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=len(content)),
+            pyarrow.csv.ReadOptions(column_names=names, block_size=len(content) + 1),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False
+                delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
             ),
             pyarrow.csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                include_columns=[names[position] for position in needed],
-                check_utf8=False,
+                column_types=types, include_columns=[names[i] for i in needed], check_utf8=False
             ),
         )
     except pa.ArrowInvalid:
         return None
-    if quoted and len(table) != _count_lines(content):
-        return None
-    columns = {i: table[names[i]].combine_chunks()[:-1] for i in needed}
-    if spaced:
-        columns = {i: pc.ascii_ltrim(column, " ") for i, column in columns.items()}
-    doubtful = np.zeros(len(table) - 1, bool)  # rows that may be blank, or repeat the header
+    if quoted:
+        if len(table) != _count_lines(content):
+            return None
+        table = table[:-1]
+    columns = {i: _unindented(table[names[i]]) for i in needed}
+    doubtful = np.zeros(len(table), bool)  # rows that may be blank, or repeat the header
     for role in ("state", "action"):
         position = body.match.positions[role][0]
         column = columns[position] = columns[position].dictionary_encode()
         odd = pc.is_in(
             pc.utf8_trim_whitespace(column.dictionary), pa.array(["", body.match.header[position]])
         )
-        doubtful |= np.asarray(odd)[column.indices.to_numpy()]
+        if odd.true_count:
+            doubtful |= np.asarray(odd)[column.indices.to_numpy()]
     lines = content.splitlines() if doubtful.any() else []
     texts = (lines[row].decode() for row in np.flatnonzero(doubtful))
     rows = csv.reader(texts, delimiter=delimiter)
     return columns if all(len(body.content(cells)) > 1 for cells in rows) else None
+
+
+def _unindented(column: pa.ChunkedArray) -> pa.Array:
+    cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    texts = cells.dictionary if cells.type == _REPEATING else cells
+    if b" " in bytes(texts.buffers()[2] or b"") and pc.any(pc.starts_with(texts, " ")).as_py():
+        return pc.ascii_ltrim(decoded(cells), " ")
+    return cells
 
 
 def _count_lines(content: bytes) -> int:
