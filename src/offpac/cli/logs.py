@@ -4,13 +4,18 @@ import dataclasses
 import os
 import textwrap
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
 from offpac.cli import options as o
 from offpac.cli.output import note, say, say_frame, say_json, say_table, working
 from offpac.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from offpac import Fit
 
 FORMAT_VERSION = 1  # of fit.json
 _FIT_FILES = ("policy.csv", "values.csv", "visits.csv", "fit.json")
@@ -37,7 +42,12 @@ def fit(
     from offpac.experiments.identity import Identity
 
     recipe = offpac.algorithm(algorithm, o.settings(set_))
-    choices: Any = {"discount": discount, "start": start, "held_out": held_out, "seed": seed}
+    choices: dict[str, Any] = {
+        "discount": discount,
+        "start": start,
+        "held_out": held_out,
+        "seed": seed,
+    }
     choices = o.source_options(column, option) | choices
     inputs = Identity(_content_of(log), recipe.parts, sorted(choices.items())).digest
     outputs = None if out is None else Outputs(out, _FIT_FILES, "fit", inputs, overwrite, [log])
@@ -64,7 +74,7 @@ def _content_of(log: str) -> list[str | None]:
     return [file_digest(file) for file in files if os.access(file, os.R_OK)]
 
 
-def _facts(result: Any) -> dict[str, Any]:
+def _facts(result: "Fit") -> dict[str, Any]:
     import offpac
     from offpac.exact.returns import optimum_of
 
@@ -88,7 +98,7 @@ def _facts(result: Any) -> dict[str, Any]:
     }
 
 
-def _tables(result: Any) -> dict[str, Any]:
+def _tables(result: "Fit") -> dict[str, "pd.DataFrame"]:
     from offpac.exact.returns import optimum_of
     from offpac.formats.writers import pair_frame, policy_frame, value_frame
 
@@ -105,7 +115,7 @@ def _tables(result: Any) -> dict[str, Any]:
     }
 
 
-def _say_fit(result: Any, facts: dict[str, Any], values: Any) -> None:
+def _say_fit(result: "Fit", facts: dict[str, Any], values: "pd.DataFrame") -> None:
     mdp = result.mdp
     size = f"{mdp.n_states:,} states, {mdp.n_actions} actions"
     say(f"{mdp.name}: {facts['rows']:,} transitions, {size}")
@@ -154,7 +164,7 @@ def log(
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--out must be a .csv or a .parquet file, but got {str(out)!r}.")
     mdp = o.load(source, discount, start, column, option)
-    counts: Any = {"steps": steps, "time_limit": time_limit, "seed": seed}
+    counts: dict[str, Any] = {"steps": steps, "time_limit": time_limit, "seed": seed}
     behavior = o.policy(policy, mdp, column)
     inputs = checksum(mdp._digest, behavior, o.count(steps), o.count(time_limit), seed)
     outputs = Outputs(

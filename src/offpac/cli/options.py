@@ -35,7 +35,9 @@ Columns = Annotated[
 Options = Annotated[
     list[str] | None,
     Option(
-        "--option", metavar="KEY=VALUE", help="For the source: sheet, model, decimal, layout, ..."
+        "--option",
+        metavar="KEY=VALUE",
+        help="For the source: sheet, decimal, encoding, layout, ...",
     ),
 ]
 Steps = Annotated[str | None, Option(metavar="N", help="Steps in each run, such as 2e6.")]
@@ -100,7 +102,9 @@ def seed_list(seeds: str | None) -> Any:
 
 def source_options(columns: list[str] | None, options: list[str] | None) -> dict[str, Any]:
     names = {
-        key: value for key, value in pairs("--option", options).items() if key in ("sheet", "model")
+        key: value
+        for key, value in pairs("--option", options).items()
+        if key in ("sheet", "model", "encoding")
     }
     found = settings(options, "--option") | names
     for key in found.keys() & {"discount", "start"}:
@@ -126,7 +130,13 @@ def policy(source: str, mdp: "MDP", columns: list[str] | None) -> "Array":
             names[error.role] = offered.pop(error.role)
 
 
-def load(source: str, discount: Any, start: Any, columns: Any, options: Any) -> Any:
+def load(
+    source: str,
+    discount: float | None,
+    start: str | None,
+    columns: list[str] | None,
+    options: list[str] | None,
+) -> "MDP":
     from offpac.formats.sources import load_mdp
 
     return load_mdp(source, discount=discount, start=start, **source_options(columns, options))

@@ -1,12 +1,15 @@
 """`offpac solve`."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from offpac.cli import options as o
 from offpac.cli.output import note, say, say_frame, say_json
+
+if TYPE_CHECKING:
+    from offpac import MDP, Solution
 
 
 def solve(
@@ -40,7 +43,7 @@ def solve(
         outputs = Outputs(out, names, "solve", checksum(mdp._digest, given), overwrite, sources)
     best = offpac.solve(mdp)
     table = value_frame(mdp, best.policy, best.values)
-    facts: dict[str, Any] = {
+    facts: dict[str, object] = {
         "expected_return": best.expected_return,
         "error_bound": best.error_bound,
         "discount": mdp.discount,
@@ -74,7 +77,7 @@ def solve(
         note("Add --out DIR to write the policy and the values.")
 
 
-def _write_policy(mdp: Any, best: Any, folder: Path) -> None:
+def _write_policy(mdp: "MDP", best: "Solution", folder: Path) -> None:
     from offpac.formats.writers import policy_frame, write_csv
 
     policy = policy_frame(mdp.states, mdp.actions, best.policy * ~mdp.terminal[:, None])

@@ -7,13 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from offpac.arrays import Array
 from offpac.errors import InputError, as_flag, listing, unknown
 from offpac.files import require_version
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags
 from offpac.formats.tables.headers import Columns, Roles
 from offpac.formats.tables.ignored_columns import warn_of_ignored
-from offpac.formats.tables.reader import read_sheet
+from offpac.formats.tables.reader import TableSource, read_sheet
 from offpac.formats.tables.sheet import Sheet
 from offpac.formats.tables.spellings import (
     index_labels,
@@ -25,6 +26,7 @@ from offpac.formats.writers import label_column, write_csv
 from offpac.mdp.builder import Outcomes, RowSumError, build_mdp, check_size
 from offpac.mdp.labels import positions
 from offpac.mdp.model import MDP
+from offpac.mdp.specs import Start
 
 FORMAT_VERSION = 1
 _CORE = (("state",), ("action",), ("next_state",), ("probability",), ("reward", "cost"))
@@ -53,13 +55,13 @@ def write_long_table(mdp: MDP, path: Path) -> None:
 
 
 def read_long_table(
-    source: Any,
-    discount: Any = None,
-    start: Any = None,
+    source: TableSource,
+    discount: float | None = None,
+    start: Start = None,
     *,
     columns: Columns | None = None,
-    model: Any = None,
-    sheet: Any = None,
+    model: str | int | None = None,
+    sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     match_case: bool = False,
@@ -122,7 +124,8 @@ def _split_side_lists(table: Sheet) -> tuple[dict[str, Any], Sheet]:
         return table.take(np.flatnonzero(table.labels(role, may_be_blank=True)[0] >= 0))
 
     def single(role: str) -> float:
-        if len(values := filled(role).numbers(role)) != 1:
+        values = filled(role).numbers(role)
+        if len(values) != 1:
             raise InputError(f"{table.name}: the column {role!r} must hold exactly one number.")
         return float(values[0])
 
@@ -141,7 +144,7 @@ def _split_side_lists(table: Sheet) -> tuple[dict[str, Any], Sheet]:
     return side, table.take(np.flatnonzero(~np.all(blank, axis=0)))
 
 
-def _groups(side: dict[str, Any], states: list[str]) -> Any:
+def _groups(side: dict[str, Any], states: list[str]) -> Array | None:
     """A state that was added to the file since is a group of its own."""
     if side.get("group") is None:
         return None
@@ -150,7 +153,7 @@ def _groups(side: dict[str, Any], states: list[str]) -> Any:
     return groups
 
 
-def _one_model(table: Sheet, model: Any) -> Sheet:
+def _one_model(table: Sheet, model: str | int | None) -> Sheet:
     if "model" not in table:
         if model is not None:
             raise InputError(f"{table.name} has no idoutcome column, so it has no model {model!r}.")

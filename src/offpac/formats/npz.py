@@ -4,7 +4,7 @@ import json
 import math
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from offpac.formats.text import require_file
 from offpac.formats.writers import write_npz
 from offpac.mdp.builder import Outcomes, build_mdp, check_size
 from offpac.mdp.model import MDP
+from offpac.mdp.specs import Start
 
 FORMAT_VERSION = 1
 MOST_ARRAY_BYTES = 4_000_000_000
@@ -57,7 +58,9 @@ _SUGGESTED_ROLES = {  # by the kind that a name suggests, or by the name itself
 }
 
 
-def load_arrays(path: Path, names: Any = None) -> dict[str, Array]:
+def load_arrays(
+    path: Path, names: Callable[[list[str]], Iterable[str]] | None = None
+) -> dict[str, Array]:
     """An archive's arrays, or those named. Sizes are checked first, and nothing is unpickled."""
     require_file(path)
     try:
@@ -96,7 +99,7 @@ def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
     return array
 
 
-def pack_json(content: Any) -> Array:
+def pack_json(content: object) -> Array:
     return np.frombuffer(json.dumps(content).encode(), np.uint8)
 
 
@@ -105,15 +108,15 @@ def unpack_json(array: Array) -> Any:
 
 
 def write_model(mdp: MDP, path: Path) -> None:
-    arrays = {name: array for name in _ARRAYS if (array := getattr(mdp, name)) is not None}
+    arrays = {name: getattr(mdp, name) for name in _ARRAYS if getattr(mdp, name) is not None}
     header = pack_json({name: getattr(mdp, name) for name in _HEADER})
     write_npz({"offpac_format": np.array(FORMAT_VERSION), "header": header} | arrays, path)
 
 
 def read_npz(
     path: Path,
-    discount: Any = None,
-    start: Any = None,
+    discount: float | None = None,
+    start: Start = None,
     *,
     keys: Mapping[str, str] | None = None,
     layout: str = "state,action,next",
@@ -176,7 +179,7 @@ def _account_for_keys(name: str, present: list[str], found: dict[str, str]) -> N
             )
 
 
-def _read_own(name: str, arrays: dict[str, Array], discount: Any, start: Any) -> MDP:
+def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start: Start) -> MDP:
     try:
         require_version(int(arrays["offpac_format"]), FORMAT_VERSION, "it")
         header, counts = unpack_json(arrays["header"]), np.diff(arrays["offsets"])

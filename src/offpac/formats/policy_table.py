@@ -1,17 +1,18 @@
 """Policy files: `state,action,probability`, by label."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
 from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, listing, unknown
 from offpac.formats.built_in import clinicians_policy
+from offpac.formats.sources import Source, load_mdp
 from offpac.formats.tables.headers import Columns, Roles
-from offpac.formats.tables.reader import read_sheet
+from offpac.formats.tables.reader import TableSource, read_sheet
 from offpac.formats.tables.sheet import Sheet
 from offpac.formats.tables.spellings import loose
+from offpac.mdp.labels import Label
 from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy, is_spent
 
@@ -19,19 +20,49 @@ _ROLES = Roles((("state",), ("action",)), ("probability",))
 
 
 def load_policy(
-    source: Any,
-    mdp: MDP,
+    source: TableSource,
+    mdp: Source,
     *,
     columns: Columns | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> Array:
-    """The (S, A) policy in a file or a DataFrame, or "uniform", or ICU-Sepsis's "clinicians".
+    """Read a policy from a table of states, actions and probabilities.
 
     Without a probability column, each state has one row. Terminal states need no rows.
-    A state of several columns is given by its label, or by `columns={"state": [names]}`.
+
+    Parameters
+    ----------
+    source : str, path or DataFrame
+        A CSV, TSV, xlsx or Parquet file or a DataFrame, with the columns `state`, `action` and
+        perhaps `probability`. It may also be `"uniform"`, or `"clinicians"` for ICU-Sepsis.
+    mdp : MDP or source
+        The model whose labels the table uses, or anything that `load_mdp` takes.
+    columns : mapping, optional
+        Your names for the columns, as in `{"state": "Condition"}`. A state of several columns is
+        given by its whole label, or by `{"state": [names]}`.
+    sheet : str, optional
+        The sheet of a workbook, if several hold such a table.
+    decimal : {"point", "comma"}, optional
+        The decimal mark, if the numbers do not show it.
+    encoding : str, optional
+        The encoding of a text file, if it is neither Unicode nor Windows-1252.
+
+    Returns
+    -------
+    ndarray of shape (S, A)
+        The probability of each action in each state, in the model's order.
+
+    Examples
+    --------
+    >>> import offpac, pandas as pd
+    >>> table = pd.DataFrame({"state": [0, 1, 2], "action": [1, 1, 0]})
+    >>> offpac.load_policy(table, "chain:3").tolist()
+    [[0.0, 1.0], [0.0, 1.0], [1.0, 0.0]]
     """
+    if not isinstance(mdp, MDP):
+        mdp = load_mdp(mdp)
     if isinstance(source, str) and not Path(source).is_file():
         if source == "uniform":
             return uniform_policy(mdp.mask)
@@ -59,7 +90,9 @@ def load_policy(
     return as_policy(policy, mdp.mask, mdp, table.name)
 
 
-def _indices(table: Sheet, role: str, labels: tuple[Any, ...], may_be_blank: Any) -> Array:
+def _indices(
+    table: Sheet, role: str, labels: tuple[Label, ...], may_be_blank: Array | bool
+) -> Array:
     codes, texts = table.labels(role, may_be_blank)
     exact = {str(label): index for index, label in enumerate(labels)}
     near: dict[str, int] = {}

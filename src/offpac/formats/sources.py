@@ -1,30 +1,76 @@
-"""`load_mdp`: choose the reader for a source."""
+"""`load_mdp`: choose the reader for a source.
+
+Where a new file format goes:
+
+- A new way to store a *table* (as CSV, xlsx and Parquet are) is a module in `tables/` that returns
+  a `RawTable`, and a branch in `tables.reader._read_source`. Models, logs and policies can then all
+  be read from it.
+- A new format for a *model* (as Cassandra's and npz are) is a module beside this one, with a
+  function `read_x(path, discount, start, *, options...)` that ends in `mdp.builder.build_mdp`, and
+  a branch for its suffix in `_reader` below. Its keyword-only parameters become the options of
+  `load_mdp` and of `--option`. Text is opened with `text.read_text`.
+- A new *built-in problem* is a function in `mdp/problems.py`, listed in `built_in.PROBLEMS`.
+"""
 
 import inspect
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from offpac.errors import InputError, brief, closest, unknown
 from offpac.formats.built_in import PROBLEMS
 from offpac.mdp.builder import as_discount, with_settings
 from offpac.mdp.model import MDP
-from offpac.mdp.specs import parse_arguments
+from offpac.mdp.specs import Start, parse_arguments
+
+if TYPE_CHECKING:
+    import gymnasium
+    import pandas as pd
 
 T = TypeVar("T")
+Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | gymnasium.Env[Any, Any] | MDP"
 
 
 def load_mdp(
-    source: Any, *, discount: float | None = None, start: Any = None, **options: Any
+    source: Source, *, discount: float | None = None, start: Start = None, **options: object
 ) -> MDP:
-    """A model from any source that docs/models.md lists.
+    """Read or build a model.
 
-    `source` is a built-in problem ("chain:8"), a Gymnasium id ("gym:Taxi-v4") or environment, a
-    DataFrame, or the path of a CSV, TSV, xlsx, Parquet, Cassandra or npz file, or of a folder of
-    Parquet files. `start` is a state's label or a distribution. `options` go to the problem, the
-    environment or the reader.
+    Parameters
+    ----------
+    source : str, path, DataFrame, gymnasium.Env or MDP
+        A built-in problem such as `"chain:8"`, a Gymnasium id such as `"gym:Taxi-v4"`, an
+        environment, a DataFrame with a row for each outcome, or the path of a CSV, TSV, xlsx,
+        Parquet, Cassandra or npz file, or of a folder of Parquet files.
+    discount : float, optional
+        Between 0 and 1. It replaces the source's own, and is needed if the source states none.
+    start : label, mapping or array, optional
+        The state in which episodes start, or a distribution over the states.
+    **options
+        The parameters of a problem or an environment, or a reader's options. A table takes
+        `columns` (your names for its columns), `sheet`, `model`, `decimal` and `match_case`. A text
+        file takes `encoding`, such as `"cp1250"`, which Unicode and Windows-1252 do not need.
+
+    Returns
+    -------
+    MDP
+        The model, checked and with its labels.
+
+    Raises
+    ------
+    InputError
+        If the source cannot be read or is no valid model. The message names the place.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> mdp = offpac.load_mdp("chain:3", discount=0.9)
+    >>> mdp.n_states, mdp.n_actions, mdp.discount
+    (3, 2, 0.9)
+    >>> offpac.load_mdp("grid", map="S.G").states
+    ('r0c0', 'r0c1', 'r0c2')
     """
     if is_gym(source):
         from offpac.formats.gym.recipe import parse_source
@@ -36,20 +82,20 @@ def load_mdp(
         return replace(read_gym(env, discount, start), name=gym_name(source, options))
     if isinstance(source, MDP):
         return call_with_options(with_settings, source, discount, start, options=options)
-    if is_built_in(source):
+    if isinstance(source, str) and is_built_in(source):
         kind, _, arguments = source.partition(":")
         mdp = with_settings(_built_in(kind, arguments, discount, options), None, start)
         return replace(mdp, name=_with_options(source, options, "," if arguments else ":"))
     return call_with_options(_reader(source), _as_source(source), discount, start, options=options)
 
 
-def is_gym(source: Any) -> bool:
+def is_gym(source: object) -> bool:
     return (
         source.startswith("gym:") if isinstance(source, str) else hasattr(type(source), "unwrapped")
     )
 
 
-def is_built_in(source: Any) -> bool:
+def is_built_in(source: object) -> bool:
     return (
         isinstance(source, str)
         and source.partition(":")[0] in PROBLEMS
@@ -57,17 +103,19 @@ def is_built_in(source: Any) -> bool:
     )
 
 
-def _with_options(source: str, options: dict[str, Any], separator: str) -> str:
+def _with_options(source: str, options: Mapping[str, object], separator: str) -> str:
     """A name that tells apart problems with different options."""
     shown = ",".join(f"{key}={brief(value)}" for key, value in options.items())
     return source + separator + shown if shown else source
 
 
-def gym_name(source: str, options: dict[str, Any]) -> str:
+def gym_name(source: str, options: Mapping[str, object]) -> str:
     return _with_options(source, options, ",")
 
 
-def call_with_options(reader: Callable[..., T], *arguments: Any, options: dict[str, Any]) -> T:
+def call_with_options(
+    reader: Callable[..., T], *arguments: object, options: Mapping[str, object]
+) -> T:
     """Call a reader, refusing options that it does not have. `columns` also serves as `keys`."""
     known = [
         p.name for p in inspect.signature(reader).parameters.values() if p.kind == p.KEYWORD_ONLY
@@ -80,11 +128,11 @@ def call_with_options(reader: Callable[..., T], *arguments: Any, options: dict[s
     return reader(*arguments, **options)
 
 
-def _as_source(source: Any) -> Any:
+def _as_source(source: object) -> object:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
 
 
-def _reader(source: Any) -> Callable[..., MDP]:
+def _reader(source: object) -> Callable[..., MDP]:
     from offpac.formats import long_table, npz
     from offpac.formats.cassandra import reader
     from offpac.formats.tables import frame
@@ -96,7 +144,7 @@ def _reader(source: Any) -> Callable[..., MDP]:
             f"Cannot make an MDP from {brief(source)}. Give a name, a path, a DataFrame or a "
             "Gymnasium environment. For arrays, use MDP.from_arrays."
         )
-    path, kind = _as_source(source), str(source).partition(":")[0]
+    path, kind = Path(source).expanduser(), str(source).partition(":")[0]
     if not os.path.exists(path) and not set(kind) & set("./\\") and len(kind) > 1:
         hint = (
             f" For Gymnasium, write gym:{source}."
@@ -110,11 +158,12 @@ def _reader(source: Any) -> Callable[..., MDP]:
     return npz.read_npz if suffix == ".npz" else long_table.read_long_table
 
 
-def _built_in(kind: str, arguments: str, discount: Any, options: dict[str, Any]) -> MDP:
+def _built_in(kind: str, arguments: str, discount: float | None, options: dict[str, object]) -> MDP:
     values, typed = parse_arguments(arguments)
     options = typed | options
-    if (discount := options.get("discount") if discount is None else discount) is not None:
-        options["discount"] = as_discount(discount)
+    given = options.get("discount") if discount is None else discount
+    if given is not None:
+        options["discount"] = as_discount(given)
     signature = inspect.signature(PROBLEMS[kind])
     for key in options.keys() - signature.parameters.keys():
         raise unknown(f"{kind} parameter", key, signature.parameters)
@@ -123,6 +172,6 @@ def _built_in(kind: str, arguments: str, discount: Any, options: dict[str, Any])
     except TypeError as error:
         names = ", ".join(signature.parameters)
         takes_list = any(isinstance(p.default, tuple) for p in signature.parameters.values())
-        hint = " A list goes in [brackets]." * takes_list
+        hint = " A list goes in [brackets]." if takes_list else ""
         raise InputError(f"{kind} takes ({names}), but got {arguments!r}: {error}.{hint}") from None
     return PROBLEMS[kind](*values, **options)

@@ -4,22 +4,30 @@ import csv
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.arrays import Array
 from offpac.files import atomic as atomic
+from offpac.mdp.labels import Label
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from offpac.mdp.model import MDP
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _ODD_BREAK = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
-def guard(value: Any) -> Any:
+def guard(value: object) -> object:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    risky = isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value)
-    return "'" + value if risky else value
+    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+        return "'" + value
+    return value
 
 
 def unguard(text: str) -> str:
@@ -27,7 +35,7 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
-def guarded(frame: Any) -> Any:
+def guarded(frame: "pd.DataFrame") -> "pd.DataFrame":
     """A DataFrame with all its text guarded."""
     safe = frame.rename(columns=guard)
     for name, column in safe.items():
@@ -36,7 +44,7 @@ def guarded(frame: Any) -> Any:
     return safe
 
 
-def csv_bytes(frame: Any) -> bytes:
+def csv_bytes(frame: "pd.DataFrame") -> bytes:
     """UTF-8 with full precision. Excel needs a byte order mark to read anything beyond ASCII."""
     safe = guarded(frame)
     text: str = safe.to_csv(index=False, lineterminator="\n")
@@ -45,23 +53,23 @@ def csv_bytes(frame: Any) -> bytes:
     return text.encode("utf-8" if text.isascii() else "utf-8-sig")
 
 
-def write_csv(frame: Any, path: Path) -> None:
+def write_csv(frame: "pd.DataFrame", path: Path) -> None:
     with atomic(path) as partial:
         partial.write_bytes(csv_bytes(frame))
 
 
-def write_npz(arrays: Mapping[str, Any], path: Path) -> None:
+def write_npz(arrays: Mapping[str, ArrayLike], path: Path) -> None:
     with atomic(path) as partial, partial.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def label_column(labels: tuple[Any, ...], index: Array) -> Array:
+def label_column(labels: tuple[Label, ...], index: Array) -> Array:
     return np.array(labels, dtype=object if isinstance(labels[0], str) else None)[index]
 
 
 def pair_frame(
-    states: tuple[Any, ...], actions: tuple[Any, ...], shown: Array, **tables: Array
-) -> Any:
+    states: tuple[Label, ...], actions: tuple[Label, ...], shown: Array, **tables: Array
+) -> "pd.DataFrame":
     """A DataFrame with a row for each shown (state, action), and a column for each table."""
     import pandas as pd
 
@@ -70,12 +78,14 @@ def pair_frame(
     return pd.DataFrame(labels | {name: table[shown] for name, table in tables.items()})
 
 
-def policy_frame(states: tuple[Any, ...], actions: tuple[Any, ...], policy: Array) -> Any:
+def policy_frame(
+    states: tuple[Label, ...], actions: tuple[Label, ...], policy: Array
+) -> "pd.DataFrame":
     """The rows of a policy file: one for each action that the policy may take."""
     return pair_frame(states, actions, policy > 0, probability=policy)
 
 
-def value_frame(mdp: Any, policy: Array, values: Array) -> Any:
+def value_frame(mdp: "MDP", policy: Array, values: Array) -> "pd.DataFrame":
     """Each state's value and likeliest action."""
     import pandas as pd
 

@@ -47,11 +47,13 @@ def readings(text: str) -> dict[str, float]:
     bare, divisor = _bare(text)
     if is_dash(bare) and is_money(text):  # how accounts show a zero
         return dict.fromkeys(".,", 0.0)
-    if fraction := re.fullmatch(r"([+-]?\d{1,15}) ?/ ?([1-9]\d{0,14})", bare):
+    fraction = re.fullmatch(r"([+-]?\d{1,15}) ?/ ?([1-9]\d{0,14})", bare)
+    if fraction:
         return dict.fromkeys(".,", int(fraction[1]) / int(fraction[2]) / divisor)
     found = {}
     for mark, other in (".,", ",."):
         digits = bare.replace(other, "") if _GROUPED[mark].fullmatch(bare) else bare
-        if other not in digits and _PLAIN.fullmatch(digits := digits.replace(mark, ".")):
-            found[mark] = float(digits) / divisor
+        plain = digits.replace(mark, ".")
+        if other not in digits and _PLAIN.fullmatch(plain):
+            found[mark] = float(plain) / divisor
     return found

@@ -1,9 +1,9 @@
 """Built-in problems, which formats/built_in.py lists by name."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, as_floats
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
@@ -40,7 +40,7 @@ def bernoulli_bandit(means: Sequence[float] = (0.2, 0.5, 0.8), *, discount: floa
 
 
 def gaussian_bandit(
-    means: Sequence[float] = (0.2, 0.5, 0.8), sd: Any = 1.0, *, discount: float = 0.99
+    means: Sequence[float] = (0.2, 0.5, 0.8), sd: ArrayLike = 1.0, *, discount: float = 0.99
 ) -> MDP:
     """One-step episodes. Each arm pays a normal reward; sd is one number, or one for each arm."""
     rewards, noise = _arms(means), as_floats("sd", sd)
@@ -81,9 +81,9 @@ def garnet(
     pair = np.repeat(np.arange(n * width, dtype=np.int32), branches)
     outcomes = Outcomes(pair, probability, following.ravel(), generator.random(n * width)[pair])
     if ending:
-        twice: Any = [np.repeat(column, 2) for column in outcomes[:4]]
+        pairs, chances, entered, rewards = (np.repeat(column, 2) for column in outcomes[:4])
         ends = np.tile([False, True], len(pair))
-        outcomes = Outcomes(*twice)._replace(terminated=ends)
+        outcomes = Outcomes(pairs, chances, entered, rewards, ends)
         outcomes.probability[:] *= np.where(ends, ending, 1 - ending)
     return build_mdp(n, width, outcomes, discount=discount)
 
@@ -117,7 +117,8 @@ def deepsea(size: int = 10, seed: int = 0, *, discount: float = 0.99) -> MDP:
     return from_rows([f"r{r}c{c}" for r, c in cells], 2, rows, discount=discount, start="r0c0")
 
 
-def _arms(means: Any) -> Array:
-    if (values := as_floats("means", means)).ndim != 1:
+def _arms(means: ArrayLike) -> Array:
+    values = as_floats("means", means)
+    if values.ndim != 1:
         raise InputError(f"means must be a list such as [0.2,0.8], but got {brief(means)}.")
     return values

@@ -4,9 +4,14 @@ import ast
 import re
 from collections.abc import Mapping
 from itertools import accumulate
-from typing import Any
+from typing import Any, TypeAlias
+
+from numpy.typing import ArrayLike
 
 from offpac.errors import InputError, brief
+
+# Where episodes start: a label, "label=probability" pairs, or a distribution by label or in order.
+Start: TypeAlias = str | int | Mapping[Any, float] | ArrayLike | None
 
 MAX_DEPTH = 32
 _NESTING = dict.fromkeys("[({", 1) | dict.fromkeys("])}", -1)
@@ -16,7 +21,7 @@ def too_deep(what: str) -> InputError:
     return InputError(f"{what} is nested more than {MAX_DEPTH} deep, which is past the limit.")
 
 
-def check_depth(settings: Mapping[Any, Any], what: str) -> None:
+def check_depth(settings: Mapping[str, object], what: str) -> None:
     """Refuse tables, lists and dotted keys that nest so deeply that reading them would fail."""
     for key, value in settings.items():
         level: list[Any] = [{key: value}]
@@ -44,7 +49,8 @@ def parse_value(text: str) -> Any:
     if max(_depths(text), default=0) > MAX_DEPTH:
         raise too_deep(f"The value {brief(text)}")
     try:
-        if fraction := re.fullmatch(r"(\d+)/(\d+)", text):
+        fraction = re.fullmatch(r"(\d+)/(\d+)", text)
+        if fraction:
             return int(fraction[1]) / int(fraction[2])
         return ast.literal_eval(text)
     except (ValueError, SyntaxError, TypeError, ArithmeticError, MemoryError, RecursionError):

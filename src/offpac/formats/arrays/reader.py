@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy import sparse
 
 from offpac.arrays import Array, as_flags, as_floats, masked_entries
@@ -27,13 +28,13 @@ LAYOUTS = {
 
 
 def read_arrays(
-    P: Any,
-    R: Any,
+    P: object,
+    R: object,
     layout: str | None = None,
-    states: Sequence[Any] | None = None,
-    actions: Sequence[Any] | None = None,
-    mask: Any = None,
-    terminated: Any = None,
+    states: Sequence[object] | None = None,
+    actions: Sequence[object] | None = None,
+    mask: ArrayLike | None = None,
+    terminated: object = None,
     **settings: Any,
 ) -> MDP:
     """See `MDP.from_arrays`."""
@@ -69,7 +70,7 @@ def read_arrays(
     index, probability = _entries(cube)
     state, action, following = (index[axis].astype(np.int64) for axis in LAYOUTS[layout])
 
-    def at_outcomes(name: str, value: Any) -> Array:
+    def at_outcomes(name: str, value: object) -> Array:
         table = _as_array(name, value)
         if sparse.issparse(table) and table.ndim == 2 and table.shape != (n_states, n_actions):
             table = _unstack(table, layout)
@@ -85,7 +86,7 @@ def read_arrays(
             + _hint(cube, layout)
         )
 
-    def at_pairs(name: str, value: Any) -> Array | None:
+    def at_pairs(name: str, value: object) -> Array | None:
         """(S, A), or None for a table that has an entry for each next state."""
         table = _as_array(name, value)
         if table.shape not in ((n_states,), (n_states, n_actions)):

@@ -1,7 +1,6 @@
 """What a Cassandra file means: wildcards, overwriting, and rewards by observation."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from offpac.formats.tables.sheet import warn_of_costs
 from offpac.formats.text import read_text
 from offpac.mdp import builder
 from offpac.mdp.model import MDP
+from offpac.mdp.specs import Start
 
 MOST_ENTRIES = 30_000_000  # that wildcards and keywords may stand for
 
@@ -29,13 +29,14 @@ class _Axis:
         self._index = {} if counted else {word: i for i, word in enumerate(words)}
         if not counted and (len(self._index) < len(words) or "*" in words):
             raise statement.error(f"{statement.keyword} must have distinct names, other than '*'.")
-        self.labels: Any = self.size if counted else words
+        self.labels: int | list[str] = self.size if counted else words
 
     def find(self, word: str, statement: Statement) -> range:
         if word == "*":
             return range(self.size)
         numbered = word.isascii() and word.isdigit() and len(word) < 10 and int(word) < self.size
-        if (index := self._index.get(word, int(word) if numbered else None)) is None:
+        index = self._index.get(word, int(word) if numbered else None)
+        if index is None:
             if self._index:
                 raise statement.error(unknown(self.kind, word, self._index))
             raise statement.error(f"a {self.kind} must be 0 to {self.size - 1}, not {brief(word)}.")
@@ -128,7 +129,8 @@ def _rewards(
         values = np.reshape(entry.numbers(shape[0] * shape[1] * shape[2]), shape)
         bounds = state.start * actions.size + action.start, state[-1] * actions.size + action.stop
         rows = np.arange(*np.searchsorted(pair, bounds))
-        _spend((work := work + len(rows)) // 100, entry)
+        work += len(rows)
+        _spend(work // 100, entry)
         if len(ahead) == 1:
             rows = rows[following[rows] == ahead.start]
         if len(action) == 1:
@@ -162,7 +164,7 @@ def _start(statement: Statement | None, states: _Axis) -> Array:
 
 
 def read_cassandra(
-    path: Path, discount: Any = None, start: Any = None, *, encoding: str | None = None
+    path: Path, discount: float | None = None, start: Start = None, *, encoding: str | None = None
 ) -> MDP:
     """The file's MDP. Of a POMDP, that is the underlying one."""
     name = str(path)
@@ -180,14 +182,16 @@ def read_cassandra(
     )
     by_kind = {kind: [entry for entry in entries if entry.keyword == kind] for kind in "TOR"}
     kind = preamble.get("values", Statement(name, "values", [], ["reward"]))
-    if (word := " ".join(kind.words).lower().removesuffix("s")) not in ("reward", "cost"):
+    word = " ".join(kind.words).lower().removesuffix("s")
+    if word not in ("reward", "cost"):
         raise kind.error(
             f"values must be 'reward' or 'cost', but got {brief(' '.join(kind.words))}."
         )
     if "discount" in preamble:
         (stated,) = preamble["discount"].numbers(1)
-        if discount is None and not 0 <= (discount := stated) <= 1:
+        if discount is None and not 0 <= stated <= 1:
             raise preamble["discount"].error(f"discount must be between 0 and 1, but got {stated}.")
+        discount = stated if discount is None else discount
     try:
         first = builder.as_start(_start(preamble.get("start"), states), range(states.size), None)
     except InputError as error:

@@ -12,9 +12,10 @@ from offpac.formats.gym.identity import Identity, copy_env, independent_copy
 from offpac.formats.gym.recipe import Env, Made, make, parse_source, require_env
 from offpac.formats.gym.stepper import Numbering, Stepper
 from offpac.formats.gym.table import DEFAULT_DISCOUNT, NoTableError, env_name, read_gym
-from offpac.formats.sources import gym_name, is_gym, load_mdp
+from offpac.formats.sources import Source, gym_name, is_gym, load_mdp
 from offpac.mdp.builder import as_discount, check_size
 from offpac.mdp.model import MDP
+from offpac.mdp.specs import Start
 
 _MOST_STATES = 1_000_000
 
@@ -42,7 +43,12 @@ class Live:
 
 
 def load_problem(
-    source: Any, *, discount: Any = None, start: Any = None, live: bool = False, **options: Any
+    source: Source,
+    *,
+    discount: float | None = None,
+    start: Start = None,
+    live: bool = False,
+    **options: Any,
 ) -> MDP | Live:
     """A model, or else a live environment if it has no table or `live` is asked for."""
     if not is_gym(source):

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple, TypeAlias
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import load_env_creator
+from gymnasium.envs.registration import EnvSpec, load_env_creator
 
 from offpac.errors import InputError, brief, listing, warn
 from offpac.formats.gym.identity import Identity, is_installed, layers_of, own_data
@@ -33,7 +33,7 @@ class Made(NamedTuple):
     again: Callable[[], Env] | None
 
 
-def require_env(env: Any) -> None:
+def require_env(env: Env) -> None:
     """Refuse an object that only resembles a Gymnasium environment."""
     kind = type(env).__name__
     if any(base.__module__.partition(".")[0] == "gym" for base in type(env.unwrapped).__mro__):
@@ -83,13 +83,13 @@ def make(name: str, options: dict[str, Any]) -> Made:
     return Made(env, None if varying else again)
 
 
-def _make(spec: Any, options: dict[str, Any]) -> Env:
+def _make(spec: EnvSpec, options: dict[str, Any]) -> Env:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         return gymnasium.make(spec, **options)
 
 
-def _spec_of(name: str) -> Any:
+def _spec_of(name: str) -> EnvSpec:
     """The registered spec, holding its class itself, so that it works without the registry."""
     module, _, env_id = name.rpartition(":")
     if module:
@@ -99,13 +99,13 @@ def _spec_of(name: str) -> Any:
     ]
     if versions and env_id not in gymnasium.registry:  # no version means the latest
         env_id = max(versions, key=lambda spec: spec.version or 0).id
-    spec: Any = gymnasium.spec(env_id)
+    spec = gymnasium.spec(env_id)
     if isinstance(spec.entry_point, str):
         return replace(spec, entry_point=load_env_creator(spec.entry_point))
     return spec
 
 
-def _check_options(spec: Any, options: dict[str, Any]) -> None:
+def _check_options(spec: EnvSpec, options: dict[str, Any]) -> None:
     """Python takes any text for true, so a flag that was typed as text is refused."""
     defaults: dict[str, object] = {"disable_env_checker": False}
     for creator in reversed(getattr(spec.entry_point, "__mro__", [spec.entry_point])):

@@ -18,13 +18,13 @@ from offpac.formats.gym.recipe import Env
 class Numbering:
     """The elements of a finite space, numbered from 0 with the last component fastest."""
 
-    def __init__(self, space: Any, what: str) -> None:
+    def __init__(self, space: "spaces.Space[Any]", what: str) -> None:
         self._space, self._what = space, what
         self._ranges = _ranges(space, what)
         self.size = math.prod(map(len, self._ranges))
-        self._known: dict[Any, int] = {}
+        self._known: dict[object, int] = {}
 
-    def index(self, element: Any) -> int:
+    def index(self, element: object) -> int:
         try:
             return self._known[element]
         except KeyError:
@@ -32,7 +32,7 @@ class Numbering:
         except TypeError:  # arrays cannot be looked up
             return self._index(element)
 
-    def _index(self, element: Any) -> int:
+    def _index(self, element: object) -> int:
         index = 0
         try:
             for digit, values in zip(_digits(element), self._ranges, strict=True):
@@ -43,7 +43,7 @@ class Numbering:
             ) from None
         return index
 
-    def mask(self, given: Any, name: str = 'info["action_mask"]') -> Array:
+    def mask(self, given: object, name: str = 'info["action_mask"]') -> Array:
         """Which elements an `action_mask` allows, as a flag for each number.
 
         A space of several components takes a tuple with a mask for each, those masks end to end,
@@ -78,7 +78,7 @@ class Numbering:
         return tuple(map(str, itertools.product(*self._ranges)))
 
 
-def _ranges(space: Any, what: str) -> list[range]:
+def _ranges(space: "spaces.Space[Any]", what: str) -> list[range]:
     if isinstance(space, spaces.Tuple):
         return [values for inner in space.spaces for values in _ranges(inner, what)]
     if not isinstance(space, spaces.Discrete | spaces.MultiDiscrete):

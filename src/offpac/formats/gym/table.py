@@ -15,6 +15,7 @@ from offpac.formats.gym.stepper import masker_of
 from offpac.formats.gym.trial import DisagreementError, Trial
 from offpac.mdp.builder import from_rows
 from offpac.mdp.model import MDP
+from offpac.mdp.specs import Start
 
 DEFAULT_DISCOUNT = 0.99
 # Wrappers that leave states, actions and rewards as the table has them. Their subclasses may not.
@@ -40,7 +41,7 @@ def env_name(env: Env) -> str:
     return f"gym:{spec.id if spec else type(env.unwrapped).__name__}"
 
 
-def read_gym(env: Any, discount: Any = None, start: Any = None) -> MDP:
+def read_gym(env: Env, discount: float | None = None, start: Start = None) -> MDP:
     """The model in `env.unwrapped.P`. A time limit is a truncation, so it is not part of it.
 
     Unless the environment is one of Gymnasium's own, untouched, the table is tried against a copy.
@@ -109,7 +110,7 @@ def _items(table: Any) -> Any:
     return table.items() if hasattr(table, "items") else enumerate(table)
 
 
-def _why_no_table(env: Any) -> str | None:
+def _why_no_table(env: Env) -> str | None:
     core = env.unwrapped
     spaces = core.observation_space, core.action_space
     if not hasattr(core, "P") or not all(isinstance(s, gymnasium.spaces.Discrete) for s in spaces):

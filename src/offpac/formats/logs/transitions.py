@@ -1,7 +1,6 @@
 """Logged transitions: reading them, and counting a model from them."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,11 +14,12 @@ from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags, has_end_flags
 from offpac.formats.tables.headers import Columns, Roles
 from offpac.formats.tables.ignored_columns import warn_of_ignored
-from offpac.formats.tables.reader import read_sheet
+from offpac.formats.tables.reader import TableSource, read_sheet
 from offpac.formats.tables.sheet import Sheet
 from offpac.formats.tables.spellings import index_labels, warn_of_dead_ends, warn_of_merges
 from offpac.mdp.builder import Outcomes, build_mdp, check_size
 from offpac.mdp.model import MDP
+from offpac.mdp.specs import Start
 
 _ROLES = Roles(
     (("state",), ("action",), ("reward", "cost"), ("next_state", "episode", "time")),
@@ -64,11 +64,11 @@ class Transitions:
 
 
 def read_log(
-    source: Any,
+    source: TableSource,
     *,
     columns: Columns | None = None,
     ends: str | None = None,
-    sheet: Any = None,
+    sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
     match_case: bool = False,
@@ -230,7 +230,7 @@ def start_of(log: Transitions) -> tuple[Array, str]:
     return log.total().sum(1) / len(log), "the states of all the log's rows"
 
 
-def counted_model(log: Transitions, discount: Any, start: Any = None) -> MDP:
+def counted_model(log: Transitions, discount: float | None, start: Start = None) -> MDP:
     """The frequencies of each pair's outcomes, with each outcome's mean reward."""
     size = len(log.states)
     keys = (log.pair.astype(np.int64) * size + log.next_state) * 2 + log.terminated

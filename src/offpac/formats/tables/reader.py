@@ -3,6 +3,7 @@
 import json
 import os
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,6 +18,7 @@ from offpac.formats.tables.sheet import RawTable, Sheet, distinct_texts
 from offpac.formats.text import require_file
 from offpac.mdp.numerals import parse_flag
 
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 _DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ",", None: None}
 
 

@@ -3,9 +3,9 @@
 import math
 import re
 import unicodedata
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -61,11 +61,11 @@ def index_labels(
 ) -> Indexed:
     """Labels come in the given order, else in numeric order, else by first appearance."""
     spellings = list(dict.fromkeys([*order, *(text for _, texts in columns for text in texts)]))
-    uses: Any = Counter(dict.fromkeys(order, math.inf))
+    uses: dict[str, float] = defaultdict(float, dict.fromkeys(order, math.inf))
     for codes, texts in columns:
-        uses.update(
-            dict(zip(texts, np.bincount(codes + 1, minlength=len(texts) + 1)[1:], strict=True))
-        )
+        counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:].tolist()
+        for text, count in zip(texts, counts, strict=True):
+            uses[text] += count
     usual: dict[str, str] = {}  # of the spellings that are alike, a plain integer or the commonest
     for text in (
         sorted(spellings, key=lambda t: (not is_integer_text(t), -uses[t])) if merge else ()
@@ -93,8 +93,9 @@ def warn_of_merges(name: str, *indexed: Indexed) -> None:
     merges = [merge for each in indexed for merge in each.merged.items()]
     pairs = [f"{brief(text)} as {brief(label)}" for text, label in merges]
     if pairs:
+        more = ", ..." if len(pairs) > 8 else ""
         warn(
-            f"{name}: reading {', '.join(pairs[:8])}{', ...' * (len(pairs) > 8)}. If they are "
+            f"{name}: reading {', '.join(pairs[:8])}{more}. If they are "
             "different, use --option match_case=true, or match_case=True."
         )
     for each in indexed:
@@ -136,11 +137,12 @@ def warn_of_slips(name: str, mdp: MDP, entered: Array) -> None:
             others = (
                 labels[i] for i in np.flatnonzero(apart)[:2000] if _letters(labels[i]) != word
             )
-            if len(word) > 2 and (match := closest(labels[index], others, 0.75)):
+            match = closest(labels[index], others, 0.75) if len(word) > 2 else None
+            if match:
                 warn(f"{name}: is {labels[index]!r} a misspelling of {match!r}?")
 
 
-def _letters(label: Any) -> str:
+def _letters(label: object) -> str:
     """Blank for a label of several parts, whose neighbours are alike by design."""
     if str(label).startswith("("):
         return ""
