@@ -156,7 +156,7 @@ def test_mutated_cassandra_gives_a_model_or_a_clean_error(cassandra, edits):
 def test_other_peoples_npz(tmp_path):
     P, R, _, _ = random_arrays(0)
     np.savez(path := tmp_path / "theirs.npz", dyn=P.transpose(1, 0, 2), rew=R[..., 0], gamma=0.8)
-    with pytest.raises(ValueError, match="which of 'dyn', 'rew', 'gamma' is P"):
+    with pytest.raises(offpac.InputError, match="which of 'dyn', 'rew', 'gamma' is P"):
         offpac.load_mdp(path)
     mdp = offpac.load_mdp(path, keys={"P": "dyn", "R": "rew"}, layout="action,state,next")
     assert mdp == offpac.MDP.from_arrays(P, R[..., 0], 0.8)
@@ -175,14 +175,14 @@ def test_an_npz_is_accounted_for(cli):
 
 def test_npz_is_never_unpickled_or_trusted_for_its_size(tmp_path):
     np.savez(path := tmp_path / "bad.npz", P=np.array([{}]), R=np.zeros(1))
-    with pytest.raises(ValueError, match="pickled"):
+    with pytest.raises(offpac.InputError, match="pickled"):
         offpac.load_mdp(path)
     with zipfile.ZipFile(path, "w") as archive:
         for name in ("P.npy", "R.npy"):
             with archive.open(name, "w") as file:
                 header = {"descr": "<f8", "fortran_order": False, "shape": (10**6, 4, 10**6)}
                 np.lib.format.write_array_header_1_0(file, header)
-    with pytest.raises(ValueError, match="declares shape"):
+    with pytest.raises(offpac.InputError, match="declares shape"):
         offpac.load_mdp(path)
 
 
@@ -207,7 +207,7 @@ def test_gymnasium_objects_and_options():
     env = gymnasium.make("FrozenLake-v1", is_slippery=False)
     assert offpac.load_mdp(env) == offpac.load_mdp("gym:FrozenLake-v1,is_slippery=false")
     assert offpac.solve(offpac.load_mdp(env)).expected_return == pytest.approx(0.99**5)
-    with pytest.raises(ValueError, match="wrapper TransformReward"):
+    with pytest.raises(offpac.InputError, match="wrapper TransformReward"):
         offpac.load_mdp(gymnasium.wrappers.TransformReward(env, abs))
 
 

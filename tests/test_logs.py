@@ -127,11 +127,11 @@ def test_the_standard_error_matches_the_spread_over_logs():
 
 def test_only_algorithms_with_a_ratio_need_the_behavior_probability():
     log = offpac.make_log(offpac.load_mdp("chain:2"), steps=500)
-    with pytest.raises(ValueError, match="needs a behavior_probability"):
+    with pytest.raises(offpac.InputError, match="needs a behavior_probability"):
         offpac.fit(log.drop(columns="behavior_probability"), "kl", discount=0.9)
-    with pytest.raises(ValueError, match="off-policy algorithm"):
+    with pytest.raises(offpac.InputError, match="off-policy algorithm"):
         offpac.fit(log, "on-policy", discount=0.9)
-    with pytest.raises(ValueError, match="needs the MDP's model"):
+    with pytest.raises(offpac.InputError, match="needs the MDP's model"):
         offpac.fit(log, "corrected", discount=0.9)
 
 
@@ -162,3 +162,15 @@ def test_a_stray_full_stop_in_a_label_is_pointed_out(tmp_path):
 def test_a_column_that_may_be_misunderstood_is_pointed_out(tmp_path, text, message):
     with pytest.warns(offpac.OffpacWarning, match=message):
         from_text(text, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["policy.csv", "values.csv", "visits.csv"])
+@pytest.mark.parametrize("flags", ["", "--overwrite"])
+def test_fit_never_replaces_its_input(cli, name, flags):
+    log = Path("run", name)
+    log.parent.mkdir()
+    log.write_text(ASSETS, encoding="utf-8")
+    printed = cli(f"fit run/../run/{name} --discount 0.9 --out run {flags}")
+    assert printed.status != 0 and "is an input" in printed.err
+    assert list(log.parent.iterdir()) == [log]
+    assert log.read_text(encoding="utf-8") == ASSETS

@@ -89,7 +89,7 @@ def test_workbooks_frames_and_parquet(load, tmp_path):
         assert offpac.load_mdp(source, discount=0.5) == load(CLEAN)
     book.copy_worksheet(page)
     book.save(tmp_path / "book.xlsx")
-    with pytest.raises(ValueError, match="several sheets"):
+    with pytest.raises(offpac.InputError, match="several sheets"):
         offpac.load_mdp(tmp_path / "book.xlsx", discount=0.5)
     assert offpac.load_mdp(tmp_path / "book.xlsx", discount=0.5, sheet="Model") == load(CLEAN)
 
@@ -248,5 +248,5 @@ def test_a_misspelt_state_or_action_is_pointed_out(tmp_path, right, slip):
 
 def test_a_lone_point_in_money_is_ambiguous(tmp_path):
     (tmp_path / "m.csv").write_text(PUMP.replace("-200", "€1.200"), encoding="utf-8")
-    with pytest.raises(ValueError, match=r"could be 1\.2 or 1200"):
+    with pytest.raises(offpac.InputError, match=r"could be 1\.2 or 1200"):
         offpac.load_mdp(tmp_path / "m.csv", discount=0.9)
