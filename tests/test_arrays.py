@@ -8,6 +8,7 @@ from scipy import sparse
 import offpac
 from offpac import MDP, parts
 from offpac.training.plan import make_plan
+from offpac.training.settings import RunSettings
 
 INF = np.inf
 STAY_OR_GO = [[[1, 0], [0, 1]], [[0, 1], [0, 1]]]
@@ -118,14 +119,14 @@ def test_policies_and_initial_tables_are_read_by_label(frame, recwarn):
     np.testing.assert_allclose(offpac.occupancy(NAMED, frame), offpac.occupancy(NAMED, plain))
     fixed = offpac.algorithm("kl", {"behavior": parts.Fixed(policy=frame)})
     assert not recwarn
-    plan = make_plan(NAMED, fixed, theta=frame, q=frame)
+    plan = make_plan(NAMED, fixed, RunSettings(theta=frame, q=frame))
     np.testing.assert_allclose([plan.theta, plan.q, plan.algorithm.behavior.policy], [plain] * 3)
 
 
 def test_series_and_integer_labels():
     shared = parts.Fixed(policy=pd.Series({"stay": 0.9, "swap": 0.1}))
     changes = {"behavior": shared, "actor.groups": pd.Series({"bad": 5, "good": 7})}
-    algorithm = make_plan(NAMED, offpac.algorithm("kl", changes)).algorithm
+    algorithm = make_plan(NAMED, offpac.algorithm("kl", changes), RunSettings()).algorithm
     np.testing.assert_allclose(algorithm.behavior.policy, [[0.1, 0.9]] * 2)
     assert algorithm.actor.groups.tolist() == [7, 5]
     backwards = pd.Series({1: 0.25, 0: 0.75})

@@ -10,7 +10,7 @@ import pytest
 
 import offpac
 from offpac.experiments.expansion import read_experiment
-from offpac.experiments.findings import findings_of
+from offpac.experiments.output import findings_of
 from offpac.experiments.studies import study_file
 from offpac.parts import KL
 

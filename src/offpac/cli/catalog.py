@@ -1,12 +1,11 @@
 """`offpac list`."""
 
 import inspect
-from typing import Any
 
 from offpac.cli.output import say, say_table
 
 
-def _headline(function: Any) -> str:
+def _headline(function: object) -> str:
     return (inspect.getdoc(function) or "").partition("\n")[0]
 
 
@@ -28,7 +27,8 @@ def list_everything() -> None:
             )
             for p in parameters
         )
-        say(f"  {name}{':' * bool(defaults)}{defaults}\n      {_headline(make)}")
+        source = f"{name}:{defaults}" if defaults else name
+        say(f"  {source}\n      {_headline(make)}")
     say("  gym:ID,option=value\n      A Gymnasium environment, such as gym:Taxi-v4.\n")
     say_table(["PRESETS", ""], [(f"  {name}", _headline(make)) for name, make in PRESETS.items()])
     say()

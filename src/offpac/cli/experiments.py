@@ -1,8 +1,9 @@
 """The commands that run experiments. All of them go through `run_experiment`."""
 
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
@@ -10,14 +11,23 @@ from offpac.cli import options as o
 from offpac.cli.output import note, progress_bar, say, say_frame, say_json, say_table, working
 
 if TYPE_CHECKING:
-    from offpac.experiments.cells import Cell
+    from offpac.experiments.cells import Cell, Experiment
+    from offpac.results.collection import Results
 
 
-def _run(experiment: Any, out: Path, workers: Any, scheduler: Any, overwrite: bool) -> Any:
+def _preparing() -> AbstractContextManager[None]:
+    return working("Preparing")
+
+
+def _run(
+    experiment: "Experiment", out: Path, workers: str | None, scheduler: str | None, overwrite: bool
+) -> "Results":
     from offpac.experiments.sweep import run_experiment
 
     try:
-        results = run_experiment(experiment, out, workers, scheduler, overwrite, progress_bar)
+        results = run_experiment(
+            experiment, out, workers, scheduler, overwrite, progress_bar, _preparing
+        )
     except KeyboardInterrupt:
         note("The same command carries on from the work that is saved.")
         raise
@@ -25,8 +35,8 @@ def _run(experiment: Any, out: Path, workers: Any, scheduler: Any, overwrite: bo
     return results
 
 
-def _say_results(results: Any) -> None:
-    from offpac.experiments.findings import findings_of
+def _say_results(results: "Results") -> None:
+    from offpac.experiments.output import findings_of
 
     tables = [section for section in findings_of(results) if section.table is not None]
     for section in tables:
@@ -38,11 +48,12 @@ def _say_results(results: Any) -> None:
         say("Costs were negated: returns are minus the cost.")
 
 
-def _say_cells(experiment: Any, workers: Any) -> None:
-    from offpac.experiments.trial import estimate, try_users_code
+def _say_cells(experiment: "Experiment", workers: str | None) -> None:
+    from offpac.experiments.dry_run import estimate, try_users_code
     from offpac.training.threads import worker_count
 
-    try_users_code(experiment)
+    with _preparing():
+        try_users_code(experiment)
     cells, threads = experiment.cells, worker_count(workers)
     keys = list(dict.fromkeys(key for cell in cells for key in cell.labels if key != "steps"))
     rows = [[*map(c.labels.get, keys), len(c.plan.seeds), f"{c.plan.steps:,}"] for c in cells]
@@ -66,7 +77,9 @@ def sweep(
     """Run or resume an experiment file."""
     from offpac.experiments.expansion import read_experiment
 
-    _carry_out(read_experiment(file), out, workers, scheduler, overwrite, dry_run)
+    with _preparing():
+        experiment = read_experiment(file)
+    _carry_out(experiment, out, workers, scheduler, overwrite, dry_run)
 
 
 def reproduce(
@@ -83,12 +96,20 @@ def reproduce(
     from offpac.experiments.expansion import read_experiment
     from offpac.experiments.studies import study_file
 
-    experiment = read_experiment(study_file(study), steps=o.count(steps), seeds=o.seed_list(seeds))
+    with _preparing():
+        experiment = read_experiment(
+            study_file(study), steps=o.count(steps), seeds=o.seed_list(seeds)
+        )
     _carry_out(replace(experiment, is_study=True), out, workers, scheduler, overwrite, dry_run)
 
 
 def _carry_out(
-    experiment: Any, out: Path | None, workers: Any, scheduler: Any, overwrite: bool, dry_run: bool
+    experiment: "Experiment",
+    out: Path | None,
+    workers: str | None,
+    scheduler: str | None,
+    overwrite: bool,
+    dry_run: bool,
 ) -> None:
     if dry_run:
         _say_cells(experiment, workers)
@@ -139,20 +160,28 @@ def train(
 ) -> None:
     """Learn a problem with many seeds, and compare with the exact optimum."""
     from offpac.experiments.expansion import make_experiment
+    from offpac.training.settings import RunSettings
 
-    counts = {"steps": steps, "eval_every": eval_every, "eval_log": eval_log, "episodes": episodes}
-    content = {name: o.count(text) for name, text in counts.items()} | {
+    run = RunSettings(
+        steps=o.count(steps),
+        seeds=o.seed_list(seeds),
+        eval_every=o.count(eval_every),
+        eval_log=o.count(eval_log),
+        episodes=o.count(episodes),
+        metrics=metric or (),
+    )
+    content = {
         "mdp": source,
         "algorithm": algorithm,
-        "seeds": o.seed_list(seeds),
         "discount": discount,
         "start": start,
-        "metrics": metric,
         "live": live or None,
+        **run.given(),
         "set": o.settings(set_),
         "options": o.source_options(column, option),
     }
-    experiment = make_experiment(content, f"{algorithm} on {source}", debug)
+    with _preparing():
+        experiment = make_experiment(content, f"{algorithm} on {source}", debug)
     results = _run(
         experiment, out or _usual_folder(experiment.cells[0]), workers, scheduler, overwrite
     )

@@ -8,9 +8,14 @@ import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from offpac.errors import printable
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_COMPILING = "Compiling (later runs reuse this)"
 
 
 def say(text: str = "") -> None:
@@ -49,20 +54,20 @@ def showing_log() -> Iterator[None]:
         logger.setLevel(level)
 
 
-def say_json(content: Any) -> None:
+def say_json(content: object) -> None:
     """Strict JSON: a number that is not finite becomes null."""
     from offpac.results.manifest import plain
 
     print(json.dumps(plain(content, lambda _: None), indent=1))
 
 
-def shown(value: Any) -> str:
+def shown(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "-"
     return f"{value:.6g}" if isinstance(value, float) else printable(value)
 
 
-def say_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
+def say_table(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
     """Aligned columns that are never cut or wrapped, so that they can be copied."""
     from rich.cells import cell_len
 
@@ -73,18 +78,46 @@ def say_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
         print("  ".join(padded).rstrip())
 
 
-def say_frame(frame: Any, most: int = 60) -> None:
+def say_frame(frame: "pd.DataFrame", most: int = 60) -> None:
     say_table(list(frame.columns), frame.head(most).astype(object).to_numpy().tolist())
     if len(frame) > most:
         print(f"... and {len(frame) - most:,} more rows")
 
 
-def working(text: str) -> Any:
-    """A spinner, for work whose length is not known beforehand."""
+@contextlib.contextmanager
+def _watching_compiler(tell: Callable[[bool], None]) -> Iterator[None]:
+    """Tell when Numba starts and stops compiling. Loading a cached kernel does not count."""
+    from numba.core import event
+
+    class Listener(event.Listener):  # type: ignore[misc]
+        depth = 0  # a kernel's helpers are compiled inside it, under Numba's one lock
+
+        def on_start(self, _: object) -> None:
+            self.depth += 1
+            tell(True)
+
+        def on_end(self, _: object) -> None:
+            self.depth -= 1
+            tell(self.depth > 0)
+
+    with event.install_listener("numba:compile", Listener()):
+        yield
+
+
+@contextlib.contextmanager
+def working(text: str) -> Iterator[None]:
+    """A spinner on a terminal, for work whose length is not known beforehand."""
     from rich.console import Console
 
     console = Console(stderr=True)
-    return console.status(text) if console.is_terminal else contextlib.nullcontext()
+    if not console.is_terminal:
+        yield
+        return
+    with (
+        console.status(text) as spinner,
+        _watching_compiler(lambda busy: spinner.update(_COMPILING if busy else text)),
+    ):
+        yield
 
 
 @contextlib.contextmanager
@@ -93,7 +126,7 @@ def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
     from rich import progress
     from rich.console import Console
 
-    console, lock, last = Console(stderr=True), threading.Lock(), [time.monotonic()]
+    console, lock = Console(stderr=True), threading.Lock()
     columns = (
         progress.TextColumn("{task.description}"),
         progress.BarColumn(),
@@ -104,23 +137,36 @@ def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
     bar = progress.Progress(
         *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=30
     )
-    task = bar.add_task("Compiling" if total else "Writing", total=max(total, 1))
+    task = bar.add_task("Starting" if total else "Writing", total=max(total, 1))
+    state, stage = bar.tasks[0], bar.tasks[0].description
     began = 0.0  # at the first step, so that compiling does not count toward the pace
+    last_line = time.monotonic()
+    compiling = announced = False
+
+    def show_compiling(busy: bool) -> None:
+        nonlocal compiling, announced
+        compiling = busy
+        bar.update(task, description=_COMPILING if busy else stage)
+        if not console.is_terminal and not announced:
+            announced = True
+            note(_COMPILING)
 
     def advance(steps: int) -> None:
-        nonlocal began
-        state = bar.tasks[0]
+        nonlocal began, last_line, stage
         bar.advance(task, steps)
-        bar.update(task, description="Writing" if state.finished else "Learning")
+        stage = "Writing" if state.finished else "Learning"
+        bar.update(task, description=_COMPILING if compiling else stage)
         with lock:
+            now = time.monotonic()
             if steps and not began:
-                began = time.monotonic()
-            if not console.is_terminal and (now := time.monotonic()) - last[0] > 10:
-                last[0], share = now, state.percentage / 100
-                left = (
-                    f", about {(now - began) * (1 / share - 1):.0f} s left" if share > 0.03 else ""
-                )
-                note(f"{share:.0%} done{left}")
+                began = now
+            if not console.is_terminal and now - last_line > 10:
+                last_line, share = now, state.percentage / 100
+                line = f"{share:.0%} done"
+                if share > 0.03:
+                    line += f", about {(now - began) * (1 / share - 1):.0f} s left"
+                note(line)
 
-    with bar if console.is_terminal else contextlib.nullcontext():
+    display = bar if console.is_terminal else contextlib.nullcontext()
+    with display, _watching_compiler(show_compiling):
         yield advance

@@ -17,7 +17,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gymnasium import Env
 from gymnasium.utils import EzPickle
@@ -26,15 +26,18 @@ import offpac
 from offpac.errors import InputError, warn
 from offpac.experiments.cells import Cell
 from offpac.experiments.tasks import Arrays, Task, legs
-from offpac.training.plan import LivePlan, ModelPlan
+from offpac.mdp.model import MDP
 from offpac.training.threads import one_blas_thread
+
+if TYPE_CHECKING:
+    from distributed import Client, Future
 
 _CONNECT_SECONDS = 5
 _POLL_SECONDS = 0.5
 
 
 @contextlib.contextmanager
-def connected(scheduler: Any) -> Iterator[Any]:
+def connected(scheduler: "str | Client") -> Iterator["Client"]:
     """A client for an address, closed afterwards. The user's own client is left open."""
     try:
         import distributed
@@ -55,14 +58,15 @@ def connected(scheduler: Any) -> Iterator[Any]:
         yield _checked(client)
 
 
-def _checked(client: Any) -> Any:
+def _checked(client: "Client") -> "Client":
     def version() -> str:  # sent by value, so it runs where offpac is missing
         try:
             return str(__import__("offpac").__version__)
         except ImportError:
             return "none"
 
-    if not (versions := client.run(version)):
+    versions = client.run(version)
+    if not versions:
         warn("The scheduler has no workers yet. The sweep will wait for some.")
     for worker, found in versions.items():
         if found != offpac.__version__:
@@ -72,7 +76,7 @@ def _checked(client: Any) -> Any:
     return client
 
 
-def thread_count(client: Any) -> int:
+def thread_count(client: "Client") -> int:
     return max(2, int(sum(client.nthreads().values())))
 
 
@@ -86,18 +90,15 @@ def _packed(cell: Cell) -> bytes:
                 return object.__new__, (type(value),), vars(value), None, None, _set_attributes
             return super().reducer_override(value)
 
-    modules = set(cell.code.modules)
-    if isinstance(cell.plan, LivePlan):
-        modules |= cell.plan.live.modules
+    modules = {*cell.code.modules, *cell.plan.modules}
     modules -= {"__main__", *cloudpickle.list_registry_pickle_by_value()}
-    bare: Any = {"mdp": None} if isinstance(cell.plan, ModelPlan) else {}
     with contextlib.ExitStack() as stack:
         for module in (sys.modules[name] for name in modules if name in sys.modules):
             cloudpickle.register_pickle_by_value(module)
             stack.callback(cloudpickle.unregister_pickle_by_value, module)
         try:
             packed = io.BytesIO()
-            Pickler(packed).dump(replace(cell.plan, **bare))
+            Pickler(packed).dump(replace(cell.plan, mdp=None))
             return packed.getvalue()
         except (pickle.PicklingError, TypeError) as error:
             raise InputError(f"Your code cannot be sent to the workers: {error}.") from None
@@ -108,12 +109,18 @@ def _set_attributes(target: object, attributes: dict[str, object]) -> None:
 
 
 @functools.lru_cache(maxsize=4)  # so that a worker solves each model once
-def _model(packed: bytes) -> Any:
-    return replace(pickle.loads(packed))
+def _model(packed: bytes) -> MDP:
+    mdp: MDP = pickle.loads(packed)
+    return replace(mdp)
 
 
 def _leg(
-    version: str, packed: bytes, model: bytes, seeds: Any, saved: Any, seconds: float
+    version: str,
+    packed: bytes,
+    model: bytes,
+    seeds: Sequence[int],
+    saved: Arrays | None,
+    seconds: float,
 ) -> tuple[Arrays, bool]:
     if version != offpac.__version__:
         raise InputError(f"A worker needs offpac {version}, but it has {offpac.__version__}.")
@@ -132,7 +139,7 @@ def _leg(
 class _Capacity:
     """A cluster's threads, which change as queued workers start and as others leave."""
 
-    def __init__(self, client: Any) -> None:
+    def __init__(self, client: "Client") -> None:
         self._client, self.threads = client, thread_count(client)
         self._asked = self._changed = time.monotonic()
 
@@ -149,7 +156,7 @@ class _Capacity:
 
 
 def run_on_cluster(
-    client: Any,
+    client: "Client",
     tasks: Sequence[Task],
     keep: Callable[[Task, Arrays, bool], None],
     progress: Callable[[int], None],
@@ -157,14 +164,16 @@ def run_on_cluster(
     """`keep` hears of each checkpoint and each output."""
     from distributed import KilledWorker
 
-    waiting, running, models = deque(tasks), dict[Any, Task](), dict[str, Any]()
-    ended: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    waiting = deque(tasks)
+    running: dict[Future, Task] = {}
+    models: dict[str, Future] = {}
+    ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
 
     def submit(task: Task) -> None:
         plan, model = task.cell.plan, b""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")
-            if isinstance(plan, ModelPlan):  # as a task, which Dask can rerun if its worker is lost
+            if plan.mdp is not None:  # as a task, which Dask can rerun if its worker is lost
                 if plan.digest not in models:
                     models[plan.digest] = client.submit(bytes, pickle.dumps(replace(plan.mdp)))
                 model = models[plan.digest]
@@ -175,7 +184,7 @@ def run_on_cluster(
 
     try:
         if waiting and not client.nthreads():  # a task, so that an adaptive cluster starts one
-            _result(client.submit(int, pure=False))
+            _wait_for(client.submit(int, pure=False))
         capacity = _Capacity(client)
         while waiting or running:
             capacity.refresh()
@@ -191,7 +200,7 @@ def run_on_cluster(
                 future = ended.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 continue
-            task, (arrays, finished) = running.pop(future), _result(future)
+            task, (arrays, finished) = running.pop(future), _wait_for(future)
             keep(task, arrays, finished)
             rest = task._replace(saved=arrays)
             progress(task.steps_left - (0 if finished else rest.steps_left))
@@ -207,7 +216,7 @@ def run_on_cluster(
                 client.cancel(list(running))
 
 
-def _result(future: Any) -> Any:
+def _wait_for(future: "Future") -> Any:
     if future.cancelled():
         raise ConnectionError("The scheduler was lost, or it cancelled the work")
     return future.result()

@@ -15,7 +15,6 @@ from offpac.report import page
 from offpac.report.figures import file_stem, metric_stem
 from offpac.results import manifest
 from offpac.results.folder import COMMAND
-from offpac.training.plan import ModelPlan
 
 
 @contextlib.contextmanager
@@ -44,7 +43,7 @@ def locked(folder: Path) -> Iterator[None]:
 def file_names(experiment: Experiment) -> list[str]:
     """Every file that an experiment's results and report may have."""
     plans = [cell.plan for cell in experiment.cells]
-    models = [plan.mdp for plan in plans if isinstance(plan, ModelPlan)]
+    models = [plan.mdp for plan in plans if plan.mdp is not None]
     metrics = dict.fromkeys(name for plan in plans for name in plan.metrics)
     stems = [file_stem(figure["name"]) for figure in experiment.figures]
     if not stems:

@@ -20,7 +20,7 @@ from offpac.algorithms.overrides import flatten, function_name, part_name
 from offpac.algorithms.protocol import Part
 from offpac.errors import InputError, as_count, brief, listing, unknown, warn
 from offpac.experiments.cells import Cell, Experiment
-from offpac.experiments.schema import File, Layer, Run, check_shape
+from offpac.experiments.schema import RUN_KEYS, File, Layer, Variant, check_shape
 from offpac.formats.built_in import PROBLEMS
 from offpac.formats.gym.live import Live, load_problem
 from offpac.formats.sources import is_built_in
@@ -29,18 +29,20 @@ from offpac.mdp.model import MDP
 from offpac.mdp.specs import MAX_DEPTH, too_deep
 from offpac.results.manifest import plain
 from offpac.results.pools import places
-from offpac.training.plan import make_plan
+from offpac.training.plan import Plan, make_plan
+from offpac.training.settings import RunSettings
 
 MAX_CELLS = 100_000
 MAX_NUMBERS = 500_000_000  # in all the curves and tables, which are held in memory at the end
 _AXES = ("mdp", "algorithm", "discount", "start", "steps", "theta", "q")
+_Branch = tuple[dict[str, Any], dict[str, list[Any]]]  # a variant's fixed values and its axes
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(
     rf"(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{4 * MAX_DEPTH}}}", re.MULTILINE
 )
 
 
-def read_experiment(path: Path, **changes: Any) -> Experiment:
+def read_experiment(path: Path, **changes: object) -> Experiment:
     """`changes` that are not None replace a study's own. A variant's steps keep their share."""
     content = _read_toml(path)
     given = {key: value for key, value in changes.items() if value is not None}
@@ -74,12 +76,13 @@ def _read_toml(path: Path) -> dict[str, Any]:
         raise InputError(f"{path} is not valid TOML: {error}.{hint}") from None
 
 
-def make_experiment(content: Mapping[str, Any], name: str, debug: bool = False) -> Experiment:
+def make_experiment(content: Mapping[str, object], name: str, debug: bool = False) -> Experiment:
     file = check_shape(content)
     if len({variant.name for variant in file.variants}) < len(file.variants):
         raise InputError("Each variant needs a name of its own.")
     branches = [_branch(file, variant) for variant in file.variants] or [_branch(file, None)]
-    if (count := sum(math.prod(map(len, axes.values())) for _, axes in branches)) > MAX_CELLS:
+    count = sum(math.prod(map(len, axes.values())) for _, axes in branches)
+    if count > MAX_CELLS:
         raise InputError(f"It has {count:,} cells, past the limit of {MAX_CELLS:,}.")
     cells, numbers, problems = [], 0, dict[object, MDP | Live]()
     for fixed, point in _points(branches):
@@ -87,9 +90,12 @@ def make_experiment(content: Mapping[str, Any], name: str, debug: bool = False) 
         try:
             plan = _plan(fixed | point, problems, debug)
         except InputError as error:
+            if not swept:
+                raise
             where = ", ".join(f"{key} = {brief(value)}" for key, value in swept.items())
-            raise InputError(f"In the cell {where}: " * bool(where) + str(error)) from None
-        if (numbers := numbers + plan.size) > MAX_NUMBERS:
+            raise InputError(f"In the cell {where}: {error}") from None
+        numbers += plan.size
+        if numbers > MAX_NUMBERS:
             raise InputError(
                 f"Its results would pass the limit of {MAX_NUMBERS:,} numbers. Raise eval_every, "
                 "or use fewer seeds or cells."
@@ -118,7 +124,7 @@ def make_experiment(content: Mapping[str, Any], name: str, debug: bool = False) 
     )
 
 
-def label_of(value: Any) -> Any:
+def label_of(value: object) -> Any:
     """A setting as plain data, for the columns and the manifest."""
     if isinstance(value, Mapping):
         return {key: label_of(item) for key, item in value.items()}
@@ -133,10 +139,10 @@ def label_of(value: Any) -> Any:
 
 
 def _fixed(layer: Layer) -> dict[str, Any]:
-    fixed = {key: value for key in Run.model_fields if (value := getattr(layer, key)) is not None}
+    fixed = {key: getattr(layer, key) for key in RUN_KEYS if getattr(layer, key) is not None}
     fixed |= {f"mdp.{key}": value for key, value in layer.options.items()}
     for key, value in flatten(layer.set).items():
-        if key in Run.model_fields:
+        if key in RUN_KEYS:
             raise InputError(f"{key!r} is under [set], but belongs above it, before any [table].")
         fixed[key] = value
     return fixed
@@ -145,7 +151,7 @@ def _fixed(layer: Layer) -> dict[str, Any]:
 def _axes(layer: Layer) -> dict[str, list[Any]]:
     axes = {}
     for key, values in flatten(layer.grid).items():
-        if key in Run.model_fields and key not in _AXES:
+        if key in RUN_KEYS and key not in _AXES:
             raise InputError(f"{key!r} is under [grid], but belongs above it, before any [table].")
         if key.partition(".")[0] not in (*ROLES, *_AXES):
             raise unknown("axis", key.partition(".")[0], [*_AXES, *ROLES])
@@ -164,11 +170,11 @@ def _axes(layer: Layer) -> dict[str, list[Any]]:
 
 def _variant(key: str) -> str:
     """A variant that sets this key, as it is written in Python."""
-    setting = f'"{key}": ...' if key in Run.model_fields else f'"set": {{"{key}": ...}}'
+    setting = f'"{key}": ...' if key in RUN_KEYS else f'"set": {{"{key}": ...}}'
     return f'{{"name": "first", {setting}}}'
 
 
-def _branch(file: File, variant: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+def _branch(file: File, variant: Variant | None) -> _Branch:
     """The fixed values and the axes of one variant, whose own come before the file's."""
     fixed, axes = _fixed(file), _axes(file)
     clash = fixed.keys() & axes.keys()
@@ -183,13 +189,13 @@ def _branch(file: File, variant: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     return fixed, axes
 
 
-def _points(branches: list[Any]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+def _points(branches: list[_Branch]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
     for fixed, axes in branches:
         for values in itertools.product(*axes.values()):
             yield fixed, dict(zip(axes, values, strict=True))
 
 
-def _plan(values: dict[str, Any], problems: dict[object, MDP | Live], debug: bool) -> Any:
+def _plan(values: dict[str, Any], problems: dict[object, MDP | Live], debug: bool) -> Plan:
     values = {key: value for key, value in values.items() if key != "variant"}
     if "mdp" not in values:
         raise InputError('It names no problem. Add a line such as mdp = "chain:8" at the top.')
@@ -202,14 +208,16 @@ def _plan(values: dict[str, Any], problems: dict[object, MDP | Live], debug: boo
     )
     if identity not in problems:
         problems[identity] = _problem(asked)
-    run = {key: values.pop(key) for key in Run.model_fields if key in values}
+    run = {key: values.pop(key) for key in RUN_KEYS if key in values}
     recipe = run.pop("algorithm", "auto")
     if isinstance(recipe, str) and ":" in recipe:
         recipe = _imported_algorithm(recipe)
-    return make_plan(problems[identity], presets.algorithm(recipe, values), debug=debug, **run)
+    return make_plan(
+        problems[identity], presets.algorithm(recipe, values), RunSettings(**run), debug
+    )
 
 
-def _problem(asked: dict[str, Any]) -> Any:
+def _problem(asked: dict[str, Any]) -> MDP | Live:
     options = {key.removeprefix("mdp."): value for key, value in asked.items()}
     source, instance = options.pop("mdp"), options.pop("instance", None)
     if isinstance(source, list):

@@ -18,7 +18,6 @@ from offpac.experiments.store import Store
 from offpac.files import Folder
 from offpac.results.folder import read_results
 from offpac.results.manifest import plain, read_manifest
-from offpac.training.plan import LivePlan
 
 _VERSION = "0.1.0"  # of the offpac that made such keys
 _INDIRECT = {"getattr", "attrgetter", "_asdict", "eval", "globals"}
@@ -29,7 +28,7 @@ def obstacle(cell: Cell) -> str | None:
     plan, names = cell.plan, cell.identity.names
     if cells.NUMERICS_VERSION != 1:
         return "whose arithmetic gives other numbers"
-    if isinstance(plan, LivePlan):
+    if plan.kind == "live":
         return "which could take one live environment for another"
     if plan.instance:
         return "in which pooled instances shared their random streams"
@@ -66,7 +65,8 @@ def adoptable(experiment: Experiment, folder: Folder, store: Store) -> dict[str,
     known = store.keys() | {stored["key"] for stored in manifest.get("cells", ())}
     if not known - {cell.key for cell in experiment.cells}:
         return {}
-    found = {key: cell for cell in experiment.cells if (key := old_key(cell)) in known}
+    by_old_key = {old_key(cell): cell for cell in experiment.cells}
+    found = {key: cell for key, cell in by_old_key.items() if key in known}
     if manifest and not found.keys() >= {stored["key"] for stored in manifest["cells"]}:
         found = dict(_described_alike(experiment, folder, manifest)) | found
     for stored in manifest.get("cells", ()):

@@ -11,6 +11,7 @@ from offpac.algorithms.algorithm import ROLES
 from offpac.errors import InputError, brief, unknown
 from offpac.files import require_version
 from offpac.mdp.specs import check_depth
+from offpac.training.settings import RUN_SETTINGS
 
 FORMAT_VERSION = 1
 
@@ -19,31 +20,27 @@ class _Strict(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
 
-class Run(_Strict):
-    """What may stand at the top, in a variant, or as an axis. None leaves it to the default."""
+class _Subject(_Strict):
+    """What is run, and on what."""
 
-    mdp: Any = None
-    algorithm: Any = None
-    discount: Any = None
-    start: Any = None
+    mdp: object = None
+    algorithm: object = None
+    discount: object = None
+    start: object = None
     live: bool | None = None
-    steps: Any = None
-    seeds: Any = None
-    instances: Any = None
-    eval_every: Any = None
-    eval_at: Any = None
-    eval_log: Any = None
-    metrics: Any = None
-    snapshots: bool | None = None
-    episodes: Any = None
-    theta: Any = None
-    q: Any = None
+    instances: object = None
 
 
-class Layer(Run):
-    set: dict[str, Any] = {}
-    grid: dict[str, Any] = {}
-    options: dict[str, Any] = {}
+# What may stand at the top, in a variant, or as an axis. None leaves it to the default.
+RUN_KEYS = (*_Subject.model_fields, *RUN_SETTINGS)
+_unchecked: dict[str, Any] = dict.fromkeys(RUN_SETTINGS, (object, None))
+_Run = pydantic.create_model("_Run", __base__=_Strict, **_unchecked)
+
+
+class Layer(_Run, _Subject):  # type: ignore[misc, valid-type]
+    set: dict[str, object] = {}
+    grid: dict[str, object] = {}
+    options: dict[str, object] = {}
 
 
 class Variant(Layer):
@@ -56,7 +53,7 @@ class Figure(_Strict):
     metric: str = "expected_return"
     log: bool = False
     band: Literal["ci", "se"] = "ci"
-    where: dict[str, Any] = {}
+    where: dict[str, object] = {}
 
 
 class File(Layer):
@@ -68,26 +65,28 @@ class File(Layer):
     figures: list[Figure] = []
 
 
-def check_shape(content: Mapping[str, Any]) -> File:
+def check_shape(content: Mapping[str, object]) -> File:
     check_depth(content, "The key")
-    if isinstance(content.get("format_version"), int):
-        require_version(content["format_version"], FORMAT_VERSION, "It")
+    version = content.get("format_version")
+    if isinstance(version, int):
+        require_version(version, FORMAT_VERSION, "It")
     try:
-        return File.model_validate(dict(content))
+        file: File = File.model_validate(dict(content))
     except pydantic.ValidationError as error:
         raise _explain(error.errors()[0]) from None
+    return file
 
 
-def _explain(fault: Any) -> InputError:
+def _explain(fault: Mapping[str, Any]) -> InputError:
     *parents, key = fault["loc"]
     place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in fault["loc"])[1:]
     if fault["type"] == "extra_forbidden":
         if str(key).partition(".")[0] in ROLES:
             return InputError(f"{place}: an algorithm's settings go under [set] or [grid].")
-        kind: Any = {"variants": Variant, "figures": Figure}[parents[0]] if parents else File
-        return InputError(
-            f"{place}: " * bool(parents) + str(unknown("key", key, kind.model_fields))
-        )
+        if not parents:
+            return unknown("key", key, File.model_fields)
+        known = Variant.model_fields if parents[0] == "variants" else Figure.model_fields
+        return InputError(f"{place}: {unknown('key', key, known)}")
     if fault["type"] == "missing":
         return InputError(f"{place} is missing.")
     rule = re.sub(r"dictionary( or instance of \w+)?", "table", fault["msg"]).partition(" ")[2]

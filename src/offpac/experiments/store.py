@@ -38,7 +38,8 @@ class Store:
         self._found: dict[tuple[str, str], list[Path]] = defaultdict(list)
         self._damaged: set[Path] = set()
         for path in sorted(self.folder.glob("*.npz")):
-            if match := _FILE.fullmatch(path.name):
+            match = _FILE.fullmatch(path.name)
+            if match:
                 self._found[match[1], match[2]].append(path)
 
     def keys(self) -> set[str]:

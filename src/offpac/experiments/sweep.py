@@ -5,43 +5,76 @@ import os
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from offpac.errors import InputError, brief, warn
 from offpac.experiments import cluster
 from offpac.experiments.cells import NUMERICS_VERSION, Experiment
 from offpac.experiments.destination import check_destination, locked
+from offpac.experiments.dry_run import try_users_code
 from offpac.experiments.expansion import make_experiment, read_experiment
 from offpac.experiments.old_keys import adoptable
 from offpac.experiments.output import open_folder, publish
 from offpac.experiments.store import Store
 from offpac.experiments.tasks import Arrays, Task, find_work, legs, machines_of
-from offpac.experiments.trial import try_users_code
 from offpac.results.collection import Results, collect
-from offpac.training.blocks import assemble
-from offpac.training.plan import LivePlan, warn_if_outside_theory
+from offpac.training.outputs import assemble
+from offpac.training.plan import warn_if_outside_theory
 from offpac.training.threads import run_in_threads, worker_count
 
-Watcher = Callable[[int], Any]  # from the steps left, a context that yields a `progress(steps)`
+if TYPE_CHECKING:
+    from distributed import Client
+
+Progress = Callable[[int], None]  # hears of the steps that were just taken
+Watcher = Callable[[int], contextlib.AbstractContextManager[Progress]]  # from the steps left
 
 
-def _unwatched(steps: int) -> Any:
+def _unwatched(steps: int) -> contextlib.AbstractContextManager[Progress]:
     return contextlib.nullcontext(lambda _: None)
 
 
 def sweep(
-    experiment: Any,
-    out: Any = None,
+    experiment: str | os.PathLike[str] | Mapping[str, object],
+    out: str | os.PathLike[str] | None = None,
     *,
     workers: int | None = None,
-    scheduler: Any = None,
+    scheduler: "str | Client | None" = None,
     overwrite: bool = False,
 ) -> Results:
-    """Run or resume an experiment: the path of a TOML file, or the same content as a dict.
+    """Run or resume an experiment: a grid of problems, algorithms and settings.
 
-    With `out`, work is saved there as it goes, and the folder ends with a report. `scheduler` is
-    a Dask scheduler's address or a `distributed.Client`. By default, `workers` threads run here.
+    Each combination is a cell, which is run as `train` would run it.
+
+    Parameters
+    ----------
+    experiment : str, path or dict
+        The path of an experiment file in TOML, or the same content as a dict.
+    out : str or path, optional
+        A results folder. Work is saved there as it goes, so that the same call carries on after
+        an interruption and computes only what is new. It ends with the tables and a report.
+    workers : int, optional
+        The number of threads on this machine. The default is one for each core.
+    scheduler : str or distributed.Client, optional
+        A Dask scheduler's address, or a client, whose workers then do the work.
+    overwrite : bool
+        Whether to replace other results in `out`, and files of yours that have our files' names.
+
+    Returns
+    -------
+    Results
+        A `Result` for each cell.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> experiment = {"mdp": "chain:4", "algorithm": "kl", "steps": 1000, "seeds": 2}
+    >>> results = offpac.sweep(experiment | {"grid": {"behavior.epsilon": [0.1, 0.5]}})
+    >>> results.summary[["behavior.epsilon", "seeds"]]
+       behavior.epsilon  seeds
+    0               0.1      2
+    1               0.5      2
     """
     if isinstance(experiment, Mapping):
         checked = make_experiment(experiment, "sweep")
@@ -56,13 +89,15 @@ def sweep(
 def run_experiment(
     experiment: Experiment,
     folder: Path | None,
-    workers: Any = None,
-    scheduler: Any = None,
+    workers: int | str | None = None,
+    scheduler: "str | Client | None" = None,
     overwrite: bool = False,
     watch: Watcher = _unwatched,
+    watch_trial: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
 ) -> Results:
     threads = worker_count(workers)
-    try_users_code(experiment)
+    with watch_trial():
+        try_users_code(experiment)
     with contextlib.ExitStack() as stack:
         client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
         home = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
@@ -101,13 +136,17 @@ def run_experiment(
     return results
 
 
-def _run_here(tasks: Sequence[Task], keep: Any, progress: Any, threads: int) -> None:
+def _run_here(
+    tasks: Sequence[Task],
+    keep: Callable[[Task, Arrays, bool], None],
+    progress: Progress,
+    threads: int,
+) -> None:
     def run(task: Task, stop: threading.Event) -> None:
         for arrays, done in legs(task.cell.plan, task.seeds, task.saved, progress, stop.is_set):
             keep(task, arrays, done)
 
-    # These run Python, which more threads would only slow down.
-    alone = [isinstance(task.cell.plan, LivePlan) or task.cell.plan.debug for task in tasks]
+    alone = [task.cell.plan.runs_python for task in tasks]
     run_in_threads(run, (t for t, slow in zip(tasks, alone, strict=True) if not slow), threads)
     run_in_threads(run, (t for t, slow in zip(tasks, alone, strict=True) if slow), 1)
 
@@ -119,15 +158,18 @@ def _gather(experiment: Experiment, finished: dict[str, list[Arrays]]) -> Result
             f"These runs come from {len(machines)} kinds of processor or sets of package versions, "
             "which the manifest lists. They are valid, but a rerun may not give the same bits."
         )
-    return collect(
-        [assemble(cell.plan, finished[cell.key], cell.swept) for cell in cells],
-        [cell.key for cell in cells],
-        numerics_version=NUMERICS_VERSION,
-        name=experiment.name,
-        title=experiment.title,
-        experiment=experiment.source,
-        machines=machines,
-        pool=experiment.pool,
-        analysis=experiment.analysis,
-        figures=experiment.figures,
-    )
+    facts = {
+        "numerics_version": NUMERICS_VERSION,
+        "name": experiment.name,
+        "title": experiment.title,
+        "experiment": experiment.source,
+        "machines": machines,
+        "pool": experiment.pool,
+        "analysis": experiment.analysis,
+        "figures": experiment.figures,
+    }
+    results = [
+        replace(assemble(cell.plan, finished[cell.key], cell.swept), _machines=machines)
+        for cell in cells
+    ]
+    return collect(results, [cell.key for cell in cells], facts)

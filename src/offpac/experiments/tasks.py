@@ -4,7 +4,7 @@ import json
 import math
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from offpac.arrays import Array
 from offpac.experiments.cells import Cell
 from offpac.experiments.store import Store
 from offpac.results.manifest import environment
-from offpac.training.blocks import new_job, split_seeds
-from offpac.training.model_job import Job
+from offpac.training.blocks import checkpoint_of, form_blocks
+from offpac.training.job import new_job
 from offpac.training.plan import Plan
 
 LEG_SECONDS = 15.0  # the most work that a kill can lose, besides an evaluation under way
@@ -33,12 +33,10 @@ class Task(NamedTuple):
 
     def split(self, workers: int) -> list["Task"]:
         """The same work in blocks for this many threads, each with its rows of the checkpoint."""
-        pieces, first = [], 0
-        for seeds in split_seeds(self.cell.plan, self.seeds, workers):
-            rows, first = slice(first, first + len(seeds)), first + len(seeds)
-            saved = Job.part_of(self.saved, rows) if self.saved else None
-            pieces.append(Task(self.cell, seeds, saved))
-        return pieces
+        return [
+            Task(self.cell, seeds, checkpoint_of(self.saved, seeds) if self.saved else None)
+            for _, seeds in form_blocks({self.cell.plan: self.seeds}, workers)
+        ]
 
 
 def find_work(
@@ -53,13 +51,13 @@ def find_work(
         missing.difference_update(*(block["seeds"].tolist() for block in finished[key]))
         checkpoints = store.load(key, False) if missing else ()
         for saved in sorted(checkpoints, key=lambda s: -int(s["t"])):  # a split leaves older ones
-            if missing.issuperset(seeds := tuple(saved["seeds"].tolist())):
+            seeds = tuple(saved["seeds"].tolist())
+            if missing.issuperset(seeds):
                 tasks.append(Task(cell, seeds, saved))
                 missing.difference_update(seeds)
-    begun = [(cell, sorted(missing)) for cell, missing in wanted.values() if missing]
-    for cell, rest in begun:
-        blocks = split_seeds(cell.plan, rest, -(-workers // len(begun)))
-        tasks += [Task(cell, seeds) for seeds in blocks]
+    cell_of = {cell.plan: cell for cell, _ in wanted.values()}
+    unstarted = {cell.plan: sorted(missing) for cell, missing in wanted.values() if missing}
+    tasks += [Task(cell_of[plan], seeds) for plan, seeds in form_blocks(unstarted, workers)]
     return finished, tasks
 
 
@@ -73,7 +71,7 @@ def legs(
 ) -> Iterator[tuple[Arrays, bool]]:
     """Yield (checkpoint, False) after each leg or on being stopped, and last (output, True)."""
     job, machines = new_job(plan, seeds), _machines(saved)
-    if saved and isinstance(job, Job):
+    if saved:
         job.resume(saved)
     while not should_stop():
         end = time.monotonic() + min(seconds, LEG_SECONDS)
@@ -81,8 +79,9 @@ def legs(
         if job.finished:
             yield job.output() | machines, True
             return
-        if isinstance(job, Job):
-            yield job.checkpoint() | machines, False
+        checkpoint = job.checkpoint()
+        if checkpoint is not None:
+            yield checkpoint | machines, False
 
 
 def _machines(saved: Arrays | None) -> Arrays:
@@ -90,7 +89,7 @@ def _machines(saved: Arrays | None) -> Arrays:
     return {"machines": np.unique([*earlier, json.dumps(environment())])}
 
 
-def machines_of(finished: dict[str, list[Arrays]]) -> list[Any]:
+def machines_of(finished: dict[str, list[Arrays]]) -> list[dict[str, object]]:
     """Each processor type and set of versions that computed some of the blocks."""
     texts = {t for blocks in finished.values() for b in blocks for t in b["machines"].tolist()}
     return [json.loads(text) for text in sorted(texts)]

@@ -1,9 +1,11 @@
 """Learning curves."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from scipy import special
 
@@ -47,7 +49,7 @@ def mean_and_error(values: Array, band: str = "ci") -> tuple[Array, Array]:
     return values.mean(0), factor * standard_error(values)
 
 
-def draw_mean(ax: Any, steps: Array, values: Array, band: str, **style: Any) -> None:
+def draw_mean(ax: Axes, steps: Array, values: Array, band: str, **style: Any) -> None:
     """The mean of (runs, steps) values, and its band. A diverged run ends the line."""
     if ax.get_xscale() == "log":
         steps, values = steps[steps > 0], values[:, steps > 0]
@@ -56,20 +58,20 @@ def draw_mean(ax: Any, steps: Array, values: Array, band: str, **style: Any) -> 
     if ax.get_yscale() == "log":
         mean = np.where(mean > 0, mean, np.nan)
     (line,) = ax.plot(steps, mean, marker="o" if len(steps) < 3 else None, **style)
-    shade = {"color": line.get_color(), "alpha": 0.2, "linewidth": 0}
+    shade = partial(ax.fill_between, color=line.get_color(), alpha=0.2, linewidth=0)
     if ax.get_yscale() != "log":
-        ax.fill_between(steps, low, mean + error, **shade)
+        shade(steps, low, mean + error)
         return
     # The limits follow the part of the band near the mean. The rest runs off the axis.
     near = np.maximum(np.where(low > 0, low, mean / 10), mean / 1000)
     shown = np.column_stack([np.tile(steps, 2), np.append(near, mean + error)])
     ax.update_datalim(shown[np.isfinite(shown).all(1)])
     limits = ax.dataLim.frozen()
-    ax.fill_between(steps, np.maximum(low, _BELOW_ANY_AXIS), mean + error, **shade)
+    shade(steps, np.maximum(low, _BELOW_ANY_AXIS), mean + error)
     ax.dataLim = limits
 
 
-def label_axes(ax: Any, metric: str, log: bool) -> None:
+def label_axes(ax: Axes, metric: str, log: bool) -> None:
     ax.set(xlabel="step", ylabel=literal(metric.replace("_", " ")))
     if log:
         ax.set(xscale="log", yscale="linear" if metric == "expected_return" else "log")
@@ -79,7 +81,7 @@ def label_axes(ax: Any, metric: str, log: bool) -> None:
 
 
 def draw_curves(
-    ax: Any, lines: dict[str, Result], order: Sequence[str], metric: str, log: bool, band: str
+    ax: Axes, lines: dict[str, Result], order: Sequence[str], metric: str, log: bool, band: str
 ) -> None:
     """`order` lists every line of the figure, so that a line has one colour in all panels."""
     label_axes(ax, metric, log)
@@ -96,13 +98,16 @@ def draw_curves(
             ax.axhline(optimum, color="0.2", linestyle=":", linewidth=1, label="optimum")
 
 
-def _limit_decades(ax: Any) -> None:
+def _limit_decades(ax: Axes) -> None:
     """One curve that falls to 1e-300 would flatten all the others."""
     shown = np.concatenate([line.get_ydata() for line in ax.lines])
-    if not len(shown := shown[np.isfinite(shown)]):
+    shown = shown[np.isfinite(shown)]
+    if not len(shown):
         ax.set_ylim(0.1, 1)
         ax.text(0.5, 0.5, "nothing finite and above 0", ha="center", transform=ax.transAxes)
-    elif shown.min() < (floor := shown.max() * 10.0**-MOST_DECADES):
+        return
+    floor = shown.max() * 10.0**-MOST_DECADES
+    if shown.min() < floor:
         ax.set_ylim(floor, 3 * shown.max())
 
 
@@ -110,15 +115,37 @@ def plot_curves(
     results: Result | Iterable[Result],
     metric: str = "expected_return",
     *,
-    ax: Any = None,
+    ax: Axes | None = None,
     log: bool = False,
     band: str = "ci",
-) -> Any:
-    """Draw each result's mean over seeds against the step, and return the axes.
+) -> Axes:
+    """Draw each result's mean over seeds against the step, with a band for its uncertainty.
 
-    The band is a 95% t interval of the mean ("ci") or one standard error ("se"). `log` makes the
-    step axis logarithmic, and the other one too unless it shows the return. There, a band that
-    would reach 0 runs to the bottom of the axis.
+    Parameters
+    ----------
+    results : Result, Results or list of Result
+        Each gets a line, labelled with what tells it from the others.
+    metric : str
+        A recorded metric, "expected_return", "gap" or "normalised_gap".
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new pyplot figure.
+    log : bool
+        Makes the step axis logarithmic, and the other one too unless it shows the return. There, a
+        band that would reach 0 runs to the bottom of the axis.
+    band : {"ci", "se"}
+        A 95% t interval of the mean, or one standard error.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes, to style further or to save with `ax.figure.savefig`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> result = offpac.train("chain:4", "kl", steps=1000, seeds=3)
+    >>> offpac.plot_curves(result, "gap", log=True).get_ylabel()
+    'gap'
     """
     cells = as_cells(results)
     if band not in BANDS:

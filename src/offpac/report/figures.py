@@ -2,7 +2,11 @@
 
 import re
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from offpac.report.curves import BANDS, MOST_DECADES, describe_cell, draw_curves, varying
 from offpac.report.grids import draw_policy
@@ -24,8 +28,8 @@ class Section(NamedTuple):
     name: str
     heading: str
     caption: str
-    figure: Any = None
-    table: Any = None
+    figure: Figure | None = None
+    table: pd.DataFrame | None = None
 
 
 def file_stem(name: str) -> str:
@@ -51,14 +55,16 @@ def _arrange(cells: Sequence[Result], along: str = "") -> tuple[list[str], list[
         by_line.pop(0)
     by_panel = [key for key in keys if key not in by_line]
     name = "variant" if "variant" in cells[0].labels else "algorithm"
-    return by_panel or ["mdp"] * (along != "mdp"), by_line or [name] * (
-        along not in ("algorithm", name)
-    )
+    if not by_panel and along != "mdp":
+        by_panel = ["mdp"]
+    if not by_line and along not in ("algorithm", name):
+        by_line = [name]
+    return by_panel, by_line
 
 
 def _panel_figure(
     cells: Sequence[Result], title: str, draw: Callable[..., int], along: str = ""
-) -> tuple[Any, str]:
+) -> tuple[Figure, str]:
     """`draw(ax, lines, order)` returns how many cells it drew. Returns a note on the rest too."""
     by_panel, by_line = _arrange(cells, along)
     grouped: dict[str, dict[str, list[Result]]] = {}
@@ -71,7 +77,8 @@ def _panel_figure(
     order = list(dict.fromkeys(label for lines in shown.values() for label in lines))[:MOST_LINES]
     (figure, axes), count = panels(len(shown), title), 0
     for ax, (heading, lines) in zip(axes, shown.items(), strict=True):
-        if lines := {label: group for label, group in lines.items() if label in order}:
+        lines = {label: group for label, group in lines.items() if label in order}
+        if lines:
             count += draw(ax, lines, order)
         ax.set_title(heading.replace(", ", "\n") if len(heading) > 34 else heading)
     shared_legend(figure, by_line[0] if len(by_line) == 1 and by_line != ["algorithm"] else "")
@@ -88,8 +95,10 @@ def _mean_of(cells: Sequence[Result], metric: str, band: str) -> str:
         if any(map(is_pooled, cells))
         else "seeds"
     )
-    scale = " It is 0 at the optimum and 1 for the uniform policy." * (metric == "normalised_gap")
-    return f"{metric.replace('_', ' ')}: the mean over {over}, with {BANDS[band]}.{scale}"
+    text = f"{metric.replace('_', ' ')}: the mean over {over}, with {BANDS[band]}."
+    if metric == "normalised_gap":
+        text += " It is 0 at the optimum and 1 for the uniform policy."
+    return text
 
 
 def curve_figure(
@@ -100,7 +109,7 @@ def curve_figure(
     log: bool = False,
     band: str = "ci",
 ) -> Section:
-    def draw(ax: Any, lines: dict[str, list[Result]], order: list[str]) -> int:
+    def draw(ax: Axes, lines: dict[str, list[Result]], order: list[str]) -> int:
         draw_curves(
             ax, {label: group[0] for label, group in lines.items()}, order, metric, log, band
         )
@@ -108,16 +117,18 @@ def curve_figure(
 
     cells = [cell for cell in cells if series_of(cell, metric) is not None]
     figure, rest = _panel_figure(cells, title, draw)
-    zeros = log * (
-        f" The axis spans at most {MOST_DECADES} decades, and leaves out 0. A band that would "
-        "reach 0 stops at the lowest run, or three decades below the mean."
-    )
-    heading = title or metric.replace("_", " ").capitalize() + ", log-log" * log
-    return Section(name, heading, f"The {_mean_of(cells, metric, band)}{zeros}{rest}", figure)
+    heading, caption = metric.replace("_", " ").capitalize(), f"The {_mean_of(cells, metric, band)}"
+    if log:
+        heading += ", log-log"
+        caption += (
+            f" The axis spans at most {MOST_DECADES} decades, and leaves out 0. A band that would "
+            "reach 0 runs to the bottom of the axis."
+        )
+    return Section(name, title or heading, caption + rest, figure)
 
 
 def sensitivity_figure(cells: Sequence[Result], key: str, metric: str) -> Section:
-    def draw(ax: Any, lines: dict[str, list[Result]], order: list[str]) -> int:
+    def draw(ax: Axes, lines: dict[str, list[Result]], order: list[str]) -> int:
         lines = {label: group[:MOST_POINTS] for label, group in lines.items()}
         draw_sensitivity(ax, lines, order, key, metric)
         return sum(map(len, lines.values()))
@@ -168,5 +179,6 @@ def draw_figures(results: Results) -> Iterator[Section]:
         if len({repr(cell.labels[key]) for cell in cells if key in cell.labels}) > 1:
             across = key.partition(".")[0] in _OF_PROBLEM and len(exact) == len(cells)
             yield sensitivity_figure(cells, key, "normalised_gap" if across else metric)
-    if grids := [c for c in cells if c.problem.grid and len(c.diverged) < len(c.seeds)]:
+    grids = [c for c in cells if c.problem.grid and len(c.diverged) < len(c.seeds)]
+    if grids:
         yield policy_figure(grids)

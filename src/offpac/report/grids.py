@@ -1,19 +1,19 @@
 """A grid's policy, drawn over its values."""
 
-from typing import Any
-
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.axes import Axes
+from numpy.typing import ArrayLike
 
 from offpac.arrays import Array
 from offpac.errors import InputError
 from offpac.exact.evaluation import evaluate
 from offpac.mdp.grids import STEPS, cells_of
-from offpac.mdp.model import MDP
+from offpac.mdp.model import MDPSource, as_mdp
 from offpac.report.style import axes_or_new, styled
 
 
-def draw_policy(ax: Any, grid: tuple[str, ...], moves: str, policy: Array, values: Array) -> None:
+def draw_policy(ax: Axes, grid: tuple[str, ...], moves: str, policy: Array, values: Array) -> None:
     """Arrows have the length of their action's probability. Goals and holes show only a letter."""
     row, column = np.array(cells_of(grid)).T
     marks = np.array([grid[r][c] for r, c in zip(row, column, strict=True)])
@@ -52,11 +52,34 @@ def draw_policy(ax: Any, grid: tuple[str, ...], moves: str, policy: Array, value
     ax.set(xlabel="column", ylabel="row")
 
 
-def plot_policy(mdp: MDP, policy: Any, *, ax: Any = None) -> Any:
-    """Draw a policy over its exact values, for a model with a map, and return the axes."""
-    exact = evaluate(mdp, policy)
+def plot_policy(mdp: MDPSource, policy: ArrayLike, *, ax: Axes | None = None) -> Axes:
+    """Draw a policy as arrows over its exact values, for a problem with a map.
+
+    Parameters
+    ----------
+    mdp : MDP, or a source for `load_mdp`
+        A grid, such as "four-rooms" or "gym:FrozenLake-v1".
+    policy : array of shape (S, A)
+        Anything that `evaluate` takes. An arrow's length is its action's probability.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes, to style further or to save with `ax.figure.savefig`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> best = offpac.solve("four-rooms")
+    >>> offpac.plot_policy("four-rooms", best.policy).get_xlabel()
+    'column'
+    """
+    mdp = as_mdp(mdp)
     if mdp.grid is None:
         raise InputError(f"{mdp.name} is not a grid, so it has no picture.")
+    exact = evaluate(mdp, policy)
     with styled():
         ax = axes_or_new(ax)
         draw_policy(ax, mdp.grid, mdp.moves, exact.policy, exact.values)

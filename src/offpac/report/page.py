@@ -28,7 +28,7 @@ NAME = "report.html"
 MOST_ROWS = 300
 
 
-def _shown(value: Any) -> str:
+def _shown(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return "\N{EN DASH}"
     if isinstance(value, tuple):
@@ -38,7 +38,7 @@ def _shown(value: Any) -> str:
 
 
 @functools.cache
-def _templates() -> Any:
+def _templates() -> jinja2.Environment:
     loader = jinja2.FileSystemLoader(Path(__file__).parent / "templates")
     environment = jinja2.Environment(
         loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -65,12 +65,14 @@ def summary_section(cells: Sequence[Result], most: int = MOST_ROWS) -> Section:
         f"half of the runs. Intervals are percentiles of {RESAMPLES:,} bootstrap resamples, and "
         "are too narrow with fewer than about ten runs."
     )
-    caption += " A live problem's mean comes from rollouts, with a t interval." * any(
-        c.is_live for c in cells
-    )
-    caption += " A cell with a diverged run has no mean." * any(bool(c.diverged) for c in cells)
-    caption += " Costs were negated." * any(c.problem.from_costs for c in cells)
-    caption += f" These are the first {most} of {len(cells):,} cells." * (len(cells) > most)
+    if any(cell.is_live for cell in cells):
+        caption += " A live problem's mean comes from rollouts, with a t interval."
+    if any(cell.diverged for cell in cells):
+        caption += " A cell with a diverged run has no mean."
+    if any(cell.problem.from_costs for cell in cells):
+        caption += " Costs were negated."
+    if len(cells) > most:
+        caption += f" These are the first {most} of {len(cells):,} cells."
     labels = pd.DataFrame([cell.labels for cell in cells[:most]], dtype=object)
     return Section("", "Summary", caption, table=labels.join(pd.DataFrame(rows, dtype=object)))
 
@@ -90,12 +92,17 @@ def _settings(results: Results) -> dict[str, Any]:
     }
 
 
-def _without_none(value: Any) -> Any:
+def _without_none(value: object) -> Any:
     if isinstance(value, dict):
         return {key: _without_none(item) for key, item in value.items() if item not in (None, {})}
     if isinstance(value, list):
         return ["none" if item is None else _without_none(item) for item in value]
     return value
+
+
+def _with_png(section: Section, png: bytes | None) -> dict[str, object]:
+    """A section as the templates take it, with its figure drawn."""
+    return section._asdict() | {"figure": png}
 
 
 def _standard_sections(results: Results) -> Iterator[Section]:
@@ -112,12 +119,12 @@ def write_report(results: Results, folder: Path, findings: Sequence[Section] = (
     manifest, sections, files = results.manifest, [], []
     with styled():
         for section in findings or _standard_sections(results):
-            png = section.figure and save_figure(section.figure, folder / section.name)
+            png = save_figure(section.figure, folder / section.name) if section.figure else None
             files += [f"{section.name}.png", f"{section.name}.pdf"] if png else []
             if section.table is not None:
                 write_csv(section.table, folder / f"{section.name}.csv")
                 files.append(f"{section.name}.csv")
-            sections.append(section._replace(figure=png))
+            sections.append(_with_png(section, png))
         summary = summary_section(results.pooled)
     machines = [{"processor": m["cpu"]} | m["versions"] for m in manifest["machines"]]
     page = (
@@ -143,5 +150,8 @@ def write_report(results: Results, folder: Path, findings: Sequence[Section] = (
 def notebook_html(cells: Sequence[Result]) -> str:
     with styled():
         curves = curve_figure(cells, "", metric=main_metric(cells))
-        shown = [summary_section(cells, 40), curves._replace(figure=png_of(curves.figure))]
+        shown = [
+            summary_section(cells, 40),
+            _with_png(curves, png_of(curves.figure) if curves.figure else None),
+        ]
     return str(_templates().get_template("notebook.html").render(sections=shown))

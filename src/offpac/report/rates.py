@@ -3,7 +3,6 @@
 import math
 import warnings
 from collections.abc import Sequence
-from typing import Any
 
 import pandas as pd
 
@@ -24,7 +23,7 @@ def method(decades: int = 1) -> str:
     )
 
 
-def rate_columns(cell: Result, metric: str, decades: int = 1) -> dict[str, Any]:
+def rate_columns(cell: Result, metric: str, decades: int = 1) -> dict[str, float]:
     """NaN where there is no rate, or the run is too short for one to mean anything."""
     try:
         with warnings.catch_warnings(action="error", category=OffpacWarning):
@@ -44,5 +43,7 @@ def rates_section(cells: Sequence[Result]) -> Section:
         | rate_columns(cell, metric)
         for cell, metric in pairs[:MOST_ROWS]
     ]
-    rest = f" These are the first {MOST_ROWS} of {len(pairs):,}." * (len(pairs) > MOST_ROWS)
-    return Section("rates", "Rates", method() + rest, table=pd.DataFrame(rows, dtype=object))
+    caption = method()
+    if len(pairs) > MOST_ROWS:
+        caption += f" These are the first {MOST_ROWS} of {len(pairs):,}."
+    return Section("rates", "Rates", caption, table=pd.DataFrame(rows, dtype=object))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from offpac.errors import unknown
@@ -15,11 +16,11 @@ from offpac.results.result import Result
 _MOST_TICKS = 30
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and np.isfinite(value)
 
 
-def _place_values(ax: Any, values: list[Any]) -> tuple[dict[str, float], bool]:
+def _place_values(ax: Axes, values: list[Any]) -> tuple[dict[str, float], bool]:
     """Each value's position by its repr, and whether they are numbers."""
     distinct = list({repr(value): value for value in values}.values())
     numeric = all(map(_is_number, distinct))
@@ -30,8 +31,10 @@ def _place_values(ax: Any, values: list[Any]) -> tuple[dict[str, float], bool]:
         shown = slice(None, None, -(-len(places) // _MOST_TICKS))
         texts = [literal(f"{v:.3g}" if isinstance(v, float) else v, 24) for v in distinct[shown]]
         crowded = max(map(len, texts)) * len(texts) > 22
-        slanted = {"rotation": 35, "ha": "right"} if crowded else {}
-        ax.set_xticks(places[shown], texts, **slanted)
+        if crowded:
+            ax.set_xticks(places[shown], texts, rotation=35, ha="right")
+        else:
+            ax.set_xticks(places[shown], texts)
         ax.xaxis.set_minor_locator(NullLocator())
     if not numeric:
         ax.set_xlim(-0.5, len(places) - 0.5)
@@ -39,7 +42,7 @@ def _place_values(ax: Any, values: list[Any]) -> tuple[dict[str, float], bool]:
 
 
 def draw_sensitivity(
-    ax: Any, lines: dict[str, list[Result]], order: Sequence[str], key: str, metric: str
+    ax: Axes, lines: dict[str, list[Result]], order: Sequence[str], key: str, metric: str
 ) -> None:
     """Numbers are joined by lines. Other values stand side by side."""
     place, numeric = _place_values(ax, [c.labels[key] for cells in lines.values() for c in cells])
@@ -50,7 +53,8 @@ def draw_sensitivity(
         style = line_style(order.index(label), len(order))
         if not numeric:
             xs, style["linestyle"] = xs + 0.6 * ((number + 0.5) / len(lines) - 0.5), "none"
-        label += " (some diverged)" * any(cell.diverged for cell in cells)
+        if any(cell.diverged for cell in cells):
+            label += " (some diverged)"
         ax.errorbar(np.sort(xs), mean, error, marker="o", markersize=3.5, label=label, **style)
     optima = {cell.optimal_return for cells in lines.values() for cell in cells if not cell.is_live}
     if metric == "expected_return" and len(optima) == 1:
@@ -59,11 +63,37 @@ def draw_sensitivity(
 
 
 def plot_sensitivity(
-    results: Iterable[Result], key: str, metric: str = "expected_return", *, ax: Any = None
-) -> Any:
-    """Draw a metric's last value against a swept key, with 95% t intervals. Return the axes."""
+    results: Iterable[Result], key: str, metric: str = "expected_return", *, ax: Axes | None = None
+) -> Axes:
+    """Draw a metric's last value against a swept key, with 95% t intervals.
+
+    Parameters
+    ----------
+    results : Results or list of Result
+        A sweep's cells. Those that differ in other keys get lines of their own.
+    key : str
+        The swept key for the horizontal axis, such as "behavior.epsilon".
+    metric : str
+        A recorded metric, "expected_return", "gap" or "normalised_gap".
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. The default is a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        The axes, to style further or to save with `ax.figure.savefig`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> grid = {"behavior.epsilon": [0.1, 0.5]}
+    >>> results = offpac.sweep({"mdp": "chain:4", "algorithm": "kl", "steps": 1000, "grid": grid})
+    >>> offpac.plot_sensitivity(results, "behavior.epsilon").get_ylabel()
+    'final expected return'
+    """
     everything = as_cells(results)
-    if not (cells := [cell for cell in everything if key in cell.labels]):
+    cells = [cell for cell in everything if key in cell.labels]
+    if not cells:
         raise unknown("swept key", key, varying(everything))
     others, lines = [k for k in varying(cells) if k != key], dict[str, list[Result]]()
     for cell in cells:

@@ -9,6 +9,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from offpac.errors import printable
@@ -46,15 +47,17 @@ def line_style(index: int, count: int) -> dict[str, Any]:
     return {"color": matplotlib.colormaps["viridis"](0.9 * index / (count - 1))}
 
 
-def literal(value: Any, longest: int = 60) -> str:
+def literal(value: object, longest: int = 60) -> str:
     """Text that Matplotlib shows as it is: not as mathematics, and not hidden from a legend."""
     text = printable(f"{value:.6g}" if isinstance(value, float) else value)
     if len(text) > longest:
         text = text[: longest // 2 - 1] + "…" + text[-(longest // 2) :]
-    return "\u200b" * text.startswith("_") + text.replace("$", r"\$")
+    if text.startswith("_"):
+        text = "\u200b" + text
+    return text.replace("$", r"\$")
 
 
-def axes_or_new(ax: Any) -> Any:
+def axes_or_new(ax: Axes | None) -> Axes:
     if ax is not None:
         return ax
     from matplotlib import pyplot
@@ -64,7 +67,7 @@ def axes_or_new(ax: Any) -> Any:
 
 def panels(
     count: int, title: str = "", size: tuple[float, float] = (3.1, 2.6)
-) -> tuple[Any, list[Any]]:
+) -> tuple[Figure, list[Axes]]:
     """A figure with `count` axes, up to four in a row. It needs no display and no pyplot."""
     columns = count if count <= 4 else 3 if count in (5, 6, 9) else 4
     rows = -(-count // columns)
@@ -75,13 +78,13 @@ def panels(
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
 
 
-def legend(ax: Any) -> None:
+def legend(ax: Axes) -> None:
     """One entry for each distinct label."""
     entries = dict(zip(*ax.get_legend_handles_labels()[::-1], strict=True))
     ax.legend(entries.values(), entries)
 
 
-def shared_legend(figure: Any, title: str = "") -> None:
+def shared_legend(figure: Figure, title: str = "") -> None:
     """One legend under all the panels."""
     entries = {
         label: handle
@@ -99,15 +102,17 @@ def shared_legend(figure: Any, title: str = "") -> None:
         )
 
 
-def png_of(figure: Any) -> bytes:
-    figure.savefig(buffer := io.BytesIO(), format="png", dpi=130)
+def png_of(figure: Figure) -> bytes:
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=130)
     return buffer.getvalue()
 
 
-def save_figure(figure: Any, stem: Path) -> bytes:
+def save_figure(figure: Figure, stem: Path) -> bytes:
     """Write a PNG and a PDF, and return the PNG."""
+    png = png_of(figure)
     with atomic(stem.with_name(f"{stem.name}.png")) as partial:
-        partial.write_bytes(png := png_of(figure))
+        partial.write_bytes(png)
     figure.set_layout_engine("none")  # laying it out again would double the time
     with atomic(stem.with_name(f"{stem.name}.pdf")) as partial:
         figure.savefig(partial, format="pdf", metadata={"CreationDate": None})

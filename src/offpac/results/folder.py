@@ -26,7 +26,7 @@ DATA = ("curves.parquet", "policies.parquet", "snapshots.npz")  # what is loaded
 TABLES = ("summary.csv", "policy.csv", "pooled.csv")  # made from the data, for people to read
 
 
-def _policy_tables(cells: Sequence[Result]) -> Iterator[Any]:
+def _policy_tables(cells: Sequence[Result]) -> Iterator[pa.Table]:
     def columns(index: int, row: int) -> dict[str, Array]:
         cell, shown = cells[index], cells[index].problem.choices
         state, action = np.nonzero(shown)
@@ -41,7 +41,7 @@ def _policy_tables(cells: Sequence[Result]) -> Iterator[Any]:
             "value": cell.values[row][state],
         }
 
-    def texts(labels: tuple[Any, ...]) -> Array:
+    def texts(labels: tuple[object, ...]) -> Array:
         if id(labels) not in known:
             known[id(labels)] = label_column(tuple(map(str, labels)), np.arange(len(labels)))
         return known[id(labels)]
@@ -56,7 +56,7 @@ def _policy_tables(cells: Sequence[Result]) -> Iterator[Any]:
         )
 
 
-def _write_parquet(tables: Iterator[Any], path: Path) -> None:
+def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
     first = next(tables)
     with atomic(path) as partial, pq.ParquetWriter(partial, first.schema) as writer:
         writer.write_table(first)
@@ -83,7 +83,8 @@ def write_results(results: Results, folder: Path) -> None:
     _write_parquet(_policy_tables(results), folder / "policies.parquet")
     for name, table in tables_of(results).items():
         write_csv(table, folder / name)
-    if kept := {f"{i}.{k}": v for i, cell in enumerate(results) for k, v in cell.snapshots.items()}:
+    kept = {f"{i}.{k}": v for i, cell in enumerate(results) for k, v in cell.snapshots.items()}
+    if kept:
         write_npz(kept, folder / "snapshots.npz")
     write_manifest(folder, results.manifest)
 
@@ -94,7 +95,7 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
     Parameters
     ----------
     folder : str or path
-        A folder that `train`, `sweep` or `reproduce` wrote.
+        A folder that `sweep`, `Result.save` or the command line wrote.
 
     Returns
     -------
@@ -105,6 +106,14 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
     ------
     InputError
         If it holds no finished results, or its data or manifest changed after they were written.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> _ = offpac.sweep({"mdp": "chain:4", "algorithm": "kl", "steps": 1000, "seeds": 2}, "chain")
+    >>> (result,) = offpac.load_results("chain")
+    >>> result.problem.name, result.seeds
+    ('chain:4', (0, 1))
     """
     files = Folder(Path(folder).expanduser())
     manifest = read_manifest(files.path)
@@ -141,13 +150,15 @@ def _read_cells(folder: Folder, manifest: dict[str, Any]) -> Iterator[Result]:
     snapshots = load_arrays(kept) if any(cell["snapshots"] for cell in manifest["cells"]) else {}
     for index, cell in enumerate(manifest["cells"]):
         shape, rows = (len(cell["seeds"]), cell["evaluations"]), slice(*bounds[index : index + 2])
-        if (number := cell["problem"]) not in problems:
+        number = cell["problem"]
+        if number not in problems:
             problems[number] = _read_problem(manifest["problems"][number], frame.iloc[rows])
         shown = problems[number].choices
         tables = {name: np.zeros((shape[0], *shown.shape)) for name in learned}
         for name, values in learned.items():
             tables[name][:, shown] = values[rows].reshape(shape[0], -1)
-        span = slice(first, first := first + shape[0] * shape[1])
+        span = slice(first, first + shape[0] * shape[1])
+        first = span.stop
         yield Result(
             problem=problems[number],
             algorithm=cell["algorithm"],
@@ -163,10 +174,11 @@ def _read_cells(folder: Folder, manifest: dict[str, Any]) -> Iterator[Result]:
             swept=cell["swept"],
             guaranteed_slopes=cell["guaranteed_slopes"],
             snapshots={name: snapshots[f"{index}.{name}"] for name in cell["snapshots"]},
+            _machines=manifest["machines"],
         )
 
 
-def _read_problem(stored: dict[str, Any], rows: Any) -> Problem:
+def _read_problem(stored: dict[str, Any], rows: pd.DataFrame) -> Problem:
     states, actions = tuple(stored["states"]), tuple(stored["actions"])
     state = pd.Index(map(str, states)).get_indexer(rows["state"])
     action = pd.Index(map(str, actions)).get_indexer(rows["action"])

@@ -4,7 +4,7 @@ import functools
 import json
 import math
 import platform
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -32,7 +32,7 @@ def environment() -> dict[str, Any]:
     }
 
 
-def plain(value: Any, non_finite: Any = str) -> Any:
+def plain(value: object, non_finite: Callable[[float], object] = str) -> Any:
     """`value` in JSON's own types. NaN and infinities become `non_finite(number)`."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()

@@ -9,16 +9,53 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from offpac.algorithms.algorithm import Algorithm
 from offpac.arrays import Array
+from offpac.errors import InputError, brief, listing, unknown
+from offpac.mdp.model import MDP
+from offpac.results.manifest import plain
 from offpac.results.result import Result, standard_error
 
 
-def matches(labels: Mapping[str, Any], wanted: Mapping[str, Any]) -> bool:
+def matches(labels: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
     """Whether each wanted key has that value, or one of a list of values."""
     return all(
         labels.get(key) == value or (isinstance(value, list) and labels.get(key) in value)
         for key, value in wanted.items()
     )
+
+
+def choose(cells: Sequence[Result], wanted: Mapping[str, object]) -> list[int]:
+    """The places of the cells that have these labels or settings. Each value must match some."""
+    rows = {index: cell.settings | cell.labels for index, cell in enumerate(cells)}
+    labels = dict.fromkeys(key for cell in cells for key in cell.labels)
+    settings = dict.fromkeys(key for cell in cells for key in cell.settings)
+    among = ""
+    for key, given in wanted.items():
+        if key not in labels and key not in settings:
+            raise unknown("key to select by:", key, labels | settings)
+        held = {index: plain(row[key]) for index, row in rows.items() if key in row}
+        choices = list({repr(value): value for value in held.values()}.values())
+        value = _as_label(given)
+        values = value if isinstance(value, list) and value and value not in choices else [value]
+        for one in values:
+            if one not in choices:
+                raise InputError(
+                    f"No cell{among} has {key} = {brief(one)}. "
+                    f"Choose from: {listing(choices, 30) or 'nothing, since none has that key'}."
+                )
+        rows = {index: rows[index] for index in held if held[index] in values}
+        among += f" {'and' if among else 'with'} {key} = {brief(value)}"
+    return list(rows)
+
+
+def _as_label(value: object) -> object:
+    """A model or an algorithm goes by its name, and any collection is a list."""
+    if isinstance(value, MDP | Algorithm):
+        return value.name
+    if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
+        return [_as_label(item) for item in value]
+    return plain(value)
 
 
 def series_of(cell: Result, metric: str) -> Array | None:
@@ -42,7 +79,7 @@ def pool(cells: Sequence[Result], key: str) -> tuple[Result, ...]:
     return tuple(_pooled(g, key) if key in g[0].labels else g[0] for g in groups.values())
 
 
-def places(cells: Iterable[Mapping[str, Any]], key: str) -> Iterator[int]:
+def places(cells: Iterable[Mapping[str, object]], key: str) -> Iterator[int]:
     """For each cell's labels, its place from 0 among the cells that it will be pooled with."""
     sizes = Counter[str]()
     for labels in cells:
@@ -51,7 +88,7 @@ def places(cells: Iterable[Mapping[str, Any]], key: str) -> Iterator[int]:
         sizes[group] += 1
 
 
-def _group(labels: Mapping[str, Any], key: str) -> str:
+def _group(labels: Mapping[str, object], key: str) -> str:
     return repr({name: value for name, value in labels.items() if name != key})
 
 
@@ -66,7 +103,9 @@ def _pooled(group: list[Result], key: str) -> Result:
 
     name = f"{len(group)} models" if key == "mdp" else first.problem.name
     optimum = math.fsum(cell.optimal_return for cell in group) / len(group)
-    nothing: Any = dict.fromkeys(("policies", "theta", "q", "values"), np.empty((len(group), 0)))
+    nothing: dict[str, Any] = dict.fromkeys(
+        ("policies", "theta", "q", "values"), np.empty((len(group), 0))
+    )
     return replace(
         first,
         problem=replace(first.problem, name=name, grid=None, optimal_return=optimum),
@@ -89,7 +128,7 @@ def is_pooled(cell: Result) -> bool:
     return "normalised_gap" in cell.series
 
 
-def pooled_frame(cells: Sequence[Result]) -> Any:
+def pooled_frame(cells: Sequence[Result]) -> pd.DataFrame:
     """The pooled curves as one table."""
     return pd.DataFrame(
         cell.labels

@@ -1,7 +1,10 @@
 """What `train` returns."""
 
+import os
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,6 +15,7 @@ from offpac.arrays import Array, uniform_policy
 from offpac.errors import unknown
 from offpac.exact.returns import optimum_of, returns_and_gaps
 from offpac.mdp.model import MDP, once_per_model
+from offpac.results.manifest import environment
 from offpac.theory.rates import Rate, fit_rate
 
 
@@ -22,8 +26,8 @@ class Problem:
     name: str
     digest: str
     discount: float
-    states: tuple[Any, ...]
-    actions: tuple[Any, ...]
+    states: tuple[Hashable, ...]
+    actions: tuple[Hashable, ...]
     choices: Array
     optimal_return: float
     uniform_return: float
@@ -53,28 +57,70 @@ def problem_of(mdp: MDP) -> Problem:
 class Result:
     """The runs of one algorithm on one problem. Arrays have one row for each of `seeds`.
 
-    `curves` has the columns seed, step, expected_return, gap, and one for each further metric.
-    `diverged` maps the seed of each run that reached NaN or infinity to the step where it did.
-    Such a run's curves are NaN from there on, and so are its final tables and `final_return`.
+    `train` returns one, and each cell of `Results` is one. A notebook shows it as a table and a
+    figure.
+
+    Attributes
+    ----------
+    problem : Problem
+        The problem's `name`, `discount`, `states`, `actions`, `optimal_return` and
+        `uniform_return`.
+    algorithm : str
+        The algorithm's name.
+    settings : dict
+        Every dotted key of the algorithm, with its defaults resolved.
+    seeds : tuple of int
+        The seed of each run.
+    steps : array of int
+        The steps at which the policy was evaluated.
+    series : dict of arrays of shape (seeds, steps)
+        "expected_return", its "gap" from the optimum, and each further metric.
+    policies, theta, q : array of shape (seeds, S, A)
+        The final target policies, the actor's logits and the critic's estimates.
+    values : array of shape (seeds, S)
+        The exact values of `policies`. In a live environment, the critic's estimates of them.
+    diverged : dict
+        The step at which a run reached NaN or infinity, by its seed. Such a run's curves are NaN
+        from there on, and so are its final tables and `final_return`.
+    snapshots : dict of arrays of shape (seeds, steps, S, A)
+        "theta" and "q" at each evaluation, if they were asked for.
+    swept : dict
+        This cell's value of each key that a sweep varied.
+    guaranteed_slopes : dict
+        The rate that the paper's theorems promise, by metric: see `rate`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> result = offpac.train("chain:4", "kl", steps=1000, seeds=3, eval_every=500)
+    >>> result.series["gap"].shape
+    (3, 3)
+    >>> list(result.curves.columns)
+    ['seed', 'step', 'expected_return', 'gap']
+    >>> low, high = result.interval
+    >>> low <= result.final_return <= high
+    True
     """
 
     problem: Problem
     algorithm: str
-    settings: dict[str, Any]  # every dotted key, resolved
+    settings: dict[str, Any]
     seeds: tuple[int, ...]
-    steps: Array  # the steps that were evaluated
-    series: dict[str, Array]  # each metric, with shape (seeds, steps)
-    policies: Array  # (seeds, S, A), like theta and q
+    steps: Array
+    series: dict[str, Array]
+    policies: Array
     theta: Array
     q: Array
-    values: Array  # (seeds, S): the exact values of `policies`, or if live the critic's
+    values: Array
     diverged: dict[int, int]
-    snapshots: dict[str, Array] = field(default_factory=dict)  # "theta", "q": (seeds, steps, S, A)
-    swept: dict[str, Any] = field(default_factory=dict)  # this cell's value of each swept key
-    guaranteed_slopes: dict[str, float] = field(default_factory=dict)  # by metric: see `rate`
+    snapshots: dict[str, Array] = field(default_factory=dict)
+    swept: dict[str, Any] = field(default_factory=dict)
+    guaranteed_slopes: dict[str, float] = field(default_factory=dict)
+    _machines: list[dict[str, object]] = field(default_factory=lambda: [environment()])
 
     @cached_property
-    def curves(self) -> Any:
+    def curves(self) -> pd.DataFrame:
+        """A row for each seed and step, with a column for each of `series`."""
         index = {
             "seed": np.repeat(self.seeds, len(self.steps)),
             "step": np.tile(self.steps, len(self.seeds)),
@@ -88,6 +134,7 @@ class Result:
 
     @property
     def optimal_return(self) -> float:
+        """The best return that any policy has, or NaN in a live environment."""
         return self.problem.optimal_return
 
     @property
@@ -97,6 +144,7 @@ class Result:
 
     @property
     def final_return(self) -> float:
+        """The mean of `final_returns`."""
         return float(self.final_returns.mean())
 
     @property
@@ -129,8 +177,26 @@ class Result:
     def rate(self, metric: str = "gap", since: float | None = None) -> Rate:
         """The slope of log(mean metric) against log(t + offset), with a 95% interval over seeds.
 
-        It uses the evaluations from step `since` on, by default the last nine tenths of the run.
         The offset is that of the critic's step size for its error, and otherwise the actor's.
+
+        Parameters
+        ----------
+        metric : str
+            One of `series`.
+        since : int, optional
+            The first step to use. The default leaves out the first tenth of the run.
+
+        Returns
+        -------
+        Rate
+            The `slope`, its `interval`, and the slope that the paper `guaranteed`, if any.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> result = offpac.train("chain:4", "kl", steps=200_000, seeds=3, eval_log=20)
+        >>> result.rate("gap").slope < 0
+        True
         """
         if metric not in self.series:
             raise unknown("recorded metric", metric, self.series)
@@ -142,6 +208,33 @@ class Result:
         )
         promised = self.guaranteed_slopes.get(metric)
         return fit_rate(self.steps, self.series[metric], next(offsets, 0.0), since, promised)
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a results folder, with its tables and its report, for `load_results` to open.
+
+        Parameters
+        ----------
+        folder : str or path
+            It need not exist, and it may hold files of your own.
+        overwrite : bool
+            Whether to replace other results there, and files of yours that have our files' names.
+
+        Raises
+        ------
+        InputError
+            If saving would lose a file. The folder's files then stay as they were.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> result = offpac.train("chain:4", "kl", steps=1000, seeds=3)
+        >>> result.save("chain")
+        >>> offpac.load_results("chain")[0].final_return == result.final_return
+        True
+        """
+        from offpac.experiments.output import save_result
+
+        save_result(self, Path(folder).expanduser(), overwrite)
 
     def _repr_html_(self) -> str:
         from offpac.report.page import notebook_html

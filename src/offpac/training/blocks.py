@@ -1,114 +1,44 @@
-"""A plan's seeds in blocks: splitting them, making each one's job, and joining the outputs."""
+"""Which seeds of which plan form a block, the unit of work that one `Job` takes.
 
+`train`, a sweep and a cluster all leave that choice to `form_blocks`.
+"""
+
+import math
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
-from offpac.algorithms.overrides import describe
 from offpac.arrays import Array
-from offpac.engine.layout import WIDEST
-from offpac.engine.runs import block_width
-from offpac.errors import brief, warn
-from offpac.results.result import Result
-from offpac.training.live_job import LiveJob
-from offpac.training.model_job import Job
-from offpac.training.plan import LivePlan, ModelPlan, Plan
-
-_CLEARLY = 0.1  # of the distance from the uniform policy's return to the optimum
+from offpac.training.job import kind_of
+from offpac.training.plan import Plan
 
 
-def split_seeds(plan: Plan, seeds: Sequence[int], workers: int) -> list[tuple[int, ...]]:
-    """Blocks of nearly equal width, in a number that keeps `workers` threads busy."""
-    if not isinstance(plan, ModelPlan):
-        width = 1
-    elif plan.algorithm.is_exact or plan.algorithm.refreshes:  # their cost is for each NumPy call
-        width = max(1, 100_000 // plan.mdp.mask.size)
-        width = width if plan.algorithm.is_exact else min(width, WIDEST)
-        workers = 1 if plan.mdp.n_states < 50 else workers
-    else:
-        width = block_width(*plan.mdp.mask.shape)
-    count = -(-len(seeds) // width)
-    count = min(len(seeds), -(-count // workers) * workers)
-    return [tuple(map(int, block)) for block in np.array_split(seeds, count)] if count else []
+class SeedBlock(NamedTuple):
+    plan: Plan
+    seeds: tuple[int, ...]
 
 
-def new_job(plan: Plan, seeds: Sequence[int]) -> Job | LiveJob:
-    if isinstance(plan, LivePlan):
-        return LiveJob(plan, seeds)
-    assert isinstance(plan, ModelPlan)
-    return Job(plan, seeds)
+def form_blocks(wanted: Mapping[Plan, Sequence[int]], workers: int) -> list[SeedBlock]:
+    """Blocks that cover each plan's wanted seeds in order, and keep `workers` threads busy.
 
-
-def _warn_if_below_uniform(plan: ModelPlan, returns: Array, in_sweep: bool) -> None:
-    """Tell of runs that learning left clearly worse than both their start and the uniform policy.
-
-    A sweep's cells share one wording, so that it is shown once and not for each of them.
+    One plan's blocks have nearly equal widths.
     """
-    problem = plan.problem
-    room = problem.optimal_return - problem.uniform_return
-    if not 1e-9 * abs(problem.optimal_return) < room < np.inf:
-        return
-    worse = returns[:, -1] < np.minimum(problem.uniform_return, returns[:, 0]) - _CLEARLY * room
-    if not worse.any() or getattr(plan.algorithm.actor, "ignores_return", False):
-        return
-    groups = plan.algorithm.actor.groups
-    if groups is not None and len(np.unique(groups)) < plan.mdp.n_states:
-        cause = (
-            "States that share a row of theta (aliased states) can pull it opposite ways, and an "
-            "update that does not weight them as the policy visits them may then go downhill. "
-            "'on-policy-kl' and the actor 'corrected-gradient' do weight them so."
-        )
-    else:
-        cause = "The usual causes are too few steps, too large a step size or too little exploring."
-    runs = f"{plan.algorithm.name} on {plan.name} ended below the uniform policy"
-    if in_sweep:
-        warn(f"In some cells, runs of {runs}. {cause}")
-    else:
-        warn(
-            f"{worse.sum()} of {len(worse)} runs of {runs}, whose return is "
-            f"{problem.uniform_return:.4g}, the worst at {returns[worse, -1].min():.4g}. {cause}"
-        )
+    blocks = []
+    for plan, seeds in wanted.items():
+        kind = kind_of(plan)
+        threads = math.ceil(workers / len(wanted)) if kind.gains_from_threads(plan) else 1
+        fewest = math.ceil(len(seeds) / kind.most_seeds(plan))
+        count = min(len(seeds), math.ceil(fewest / threads) * threads)
+        blocks += [SeedBlock(plan, tuple(part.tolist())) for part in np.array_split(seeds, count)]
+    return blocks
 
 
-def assemble(plan: Plan, outputs: Sequence[Mapping[str, Array]], swept: Any = ()) -> Result:
-    """The result for the plan's seeds, from outputs that cover them. Warns of failed runs."""
-    row = {int(seed): i for i, seed in enumerate(np.concatenate([o["seeds"] for o in outputs]))}
-    order = [row[seed] for seed in plan.seeds]
-    joined = {
-        name: np.concatenate([o[name] for o in outputs])[order]
-        for name in outputs[0]
-        if name != "machines"
-    }
-    diverged = {s: int(t) for s, t in zip(plan.seeds, joined["diverged_at"], strict=True) if t}
-    if diverged:
-        where = ", ".join(f"seed {s} at step {t:,}" for s, t in list(diverged.items())[:8])
-        cell = "".join(f" with {key} = {brief(value)}" for key, value in dict(swept).items())
-        warn(
-            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.name}{cell} "
-            f"diverged to NaN or infinity ({where}{', ...' * (len(diverged) > 8)}), so they have "
-            "no mean. Try smaller step sizes."
-        )
-
-    if isinstance(plan, ModelPlan):
-        _warn_if_below_uniform(plan, joined["series.expected_return"], in_sweep=bool(swept))
-
-    def under(prefix: str) -> dict[str, Array]:
-        return {k.removeprefix(prefix): v for k, v in joined.items() if k.startswith(prefix)}
-
-    return Result(
-        problem=plan.problem,
-        algorithm=plan.algorithm.name,
-        seeds=plan.seeds,
-        steps=plan.points,
-        series=under("series."),
-        snapshots=under("snapshots."),
-        policies=joined["policy"],
-        values=joined["values"],
-        theta=joined["theta"],
-        q=joined["q"],
-        diverged=diverged,
-        settings=describe(plan.algorithm),
-        swept=dict(swept),
-        guaranteed_slopes=plan.slopes,
-    )
+def checkpoint_of(saved: Mapping[str, Array], seeds: Sequence[int]) -> dict[str, Array]:
+    """The checkpoint that a block of only these consecutive seeds would have made."""
+    width, first = len(saved["seeds"]), saved["seeds"].tolist().index(seeds[0])
+    part = dict(saved)
+    for name, array in saved.items():
+        if array.shape[:1] == (width,) and array.dtype.kind != "U":
+            part[name] = array[first : first + len(seeds)]
+    return part

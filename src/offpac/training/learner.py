@@ -2,10 +2,11 @@
 
 import math
 import operator
+import os
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
@@ -27,8 +28,38 @@ class DivergenceError(InputError, FloatingPointError):
 class Learner:
     """An agent for a loop of your own. States and actions are indices from 0.
 
-    It clips q only if given `reward_bound`, the largest absolute reward. `mask` (S, A) says which
-    actions are available. With the same seed and transitions it makes the same updates as `train`.
+    With the same seed and transitions, it makes the same updates as `train`.
+
+    Parameters
+    ----------
+    algorithm : Algorithm or str
+        What `offpac.algorithm` returns, or a preset's name. It must not need a model.
+    n_states, n_actions : int
+        The size of the tables.
+    discount : float
+        Between 0 and 1. It must be given.
+    reward_bound : float, optional
+        The largest absolute reward. Without it, q is not clipped.
+    mask : array of bool of shape (S, A), optional
+        Which actions are available in each state. By default all are.
+    theta, q : array of shape (S, A) or float, optional
+        The actor's initial logits and the critic's initial estimates.
+    seed : int
+        For the actions that it draws.
+    debug : bool
+        Whether to run the parts as plain Python, which is slower but needs no compiling.
+
+    Examples
+    --------
+    A bandit, in which only the second arm pays:
+
+    >>> import offpac
+    >>> learner = offpac.Learner("kl", n_states=1, n_actions=2, discount=0.9)
+    >>> for _ in range(500):
+    ...     action = learner.act(0)
+    ...     learner.observe(0, action, reward=action, next_state=None, terminated=True)
+    >>> int(learner.policy[0].argmax())
+    1
     """
 
     def __init__(
@@ -38,9 +69,9 @@ class Learner:
         n_actions: int,
         discount: float | None = None,
         reward_bound: float | None = None,
-        mask: Any = None,
-        theta: Any = None,
-        q: Any = None,
+        mask: ArrayLike | None = None,
+        theta: ArrayLike | None = None,
+        q: ArrayLike | None = None,
         seed: int = 0,
         *,
         debug: bool = False,
@@ -92,7 +123,24 @@ class Learner:
         return bool(self._now.restart)
 
     def act(self, state: int) -> int:
-        """Draw an action from the behavior policy."""
+        """Draw an action from the behavior policy.
+
+        Parameters
+        ----------
+        state : int
+            The current state.
+
+        Returns
+        -------
+        int
+            An action that is available there.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> offpac.Learner("kl", 1, 2, discount=0.9, mask=[[False, True]]).act(0)
+        1
+        """
         state = self._acting_state(state)
         self._draws += 1
         action = self._runs.act(state, self._draws)
@@ -111,8 +159,33 @@ class Learner:
     ) -> None:
         """Learn from one transition.
 
-        After `terminated`, `next_state` is ignored. After `truncated`, the critic still bootstraps
-        from it. Give `behavior_probability` if the action was not drawn from the behavior.
+        Parameters
+        ----------
+        state, action : int
+            Where the transition began, and what was done.
+        reward : float
+            What it paid.
+        next_state : int or None
+            Where it led. It is ignored after `terminated`.
+        terminated : bool
+            Whether the episode ended, so that nothing more can be earned.
+        truncated : bool
+            Whether the episode was cut short. The critic still bootstraps from `next_state`.
+        behavior_probability : float, optional
+            The action's probability under the policy that chose it, if `act` did not.
+
+        Raises
+        ------
+        InputError
+            If an argument is out of range, or the tables reach NaN or infinity.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> learner = offpac.Learner("kl", 2, 2, discount=0.9)
+        >>> learner.observe(0, 1, reward=1.0, next_state=1, terminated=False)
+        >>> learner.steps
+        1
         """
         state, action = self._acting_state(state), _index("action", action, self._mask.shape[1])
         if not self._mask[state, action]:
@@ -132,8 +205,19 @@ class Learner:
         self._runs.replay(self._transition)
         self._check_health()
 
-    def save(self, path: Any) -> None:
-        """Write the whole state to an `.npz` file, from which `load` carries on bit for bit."""
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole state to an `.npz` file, from which `load` carries on bit for bit.
+
+        Parameters
+        ----------
+        path : str or path
+            The file to write. One that exists is replaced.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> offpac.Learner("kl", 2, 2, discount=0.9).save("learner.npz")
+        """
         runs, setting = self._runs, self._runs.setting
         facts = {"discount": setting.discount, "reward_bound": setting.reward_bound}
         facts |= {"seed": runs.seeds[0], "draws": self._draws}
@@ -142,8 +226,34 @@ class Learner:
         )
 
     @staticmethod
-    def load(path: Any, algorithm: Algorithm | None = None, *, debug: bool = False) -> "Learner":
-        """A saved learner. `algorithm` is needed only if it has parts of your own."""
+    def load(
+        path: str | os.PathLike[str], algorithm: Algorithm | None = None, *, debug: bool = False
+    ) -> "Learner":
+        """Open a saved learner.
+
+        Parameters
+        ----------
+        path : str or path
+            A file that `save` wrote.
+        algorithm : Algorithm, optional
+            Needed only if it has parts of your own, since the file holds no code.
+        debug : bool
+            Whether to run the parts as plain Python.
+
+        Returns
+        -------
+        Learner
+            It acts and learns just as the saved one would have.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> learner = offpac.Learner("kl", 2, 2, discount=0.9)
+        >>> learner.observe(0, 1, reward=1.0, next_state=1, terminated=False)
+        >>> learner.save("learner.npz")
+        >>> offpac.Learner.load("learner.npz").steps
+        1
+        """
         header, arrays = learner_file.read_learner(Path(path))
         try:
             mask, facts = (
@@ -161,7 +271,7 @@ class Learner:
             raise InputError(f"{path} is not a whole saved Learner ({error!r}).") from None
         return learner
 
-    def _acting_state(self, state: Any) -> int:
+    def _acting_state(self, state: int) -> int:
         index = _index("state", state, len(self._mask))
         if not self._acts[index]:
             raise InputError(f"State {index} has no available action.")
@@ -178,9 +288,10 @@ class Learner:
             )
 
 
-def _index(name: str, value: Any, size: int) -> int:
+def _index(name: str, value: int | None, size: int) -> int:
     try:
-        if 0 <= (index := operator.index(value)) < size:
+        index = operator.index(value)  # type: ignore[arg-type]
+        if 0 <= index < size:
             return index
     except TypeError:
         pass

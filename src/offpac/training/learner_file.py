@@ -1,6 +1,7 @@
 """A saved `Learner`: an `.npz` of plain arrays. docs/training.md describes the format."""
 
 import contextlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +20,10 @@ from offpac.formats.writers import write_npz
 FORMAT_VERSION = 2
 
 
-def write_learner(path: Path, algorithm: Algorithm, facts: dict[str, Any], arrays: Any) -> None:
-    header = pack_json(facts | {"algorithm": algorithm.name, "settings": describe(algorithm)})
+def write_learner(
+    path: Path, algorithm: Algorithm, facts: Mapping[str, object], arrays: dict[str, Array]
+) -> None:
+    header = pack_json({**facts, "algorithm": algorithm.name, "settings": describe(algorithm)})
     write_npz({"offpac_learner": np.array(FORMAT_VERSION), "header": header} | arrays, path)
 
 
@@ -42,13 +45,14 @@ def _held_rows(arrays: dict[str, Array]) -> dict[str, Array]:
     return rows
 
 
-def _is_code(value: Any) -> bool:
+def _is_code(value: object) -> bool:
     return isinstance(value, str) and ":" in value
 
 
 def saved_algorithm(header: dict[str, Any]) -> Algorithm:
     """The algorithm from its settings. A file never makes us import anything."""
-    if own := [value for value in header["settings"].values() if _is_code(value)]:
+    own = [value for value in header["settings"].values() if _is_code(value)]
+    if own:
         raise InputError(
             f"it uses your own {brief(own[0])}, and a file holds no code. Pass the algorithm too, "
             "as in Learner.load(path, algorithm)."

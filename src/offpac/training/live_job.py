@@ -1,9 +1,8 @@
 """Learning in a live environment, with returns estimated by rollouts."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -28,13 +27,18 @@ class LiveJob:
     def __init__(self, plan: LivePlan, seeds: Sequence[int]) -> None:
         self.plan, (self.seed,), live = plan, seeds, plan.live
         shape = live.states.size, live.actions.size
-        tables: Any = {"theta": plan.theta, "q": plan.q}
         self._stream, algorithm = plan.stream_seed(self.seed), plan.algorithm
         if type(algorithm.behavior) is Fixed:
             behavior = FixedAmongAvailable(policy=algorithm.behavior.policy)
             algorithm = replace(algorithm, behavior=behavior)
         self._learner = Learner(
-            algorithm, *shape, live.discount, seed=self._stream, debug=plan.debug, **tables
+            algorithm,
+            *shape,
+            live.discount,
+            theta=plan.theta,
+            q=plan.q,
+            seed=self._stream,
+            debug=plan.debug,
         )
         self._env, self._row_of = Stepper(live.open()), self._learner._runs.row_of
         self._masks: dict[int, Array] = {}  # by row of theta: the actions ever allowed there
@@ -42,6 +46,24 @@ class LiveJob:
         self._estimates = np.full((2, 1, len(plan.points)), np.nan)
         self._diverged_at, self.finished = 0, False
         self._work = self._learn_and_evaluate()
+
+    @staticmethod
+    def most_seeds(plan: LivePlan) -> int:
+        return 1
+
+    @staticmethod
+    def gains_from_threads(plan: LivePlan) -> bool:
+        return False
+
+    @staticmethod
+    def seconds(plan: LivePlan) -> float:
+        return 3e-4 * plan.steps * len(plan.seeds)
+
+    def checkpoint(self) -> None:
+        return None
+
+    def resume(self, saved: Mapping[str, Array]) -> None:
+        raise InputError(f"{self.plan.name} is live, so a run cannot resume part of the way.")
 
     def run(self, progress: Callable[[int], None], should_stop: Callable[[], bool]) -> None:
         for steps in self._work:

@@ -1,4 +1,4 @@
-"""Drives one block of seeds through a plan, in short slices, evaluating as it goes."""
+"""The jobs on a known model, which advance in short slices and evaluate exactly as they go."""
 
 import time
 from collections.abc import Callable, Mapping, Sequence
@@ -9,7 +9,8 @@ from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.protocol import Setting
 from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array
-from offpac.engine.runs import Runs
+from offpac.engine.layout import WIDEST
+from offpac.engine.runs import Runs, block_width
 from offpac.engine.steps import advance, tables_of
 from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
@@ -19,12 +20,14 @@ from offpac.theory.metrics import measure
 from offpac.training.plan import ModelPlan
 
 _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call
+_NUMPY_ENTRIES = 100_000  # table entries in a block whose cost is for each NumPy call
+_CALL_SECONDS = 2e-4  # of one round of such calls. Like the other costs, seen on an AVX2 machine
 
 
-class Job:
-    """Its numbers depend on the plan and the seed alone, not on how it is sliced or resumed."""
+class _ModelJob:
+    """What sampled and exact jobs share. `Job` describes the methods."""
 
-    def __init__(self, plan: ModelPlan, seeds: Sequence[int]) -> None:
+    def __init__(self, plan: ModelPlan, seeds: Sequence[int], first_slice: int) -> None:
         self.plan, self.seeds = plan, tuple(seeds)
         used = tables_read(plan.metrics.values(), ("visits", "behavior_distribution"))
         counts = "visits" in used or ("behavior_distribution" in used and has_modes(plan.algorithm))
@@ -36,15 +39,13 @@ class Job:
             self._records[f"snapshots.{name}"] = np.full(shape + plan.mdp.mask.shape, np.nan)
         self._recorded = 0
         self._waiting: list[tuple[Array, Array]] = []
-        slow = plan.debug or plan.algorithm.is_exact or plan.algorithm.refreshes
-        self._pace = Pace(1 if slow else 256)
+        self._pace = Pace(first_slice)
 
     @property
     def finished(self) -> bool:
         return self._recorded == len(self.plan.points)
 
     def run(self, progress: Callable[[int], None], should_stop: Callable[[], bool]) -> None:
-        """Advance until done or stopped. `progress` hears of the steps taken in each slice."""
         while not self.finished:
             before = self.runs.t
             self._slice()
@@ -53,18 +54,8 @@ class Job:
                 return
 
     def checkpoint(self) -> dict[str, Array]:
-        """All that `resume` needs, between calls of `run`."""
         done = {name: record[:, : self._recorded] for name, record in self._records.items()}
         return self.runs.state() | done | {"seeds": np.array(self.seeds)}
-
-    @staticmethod
-    def part_of(saved: Mapping[str, Array], runs: slice) -> dict[str, Array]:
-        """The checkpoint that a block of only these runs would have made."""
-        width, part = len(saved["seeds"]), dict(saved)
-        for name, array in saved.items():
-            if array.shape[:1] == (width,) and array.dtype.kind != "U":
-                part[name] = array[runs]
-        return part
 
     def resume(self, saved: Mapping[str, Array]) -> None:
         self.runs.restore(saved)
@@ -76,13 +67,16 @@ class Job:
         runs, points, clock = self.runs, self.plan.points, time.perf_counter
         deadline = clock() + SLICE_SECONDS
         room = max(1, min(_BATCH_ENTRIES // runs.block.q.size, self._batch_limit()))
-        while (index := self._recorded + len(self._waiting)) < len(points):
-            if left := int(points[index]) - runs.t:
+        index = self._recorded
+        while index < len(points):
+            left = int(points[index]) - runs.t
+            if left:
                 with self._pace.slice(left) as count:
                     advance(runs, count)
             if runs.t == points[index]:
                 self._measure(index)
                 self._waiting.append((runs.block.theta.copy(), runs.block.q.copy()))
+                index += 1
             if len(self._waiting) == room or clock() > deadline:
                 break
         self._evaluate()
@@ -94,8 +88,6 @@ class Job:
 
     def _measure(self, index: int) -> None:
         plan, runs = self.plan, self.runs
-        if plan.algorithm.is_exact and index == 0:
-            advance(runs, 0)  # fills in q
         if plan.metrics or plan.snapshots:
             tables, healthy = tables_of(runs), runs.diverged_at() == 0
             for name, metric in plan.metrics.items():
@@ -114,7 +106,6 @@ class Job:
         self._recorded, self._waiting = columns.stop, []
 
     def output(self) -> dict[str, Array]:
-        """A finished job's results. Each array has one row for each seed."""
         runs, diverged = self.runs, self.runs.diverged_at()
         theta, q = runs.block.theta, runs.block.q
         policy = runs.policy(theta, q)
@@ -132,3 +123,59 @@ class Job:
             | {k: np.where(diverged[:, None, None], np.nan, v) for k, v in finals.items()}
             | self._records
         )
+
+
+class SampledJob(_ModelJob):
+    """Runs that sample the model's transitions, in the compiled loop."""
+
+    def __init__(self, plan: ModelPlan, seeds: Sequence[int]) -> None:
+        slow = plan.debug or plan.algorithm.refreshes
+        super().__init__(plan, seeds, first_slice=1 if slow else 256)
+
+    @staticmethod
+    def most_seeds(plan: ModelPlan) -> int:
+        if plan.algorithm.refreshes:
+            return min(ExactJob.most_seeds(plan), WIDEST)
+        return block_width(*plan.mdp.mask.shape)
+
+    @staticmethod
+    def gains_from_threads(plan: ModelPlan) -> bool:
+        return not plan.algorithm.refreshes or ExactJob.gains_from_threads(plan)
+
+    @staticmethod
+    def seconds(plan: ModelPlan) -> float:
+        runs = len(plan.seeds)
+        sampling = runs * plan.steps * 1e-9 * (5 + 13 * plan.mdp.n_actions) * (1 + 3 / runs)
+        refreshes = sum(plan.steps / every for every in plan.algorithm.refreshes.values())
+        return sampling + _solving_seconds(plan, refreshes)
+
+
+class ExactJob(_ModelJob):
+    """Runs whose actor follows an exact direction, in NumPy, and samples nothing."""
+
+    def __init__(self, plan: ModelPlan, seeds: Sequence[int]) -> None:
+        super().__init__(plan, seeds, first_slice=1)
+
+    def _measure(self, index: int) -> None:
+        if index == 0:
+            advance(self.runs, 0)  # fills in q
+        super()._measure(index)
+
+    @staticmethod
+    def most_seeds(plan: ModelPlan) -> int:
+        return max(1, _NUMPY_ENTRIES // plan.mdp.mask.size)
+
+    @staticmethod
+    def gains_from_threads(plan: ModelPlan) -> bool:
+        return plan.mdp.n_states >= 50  # below that, the time goes to Python, which holds the GIL
+
+    @staticmethod
+    def seconds(plan: ModelPlan) -> float:
+        return _solving_seconds(plan, plan.steps)
+
+
+def _solving_seconds(plan: ModelPlan, updates: float) -> float:
+    """The time of a plan's evaluations, and of this many updates that solve the model."""
+    solving = len(plan.seeds) * chains_of(plan.mdp).work * 1e-9
+    evaluation = solving + 2e-5 + len(plan.metrics) * (solving + _CALL_SECONDS)
+    return 0.01 + len(plan.points) * evaluation + updates * (2 * solving + _CALL_SECONDS)

@@ -1,6 +1,7 @@
 """`check_part`: try a user's part against its contract."""
 
 import traceback
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -8,28 +9,51 @@ import numpy as np
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.protocol import ExactActor, Part, Setting
+from offpac.arrays import Array
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance
 from offpac.errors import InputError, brief
 from offpac.jit.dependencies import Dependencies
-from offpac.mdp.model import MDP
+from offpac.mdp.model import MDP, MDPSource, as_mdp
 
 _STEPS = 150
 
 
-def check_part(part: Part, algorithm: Algorithm | str = "kl", mdp: MDP | None = None) -> None:
+def check_part(
+    part: Part, algorithm: Algorithm | str = "kl", mdp: "MDPSource | None" = None
+) -> None:
     """Raise `InputError`, with the reason, unless `part` keeps its contract.
 
-    The part takes its place in `algorithm` and runs briefly, as plain Python and then compiled,
-    on `mdp`. The default has three actions, some of them unavailable, and episodes that end.
-    Hooks must give finite numbers and valid probabilities, write only to `out` and to the part's
-    own tables, and agree with their compiled form.
+    The part runs briefly, as plain Python and then compiled. Its hooks must give finite numbers
+    and valid probabilities, write only to `out` and to the part's own tables, and agree with their
+    compiled form.
+
+    Parameters
+    ----------
+    part : Part
+        An instance of a behavior, a critic, an actor, a regularizer or a schedule.
+    algorithm : Algorithm or str
+        The algorithm in which it takes its place. A schedule becomes the actor's step size.
+    mdp : MDP, or a source for `load_mdp`, optional
+        The problem to run on. The default has three actions, some of them unavailable, and
+        episodes that end.
+
+    Raises
+    ------
+    InputError
+        With the hook, the step and what was wrong.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.check_part(offpac.algorithm("kl").critic, mdp="chain:3")
     """
     if not isinstance(part, Part):
         raise InputError(f"check_part needs an instance of a part, but got {brief(part)}.")
-    setting, base = Setting.of(mdp or _trial_model()), presets.algorithm(algorithm)
+    mdp = _trial_model() if mdp is None else as_mdp(mdp)
+    setting, base = Setting.of(mdp), presets.algorithm(algorithm)
     role = next((role for role, kind in ROLES.items() if isinstance(part, kind)), "actor.step_size")
-    changes: dict[str, Any] = {role: part}
+    changes: dict[str, Part | None] = {role: part}
     if isinstance(part, ExactActor):
         changes |= {"behavior": None, "critic": None}
     recipe = presets.algorithm(base, changes)
@@ -43,7 +67,8 @@ def check_part(part: Part, algorithm: Algorithm | str = "kl", mdp: MDP | None = 
         mine = [f for f in traceback.extract_tb(error.__traceback__) if f.filename in files]
         place = f"{mine[-1].filename}, line {mine[-1].lineno}" if mine else type(part).__name__
         raise InputError(f"{place}: {type(error).__name__}: {error}") from error
-    if (steps := plain.diverged_at()).any():
+    steps = plain.diverged_at()
+    if steps.any():
         raise InputError(f"{type(part).__name__}: the run diverged at step {steps.max()}.")
     advance(fast, _STEPS)
     for name in ("theta", "q", *fast.tables):
@@ -62,11 +87,11 @@ def _trial_model() -> MDP:
     return MDP.from_arrays(transitions, rewards, 0.9, mask=mask, terminated=ends)
 
 
-def _checking(name: str, function: Any) -> Any:
+def _checking(name: str, function: Callable[..., object]) -> Callable[..., object]:
     """The hook "Class.hook", checking its own result."""
     hook = name.rpartition(".")[2]
 
-    def checked(part: Any, step: Any, *out: Any) -> Any:
+    def checked(part: Part, step: Any, *out: Array) -> object:
         result = function(part, step, *out)
         fault = _fault(hook, step, out[0] if out else result)
         if fault:

@@ -1,9 +1,10 @@
 """A checked description of what to run and what to record."""
 
 import math
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
 import numpy as np
 
@@ -22,6 +23,9 @@ from offpac.numerics.random import as_seeds
 from offpac.results.result import Problem, problem_of
 from offpac.theory.guarantees import assess
 from offpac.theory.metrics import METRICS, Metric, as_metrics, require_measurable
+from offpac.training.settings import RunSettings
+
+Kind = Literal["sampled", "exact", "live"]  # of job
 
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
 _INSTANCE_STRIDE = 10**12
@@ -29,9 +33,10 @@ _USUAL = {"sampled": (2_000_000, 30), "exact": (20_000, 30), "live": (200_000, 3
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Plan:
+class Plan(ABC):
     """`algorithm` is prepared for the problem. `points` are the steps to evaluate at, from 0."""
 
+    mdp: MDP | None  # None if it is live
     algorithm: Algorithm
     seeds: tuple[int, ...]
     points: Array
@@ -56,24 +61,43 @@ class Plan:
     @property
     def size(self) -> int:
         """How many numbers its result holds."""
-        tables = 3 + 2 * len(self.points) * self.snapshots
+        tables = 3 + (2 * len(self.points) if self.snapshots else 0)
         return len(self.seeds) * (len(self.points) * (2 + len(self.metrics)) + tables * self.pairs)
 
-    if TYPE_CHECKING:
+    @property
+    def runs_python(self) -> bool:
+        """Whether each step runs Python, which more threads would only slow down."""
+        return self.debug or self.kind == "live"
 
-        @property
-        def problem(self) -> Problem: ...
+    @property
+    def modules(self) -> frozenset[str]:
+        """The user's own modules that its problem needs."""
+        return frozenset()
 
-        @property
-        def digest(self) -> str: ...
+    @property
+    @abstractmethod
+    def kind(self) -> Kind: ...
 
-        @property
-        def name(self) -> str: ...
+    @property
+    @abstractmethod
+    def problem(self) -> Problem: ...
+
+    @property
+    @abstractmethod
+    def digest(self) -> str: ...
+
+    @property
+    @abstractmethod
+    def name(self) -> str: ...
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelPlan(Plan):
     mdp: MDP
+
+    @property
+    def kind(self) -> Kind:
+        return "exact" if self.algorithm.is_exact else "sampled"
 
     @property
     def problem(self) -> Problem:
@@ -92,6 +116,15 @@ class ModelPlan(Plan):
 class LivePlan(Plan):
     live: Live
     episodes: int  # rollouts of each seed's last policy
+    mdp: None = None
+
+    @property
+    def kind(self) -> Kind:
+        return "live"
+
+    @property
+    def modules(self) -> frozenset[str]:
+        return self.live.modules
 
     @property
     def problem(self) -> Problem:
@@ -110,22 +143,9 @@ class LivePlan(Plan):
 
 
 def make_plan(
-    problem: MDP | Live,
-    algorithm: Algorithm | str,
-    *,
-    steps: Any = None,
-    seeds: Any = None,
-    eval_every: Any = None,
-    eval_at: Any = None,
-    eval_log: Any = None,
-    metrics: Any = (),
-    snapshots: bool = False,
-    theta: Any = None,
-    q: Any = None,
-    episodes: Any = None,
-    debug: bool = False,
+    problem: MDP | Live, algorithm: Algorithm | str, run: RunSettings, debug: bool = False
 ) -> Plan:
-    """Check the arguments of `train`."""
+    """Check the settings against the problem and the algorithm, and fill in the defaults."""
     if isinstance(problem, Live):
         mask = np.ones((problem.states.size, problem.actions.size), bool)
         states, actions = problem.states, problem.actions
@@ -137,21 +157,20 @@ def make_plan(
         setting, usual = Setting.of(problem), _USUAL["sampled"]
     prepared = presets.algorithm(algorithm).prepared(setting)
     usual = _USUAL["exact"] if prepared.is_exact else usual
-    steps = as_count("steps", usual[0] if steps is None else steps, 0)
-    seeds, snapshots = (
-        as_seeds(usual[1] if seeds is None else seeds),
-        as_flag("snapshots", snapshots),
-    )
+    steps = as_count("steps", usual[0] if run.steps is None else run.steps, 0)
+    seeds = as_seeds(usual[1] if run.seeds is None else run.seeds)
+    snapshots = as_flag("snapshots", run.snapshots)
     keeps_tables = snapshots or setting.mdp is None
     most = MAX_POINTS // len(seeds) // (setting.mask.size if keeps_tables else 1)
-    if eval_every is None and eval_at is None and eval_log is None:
-        eval_every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
+    if run.eval_every is None and run.eval_at is None and run.eval_log is None:
+        every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
+        run = replace(run, eval_every=every)
     slopes, misgiving = assess(prepared, setting)
-    theta, q = setting._by_label("theta", theta), setting._by_label("q", q)
+    theta, q = setting._by_label("theta", run.theta), setting._by_label("q", run.q)
     common: dict[str, Any] = {
         "algorithm": prepared,
         "seeds": seeds,
-        "points": _points(steps, eval_every, eval_at, eval_log, most),
+        "points": _points(steps, run, most),
         "theta": None if theta is None else as_table("theta", theta, setting.mask.shape),
         "q": None if q is None else as_table("q", q, setting.mask.shape),
         "debug": debug,
@@ -159,13 +178,13 @@ def make_plan(
         "slopes": slopes,
         "misgiving": misgiving,
     }
-    recorded = as_metrics(metrics)
+    recorded = as_metrics(run.metrics)
     if isinstance(problem, Live):
         if recorded or snapshots:
             raise InputError(f"{problem.name} is live, and metrics and snapshots need a model.")
-        count = as_count("episodes", 20_000 if episodes is None else episodes, 30)
+        count = as_count("episodes", 20_000 if run.episodes is None else run.episodes, 30)
         return LivePlan(live=problem, episodes=count, **common)
-    if episodes is not None:
+    if run.episodes is not None:
         raise InputError(f"{problem.name} is evaluated exactly, so it has no use for `episodes`.")
     if problem.discount == 1:
         require_finite_returns(problem)
@@ -182,28 +201,33 @@ def make_plan(
 
 def warn_if_outside_theory(plans: Sequence[Plan]) -> None:
     """One line, however many plans there are."""
-    if outside := [plan for plan in plans if plan.misgiving]:
-        first, count = outside[0], f"{len(outside):,} of {len(plans):,} cells are like this one: "
-        warn(
-            count * (len(plans) > 1) + f"{first.algorithm.name!r} on {first.name} is outside the "
-            f"paper's theorems. {first.misgiving} See `offpac check`."
-        )
+    outside = [plan for plan in plans if plan.misgiving]
+    if not outside:
+        return
+    first = outside[0]
+    message = (
+        f"{first.algorithm.name!r} on {first.name} is outside the paper's theorems. "
+        f"{first.misgiving} See `offpac check`."
+    )
+    if len(plans) > 1:
+        message = f"{len(outside):,} of {len(plans):,} cells are like this one: {message}"
+    warn(message)
 
 
-def _points(steps: int, every: Any, listed: Any, log: Any, most: int) -> Array:
+def _points(steps: int, run: RunSettings, most: int) -> Array:
     """The first and last step, and all that the three ways of choosing ask for."""
-    every = steps + 1 if every is None else as_count("eval_every", every)
-    log = 0 if log is None else as_count("eval_log", log, 2)
-    chosen = [] if listed is None else [as_count("eval_at", t, 0, steps) for t in np.ravel(listed)]
-    if (count := steps // every + log + len(chosen)) > most:
+    every = steps + 1 if run.eval_every is None else as_count("eval_every", run.eval_every)
+    log = 0 if run.eval_log is None else as_count("eval_log", run.eval_log, 2)
+    listed = () if run.eval_at is None else np.ravel(run.eval_at)
+    chosen = [as_count("eval_at", t, 0, steps) for t in listed]
+    count = steps // every + log + len(chosen)
+    if count > most:
         raise InputError(
             f"That is {count:,} evaluations of each run, past the limit of {most:,} for these "
             "seeds and snapshots. Raise eval_every."
         )
-    spaced = log_spaced(steps, log)
-    return np.unique(np.concatenate([np.arange(0, steps, every), chosen, spaced, [steps]])).astype(
-        int
-    )
+    points = np.concatenate([np.arange(0, steps, every), chosen, log_spaced(steps, log), [steps]])
+    return np.unique(points).astype(int)
 
 
 def _default_interval(mdp: MDP | None, steps: int, step_ns: float) -> int:

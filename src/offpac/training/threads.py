@@ -1,11 +1,13 @@
 """Running jobs on this machine's cores. Compiled code releases the GIL, so threads suffice."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from itertools import islice
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from threadpoolctl import ThreadpoolController
 
@@ -14,20 +16,20 @@ from offpac.errors import as_count
 T = TypeVar("T")
 R = TypeVar("R")
 _GRACE_SECONDS = 0.5
-_blas: list[Any] = []
+_controller = functools.cache(ThreadpoolController)
 
 
-def worker_count(workers: Any) -> int:
+def worker_count(workers: object) -> int:
     """The number asked for, or else all the cores that this process may use."""
     if workers is not None:
         return as_count("workers", workers, 1, 1024)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def one_blas_thread() -> Any:
+def one_blas_thread() -> AbstractContextManager[object]:
     """A context in which BLAS has one thread, since its bits depend on the count."""
-    _blas[:] = _blas or [ThreadpoolController()]
-    return _blas[0].limit(limits=1, user_api="blas")
+    limit: AbstractContextManager[object] = _controller().limit(limits=1, user_api="blas")
+    return limit
 
 
 def run_in_threads(
@@ -41,9 +43,11 @@ def run_in_threads(
     pool, running = ThreadPoolExecutor(workers, "offpac"), set[Future[R]]()
     with one_blas_thread():
         try:
-            while running := running | {
-                pool.submit(work, item, stop) for item in islice(queue, 2 * workers - len(running))
-            }:
+            while True:
+                room = 2 * workers - len(running)
+                running |= {pool.submit(work, item, stop) for item in islice(queue, room)}
+                if not running:
+                    break
                 done, running = wait(running, timeout=0.2, return_when=FIRST_COMPLETED)
                 results += [future.result() for future in done]
         finally:

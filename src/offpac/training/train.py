@@ -2,30 +2,39 @@
 
 import threading
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, cast
+
+from numpy.typing import ArrayLike
 
 from offpac.algorithms.algorithm import Algorithm
 from offpac.arrays import Array
 from offpac.formats.gym.live import Live, load_problem
+from offpac.mdp.model import MDPSource
 from offpac.results.result import Result
-from offpac.training.blocks import assemble, new_job, split_seeds
-from offpac.training.plan import LivePlan, make_plan, warn_if_outside_theory
+from offpac.training.blocks import SeedBlock, form_blocks
+from offpac.training.job import new_job
+from offpac.training.outputs import assemble
+from offpac.training.plan import make_plan, warn_if_outside_theory
+from offpac.training.settings import Metrics, RunSettings
 from offpac.training.threads import one_blas_thread, run_in_threads, worker_count
+
+if TYPE_CHECKING:
+    import gymnasium
 
 
 def train(
-    mdp: Any,
+    mdp: MDPSource,
     algorithm: Algorithm | str = "auto",
     steps: float | None = None,
     seeds: int | Iterable[int] | None = None,
     eval_every: float | None = None,
     workers: int | None = None,
-    theta: Any = None,
-    q: Any = None,
+    theta: ArrayLike | None = None,
+    q: ArrayLike | None = None,
     *,
     eval_at: Iterable[float] | None = None,
     eval_log: int | None = None,
-    metrics: Any = (),
+    metrics: Metrics = (),
     snapshots: bool = False,
     discount: float | None = None,
     live: bool = False,
@@ -34,48 +43,77 @@ def train(
 ) -> Result:
     """Run an algorithm once for each seed, on all cores, and evaluate its policy exactly.
 
-    `mdp` is a model, or a source for `load_mdp`. `steps` is 2,000,000 by default, or 20,000 for an
-    exact preset. `seeds` is a count, by default 30, or the seeds themselves. `theta` and `q`
-    replace the initial tables, and `discount` the problem's.
+    A Gymnasium environment with no table is stepped instead, and its returns are estimated by
+    rollouts. A seed's run has the same bits whatever the other seeds, the workers and the
+    evaluations.
 
-    Evaluation is at the first and last step, every `eval_every` steps, at the steps `eval_at`,
-    and at `eval_log` logarithmically spaced steps. By default there are up to 1,000 even ones.
-    Each records the return, the gap, `metrics` (built-in names, or functions of one run's
-    `Tables`), and with `snapshots` also theta and q. `debug` runs the parts as plain Python.
+    Parameters
+    ----------
+    mdp : MDP, or a source for `load_mdp`
+        The problem, such as "chain:8", the path of a table, or a Gymnasium environment.
+    algorithm : Algorithm or str
+        What `offpac.algorithm` returns, or a preset's name.
+    steps : int, optional
+        The length of each run, which may be written as 2e6. The default is 2,000,000, or 20,000
+        for an exact preset, or 200,000 in a live environment.
+    seeds : int or iterable of int, optional
+        The number of runs, or their seeds. The default is 30 runs, or 3 in a live environment.
+    eval_every : int, optional
+        Evaluate the policy at multiples of this step. The first and the last step are always
+        evaluated. With none of the three `eval_` settings, so are up to 1,000 evenly spaced ones.
+    workers : int, optional
+        The number of threads. The default is one for each core.
+    theta, q : array of shape (S, A) or float, optional
+        The actor's initial logits and the critic's initial estimates.
+    eval_at : sequence of int, optional
+        Evaluate at these steps.
+    eval_log : int, optional
+        Evaluate at this many logarithmically spaced steps.
+    metrics : list or dict
+        What to record at each evaluation, besides the return and the gap: built-in names, or
+        functions of one run's `Tables`. A dict gives each its column's name.
+    snapshots : bool
+        Whether to keep theta and q at each evaluation.
+    discount : float, optional
+        Replaces the problem's own.
+    live : bool
+        Whether to step a Gymnasium environment even though it has a table.
+    episodes : int, optional
+        The most rollouts that estimate a live run's last return. The default is 20,000.
+    debug : bool
+        Whether to run the parts as plain Python, slowly, so that a debugger can step into them.
 
-    A Gymnasium environment with no table, or any with `live`, is stepped instead: by default for
-    200,000 steps and 3 seeds. Up to `episodes` rollouts then estimate each seed's last return.
+    Returns
+    -------
+    Result
+        The learning curves and the final tables of every seed.
 
-    A seed's run has the same bits whatever the other seeds, the workers and the evaluations.
+    Examples
+    --------
+    >>> import offpac
+    >>> result = offpac.train("chain:4", "kl", steps=1000, seeds=3, eval_every=500)
+    >>> result.steps.tolist(), result.policies.shape
+    ([0, 500, 1000], (3, 4, 2))
+    >>> result.final_return <= result.optimal_return
+    True
     """
+    settings = RunSettings.among(locals())
     problem = load_problem(mdp, discount=discount, live=live)
     if isinstance(problem, Live) and not isinstance(mdp, str):
-        problem = problem.stepping(mdp)  # so that the user's wrappers see the episodes
-    plan = make_plan(
-        problem,
-        algorithm,
-        steps=steps,
-        seeds=seeds,
-        eval_every=eval_every,
-        eval_at=eval_at,
-        eval_log=eval_log,
-        metrics=metrics,
-        snapshots=snapshots,
-        theta=theta,
-        q=q,
-        episodes=episodes,
-        debug=debug,
-    )
+        # Step this very object, so that the user's wrappers see the episodes.
+        problem = problem.stepping(cast("gymnasium.Env[object, object]", mdp))
+    plan = make_plan(problem, algorithm, settings, debug)
     warn_if_outside_theory([plan])
 
-    def run(block: tuple[int, ...], stop: threading.Event) -> dict[str, Array]:
-        job = new_job(plan, block)
+    def run(block: SeedBlock, stop: threading.Event) -> dict[str, Array]:
+        job = new_job(*block)
         job.run(lambda _: None, stop.is_set)
         return job.output() if job.finished else {}
 
-    threads = worker_count(workers)
+    threads, wanted = worker_count(workers), {plan: plan.seeds}
     with one_blas_thread():
-        if debug or isinstance(plan, LivePlan):  # a debugger or an environment wants this thread
-            blocks = split_seeds(plan, plan.seeds, 1)
-            return assemble(plan, [run(block, threading.Event()) for block in blocks])
-        return assemble(plan, run_in_threads(run, split_seeds(plan, plan.seeds, threads), threads))
+        if plan.runs_python:  # a debugger or an environment wants this very thread
+            outputs = [run(block, threading.Event()) for block in form_blocks(wanted, 1)]
+        else:
+            outputs = run_in_threads(run, form_blocks(wanted, threads), threads)
+        return assemble(plan, outputs, swept={})

@@ -3,10 +3,10 @@
 import itertools
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from offpac.numerics.statistics import bootstrap
 from offpac.report.curves import draw_curves
@@ -50,7 +50,7 @@ def findings(results: Results) -> Iterator[Section]:
     )
 
 
-def _figure(cells: list[Result]) -> Any:
+def _figure(cells: list[Result]) -> Figure:
     by_problem: dict[str, dict[str, Result]] = {}
     for cell in cells:
         late = cell.steps >= cell.steps[-1] / 1e4

@@ -4,10 +4,10 @@ The theorems' constants are unknown, so each threshold here is one that can be c
 """
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from offpac.arrays import Array
 from offpac.exact.linear import chains_of
@@ -58,7 +58,7 @@ def _second_half(cell: Result, values: Array, last: int) -> Array:
     return np.asarray(np.average(values[:, late], 1, np.diff(cell.steps, prepend=0)[late]))
 
 
-def _rows(cell: Result) -> Iterator[dict[str, Any]]:
+def _rows(cell: Result) -> Iterator[dict[str, object]]:
     ratios, steps = _ratios(cell), cell.steps
     lengths = steps[-1] / 10 ** np.arange(3, -0.1, -0.25)
     for last in np.unique(steps[np.abs(steps - lengths[:, None]).argmin(1)]):
@@ -79,19 +79,21 @@ def _rows(cell: Result) -> Iterator[dict[str, Any]]:
 
 
 def findings(results: Results) -> Iterator[Section]:
-    if not len(table := pd.DataFrame(row for cell in results for row in _rows(cell))):
+    table = pd.DataFrame(row for cell in results for row in _rows(cell))
+    if not len(table):
         return
     decades = table[table["steps"].isin(np.unique(table["steps"])[::-4])]
     yield Section("optimality", "Misses", _CAPTION, _figure(table), decades)
 
 
-def _figure(table: pd.DataFrame) -> Any:
+def _figure(table: pd.DataFrame) -> Figure:
     groups, exponents = table.groupby(["algorithm", "mdp"], sort=False), list(table["el"].unique())
     figure, axes = panels(2 * len(groups))
     for column, ((algorithm, mdp), rows) in enumerate(groups):
         top, bottom = axes[column], axes[column + len(groups)]
         for el, line in rows.groupby("el", sort=False):
-            style = line_style(exponents.index(el), len(exponents)) | {"label": f"{el:g}"}
+            style = line_style(exponents.index(el), len(exponents))
+            style["label"] = f"{el:g}"
             top.plot(line["steps"], line["miss rate"], **style)
             top.fill_between(
                 line["steps"],

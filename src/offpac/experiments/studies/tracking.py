@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 import pandas as pd
+from matplotlib.figure import Figure
 
 from offpac.report.figures import Section, curve_figure
 from offpac.report.rates import method, rate_columns
@@ -40,7 +41,7 @@ def findings(results: Results) -> Iterator[Section]:
     yield curve_figure(cells, "critic-error", metric="critic_error", log=True)
 
 
-def _slopes_figure(table: pd.DataFrame) -> object:
+def _slopes_figure(table: pd.DataFrame) -> Figure:
     figure, (ax,) = panels(1)
     pairs = table.drop_duplicates(["ea", "eb"]).reset_index(drop=True)
     place = {(row.ea, row.eb): index for index, row in pairs.iterrows()}

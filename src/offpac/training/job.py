@@ -1,0 +1,64 @@
+"""The `Job` protocol: all that `train`, a sweep and a cluster know of how runs are computed.
+
+A new kind of job is a class with these members, an entry in `_KINDS`, and a `Plan.kind`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol, TypeVar
+
+from offpac.arrays import Array
+from offpac.training.live_job import LiveJob
+from offpac.training.model_job import ExactJob, SampledJob
+from offpac.training.plan import Kind, Plan
+
+PlanType = TypeVar("PlanType", bound=Plan, contravariant=True)
+
+
+class Job(Protocol):
+    """Takes a block of seeds through a plan.
+
+    A seed's numbers depend on the plan and the seed alone, not on its block, nor on how the work
+    is sliced or resumed.
+    """
+
+    @property
+    def finished(self) -> bool:
+        """Whether `output` is ready."""
+
+    def run(self, progress: Callable[[int], None], should_stop: Callable[[], bool]) -> None:
+        """Advance until finished or stopped. `progress` hears of the steps in each slice."""
+
+    def checkpoint(self) -> dict[str, Array] | None:
+        """All that `resume` needs, between calls of `run`. None if the state cannot be saved."""
+
+    def resume(self, saved: Mapping[str, Array]) -> None:
+        """Carry on from a checkpoint of the same plan and seeds."""
+
+    def output(self) -> dict[str, Array]:
+        """A finished job's results. Each array has one row for each seed."""
+
+
+class JobKind(Protocol[PlanType]):
+    """A class of jobs, with what can be said of its work before any is done."""
+
+    def __call__(self, plan: PlanType, seeds: Sequence[int]) -> Job: ...
+
+    def most_seeds(self, plan: PlanType) -> int:
+        """How many seeds one job should take at most."""
+
+    def gains_from_threads(self, plan: PlanType) -> bool:
+        """Whether narrower blocks on more threads finish sooner than wide ones."""
+
+    def seconds(self, plan: PlanType) -> float:
+        """One core's time for all of the plan's seeds, within a factor of about three."""
+
+
+_KINDS: dict[Kind, JobKind[Any]] = {"sampled": SampledJob, "exact": ExactJob, "live": LiveJob}
+
+
+def kind_of(plan: Plan) -> JobKind[Plan]:
+    return _KINDS[plan.kind]
+
+
+def new_job(plan: Plan, seeds: Sequence[int]) -> Job:
+    return kind_of(plan)(plan, seeds)

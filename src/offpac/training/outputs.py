@@ -1,0 +1,90 @@
+"""Jobs' outputs, joined into a `Result`, with warnings of the runs that failed."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from offpac.algorithms.overrides import describe
+from offpac.arrays import Array
+from offpac.errors import brief, warn
+from offpac.results.result import Result
+from offpac.training.plan import Plan
+
+_CLEARLY = 0.1  # of the distance from the uniform policy's return to the optimum
+
+
+def _warn_if_below_uniform(plan: Plan, returns: Array, in_sweep: bool) -> None:
+    """Tell of runs that learning left clearly worse than both their start and the uniform policy.
+
+    A sweep's cells share one wording, so that it is shown once and not for each of them.
+    """
+    problem = plan.problem
+    room = problem.optimal_return - problem.uniform_return
+    if not 1e-9 * abs(problem.optimal_return) < room < np.inf:  # a live problem has neither
+        return
+    worse = returns[:, -1] < np.minimum(problem.uniform_return, returns[:, 0]) - _CLEARLY * room
+    if not worse.any() or getattr(plan.algorithm.actor, "ignores_return", False):
+        return
+    groups = plan.algorithm.actor.groups
+    if groups is not None and len(np.unique(groups)) < len(problem.states):
+        cause = (
+            "States that share a row of theta (aliased states) can pull it opposite ways, and an "
+            "update that does not weight them as the policy visits them may then go downhill. "
+            "'on-policy-kl' and the actor 'corrected-gradient' do weight them so."
+        )
+    else:
+        cause = "The usual causes are too few steps, too large a step size or too little exploring."
+    runs = f"{plan.algorithm.name} on {plan.name} ended below the uniform policy"
+    if in_sweep:
+        warn(f"In some cells, runs of {runs}. {cause}")
+    else:
+        warn(
+            f"{worse.sum()} of {len(worse)} runs of {runs}, whose return is "
+            f"{problem.uniform_return:.4g}, the worst at {returns[worse, -1].min():.4g}. {cause}"
+        )
+
+
+def assemble(
+    plan: Plan, outputs: Sequence[Mapping[str, Array]], swept: Mapping[str, object]
+) -> Result:
+    """The result for the plan's seeds, from outputs that cover them. Warns of failed runs."""
+    row = {int(seed): i for i, seed in enumerate(np.concatenate([o["seeds"] for o in outputs]))}
+    order = [row[seed] for seed in plan.seeds]
+    joined = {
+        name: np.concatenate([o[name] for o in outputs])[order]
+        for name in outputs[0]
+        if name != "machines"
+    }
+    diverged = {s: int(t) for s, t in zip(plan.seeds, joined["diverged_at"], strict=True) if t}
+    if diverged:
+        where = ", ".join(f"seed {s} at step {t:,}" for s, t in list(diverged.items())[:8])
+        if len(diverged) > 8:
+            where += ", ..."
+        cell = "".join(f" with {key} = {brief(value)}" for key, value in swept.items())
+        warn(
+            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.name}{cell} "
+            f"diverged to NaN or infinity ({where}), so they have "
+            "no mean. Try smaller step sizes."
+        )
+
+    _warn_if_below_uniform(plan, joined["series.expected_return"], in_sweep=bool(swept))
+
+    def under(prefix: str) -> dict[str, Array]:
+        return {k.removeprefix(prefix): v for k, v in joined.items() if k.startswith(prefix)}
+
+    return Result(
+        problem=plan.problem,
+        algorithm=plan.algorithm.name,
+        seeds=plan.seeds,
+        steps=plan.points,
+        series=under("series."),
+        snapshots=under("snapshots."),
+        policies=joined["policy"],
+        values=joined["values"],
+        theta=joined["theta"],
+        q=joined["q"],
+        diverged=diverged,
+        settings=describe(plan.algorithm),
+        swept=dict(swept),
+        guaranteed_slopes=plan.slopes,
+    )
