@@ -1,6 +1,7 @@
 """Encodings, and CSV bodies that are parsed a block at a time."""
 
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -37,6 +38,13 @@ def test_the_only_accent_may_come_last(encoding, tmp_path):
     assert read_text(tmp_path / "t") == text
 
 
+def test_a_row_added_in_another_encoding_is_named(tmp_path):
+    saved = "episode,state,action,reward\n1,usé,go,1\n".encode("utf-8-sig")
+    (tmp_path / "log.csv").write_bytes(saved + "1,usé,go,2\n".encode("cp1252"))
+    with pytest.raises(offpac.InputError, match="line 3: it is not UTF-8 text"):
+        read_log(tmp_path / "log.csv")
+
+
 def test_every_reader_takes_an_encoding(tmp_path):
     def saved(name, text, encoding="cp1250"):
         (tmp_path / name).write_bytes(text.encode(encoding))
@@ -57,6 +65,12 @@ def test_every_reader_takes_an_encoding(tmp_path):
         offpac.load_mdp(table, discount=0.5, encoding="utf-8")
     with pytest.raises(offpac.InputError, match="'czech' is not an encoding"):
         offpac.load_mdp(table, discount=0.5, encoding="czech")
+
+
+def test_the_command_line_takes_an_encoding(cli):
+    Path("m.csv").write_bytes(MODEL.format("řez").encode("cp1250"))
+    assert "řez" in cli("solve m.csv --discount 0.5 --option encoding=cp1250").out
+    assert "řez" in cli("solve m.csv --discount 0.5 --option encoding=1250").out
 
 
 def test_a_policy_takes_its_model_as_a_source():

@@ -47,25 +47,33 @@ def _encoding(path: Path, given: str | None) -> str:
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is a damaged gzip file: {error}.") from None
     if given is not None:
-        try:
-            content.decode(given)
-        except LookupError:
-            raise InputError(f"{brief(given)} is not an encoding, as cp1250 is.") from None
-        except UnicodeDecodeError as error:
-            line = len((content[: error.start].decode(given, "replace") + ".").splitlines())
-            raise InputError(f"{path}, line {line}: it is not {given} text.") from None
-        return given
+        return _checked(path, content, given)
     # The library says which encodings fit. Its scores suit prose and misjudge tables of symbols.
     matches = from_bytes(
         content, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
     )
     for name in sorted((match.encoding for match in matches), key=_ENCODINGS.index):
-        if _TEXT.match(content[:4096].decode(name, "ignore")):
+        start = content[:4096].decode(name, "ignore")
+        if start.startswith("ï»¿"):  # saved as UTF-8, and added to in another encoding
+            return _checked(path, content, "UTF-8")
+        if _TEXT.match(start):
             return name
     raise InputError(
         f"{path} is not a text file. Save it as CSV or as .xlsx. If it is text in an unusual "
         "encoding, name that with --option encoding=NAME."
     )
+
+
+def _checked(path: Path, content: bytes, encoding: str) -> str:
+    """The encoding, or an error that names the first line that is not in it."""
+    try:
+        content.decode(encoding)
+    except LookupError:
+        raise InputError(f"{brief(encoding)} is not an encoding, as cp1250 is.") from None
+    except UnicodeDecodeError as error:
+        line = len((content[: error.start].decode(encoding, "replace") + ".").splitlines())
+        raise InputError(f"{path}, line {line}: it is not {encoding} text.") from None
+    return encoding
 
 
 def open_text(path: Path, encoding: str | None = None) -> IO[str]:
