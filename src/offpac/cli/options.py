@@ -1,7 +1,7 @@
 """Arguments that several commands share."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, overload
 
 from typer import Argument, Option
 
@@ -85,7 +85,11 @@ def settings(items: list[str] | None, flag: str = "--set") -> dict[str, Any]:
     return {key: parse_value(value) for key, value in pairs(flag, items).items()}
 
 
-def count(text: str | None) -> Any:
+@overload
+def count(text: str) -> int | str: ...
+@overload
+def count(text: None) -> None: ...
+def count(text: str | None) -> int | str | None:
     """2e6 as an int. Anything else stays as typed, for the library to refuse by name."""
     try:
         return as_count("", text, 0, 2**63 - 1)
@@ -93,7 +97,7 @@ def count(text: str | None) -> Any:
         return text
 
 
-def seed_list(seeds: str | None) -> Any:
+def seed_list(seeds: str | None) -> list[int | str] | int | str | None:
     """A count such as 30, or the seeds themselves, as in "3,5" or "7," for one."""
     if seeds and "," in seeds:
         return [count(seed) for seed in seeds.split(",") if seed.strip()]

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from offpac.arrays import Array
 from offpac.files import atomic as atomic
-from offpac.mdp.labels import Label
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -63,12 +62,12 @@ def write_npz(arrays: Mapping[str, ArrayLike], path: Path) -> None:
         np.savez(file, allow_pickle=False, **arrays)
 
 
-def label_column(labels: tuple[Label, ...], index: Array) -> Array:
+def label_column(labels: Sequence[Hashable], index: Array) -> Array:
     return np.array(labels, dtype=object if isinstance(labels[0], str) else None)[index]
 
 
 def pair_frame(
-    states: tuple[Label, ...], actions: tuple[Label, ...], shown: Array, **tables: Array
+    states: Sequence[Hashable], actions: Sequence[Hashable], shown: Array, **tables: Array
 ) -> "pd.DataFrame":
     """A DataFrame with a row for each shown (state, action), and a column for each table."""
     import pandas as pd
@@ -79,7 +78,7 @@ def pair_frame(
 
 
 def policy_frame(
-    states: tuple[Label, ...], actions: tuple[Label, ...], policy: Array
+    states: Sequence[Hashable], actions: Sequence[Hashable], policy: Array
 ) -> "pd.DataFrame":
     """The rows of a policy file: one for each action that the policy may take."""
     return pair_frame(states, actions, policy > 0, probability=policy)

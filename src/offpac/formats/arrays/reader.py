@@ -1,10 +1,9 @@
 """Models from dense and SciPy sparse arrays. Sparse input is never made dense."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias, cast
 
 import numpy as np
-from numpy.typing import ArrayLike
 from scipy import sparse
 
 from offpac.arrays import Array, as_flags, as_floats, masked_entries
@@ -19,6 +18,7 @@ from offpac.mdp.builder import SUM_TOLERANCE, Outcomes, RowSumError, build_mdp, 
 from offpac.mdp.labelled_arrays import align_by_label, layout_from_labels, start_by_position
 from offpac.mdp.model import MDP
 
+_Table: TypeAlias = "Array | sparse.coo_array"
 # The positions of the state, action and next-state axes.
 LAYOUTS = {
     "state,action,next": (0, 1, 2),
@@ -33,7 +33,7 @@ def read_arrays(
     layout: str | None = None,
     states: Sequence[object] | None = None,
     actions: Sequence[object] | None = None,
-    mask: ArrayLike | None = None,
+    mask: object = None,
     terminated: object = None,
     **settings: Any,
 ) -> MDP:
@@ -114,7 +114,7 @@ def read_arrays(
         tables_by_pair: list[Any] = [at_pairs("mask", each) for each in masks]
         if by_pair is not None and all(table is not None for table in tables_by_pair):
             offered = np.all([np.ones_like(empty), *tables_by_pair], axis=0)
-            by_state = np.ndim(R) == 1
+            by_state = np.ndim(cast(Array, R)) == 1
             outcomes = pay_at_zero_rows(outcomes, empty, offered, by_pair, by_state, names)
     try:
         mdp = build_mdp(
@@ -147,7 +147,7 @@ def _default_layout(P: Any) -> str:
     return "state,action,next"
 
 
-def _as_mask(mask: Any) -> Any:
+def _as_mask(mask: object) -> _Table:
     table = _as_array("mask", mask)
     if sparse.issparse(table):
         as_flags("mask", table.data)
@@ -169,7 +169,7 @@ def _as_array(name: str, value: Any) -> Any:
     return as_floats(name, list(value) if listed and np.iterable(value) else value)
 
 
-def _unstack(matrix: Any, layout: str) -> Any:
+def _unstack(matrix: sparse.coo_array, layout: str) -> sparse.coo_array:
     """A sparse matrix with the first two axes stacked in its rows, as three axes."""
     rows, n_states = matrix.shape
     if layout == "state,next,action" or not n_states or rows % n_states:
@@ -201,7 +201,7 @@ def _look_up(table: Any, index: tuple[Array, ...]) -> Array:
     return np.where(np.append(stored, -1)[found] == wanted, values[found], 0.0)
 
 
-def _hint(cube: Any, layout: str) -> str:
+def _hint(cube: _Table, layout: str) -> str:
     """Name another layout under which P would be valid."""
     index, probability = _entries(cube)
     for other, (state, action, following) in LAYOUTS.items():

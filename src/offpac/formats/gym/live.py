@@ -4,7 +4,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from offpac.arrays import checksum
 from offpac.errors import InputError, brief
@@ -63,8 +63,9 @@ def load_problem(
             'Name it instead, as in "gym:FrozenLake-v1".'
         )
     else:
-        require_env(source)
-        made, name = Made(source, None), env_name(source)
+        env = cast(Env, source)
+        require_env(env)
+        made, name = Made(env, None), env_name(env)
     why = ""
     if not live:
         try:

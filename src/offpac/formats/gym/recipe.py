@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec, load_env_creator
+from gymnasium.envs.registration import EnvCreator, EnvSpec, load_env_creator
 
 from offpac.errors import InputError, brief, listing, warn
 from offpac.formats.gym.identity import Identity, is_installed, layers_of, own_data
@@ -101,7 +101,7 @@ def _spec_of(name: str) -> EnvSpec:
         env_id = max(versions, key=lambda spec: spec.version or 0).id
     spec = gymnasium.spec(env_id)
     if isinstance(spec.entry_point, str):
-        return replace(spec, entry_point=load_env_creator(spec.entry_point))
+        return replace(spec, entry_point=cast(EnvCreator, load_env_creator(spec.entry_point)))
     return spec
 
 
