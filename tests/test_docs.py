@@ -71,6 +71,18 @@ def test_the_reference_lists_every_public_name_once(page, module):
     assert sorted(listed) == sorted(set(module.__all__) - {"parts"})
 
 
+@pytest.mark.parametrize("module", [offpac, parts], ids=lambda module: module.__name__)
+def test_every_public_name_has_an_example_that_is_run(module):
+    finder = doctest.DocTestFinder()
+    run = {
+        test.docstring
+        for name in MODULES_WITH_EXAMPLES
+        for test in finder.find(importlib.import_module(name))
+        if test.examples
+    }
+    assert [name for name in module.__all__ if getattr(module, name).__doc__ not in run] == []
+
+
 def test_the_command_reference_has_every_command_and_flag():
     hook = runpy.run_path(str(ROOT / "docs/command_reference.py"))["on_page_markdown"]
     page = hook((ROOT / "docs/commands.md").read_text(encoding="utf-8"))

@@ -57,6 +57,13 @@ class Fit:
         The algorithm's name.
     settings : dict
         Its hyperparameters, by dotted key.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> fitted = offpac.fit(offpac.make_log("chain:3", steps=2000), discount=0.99)
+    >>> fitted.policy.shape, int(fitted.visits.sum())
+    ((3, 2), 2000)
     """
 
     mdp: MDP

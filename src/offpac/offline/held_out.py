@@ -28,6 +28,14 @@ class Estimate:
     uncovered : float
         The share of the policy's discounted steps that take a pair with no held-out row.
         Training rows stand in for those, so that part of the estimate is optimistic.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> log = offpac.make_log("chain:3", steps=2000)
+    >>> estimate = offpac.fit(log, discount=0.99).held_out["learned"]
+    >>> estimate.uncovered
+    0.0
     """
 
     expected_return: float

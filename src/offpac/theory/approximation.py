@@ -54,6 +54,22 @@ class Tracking:
         alpha and beta.
     doubt : str or None
         A premise of Theorem 2 that was seen to fail.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> def operator(theta, w, y, out):
+    ...     out[0] = theta[0] + y
+    >>> def chain(theta, y, out):
+    ...     out[:] = 0.5
+    >>> def drift(theta, w, y, t, out):
+    ...     out[0] = 1 - theta[0]
+    >>> tracking = offpac.stochastic_approximation(
+    ...     operator, chain, drift, n_states=2, w=0, theta=0,
+    ...     step_size=0.5, drift_size=0.1, steps=200, seeds=3, eval_log=10, debug=True,
+    ... )
+    >>> len(tracking.error), int(tracking.steps[-1])
+    (3, 200)
     """
 
     seeds: tuple[int, ...]

@@ -27,6 +27,13 @@ class Rate:
         The paper promises this slope in the long run, or a steeper one.
     decades : float
         The span of t + offset that was fitted, in powers of ten.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> rate = offpac.train("chain:4", "kl", steps=200_000, seeds=3, eval_log=20).rate("gap")
+    >>> rate.interval[0] <= rate.slope <= rate.interval[1] < 0
+    True
     """
 
     slope: float
