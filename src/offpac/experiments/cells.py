@@ -20,7 +20,7 @@ NUMERICS_VERSION = 1
 @dataclass(frozen=True, eq=False)
 class Cell:
     plan: Plan
-    swept: dict[str, Any]
+    swept: dict[str, object]
 
     @cached_property
     def code(self) -> Dependencies:
@@ -39,7 +39,7 @@ class Cell:
         return checksum(NUMERICS_VERSION, plan.digest, plan.instance, self.identity.digest, *run)
 
     @property
-    def labels(self) -> dict[str, Any]:
+    def labels(self) -> dict[str, object]:
         return {"mdp": self.plan.name, "algorithm": self.plan.algorithm.name} | self.swept
 
 
@@ -53,7 +53,7 @@ class Experiment:
     pool: str | None
     analysis: str | None
     figures: list[dict[str, Any]]
-    source: dict[str, Any]
+    source: dict[str, object]
     is_study: bool = False  # a shipped one, which leaves the assumptions on purpose
 
     def __post_init__(self) -> None:

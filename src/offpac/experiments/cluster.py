@@ -17,7 +17,7 @@ import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from gymnasium import Env
 from gymnasium.utils import EzPickle
@@ -216,7 +216,8 @@ def run_on_cluster(
                 client.cancel(list(running))
 
 
-def _wait_for(future: "Future") -> Any:
+def _wait_for(future: "Future") -> tuple[Arrays, bool]:
     if future.cancelled():
         raise ConnectionError("The scheduler was lost, or it cancelled the work")
-    return future.result()
+    outcome: tuple[Arrays, bool] = future.result()
+    return outcome

@@ -3,7 +3,6 @@
 import contextlib
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any
 
 from offpac.algorithms.overrides import describe
 from offpac.errors import InputError, brief, warn
@@ -104,7 +103,7 @@ def check_destination(
         )
 
 
-def _difference(earlier: dict[str, Any], experiment: Experiment, numerics: int | None) -> str:
+def _difference(earlier: manifest.StoredCell, experiment: Experiment, numerics: int | None) -> str:
     for cell in experiment.cells:
         if cell.key == earlier["key"]:
             return "had other seeds"

@@ -35,7 +35,7 @@ from offpac.training.settings import RunSettings
 MAX_CELLS = 100_000
 MAX_NUMBERS = 500_000_000  # in all the curves and tables, which are held in memory at the end
 _AXES = ("mdp", "algorithm", "discount", "start", "steps", "theta", "q")
-_Branch = tuple[dict[str, Any], dict[str, list[Any]]]  # a variant's fixed values and its axes
+_Branch = tuple[dict[str, object], dict[str, list[object]]]  # a variant's fixed values and its axes
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(
     rf"(?:^|[{{,])[ \t\[]*+(?:{_KEY_PART}[ \t]*+\.[ \t]*+){{{4 * MAX_DEPTH}}}", re.MULTILINE
@@ -138,7 +138,7 @@ def label_of(value: object) -> Any:
     return value.name if hasattr(value, "name") and isinstance(value.name, str) else plain(value)
 
 
-def _fixed(layer: Layer) -> dict[str, Any]:
+def _fixed(layer: Layer) -> dict[str, object]:
     fixed = {key: getattr(layer, key) for key in RUN_KEYS if getattr(layer, key) is not None}
     fixed |= {f"mdp.{key}": value for key, value in layer.options.items()}
     for key, value in flatten(layer.set).items():
@@ -148,7 +148,7 @@ def _fixed(layer: Layer) -> dict[str, Any]:
     return fixed
 
 
-def _axes(layer: Layer) -> dict[str, list[Any]]:
+def _axes(layer: Layer) -> dict[str, list[object]]:
     axes = {}
     for key, values in flatten(layer.grid).items():
         if key in RUN_KEYS and key not in _AXES:
@@ -181,7 +181,7 @@ def _branch(file: File, variant: Variant | None) -> _Branch:
     if variant is not None:
         own, own_axes = _fixed(variant), _axes(variant)
         clash |= own.keys() & (axes | own_axes).keys() | axes.keys() & own_axes.keys()
-        fixed, axes = fixed | own, {"variant": [variant.name]} | axes | own_axes
+        fixed, axes = fixed | own, {"variant": [variant.name], **axes, **own_axes}
     if clash:
         raise InputError(f"{min(clash)!r} is an axis, so it cannot be given elsewhere as well.")
     if "instances" in fixed:
@@ -189,7 +189,7 @@ def _branch(file: File, variant: Variant | None) -> _Branch:
     return fixed, axes
 
 
-def _points(branches: list[_Branch]) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+def _points(branches: list[_Branch]) -> Iterator[tuple[dict[str, object], dict[str, object]]]:
     for fixed, axes in branches:
         for values in itertools.product(*axes.values()):
             yield fixed, dict(zip(axes, values, strict=True))

@@ -17,7 +17,7 @@ from offpac.experiments.old_code import code_of_plan
 from offpac.experiments.store import Store
 from offpac.files import Folder
 from offpac.results.folder import read_results
-from offpac.results.manifest import plain, read_manifest
+from offpac.results.manifest import Manifest, plain, read_manifest
 
 _VERSION = "0.1.0"  # of the offpac that made such keys
 _INDIRECT = {"getattr", "attrgetter", "_asdict", "eval", "globals"}
@@ -59,18 +59,19 @@ def adoptable(experiment: Experiment, folder: Folder, store: Store) -> dict[str,
     try:
         manifest = read_manifest(folder.path)
     except (InputError, IsADirectoryError):
-        manifest = {}
-    if "numerics_version" in manifest or "cells" not in manifest:
-        manifest = {}
-    known = store.keys() | {stored["key"] for stored in manifest.get("cells", ())}
+        manifest = None
+    if manifest and ("numerics_version" in manifest or "cells" not in manifest):
+        manifest = None
+    earlier = manifest["cells"] if manifest else []
+    known = store.keys() | {stored["key"] for stored in earlier}
     if not known - {cell.key for cell in experiment.cells}:
         return {}
     by_old_key = {old_key(cell): cell for cell in experiment.cells}
     found = {key: cell for key, cell in by_old_key.items() if key in known}
-    if manifest and not found.keys() >= {stored["key"] for stored in manifest["cells"]}:
+    if manifest and not found.keys() >= {stored["key"] for stored in earlier}:
         found = dict(_described_alike(experiment, folder, manifest)) | found
-    for stored in manifest.get("cells", ()):
-        if stored["key"] in found:
+    for stored in earlier:
+        if manifest and stored["key"] in found:
             optimum = float(manifest["problems"][stored["problem"]]["optimal_return"])
             if not _is_optimum(found[stored["key"]], np.array(optimum)):
                 del found[stored["key"]]
@@ -98,7 +99,7 @@ def _has_true_gaps(cell: Cell, block: Mapping[str, Array]) -> bool:
 
 
 def _described_alike(
-    experiment: Experiment, folder: Folder, manifest: dict[str, Any]
+    experiment: Experiment, folder: Folder, manifest: Manifest
 ) -> Iterator[tuple[str, Cell]]:
     """Cells of built-in code that the manifest describes, whichever Python made their keys."""
     if _unresolved(manifest["experiment"]) != _unresolved(plain(experiment.source)):

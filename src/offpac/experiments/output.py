@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
 
 from offpac.arrays import checksum
 from offpac.errors import InputError, warn
@@ -16,7 +15,7 @@ from offpac.report.page import NAME, write_report
 from offpac.report.style import styled
 from offpac.results.collection import Results, collect
 from offpac.results.folder import COMMAND, DATA, TABLES, load_results, write_results
-from offpac.results.manifest import plain, read_manifest
+from offpac.results.manifest import Manifest, plain, read_manifest
 from offpac.results.pools import is_pooled
 from offpac.results.result import Result
 
@@ -102,7 +101,7 @@ def save_results(results: Results, path: Path, overwrite: bool) -> None:
         publish(results, folder)
 
 
-def _runs_in(manifest: dict[str, Any]) -> set[tuple[str, int]]:
+def _runs_in(manifest: Manifest) -> set[tuple[str, int]]:
     return {(cell["key"], seed) for cell in manifest["cells"] for seed in cell["seeds"]}
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
 from pydantic import BaseModel, ConfigDict, Field
@@ -12,6 +12,9 @@ from offpac.errors import InputError, brief, unknown
 from offpac.files import require_version
 from offpac.mdp.specs import check_depth
 from offpac.training.settings import RUN_SETTINGS
+
+if TYPE_CHECKING:
+    from pydantic_core import ErrorDetails
 
 FORMAT_VERSION = 1
 
@@ -77,7 +80,7 @@ def check_shape(content: Mapping[str, object]) -> File:
     return file
 
 
-def _explain(fault: Mapping[str, Any]) -> InputError:
+def _explain(fault: "ErrorDetails") -> InputError:
     *parents, key = fault["loc"]
     place = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in fault["loc"])[1:]
     if fault["type"] == "extra_forbidden":

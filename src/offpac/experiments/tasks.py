@@ -11,7 +11,7 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.experiments.cells import Cell
 from offpac.experiments.store import Store
-from offpac.results.manifest import environment
+from offpac.results.manifest import Machine, environment
 from offpac.training.blocks import checkpoint_of, form_blocks
 from offpac.training.job import new_job
 from offpac.training.plan import Plan
@@ -89,7 +89,7 @@ def _machines(saved: Arrays | None) -> Arrays:
     return {"machines": np.unique([*earlier, json.dumps(environment())])}
 
 
-def machines_of(finished: dict[str, list[Arrays]]) -> list[dict[str, object]]:
+def machines_of(finished: dict[str, list[Arrays]]) -> list[Machine]:
     """Each processor type and set of versions that computed some of the blocks."""
     texts = {t for blocks in finished.values() for b in blocks for t in b["machines"].tolist()}
     return [json.loads(text) for text in sorted(texts)]

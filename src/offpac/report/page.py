@@ -77,7 +77,7 @@ def summary_section(cells: Sequence[Result], most: int = MOST_ROWS) -> Section:
     return Section("", "Summary", caption, table=labels.join(pd.DataFrame(rows, dtype=object)))
 
 
-def _settings(results: Results) -> dict[str, Any]:
+def _settings(results: Results) -> dict[str, pd.DataFrame | None]:
     """The resolved settings that all cells share, and a table of the others."""
     rows = [{"discount": cell.problem.discount} | cell.settings for cell in results]
     shared = {k: v for k, v in rows[0].items() if all(k in r and r[k] == v for r in rows)}

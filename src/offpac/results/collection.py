@@ -6,14 +6,14 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, overload
+from typing import cast, overload
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from offpac.errors import InputError, brief
-from offpac.results.manifest import environment, plain
+from offpac.results.manifest import Manifest, environment, plain
 from offpac.results.pools import choose, is_pooled, pool
 from offpac.results.result import Result, standard_error
 
@@ -47,7 +47,7 @@ class Results(Sequence[Result]):
     """
 
     cells: tuple[Result, ...]
-    manifest: dict[str, Any]
+    manifest: Manifest
 
     @overload
     def __getitem__(self, index: int) -> Result: ...
@@ -173,7 +173,7 @@ class Results(Sequence[Result]):
         self, cells: Sequence[Result], keys: Sequence[str], **changes: object
     ) -> "Results":
         """Other cells of this experiment. Its own figures and analysis may need cells they lack."""
-        facts = self.manifest | {"figures": [], "analysis": None} | changes
+        facts = {**self.manifest, "figures": [], "analysis": None, **changes}
         return collect(cells, keys, facts)
 
     def _repr_html_(self) -> str:
@@ -267,4 +267,5 @@ def collect(cells: Sequence[Result], keys: Sequence[str], facts: Mapping[str, ob
         }
         for cell, key in zip(cells, keys, strict=True)
     ]
-    return Results(tuple(cells), {**environment(), **facts, "problems": described, "cells": rows})
+    manifest = {**environment(), **facts, "problems": described, "cells": rows}
+    return Results(tuple(cells), cast(Manifest, manifest))

@@ -17,7 +17,13 @@ from offpac.files import HIDDEN, Folder, atomic
 from offpac.formats.npz import load_arrays
 from offpac.formats.writers import label_column, policy_frame, write_csv, write_npz
 from offpac.results.collection import Results, curve_tables, row_groups
-from offpac.results.manifest import REPAIR, read_manifest, require_unchanged, write_manifest
+from offpac.results.manifest import (
+    REPAIR,
+    Manifest,
+    read_manifest,
+    require_unchanged,
+    write_manifest,
+)
 from offpac.results.pools import pooled_frame
 from offpac.results.result import Problem, Result
 
@@ -130,14 +136,14 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
     return read_results(files, manifest)
 
 
-def read_results(folder: Folder, manifest: dict[str, Any]) -> Results:
+def read_results(folder: Folder, manifest: Manifest) -> Results:
     try:
         return Results(tuple(_read_cells(folder, manifest)), manifest)
     except (OSError, ValueError, KeyError, IndexError, TypeError, pa.ArrowException) as error:
         raise InputError(f"The results in {folder.path} are damaged ({error}). {REPAIR}") from None
 
 
-def _read_cells(folder: Folder, manifest: dict[str, Any]) -> Iterator[Result]:
+def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[Result]:
     metrics = {"step"} | {name for cell in manifest["cells"] for name in cell["metrics"]}
     table = pq.read_table(folder.locate("curves.parquet"), columns=list(metrics))
     curves = {name: table[name].to_numpy() for name in metrics}

@@ -7,7 +7,7 @@ import platform
 from collections.abc import Callable, Iterable
 from importlib import metadata
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired, TypedDict
 
 import numpy as np
 
@@ -20,8 +20,44 @@ REPAIR = "Restore a copy, or run the command that made them again with --overwri
 _PACKAGES = ("offpac", "numpy", "scipy", "numba", "llvmlite", "pandas", "gymnasium", "matplotlib")
 
 
+class Machine(TypedDict):
+    cpu: str
+    versions: dict[str, str]
+
+
+class StoredCell(TypedDict):
+    key: str
+    problem: int
+    algorithm: str
+    swept: dict[str, object]
+    seeds: list[int]
+    steps: int
+    evaluations: int
+    metrics: list[str]
+    snapshots: list[str]
+    diverged: dict[str, int]
+    guaranteed_slopes: dict[str, float]
+    settings: dict[str, object]
+
+
+class Manifest(Machine):
+    """As the file has it. `docs/results.md` says what each entry means."""
+
+    format_version: NotRequired[int]
+    numerics_version: NotRequired[int]
+    name: str
+    title: str
+    experiment: dict[str, object]
+    machines: list[Machine]
+    pool: str | None
+    analysis: str | None
+    figures: list[dict[str, Any]]  # the fields of an experiment file's figures
+    problems: list[dict[str, Any]]  # the fields of `Problem`
+    cells: list[StoredCell]
+
+
 @functools.cache
-def environment() -> dict[str, Any]:
+def environment() -> Machine:
     """Bits are promised for one processor type and one set of versions."""
     from llvmlite import binding
 
@@ -45,10 +81,10 @@ def plain(value: object, non_finite: Callable[[float], object] = str) -> Any:
     return value if isinstance(value, str | int | float | None) else str(value)
 
 
-def write_manifest(folder: Path, content: dict[str, Any]) -> None:
+def write_manifest(folder: Path, content: Manifest) -> None:
     """One line for each cell and problem keeps it readable at any size."""
     lines = []
-    for key, value in plain({"format_version": FORMAT_VERSION} | content).items():
+    for key, value in plain({"format_version": FORMAT_VERSION, **content}).items():
         text = json.dumps(value)
         if isinstance(value, list) and value:
             text = "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"
@@ -57,12 +93,12 @@ def write_manifest(folder: Path, content: dict[str, Any]) -> None:
         partial.write_text("{\n" + ",\n".join(lines) + "\n}\n", encoding="utf-8")
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def read_manifest(folder: Path) -> Manifest:
     """The manifest of the last whole result, checked against its checksum if it has one."""
     files = Folder(folder)
     path = files.locate(NAME)
     try:
-        manifest: dict[str, Any] = json.loads(path.read_text(encoding="utf-8-sig"))
+        manifest: Manifest = json.loads(path.read_text(encoding="utf-8-sig"))
         version = int(manifest["format_version"])
     except (FileNotFoundError, NotADirectoryError):
         raise InputError(f"{folder} holds no finished results: it has no {NAME}.") from None

@@ -15,7 +15,7 @@ from offpac.arrays import Array, uniform_policy
 from offpac.errors import unknown
 from offpac.exact.returns import optimum_of, returns_and_gaps
 from offpac.mdp.model import MDP, once_per_model
-from offpac.results.manifest import environment
+from offpac.results.manifest import Machine, environment
 from offpac.theory.rates import Rate, fit_rate
 
 
@@ -116,7 +116,7 @@ class Result:
     snapshots: dict[str, Array] = field(default_factory=dict)
     swept: dict[str, Any] = field(default_factory=dict)
     guaranteed_slopes: dict[str, float] = field(default_factory=dict)
-    _machines: list[dict[str, object]] = field(default_factory=lambda: [environment()])
+    _machines: list[Machine] = field(default_factory=lambda: [environment()])
 
     @cached_property
     def curves(self) -> pd.DataFrame:

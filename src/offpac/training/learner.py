@@ -256,12 +256,12 @@ class Learner:
         """
         header, arrays = learner_file.read_learner(Path(path))
         try:
-            mask, facts = (
-                arrays["mask"],
-                {k: header[k] for k in ("discount", "reward_bound", "seed")},
-            )
+            mask, seed = arrays["mask"], header["seed"]
+            scale = header["discount"], header["reward_bound"]
             recipe = learner_file.saved_algorithm(header) if algorithm is None else algorithm
-            learner = Learner(recipe, len(mask), mask.shape[1], mask=mask, debug=debug, **facts)
+            learner = Learner(
+                recipe, len(mask), mask.shape[1], *scale, mask, seed=seed, debug=debug
+            )
             learner_file.require_same(header, learner._runs.algorithm)
             learner._runs.restore(arrays)
             learner._draws = as_count("draws", header["draws"], 0)

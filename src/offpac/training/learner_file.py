@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 
@@ -20,6 +20,15 @@ from offpac.formats.writers import write_npz
 FORMAT_VERSION = 2
 
 
+class Header(TypedDict):
+    algorithm: str
+    settings: dict[str, object]
+    discount: float
+    reward_bound: float | None
+    seed: int
+    draws: int
+
+
 def write_learner(
     path: Path, algorithm: Algorithm, facts: Mapping[str, object], arrays: dict[str, Array]
 ) -> None:
@@ -27,7 +36,7 @@ def write_learner(
     write_npz({"offpac_learner": np.array(FORMAT_VERSION), "header": header} | arrays, path)
 
 
-def read_learner(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
+def read_learner(path: Path) -> tuple[Header, dict[str, Array]]:
     """The header and the arrays."""
     arrays = load_arrays(path)
     if "offpac_learner" not in arrays:
@@ -49,7 +58,7 @@ def _is_code(value: object) -> bool:
     return isinstance(value, str) and ":" in value
 
 
-def saved_algorithm(header: dict[str, Any]) -> Algorithm:
+def saved_algorithm(header: Header) -> Algorithm:
     """The algorithm from its settings. A file never makes us import anything."""
     own = [value for value in header["settings"].values() if _is_code(value)]
     if own:
@@ -60,10 +69,10 @@ def saved_algorithm(header: dict[str, Any]) -> Algorithm:
     return presets.algorithm("kl", header["settings"], name=header["algorithm"])
 
 
-def require_same(header: dict[str, Any], algorithm: Algorithm) -> None:
+def require_same(header: Header, algorithm: Algorithm) -> None:
     """A user's class may have moved to another module, but nothing else may differ."""
     saved, given = (
-        {key: v.partition(":")[2] if _is_code(v) else v for key, v in settings.items()}
+        {key: str(v).partition(":")[2] if _is_code(v) else v for key, v in settings.items()}
         for settings in (header["settings"], describe(algorithm))
     )
     for key in saved | given:

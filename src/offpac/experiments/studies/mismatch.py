@@ -6,7 +6,6 @@ the others, so that luck in the choice does not flatter it.
 
 import math
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -30,7 +29,7 @@ Finals = dict[float, Array]  # by scale: (instances, seeds)
 
 
 def _final_gaps(results: Results) -> dict[str, dict[str, Finals]]:
-    found: dict[str, Any] = {}
+    found: dict[str, dict[str, dict[float, list[Array]]]] = {}
     for cell in results:
         problem, _, update = cell.labels["variant"].rpartition(": ")
         rows = (
@@ -50,7 +49,7 @@ def _tuned(gaps: Finals) -> tuple[float, Array]:
     return best, held.mean(1) if len(held) > 1 else held[0]
 
 
-def _row(gaps: Finals, baseline: Finals) -> dict[str, Any]:
+def _row(gaps: Finals, baseline: Finals) -> dict[str, object]:
     best, scores = _tuned(gaps)
     row = {"scale": best, "edge": best in (min(gaps), max(gaps)), "gap": scores.mean()}
     row |= dict(zip(("low", "high"), bootstrap(scores), strict=True))
