@@ -15,10 +15,10 @@ from .experiments.sweep import sweep as sweep
 from .formats.policy_table import load_policy as load_policy
 from .formats.sources import load_mdp as load_mdp
 from .mdp.model import MDP as MDP
+from .offline.estimate import Estimate as Estimate
 from .offline.fit import Fit as Fit
 from .offline.fit import fit as fit
 from .offline.fit import make_log as make_log
-from .offline.held_out import Estimate as Estimate
 from .report.curves import plot_curves as plot_curves
 from .report.grids import plot_policy as plot_policy
 from .report.sensitivity import plot_sensitivity as plot_sensitivity

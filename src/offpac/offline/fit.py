@@ -22,7 +22,8 @@ from offpac.mdp.builder import MAX_OUTCOMES, as_discount
 from offpac.mdp.model import MDP, LogSource, MDPSource, Start, as_mdp
 from offpac.mdp.policies import as_policy
 from offpac.numerics.random import as_seed
-from offpac.offline.held_out import Estimate, estimate_returns
+from offpac.offline.estimate import Estimate
+from offpac.offline.held_out import estimate_returns
 from offpac.offline.replay import replay_until_settled, require_fit_for_logs
 from offpac.training.threads import one_blas_thread
 

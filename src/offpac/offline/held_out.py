@@ -1,7 +1,5 @@
 """Estimating policies' returns from rows of a log that they were not learned from."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from offpac.algorithms.algorithm import Algorithm
@@ -10,37 +8,10 @@ from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
 from offpac.formats.logs.transitions import Transitions, counted_model
 from offpac.mdp.model import MDP
+from offpac.offline.estimate import Estimate
 from offpac.offline.replay import replay_until_settled
 
 _LEAST_EPISODES = 25  # with fewer, single rows are held out
-
-
-@dataclass(frozen=True)
-class Estimate:
-    """A policy's return as estimated from a log, with its standard error.
-
-    Attributes
-    ----------
-    expected_return : float
-        The estimate.
-    stderr : float
-        Its standard error.
-    uncovered : float
-        The share of the policy's discounted steps that take a pair with no held-out row.
-        Training rows stand in for those, so that part of the estimate is optimistic.
-
-    Examples
-    --------
-    >>> import offpac
-    >>> log = offpac.make_log("chain:3", steps=2000)
-    >>> estimate = offpac.fit(log, discount=0.99).held_out["learned"]
-    >>> estimate.uncovered
-    0.0
-    """
-
-    expected_return: float
-    stderr: float
-    uncovered: float
 
 
 def logged_policy(log: Transitions) -> Array:
