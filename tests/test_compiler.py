@@ -1,5 +1,6 @@
 """The disk cache, editing code between runs, and our hooks into Numba's private parts."""
 
+import gc
 import importlib.util
 
 import numba
@@ -103,6 +104,29 @@ def test_only_the_outer_function_is_optimised_and_helpers_are_inlined(tmp_path, 
     assert "outer" in optimised and "helper" not in optimised
     (code,) = kernel.dispatcher.inspect_llvm().values()
     assert not [line for line in code.splitlines() if " call " in line and "helper" in line]
+
+
+@pytest.mark.parametrize("module, generated", [("mine", True), ("offpac.exact.linear", False)])
+def test_only_a_users_helpers_get_machine_code(module, generated, tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    library, seen = numba.core.codegen.JITCodeLibrary, {}
+    original = library._finalize_specific
+
+    def spy(self):
+        seen[self.name.partition("_")[0]] = gc.isenabled()
+        original(self)
+
+    def helper(x):
+        return x + 1
+
+    def outer(x):
+        return helper(x) * 2
+
+    helper.__module__ = module
+    monkeypatch.setattr(library, "_finalize_specific", spy)
+    assert compiler.Compiled(outer)(1) == 4
+    assert ("helper" in seen) == generated
+    assert gc.isenabled() and not seen["outer"]
 
 
 @pytest.mark.parametrize("module, allocates", [("mine", True), ("offpac.engine.loop", False)])

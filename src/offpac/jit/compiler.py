@@ -7,6 +7,7 @@ all of them. Different code therefore never shares a cache entry or a linker sym
 
 import contextlib
 import functools
+import gc
 import linecache
 import os
 import re
@@ -49,19 +50,40 @@ def _override(owner: object, name: str, value: object) -> None:
     setattr(owner, name, value)
 
 
+class _KernelCompiler(Compiler):  # type: ignore[misc]
+    """Pauses the garbage collector, which would search all that is imported again and again."""
+
+    def compile_extra(self, function: Any) -> Any:
+        was_on = gc.isenabled()  # Numba's lock is held, so no other compilation interleaves
+        gc.disable()
+        try:
+            return super().compile_extra(function)
+        finally:
+            if was_on:
+                gc.enable()
+
+
 class _HelperCompiler(Compiler):  # type: ignore[misc]
     """Leaves a helper's optimisation until it has been inlined.
 
-    Alone, its loops have unknown lengths, and LLVM would mark them as not to be unrolled.
+    Alone, its loops have unknown lengths, and LLVM would mark them as not to be unrolled. Our own
+    helpers never get machine code of their own either. A user's do, since `print` needs it.
     """
 
     def define_pipelines(self) -> Any:
         state = self.state
-        state.library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
-        _override(state.library, "_optimize_final_module", lambda: None)
+        library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
+        state.library = library
+        _override(library, "_optimize_final_module", lambda: None)
+        if not state.flags.boundscheck:
+            finish = functools.partial(_override, library, "_finalized", True)
+            _override(library, "_finalize_final_module", finish)
+            # Numba knows a function by its entry point, which must be some unique built-in.
+            _override(state.targetctx, "get_executable", lambda *_: object().__sizeof__)
         return super().define_pipelines()
 
 
+_KERNEL = {"nogil": True, "no_cfunc_wrapper": True, "pipeline_class": _KernelCompiler}
 _INLINED = {
     "forceinline": True,
     "no_cpython_wrapper": True,
@@ -184,7 +206,7 @@ class Compiled:
         found = dependencies.Dependencies(function, TOOLCHAIN)
         self._files = found.files
         copy = _Copier(found.digest).function(function)
-        self.dispatcher = numba.njit(nogil=True, no_cfunc_wrapper=True, **_options(function))(copy)
+        self.dispatcher = numba.njit(**_options(function), **_KERNEL)(copy)
         if found.stable:
             with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
                 _override(self.dispatcher, "_cache", _ForgivingCache(copy))
