@@ -14,6 +14,7 @@ from offpac.engine.recorder import record
 from offpac.errors import InputError, as_count, as_number, warn
 from offpac.exact.certificate import name_states
 from offpac.exact.evaluation import policy_values
+from offpac.exact.linear import chains_of
 from offpac.exact.returns import optimum_of
 from offpac.formats.logs.transitions import counted_model, read_log, start_of
 from offpac.formats.sources import call_with_options
@@ -23,7 +24,7 @@ from offpac.mdp.model import MDP, LogSource, MDPSource, Start, as_mdp
 from offpac.mdp.policies import as_policy
 from offpac.numerics.random import as_seed
 from offpac.offline.estimate import Estimate
-from offpac.offline.held_out import estimate_returns
+from offpac.offline.held_out import estimate_returns, logged_policy
 from offpac.offline.replay import replay_until_settled, require_fit_for_logs
 from offpac.training.threads import one_blas_thread
 
@@ -40,6 +41,16 @@ class Fit:
         The counted model, which has the labels.
     policy : ndarray of shape (S, A)
         The probability of each action.
+    logged_policy : ndarray of shape (S, A)
+        How often the log took each action in each state.
+    gain : Estimate
+        The policy's return minus the logged one's, with a 95% interval.
+    worth : ndarray of shape (S,)
+        What the change in each state adds to the gain. It sums to `gain.expected_return`.
+    thin_share : float
+        The share of the gain that rests on actions with fewer than 10 rows, from 0 to 1.
+    logged_return : float
+        The logged policy's return in the counted model.
     values, q : ndarray
         The policy's values in the counted model, so they are optimistic.
     visits : ndarray of shape (S, A)
@@ -69,6 +80,11 @@ class Fit:
 
     mdp: MDP
     policy: Array
+    logged_policy: Array
+    gain: Estimate
+    worth: Array
+    thin_share: float
+    logged_return: float
     values: Array
     q: Array
     visits: Array
@@ -79,6 +95,13 @@ class Fit:
     settled: bool
     algorithm: str
     settings: dict[str, object]
+
+    @property
+    def verdict(self) -> str:
+        """One word: "better" or "worse" if the gain's interval excludes 0, or else "unclear"."""
+        if self.gain.low > 0:
+            return "better"
+        return "worse" if self.gain.high < 0 else "unclear"
 
     @property
     def thin(self) -> Array:
@@ -152,11 +175,22 @@ def fit(
             estimates, basis = {}, f"There is no held-out estimate. On part of the log: {error}"
         policy = np.where(learned.policy < 1e-12, 0.0, learned.policy)
         values, q = policy_values(mdp, policy)
+        logged = logged_policy(transitions)
+        before, logged_q = policy_values(mdp, logged)
+        flow = chains_of(mdp).visits(policy, mdp.start)[:, None] * (policy - logged)
+        parts = np.nan_to_num(flow * (logged_q - before[:, None]))
+    worth, thin = parts.sum(1), transitions.total() < THIN
+    stderr = float(np.hypot.reduce([e.stderr for e in estimates.values()] or [np.inf]))
     if start is None:
         basis += f" Returns start from {start_of(transitions)[1]}."
     result = Fit(
         mdp=mdp,
         policy=policy,
+        logged_policy=logged,
+        gain=Estimate(float(worth.sum()), stderr, 0.0),
+        worth=worth,
+        thin_share=float(np.abs(parts[thin]).sum() / max(np.abs(parts).sum(), 1e-300)),
+        logged_return=float(average(mdp.start, before)),
         values=values,
         q=np.where(mdp.mask, q, -np.inf),
         visits=transitions.total(),
