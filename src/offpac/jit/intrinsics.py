@@ -8,15 +8,16 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 import numpy as np
-from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import box, intrinsic, models, register_model
 
 from offpac.arrays import Array, read_only
 from offpac.errors import InputError
+from offpac.jit.lanes import call_llvm, element_of, lane_bits, widened, width_of
 
 F = TypeVar("F", bound=Callable[..., Any])
+N = TypeVar("N", bound=float)
 
 
 def compiled_as(machine_version: Any) -> Callable[[F], F]:
@@ -30,27 +31,28 @@ def compiled_as(machine_version: Any) -> Callable[[F], F]:
 
 
 def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
+    kind = widened(types.float64, width_of(a, b, c))
+    return kind(kind, kind, kind), lambda context, builder, _, args: call_llvm(builder, "fma", *args)
+
+
+def _reinterpreted(element: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.fma(*args)
+        return builder.bitcast(args[0], context.get_value_type(signature.return_type))
 
-    return types.float64(types.float64, types.float64, types.float64), generate
-
-
-def _bitcast(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-    return builder.bitcast(args[0], context.get_value_type(signature.return_type))
+    return intrinsic(lambda _, x: (widened(element, width_of(x))(x), generate))
 
 
 fma: Any = intrinsic(_fma)
-bits_of: Any = intrinsic(lambda _, x: (types.uint64(types.float64), _bitcast))
+bits_of: Any = _reinterpreted(types.uint64)
 
 
-@compiled_as(intrinsic(lambda _, x: (types.float64(types.uint64), _bitcast)))
+@compiled_as(_reinterpreted(types.float64))
 def float_of(bits: Any) -> float:
     """The float with these 64 bits."""
-    return float(np.uint64(bits).view(np.float64))
+    return float(np.uint64(int(bits) % 2**64).view(np.float64))
 
 
-def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
+def array_over(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) -> Any:
     """A contiguous array over `data` that owns nothing, and so needs no reference counts."""
     array = context.make_array(kind)(context, builder)
     size = context.get_constant(types.intp, context.get_abi_sizeof(data.type.pointee))
@@ -63,15 +65,14 @@ def _view(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any]) ->
     return array._getvalue()
 
 
-def _row_intrinsic(readonly: bool, by_entry: bool = False) -> Any:
+def _row_intrinsic(readonly: bool) -> Any:
     def typer(_: Any, table: Any, index: Any, length: Any) -> Any:
         kind = types.Array(table.dtype, 1, "C", readonly=readonly)
 
         def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             data = context.make_array(table)(context, builder, args[0]).data
-            offset = args[1] if by_entry else builder.mul(args[1], args[2])
-            first = builder.gep(data, [offset], inbounds=True)
-            return _view(context, builder, kind, first, [args[2]])
+            first = builder.gep(data, [builder.mul(args[1], args[2])], inbounds=True)
+            return array_over(context, builder, kind, first, [args[2]])
 
         return kind(table, types.intp, types.intp), generate
 
@@ -88,52 +89,6 @@ def row(table: Array, index: int, length: int) -> Array:
 def fixed_row(table: Array, index: int, length: int) -> Array:
     """`row`, read-only."""
     return read_only(row(table, index, length))
-
-
-@compiled_as(_row_intrinsic(readonly=True, by_entry=True))
-def window(vector: Array, first: int, length: int) -> Array:
-    """`vector[first : first + length]`, read-only."""
-    return read_only(vector[first : first + length])
-
-
-def _zeros(_: Any, length: Any) -> Any:
-    if not isinstance(length, types.IntegerLiteral):
-        return None
-    kind = types.Array(types.float64, 1, "C")
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        space = cgutils.alloca_once(builder, ir.ArrayType(ir.DoubleType(), length.literal_value))
-        data = builder.bitcast(space, ir.DoubleType().as_pointer())
-        count = context.get_constant(types.intp, length.literal_value)
-        cgutils.memset(builder, data, count.type(8 * length.literal_value), 0)
-        return _view(context, builder, kind, data, [count])
-
-    return kind(length), generate
-
-
-@compiled_as(intrinsic(prefer_literal=True)(_zeros))
-def zeros(length: int) -> Array:
-    """Zeros on the caller's stack, which must not outlive it. `length` must be a constant."""
-    return np.zeros(length)
-
-
-def _trues(_: Any, length: Any) -> Any:
-    if not isinstance(length, types.IntegerLiteral):
-        return None
-    kind = types.Array(types.boolean, 1, "C", readonly=True)
-
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data = context.insert_const_bytes(builder.module, b"\1" * length.literal_value)
-        count = context.get_constant(types.intp, length.literal_value)
-        return _view(context, builder, kind, data, [count])
-
-    return kind(length), generate
-
-
-@compiled_as(intrinsic(prefer_literal=True)(_trues))
-def trues(length: int) -> Array:
-    """A constant row of True, whose tests the compiler removes. `length` must be a constant."""
-    return read_only(np.ones(length, dtype=bool))
 
 
 def _borrow(_: Any, value: Any) -> Any:
@@ -156,35 +111,36 @@ def borrow(value: Any) -> Any:
     return value
 
 
-def _select(_: Any, condition: Any, yes: Any, no: Any) -> Any:
-    kind = _.unify_types(types.unliteral(yes), types.unliteral(no))
+def _select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
+    width = width_of(condition, yes, no)
+    kind = widened(typing.unify_types(element_of(yes), element_of(no)), width)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         choice = builder.select(*args)
         choice.set_metadata("unpredictable", builder.module.add_metadata([]))
         return choice
 
-    return kind(types.boolean, kind, kind), generate
+    return kind(widened(types.boolean, width_of(condition)), kind, kind), generate
 
 
 @compiled_as(intrinsic(_select))
-def select(condition: Any, yes: Any, no: Any) -> Any:
-    """`yes if condition else no`, without a branch for the processor to mispredict."""
+def select(condition: Any, yes: N, no: N) -> N:
+    """`yes if condition else no`, with no branch to mispredict, and for each lane separately."""
     return yes if condition else no
 
 
-def _assume(_: Any, condition: Any) -> Any:
+def _any_lane(_: Any, condition: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        builder.assume(args[0])
-        return context.get_dummy_value()
+        bits = lane_bits(builder, args[0])
+        return builder.icmp_unsigned("!=", bits, bits.type(0))
 
-    return types.none(types.boolean), generate
+    return types.boolean(widened(types.boolean, width_of(condition))), generate
 
 
-@compiled_as(intrinsic(_assume))
-def assume(condition: Any) -> None:
-    """Promise the compiler that `condition` holds."""
-    assert condition
+@compiled_as(intrinsic(_any_lane))
+def any_lane(condition: Any) -> bool:
+    """Whether the condition holds for some run of those that advance together."""
+    return bool(condition)
 
 
 WITHHELD = "withheld_entry"  # its type's name in the compiler's messages

@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from offpac.jit.intrinsics import bits_of, compiled_as, float_of, fma
+from offpac.jit.intrinsics import bits_of, compiled_as, float_of, fma, select
 
 _LN2_HIGH, _LN2_LOW = math.log(2), 2.3190468138462996e-17
 _LOG2_E = 1 / math.log(2)
@@ -31,7 +31,7 @@ def _exp(x: float) -> float:
     even = fma(fma(fma(fma(fma(_E[12], s, _E[10]), s, _E[8]), s, _E[6]), s, _E[4]), s, _E[2])
     odd = fma(fma(fma(fma(fma(_E[13], s, _E[11]), s, _E[9]), s, _E[7]), s, _E[5]), s, _E[3])
     value: float = (fma(fma(odd, r, even), s, r) + 1.0) * float_of(bits_of(rounded) << _52)
-    return 0.0 if x < -708.0 else value
+    return select(x < -708.0, 0.0, value)
 
 
 def _log(x: float) -> float:
