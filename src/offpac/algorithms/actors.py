@@ -16,6 +16,7 @@ from offpac.arrays import Array, greedy_policy, safe_log
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.tables import Tables
+from offpac.jit.intrinsics import select
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
@@ -164,7 +165,7 @@ class OnPolicyGradient(OffPolicyGradient):
 
     def update(self, step: Step) -> None:
         factor = self.discounting[0] * step.discount
-        self.discounting[0] = factor if factor > 1e-200 else 0.0  # subnormal numbers are slow
+        self.discounting[0] = select(factor > 1e-200, factor, 0.0)  # subnormal numbers are slow
 
 
 class CorrectedGradient(OffPolicyGradient):

@@ -11,7 +11,7 @@ from offpac.algorithms.behaviors import mix_with_uniform
 from offpac.algorithms.protocol import Actor, Behavior, Moment, Schedule, Setting, Step, Table
 from offpac.algorithms.rows import best, current, larger
 from offpac.arrays import Array
-from offpac.jit.intrinsics import row, select
+from offpac.jit.intrinsics import select
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
@@ -116,7 +116,7 @@ class Explorer(Behavior):
         self.exploring[0] = self.random(step, 0) < self.share
 
     def probabilities(self, step: Moment, out: Array) -> None:
-        novelty = row(self.novelty, step.state, step.n_actions)
+        novelty = self.novelty[step.state]
         top, left = best(novelty, step.mask), self.exploring[0]
         for b in range(step.n_actions):  # of tied actions, the first takes all: each gets its turn
             taken = left * (step.mask[b] & (novelty[b] == top))
@@ -124,14 +124,14 @@ class Explorer(Behavior):
         mix_with_uniform(step, current(self.epsilon), out, out)
 
     def wants_restart(self, step: Step) -> bool:
-        return bool(self.random(step, 1) < current(self.restart))
+        return self.random(step, 1) < current(self.restart)
 
     def update(self, step: Step) -> None:
-        following = row(self.novelty, step.next_state, step.n_actions)
+        following = self.novelty[step.next_state]
         ahead = select(step.terminated, 0.0, best(following, step.next_mask))
         g = current(self.g)
         target = (1.0 - g) * current(self.bonus) + g * ahead
-        here = row(self.novelty, step.state, step.n_actions)
+        here = self.novelty[step.state]
         here[step.action] += self.rate * (target - here[step.action])
 
 
@@ -164,7 +164,7 @@ class ScaleFree(Actor):
     mean = Table("pair")
 
     def averaged(self, step: Step, out: Array) -> None:
-        mean = row(self.mean, step.state, step.n_actions)
+        mean = self.mean[step.state]
         for b in range(step.n_actions):
             out[b] = mean[b] + current(self.rate) * (step.q[b] - mean[b])
 
@@ -178,4 +178,4 @@ class ScaleFree(Actor):
             out[b] = sharpness * (out[b] - top) - step.theta[b]
 
     def update(self, step: Step) -> None:
-        self.averaged(step, row(self.mean, step.state, step.n_actions))
+        self.averaged(step, self.mean[step.state])

@@ -102,7 +102,7 @@ class FixedAmongAvailable(Fixed):
         for b in range(step.n_actions):
             out[b] = self.policy[step.state, b] * step.mask[b]  # type: ignore[index]
             total += out[b]
-        if step.n_available < step.n_actions:
+        if step.n_available < step.n_actions:  # only a live run, which has one lane, gets here
             whole = select(total > 0, total, 1.0 * step.n_available)
             for b in range(step.n_actions):
                 out[b] = select(total > 0, out[b], 1.0 * step.mask[b]) / whole

@@ -35,7 +35,7 @@ def best(values: Array, mask: Array) -> float:
     top, some = -math.inf, False
     for b in range(len(values)):
         top, some = larger(top, select(mask[b], values[b], -math.inf)), some | mask[b]
-    return top if some else 0.0
+    return select(some, top, 0.0)
 
 
 def score(step: Step, size: float, out: Array) -> None:

@@ -1,170 +1,171 @@
-"""Bind an algorithm's parts into a copy of the loop.
+"""Bind an algorithm's parts to the loop.
 
 The loop calls hooks through small generated functions. Each builds the part's `self` as a named
-tuple of values from the block, which the compiler then dissolves. Hyperparameters are data, so
-only a change of code or of structure makes a new kernel.
+tuple of the run's fields, which the compiler then dissolves. Hyperparameters are data, so only a
+change of code or of structure makes a new kernel.
 """
 
 import contextlib
 import inspect
 import numbers
-import threading
 import types
-from collections import namedtuple
-from collections.abc import Callable
-from typing import Any, TypeAlias, cast
+from collections.abc import Hashable
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.algorithms.actors import SOFTMAX_ENTRIES, Greedy
 from offpac.algorithms.algorithm import ROLES, Algorithm
-from offpac.algorithms.protocol import CLOCKS, Moment, Part, Schedule, Step, Table
+from offpac.algorithms.protocol import CLOCKS, Decay, Moment, Part, Schedule, Step, Table
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
-from offpac.arrays import read_only
-from offpac.engine import loop, softmax, views
-from offpac.engine.layout import HELD_ROWS, WIDEST
+from offpac.arrays import checksum, read_only
+from offpac.engine.layout import FIELDS, TICKS, Record
 from offpac.errors import InputError
-from offpac.jit.compiler import Compiled
-from offpac.jit.dependencies import Dependencies, is_ours, unwrap
-from offpac.jit.intrinsics import withheld
-from offpac.numerics.random import fork
+from offpac.jit.dependencies import is_ours, unwrap
+from offpac.jit.lane_struct import Field
 
-# The loop's name for each hook: (role, hook, arguments, result where the part has no such hook).
+# The loop's name for each call: its arguments, its result if no part has the hook, and the hook.
 _CALLS = {
-    "probabilities": ("behavior", "probabilities", "step, out", "None"),
-    "wants_restart": ("behavior", "wants_restart", "step", "False"),
-    "target": ("critic", "target", "step", "0.0"),
-    "direction": ("actor", "direction", "step, out", "None"),
-    "emphasis": ("actor", "emphasis", "step", "1.0"),
-    "regularize": ("regularizer", "direction", "step, out", "None"),
+    "begin_episode": ("step, when", None, "begin_episode", *ROLES),
+    "probabilities": ("step, out, when", None, "probabilities", "behavior"),
+    "wants_restart": ("step", False, "wants_restart", "behavior"),
+    "target": ("step, when", 0.0, "target", "critic"),
+    "direction": ("step, out", None, "direction", "actor"),
+    "emphasis": ("step", 1.0, "emphasis", "actor"),
+    "regularize": ("step, out", None, "direction", "regularizer"),
+    "update": ("step", None, "update", *ROLES),
+    "deferred_update": ("step, when", None, "update", "critic"),
 }
 _RATES = {
     "critic_step_size": "critic.step_size",
     "actor_step_size": "actor.step_size",
     "weight": "regularizer.weight",
 }
-_VISITS = {
-    "state_visits": "block.state_visits[run, block.now[run].state]",
-    "pair_visits": "block.pair_visits[run, block.now[run].state, block.now[run].action]",
-}
-_COUNTS = {
-    "steps": "step.t",
-    "state_visits": "step.state_visits",
-    "pair_visits": "step.pair_visits",
-}
-# True for plain Python, or a function that also wraps each ("Class.hook", function).
-Debug: TypeAlias = bool | Callable[[str, Any], Any]
-_ENTRIES = ("simulate", "replay", "act", "tabulate_behavior")
-_kernels: dict[str, dict[str, Callable[..., Any]]] = {}
-_lock = threading.Lock()
+_COUNTS = {"steps": "t", "state_visits": "step.state_visits", "pair_visits": "step.pair_visits"}
+# The rows that the actor changes before a deferred critic reads them.
+_CHANGING = "theta", "pi", "log_pi", "tempered", "next_theta", "next_pi", "next_log_pi"
+
+
+class Self(NamedTuple):
+    """What a part's `self` has in a hook."""
+
+    attributes: tuple[str, ...]
+    methods: tuple[tuple[str, types.FunctionType], ...]
 
 
 class Binding:
-    """The generated code for a prepared algorithm, and the data that it expects.
+    """The generated code for a prepared algorithm, and the fields that it adds to a `Run`.
 
-    `data` lists what `Block.data` must hold: a value, or the dotted name of an entry of `tables`.
+    Attributes
+    ----------
+    source, flags, scope, selves
+        The code, the constants of `slots.py`, and what the code refers to by name.
+    fields, data
+        All the fields of a run, and the values of those that are hyperparameters.
+    tables
+        The field and the declaration of each of the parts' tables, by its dotted name.
+    curves
+        For each schedule on the clock "steps": its fields' prefix, and what tells its values apart.
+    held_rows
+        The entries of `step` that a deferred critic needs kept.
     """
 
     def __init__(
         self, algorithm: Algorithm, n_actions: int, masked: bool, grouped: bool, count_visits: bool
     ) -> None:
-        self.data: list[Any] = []
-        self.tables: dict[str, Table] = {}
-        self.n_schedules = 0
-        self._scope: dict[str, Any] = {"fork": fork, "withheld": withheld}
+        self.scope: dict[str, object] = {}
+        self.selves: dict[str, Self] = {}
+        self.hooks: dict[str, str] = {}  # from a name in the scope to "Class.hook"
+        self.fields = dict(FIELDS)
+        self.data: dict[str, ArrayLike] = {}
+        self.tables: dict[str, tuple[str, Table]] = {}
+        self.curves: dict[str, Hashable] = {}
+        self.held_rows: list[str] = []
         self._fills: dict[str, list[str]] = {clock: [] for clock in CLOCKS}
-        self._hooks: dict[str, str] = {}  # from a name in the scope to "Class.hook"
         self._values: dict[str, str] = {}
         self._late: dict[str, str] = {}  # code for each schedule's value at an earlier `step`
-        self._algorithm = algorithm
+        self._algorithm, self._n_actions = algorithm, n_actions
         self._usages = {role: usage_of(part) for role, part in algorithm.parts.items()}
         self._deferred = "critic" in self._usages and "next_action" in self._usages["critic"].step
-        self._source = self._generate(algorithm)
+        self.source = self._generate()
 
         def needed(*names: str) -> bool:
             return any(usage.needs(*names) for usage in self._usages.values())
 
-        self.flags: dict[str, Any] = {
+        self.record = record = Record.of(
+            n_actions,
+            mask=masked,
+            tempered=needed("tempered"),
+            log_pi=needed("log_pi", "next_log_pi"),
+            state_visits=needed("state_visits") or bool(self._fills["state_visits"]),
+            pair_visits=count_visits or needed("pair_visits") or bool(self._fills["pair_visits"]),
+        )
+        self.flags = {
             "A": n_actions,
+            "AT": record,
             "MASKED": masked,
             "GROUPED": grouped,
-            "LEARNS_Q": "critic_target" in self._scope,
-            "LEARNS_THETA": "actor_direction" in self._scope,
+            "LEARNS_Q": "critic_target" in self.scope,
+            "LEARNS_THETA": "actor_direction" in self.scope,
             "DEFERRED": self._deferred,
-            "EPISODIC": any(f"{role}_begin_episode" in self._scope for role in ROLES),
+            "EPISODIC": any(f"{role}_begin_episode" in self.scope for role in ROLES),
             "CHECKS_MU": not is_ours(type(algorithm.behavior or algorithm).__module__),
-            "RATIOS": needed("rho"),
-            "LOGS": needed("log_pi", "next_log_pi"),
-            "TEMPERS": needed("tempered"),
-            "COUNTS_STATES": needed("state_visits") or bool(self._fills["state_visits"]),
-            "COUNTS_PAIRS": count_visits
-            or needed("pair_visits")
-            or bool(self._fills["pair_visits"]),
+            "LOGS": record.log_pi >= 0,
+            "TEMPERS": record.tempered >= 0,
+            "COUNTS_STATES": record.state_visits >= 0,
+            "COUNTS_PAIRS": record.pair_visits >= 0,
         }
+        self.fields |= {
+            "records": Field(shape=(None, record.size), is_view=True, writable=True),
+            "behavior": Field(shape=(None, n_actions), is_view=True, writable=True),
+            "unknown": Field(shape=(n_actions,), shared=True),
+        }
+        self.data["unknown"] = np.nan
 
-    def kernels(self, debug: Debug) -> dict[str, Callable[..., Any]]:
-        """The loop's entry points: compiled on first use, or plain Python if `debug`."""
-        found = Dependencies(self._source, self.flags, self._scope)
-        if found.uses_global_randomness:
-            raise InputError(
-                "A part draws from `random` or `numpy.random`, so its runs could not be repeated. "
-                "Use self.random(step, index), which is uniform on [0, 1)."
-            )
-        if debug:
-            scope = self._specialise()
-            for name, hook in self._hooks.items() if callable(debug) else ():
-                scope[name] = cast(Any, debug)(hook, scope[name])
-            return {name: np.errstate(all="ignore")(scope[name]) for name in _ENTRIES}
-        with _lock:
-            if found.digest not in _kernels:
-                scope = self._specialise()
-                _kernels[found.digest] = {name: Compiled(scope[name]) for name in _ENTRIES}
-            return _kernels[found.digest]
+    @property
+    def structure(self) -> Hashable:
+        """Equal for bindings that can share a kernel and a group of lanes."""
+        fixed = [
+            np.shape(value) if self.fields[name].shape else value
+            for name, value in self.data.items()
+            if self.fields[name].shared or self.fields[name].is_view
+        ]
+        named = self.flags, self.scope, self.selves, self.fields
+        return self.source, *fixed, *(tuple(mapping.items()) for mapping in named)
 
-    def _specialise(self) -> dict[str, Any]:
-        templates = {module.__name__: vars(module) for module in (views, softmax, loop)}
-        scope = {name: value for names in templates.values() for name, value in names.items()}
-        for name, value in scope.items():
-            if isinstance(value, types.FunctionType) and value.__module__ in templates:
-                scope[name] = types.FunctionType(value.__code__, scope)
-        scope |= self.flags | self._scope
-        exec(compile(self._source, "<offpac binding>", "exec"), scope)
-        return scope
-
-    def _generate(self, algorithm: Algorithm) -> str:
-        selves = {role: self._record(role, part) for role, part in algorithm.parts.items()}
-
-        def call(role: str, hook: str, arguments: str) -> str | None:
-            name = f"{role}_{hook}"
-            if name not in self._scope:
-                return None
-            own = selves[role]
-            if role == "critic" and self._deferred and hook not in EARLY_HOOKS:
-                for key, current in self._values.items():
-                    read = key.removeprefix("critic.") in self._usages[role].own
-                    if current in self._late and (read or self._usages[role].unseen):
-                        own = own.replace(current, self._late[current])
-            return f"{name}({own}, {arguments.replace('step', self._step(role, hook))})"
-
+    def _generate(self) -> str:
+        selves = {role: self._self(role, part) for role, part in self._algorithm.parts.items()}
         lines = []
-        for name, (role, hook, arguments, default) in _CALLS.items():
-            result = call(role, hook, arguments) or default
-            lines += [f"def {name}(block, run, tick, {arguments}):", f"    return {result}"]
-        waiting = ["critic"] if self._deferred else []
-        for name, hook, roles in (
-            ("begin_episode", "begin_episode", list(selves)),
-            ("update", "update", [role for role in selves if role not in waiting]),
-            ("deferred_update", "update", waiting),
-        ):
-            calls = [f"    {code}" for role in roles if (code := call(role, hook, "step"))]
-            lines += [f"def {name}(block, run, tick, step):", *calls, "    return None"]
+        for name, (arguments, default, hook, *roles) in _CALLS.items():
+            if hook == "update":
+                waiting = {"critic"} if self._deferred else set()
+                roles = [r for r in roles if (r in waiting) == (name == "deferred_update")]
+            lines += [f"def {name}(run, {arguments}):", f"    t, result = step.t, {default}"]
+            for role in roles:
+                if f"{role}_{hook}" in self.scope:
+                    own = self._as_seen_by(role, hook, selves[role])
+                    given = f"{own}, {self._step(role, hook)}{', out' if 'out' in arguments else ''}"
+                    when = "when" if "when" in arguments else "True"
+                    call = f"lanewise(WIDTH, {role}_{hook}, ({given}), {when}, {default})"
+                    lines.append(f"    result = {call}")
+            lines.append("    return result")
         lines += self._holding()
         for name, key in _RATES.items():
-            lines += [f"def {name}(block, run, tick):", f"    return {self._values.get(key, 0.0)}"]
+            lines += [f"def {name}(run, t):", f"    return {self._values.get(key, 0.0)}"]
         for clock, fills in self._fills.items():
-            arguments = "block, first, count" if clock == "steps" else "block"
-            lines += [f"def rates_by_{clock}({arguments}):", *fills, "    return None"]
+            arguments = "first, last" if clock == "steps" else "count"
+            lines += [f"def rates_by_{clock}(run, {arguments}):", *fills, "    return None"]
         return "\n".join(lines)
+
+    def _as_seen_by(self, role: str, hook: str, own: str) -> str:
+        """Code for a hook's `self`. A deferred critic's has the schedules' values at its step."""
+        if role == "critic" and self._deferred and hook not in EARLY_HOOKS:
+            for key, current in self._values.items():
+                read = key.removeprefix("critic.") in self._usages[role].own
+                if current in self._late and (read or self._usages[role].unseen):
+                    own = own.replace(current, self._late[current])
+        return own
 
     def _step(self, role: str, hook: str) -> str:
         """Code for a hook's `step`. If it cannot be followed, what has no value is withheld."""
@@ -189,26 +190,22 @@ class Binding:
 
         Only what a deferred critic reads is kept. Counts and schedules are worked out again.
         """
-        lines, entries = ["def hold(block, run, step):"], {}
+        lines, entries = ["def hold(run, step):"], {}
         if self._deferred:
             usage = self._usages["critic"]
-            entries = {count: f"step.{count} - 1" for count in ("state_visits", "pair_visits")}
-            same = "theta_row(block, run, step.state) == theta_row(block, run, step.next_state)"
-            for name, key in HELD_ROWS.items():
-                if usage.needs(name, f"next_{name}"):
-                    self.tables[key] = Table("pair")  # only its first row is used
-                    kept = f"{self._datum(key)}[run]"
-                    lines += [f"    for b in range(A): row({kept}, 0, A)[b] = step.{name}[b]"]
-                    entries[name] = earlier = f"fixed_row({kept}, 0, A)"
-                    entries[f"next_{name}"] = f"({earlier} if {same} else step.next_{name})"
-        lines += ["    return None", "def recall(block, run, step):"]
-        lines += [f"    step = {_rebuilt(Step, entries)}"]
-        weight = self._late.get(self._values.get("regularizer.weight", ""))
-        if self._deferred and weight and self._usages["critic"].needs("weight"):
-            lines += [f"    step = {_rebuilt(Step, {'weight': weight})}"]
-        return [*lines, "    return step"]
+            entries = {name: f"run.held_{name}" for name in ("episode_step", "rho")}
+            self.held_rows = [name for name in _CHANGING if usage.needs(name)]
+            for name in self.held_rows:
+                self.fields[f"held_{name}"] = Field(shape=(self._n_actions,), writable=True)
+                lines.append(f"    for b in range(A): run.held_{name}[b] = step.{name}[b]")
+                entries[name] = f"frozen(run.held_{name})"
+            weight = self._late.get(self._values.get("regularizer.weight", ""))
+            if weight and usage.needs("weight"):
+                entries["weight"] = weight
+        recall = ["def recall(run, step):", "    t = step.t", f"    return {_rebuilt(Step, entries)}"]
+        return [*lines, "    return None", *recall]
 
-    def _record(self, key: str, part: Part) -> str:
+    def _self(self, key: str, part: Part) -> str:
         """Code that builds a part's `self`, with the attributes that its hooks read."""
         usage = self._usages.get(key) or usage_of(part)
         name, methods = key.replace(".", "_"), usage.methods
@@ -218,58 +215,86 @@ class Binding:
             if hasattr(part, field) and not field.startswith("_"):
                 with contextlib.suppress(*() if field in required else (InputError,)):
                     fields[field] = self._values[f"{key}.{field}"] = self._value(key, part, field)
-        record = cast(Any, namedtuple)("Self", fields)
-        record._methods = {k: v for k, v in methods.items() if k in wanted}
-        for method_name, method in methods.items():
-            setattr(record, method_name, method)
-            if method_name in part.hooks:
-                self._scope[f"{name}_{method_name}"] = method
-                self._hooks[f"{name}_{method_name}"] = f"{type(part).__name__}.{method_name}"
-        self._scope[f"{name}_self"] = record
+        for hook in methods.keys() & set(part.hooks):
+            self.hooks[f"{name}_{hook}"] = f"{type(part).__name__}.{hook}"
+        self.scope |= {f"{name}_{k}": v for k, v in methods.items() if k in part.hooks}
+        called = tuple(item for item in methods.items() if item[0] in wanted)
+        self.selves[f"{name}_self"] = Self(tuple(fields), called)
         return f"{name}_self({', '.join(fields.values())})"
 
     def _value(self, key: str, part: Part, field: str) -> str:
         value, full = getattr(part, field), f"{key}.{field}"
         if field == "stream":
             role = list(ROLES).index(key.partition(".")[0])
-            return f"fork(block.now[run].part_key, {2**40 + role})"  # past any index of a draw
+            return f"fork(run.part_key, {2**40 + role})"  # past any index of a draw
         if isinstance(value, Schedule):
             return self._schedule(full, value)
         if isinstance(value, Table):
-            self.tables[full] = value
-            return self._datum(full) + "[run]"
-        if isinstance(value, numbers.Real | np.bool_):
+            shape = {"run": (1,), "state": (None,), "pair": (None, self._n_actions)}[value.per]
+            name = self._field(Field(shape=shape, is_view=True, writable=True))
+            self.tables[full] = name, value
+            return f"run.{name}"
+        if isinstance(value, numbers.Real | np.bool_ | np.ndarray | list | tuple):
             return self._datum(value)
-        if isinstance(value, np.ndarray | list | tuple):
-            return self._datum(read_only(np.ascontiguousarray(value)))
         if inspect.isfunction(unwrap(value)) or value is None or isinstance(value, str):
-            self._scope[name := full.replace(".", "_") + "_value"] = value
+            self.scope[name := full.replace(".", "_") + "_value"] = value
             return name
         raise InputError(
             f"{full} is a {type(value).__name__}, but hooks can read only numbers, arrays, "
             "text, functions, schedules and tables."
         )
 
-    def _datum(self, value: Any) -> str:
-        self.data.append(value)
-        return f"block.data[{len(self.data) - 1}]"
+    def _field(self, field: Field) -> str:
+        name = f"field_{len(self.fields)}_"
+        self.fields[name] = field
+        return name
+
+    def _datum(self, value: ArrayLike) -> str:
+        """Code that reads a hyperparameter. Only floats and arrays differ between lanes."""
+        array = np.asarray(value, order="C")
+        if array.dtype.kind not in "biuf":  # such as a list of words, which becomes a constant
+            name = f"constant_{len(self.scope)}"
+            self.scope[name] = tuple(array.tolist())
+            return name
+        if array.ndim:
+            rows = (None,) * (array.ndim - 1)
+            last = self._n_actions if rows and array.shape[-1] == self._n_actions else None
+            name = self._field(Field(array.dtype.name, (*rows, last), is_view=True))
+            self.data[name] = read_only(array)
+        else:
+            name = self._field(Field(array.dtype.name, shared=array.dtype.kind != "f"))
+            self.data[name] = array[()]
+        return f"run.{name}"
 
     def _schedule(self, key: str, schedule: Schedule) -> str:
-        """Add a pass that computes the schedule's values, and return code that reads one."""
-        slot, self.n_schedules = self.n_schedules, self.n_schedules + 1
-        call = f"{key.replace('.', '_')}_value({self._record(key, schedule)}"
-        value = f"{call}, rates[run])"
-        if schedule.clock == "steps":
-            runs, count, index = "count", "first + run", "tick"
+        """Add code that computes the schedule's values, and return code that reads one."""
+        known = len(self.data)
+        hook, own = f"{key.replace('.', '_')}_value", self._self(key, schedule)
+
+        def value(count: str) -> str:
+            return f"lanewise(WIDTH, {hook}, ({own}, float({count})), True, 0.0)"
+
+        late = value(_COUNTS[schedule.clock])
+        if schedule.clock != "steps":
+            current = f"run.{self._field(Field())}"
+            self._fills[schedule.clock].append(f"    {current} = {value('count')}")
         else:
-            runs, count, index = "len(block.now)", _VISITS[schedule.clock] + " + 1", "run"
-        self._fills[schedule.clock] += [
-            f"    rates = row(block.rates, {slot}, {WIDEST})",
-            f"    for run in range({runs}): rates[run] = {count}",
-            f"    for run in range({runs}): rates[run] = {value}",
-        ]
-        current = f"row(block.rates, {slot * WIDEST} + {index}, 1)[0]"
-        self._late[current] = f"float({call}, np.float64({_COUNTS[schedule.clock]})))"
+            # Runs whose curves differ at most by a factor share one, which the first computes.
+            settings, scale = list(self.data)[known:], 1.0
+            if type(schedule) is Decay:
+                field = self._values[f"{key}.scale"].removeprefix("run.")
+                scale, self.data[field] = schedule.scale, 1.0
+            name, factor = self._field(Field(shape=(TICKS,), writable=True)), self._datum(scale)
+            self.fields[f"{name}curve"] = Field(shape=(TICKS,), is_view=True, writable=True)
+            self.fields[f"{name}leads"] = Field("bool")
+            self.curves[name] = checksum(*(self.data[field] for field in settings))
+            fill = f"({hook}, {own}, run.{name}curve, first, last), run.{name}leads"
+            self._fills["steps"] += [
+                f"    lanewise(WIDTH, fill_curve, {fill}, None)",
+                f"    scale_curve(run.{name}curve, {factor}, run.{name}, first, last)",
+            ]
+            current, late = f"run.{name}[t % {TICKS}]", f"{factor} * {late}"
+        self._late[current] = late
         return current
 
 

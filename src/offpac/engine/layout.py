@@ -1,4 +1,4 @@
-"""The arrays that the loop works on."""
+"""What the loop works on: the fields of a run, and the record that it keeps for each state."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -6,70 +6,118 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offpac.arrays import Array
+from offpac.jit.lane_struct import Field, aligned_zeros
 from offpac.numerics.random import seed_key, split
 
-WIDEST = 64  # the most runs in a block, and the steps for which schedules are computed at once
-# The name of the table that keeps each of these rows for a deferred critic.
-HELD_ROWS = {name: f"held_rows.{name}" for name in ("theta", "pi", "log_pi", "tempered")}
-_WORD = np.uint32  # unsigned, so that compiled indexing needs no test for a negative index
-
-# One run's position. `going` is 1 - terminated, as a number so that using it needs no branch.
-# `row` is the row of theta last updated, and `top` that row's largest entry.
-_FIELDS = {
-    np.uint64: ("outcome_key", "start_key", "noise_key", "part_key"),
-    np.int64: ("episode_step", "diverged_at"),
-    np.float64: ("mu", "rho", "reward", "going", "held_step_size"),
-    _WORD: ("state", "action", "outcome", "next_state", "row", "top"),
-    np.bool_: ("terminated", "truncated", "begun", "restart", "holding", "bad_behavior"),
-}
-CURSOR = np.dtype(
-    (np.record, np.dtype([(n, kind) for kind, names in _FIELDS.items() for n in names], align=True))
-)
+TICKS = 64  # the steps for which schedules are computed at once
+_STREAMS = "action_key", "outcome_key", "start_key", "noise_key", "part_key"
 
 
-def new_cursors(seeds: Sequence[int]) -> tuple[Array, Array]:
-    """A cursor for each seed, with its random streams, and the keys of the actions' streams."""
-    now, roots = np.zeros(len(seeds), CURSOR), np.array([seed_key(seed) for seed in seeds])
+def _number(dtype: str, shared: bool = False) -> Any:
+    return Field(dtype, shared=shared)
+
+
+def _array(dtype: str, *shape: int | None) -> Any:
+    return Field(dtype, shape, is_view=True)
+
+
+class Run:
+    """One run as the loop sees it. In compiled code each number has a lane for each of several.
+
+    A `Binding` adds the fields that depend on the algorithm: hyperparameters and parts' tables.
+    """
+
+    # Where the run stands. `state` is where the last step led, even if that ended the episode.
+    state: int = _number("int64")
+    episode_step: int = _number("int64")
+    begun: bool = _number("bool")  # whether the parts know of this episode's beginning
+    restart: bool = _number("bool")  # whether the behavior cut the last step's episode short
+    diverged_at: int = _number("int64")
+    bad_behavior: bool = _number("bool")
+    last_mu: float = _number("float64")  # of the last transition that was given to the run
+
+    # The transition that a deferred critic has yet to learn from.
+    holding: bool = _number("bool")
+    held_step_size: float = _number("float64")
+    held_state: int = _number("int64")
+    held_action: int = _number("int64")
+    held_reward: float = _number("float64")
+    held_next_state: int = _number("int64")
+    held_mu: float = _number("float64")
+    held_rho: float = _number("float64")
+    held_episode_step: int = _number("int64")
+
+    action_key: np.uint64 = _number("uint64")
+    outcome_key: np.uint64 = _number("uint64")
+    start_key: np.uint64 = _number("uint64")
+    noise_key: np.uint64 = _number("uint64")
+    part_key: np.uint64 = _number("uint64")
+
+    discount: float = _number("float64")
+    inverse_temperature: float = _number("float64")
+    homes: Array = _array("int64", None)  # for each state, the first that shares its row of theta
+    records: Array  # (S, Record.size)
+    behavior: Array  # (S, A): where `tabulate_behavior` writes
+    unknown: Array  # a row of NaN, which stands for a softmax that no part reads
+
+    # The model, as `sampler.py` lays it out.
+    is_random: bool = _number("bool", shared=True)  # whether some pair has several outcomes
+    is_noisy: bool = _number("bool", shared=True)
+    has_starts: bool = _number("bool", shared=True)  # whether there are several start states
+    offsets: Array = _array("int64", None)
+    cumulative: Array = _array("float64", None)
+    outcomes: Array = _array("int64", None, 2)
+    reward_sd: Array = _array("float64", None)
+    first_start: int = _number("int64")
+    n_starts: int = _number("int64")
+    start_states: Array = _array("int64", None)
+    start_cumulative: Array = _array("float64", None)
+
+
+FIELDS = {name: field for name, field in vars(Run).items() if isinstance(field, Field)}
+
+
+def stream_keys(seeds: Sequence[int]) -> dict[str, Array]:
+    """The keys of each seed's random streams, by their field."""
+    roots = np.array([seed_key(seed) for seed in seeds])
     with np.errstate(over="ignore"):
-        for index, name in enumerate(_FIELDS[np.uint64]):
-            now[name] = split(roots, index + 2)
-        return now, split(roots, 1)
+        return {name: split(roots, index) for index, name in enumerate(_STREAMS, 1)}
 
 
-class Block(NamedTuple):
-    """Runs that advance in lockstep. Tables have the run as their first axis."""
+class Record(NamedTuple):
+    """Where each row starts among the floats that a run keeps for one state, or -1 if nowhere.
 
-    now: Array  # (runs,) of CURSOR
-    held: Array  # the transition that a deferred critic has yet to learn from
-    theta: Array  # (runs, rows, A), and likewise its three cached functions
-    pi: Array
-    log_pi: Array
-    tempered: Array
-    q: Array  # (runs, S, A)
-    pair_visits: Array  # (runs, S, A)
-    state_visits: Array  # (runs, S)
-    action_keys: Array  # (runs,): apart from the cursors, so that the draws vectorise
-    mask: Array  # (S, A)
-    row_of: Array  # (S,): each state's row of theta
-    spike: Array  # A - 1 zeros, a one and A - 1 zeros: each window of it is a unit vector
-    rates: Array  # (schedules, WIDEST): current values, by step or by run according to the clock
-    scratch: Array
-    discount: float
-    inverse_temperature: float
-    data: tuple[Any, ...]  # the parts' hyperparameters and own tables
+    With them side by side, a step touches few cache lines, and one address for each lane.
+    """
 
+    theta: int
+    pi: int
+    tempered: int
+    log_pi: int
+    q: int
+    mask: int
+    pair_visits: int
+    state_visits: int
+    size: int
 
-class Model(NamedTuple):
-    """An MDP in the form that is quickest to sample."""
+    @staticmethod
+    def of(n_actions: int, **wanted: bool) -> "Record":
+        """The layout with every row but those that are not wanted."""
+        starts, size = [], 0
+        for name in Record._fields[:-1]:
+            starts.append(size if wanted.get(name, True) else -1)
+            if wanted.get(name, True):
+                size += 1 if name == "state_visits" else n_actions
+        return Record(*starts, size + -size % 4)  # type: ignore[call-arg]
 
-    offsets: Array  # empty if every pair has exactly one outcome
-    cumulative: Array
-    next_state: Array
-    reward: Array
-    reward_sd: Array  # empty if rewards have no noise
-    terminated: Array
-    start_states: Array
-    start_cumulative: Array
+    def allocate(self, n_runs: int, n_states: int) -> Array:
+        """Zeros of shape (runs, S, size)."""
+        length = n_states * self.size
+        stride = length + -length % 8
+        if stride % 128 == 0:  # or the runs' records of a state would compete for one cache set
+            stride += 8
+        memory = aligned_zeros(n_runs * stride, float).reshape(n_runs, stride)
+        return memory[:, :length].reshape(n_runs, n_states, self.size)
 
 
 class Log(NamedTuple):

@@ -1,19 +1,19 @@
 """The learning loop. Simulation, `Learner` and log replay all run `learn`.
 
-A block of runs advances one step at a time, in short passes over the runs. Independent runs keep
-the processor busy, and the passes that are pure arithmetic vectorise. The hooks and constants
-of `slots.py` are filled in for each algorithm.
+It is written for one run, and compiled for `WIDTH` runs at once, with one in each vector lane. So
+it chooses with `select`, and branches only on constants or on `any_lane`. A step gathers rows
+from the records, computes on them, and scatters what changed. The hooks and constants of
+`slots.py` are filled in for each algorithm.
 """
 
 import math
-from typing import Any
 
-import numpy as np
-
-from offpac.algorithms.protocol import Step
+from offpac.algorithms.protocol import Moment, Step
 from offpac.arrays import Array
-from offpac.engine.layout import WIDEST, Block, Log, Model
+from offpac.engine.layout import TICKS, Log, Run
+from offpac.engine.sampler import draw_outcome, draw_state
 from offpac.engine.slots import (
+    AT,
     CHECKS_MU,
     COUNTS_PAIRS,
     COUNTS_STATES,
@@ -22,7 +22,7 @@ from offpac.engine.slots import (
     LEARNS_Q,
     LEARNS_THETA,
     MASKED,
-    RATIOS,
+    WIDTH,
     A,
     actor_step_size,
     begin_episode,
@@ -41,229 +41,211 @@ from offpac.engine.slots import (
     update,
     wants_restart,
 )
-from offpac.engine.softmax import refresh_policies
-from offpac.engine.views import moment, rows_at, theta_row, transition
-from offpac.jit.intrinsics import borrow, row, select, zeros
-from offpac.numerics.random import normal, pick, pick_cumulative, uniform
+from offpac.engine.softmax import put_logits
+from offpac.engine.views import ROOM, Place, Transition, moment, place_of, step_of
+from offpac.jit.intrinsics import any_lane, select
+from offpac.jit.lane_struct import LaneStruct
+from offpac.jit.rows import blank_rows, put, zeros
+from offpac.numerics.random import pick, uniform
 
 
-def simulate(block: Block, model: Model, first: int, count: int) -> None:
-    """Take steps first, ..., first + count - 1 in every run."""
-    block, model = borrow(block), borrow(model)
-    for done in range(count):
-        t, tick = first + done, done % WIDEST
-        if tick == 0:
-            rates_by_steps(block, t, min(WIDEST, count - done))
-        rates_by_state_visits(block)
-        draw_actions(block, t)
-        for run in range(len(block.now)):
-            choose(block, run, tick, t)
-        for run in range(len(block.now)):
-            move(model, block.now[run], t, A)
-        for run in range(len(block.now) if len(model.reward_sd) else 0):
-            add_noise(model, block.now[run], t)
-        rates_by_pair_visits(block)
-        written = 0.0
-        for run in range(len(block.now)):
-            written += learn(block, run, tick, t)
-        if not math.isfinite(written):
-            note_divergence(block, t)
-        refresh_policies(block)
-        for run in range(len(block.now)):
-            now = block.now[run]
-            now.state = select(now.episode_step == 0, draw_start(model, now, t), now.next_state)
+def simulate(block: LaneStruct, groups: int, first: int, last: int) -> None:
+    """Take steps first, ..., last - 1 in every run."""
+    for group in range(groups):
+        run = block[group]
+        for t in range(first, last):
+            if t == first or t % TICKS == 0:
+                rates_by_steps(run, t, last)
+            here, room = place_of(run, draw_state(run, t)), blank_rows(ROOM, A, WIDTH)
+            now, mu = arrive(run, t, here, room), zeros(A, WIDTH)
+            behave(run, now, mu)
+            action = choose(run, now, mu, t)
+            reward, next_state, terminated = draw_outcome(run, here.state * A + action, t)
+            taken = Transition(action, mu[action], reward, next_state, terminated, False)
+            learn(run, here, now, taken, room)
 
 
-def replay(block: Block, transitions: Log, first: int) -> None:
+def replay(block: LaneStruct, log: Log, first: int) -> None:
     """Learn from given transitions in a block of one run, as steps first, first + 1, ..."""
-    block, given = borrow(block), borrow(transitions)
-    now, count = block.now[0], len(given.state)
-    for i in range(count):
-        t, tick = first + i, i % WIDEST
-        if tick == 0:
-            rates_by_steps(block, t, min(WIDEST, count - i))
-        now.state, now.action, now.next_state = given.state[i], given.action[i], given.next_state[i]
-        now.reward, now.going = given.reward[i], 1 - given.terminated[i]
-        now.terminated, now.truncated = given.terminated[i], given.truncated[i]
-        rates_by_state_visits(block)
-        mu = zeros(A)
-        behave(block, 0, tick, t, mu)
-        weigh(block, 0, mu[now.action] if math.isnan(given.mu[i]) else given.mu[i])
-        rates_by_pair_visits(block)
-        if not math.isfinite(learn(block, 0, tick, t)):
-            note_divergence(block, t)
-        refresh_policies(block)
+    run = block[0]
+    for i in range(len(log.state)):
+        t = first + i
+        if t == first or t % TICKS == 0:
+            rates_by_steps(run, t, first + len(log.state))
+        ends = log.terminated[i], log.truncated[i]
+        action, next_state = int(log.action[i]), int(log.next_state[i])
+        taken = Transition(action, log.mu[i], log.reward[i], next_state, ends[0], ends[1])
+        learn_given(run, t, int(log.state[i]), taken)
 
 
-def act(block: Block, t: int, counter: int) -> int:
-    """Draw an action in a block of one run, without learning."""
-    block = borrow(block)
-    rates_by_steps(block, t, 1)
-    rates_by_state_visits(block)
-    draw_actions(block, counter)
-    choose(block, 0, 0, t)
-    return int(block.now[0].action)
+def observe(
+    block: LaneStruct,
+    t: int,
+    state: int,
+    action: int,
+    mu: float,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+) -> tuple[bool, bool]:
+    """`replay` for one transition. Returns whether the run is sound, and wants a restart."""
+    run = block[0]
+    rates_by_steps(run, t, t + 1)
+    learn_given(run, t, state, Transition(action, mu, reward, next_state, terminated, truncated))
+    return is_sound(run), run.restart
 
 
-def tabulate_behavior(block: Block, t: int, out: Array) -> None:
-    """Write every run's mu into `out`, which has shape (runs, S, A) and starts at zero."""
-    block, n_states = borrow(block), len(block.mask)
-    rates_by_steps(block, t, 1)
-    for state in range(n_states):
-        for run in range(len(block.now)):
-            block.now[run].state = state
-        rates_by_state_visits(block)
-        for run in range(len(block.now)):
-            step = moment(block, run, 0, t, block.now[run])
-            if step.n_available:
-                probabilities(block, run, 0, step, row(out, run * n_states + state, A))
+def act(block: LaneStruct, t: int, state: int, counter: int) -> tuple[bool, int]:
+    """Whether a block's one run is sound, and an action for it. Nothing is learned."""
+    run, room, mu = block[0], blank_rows(ROOM, A, WIDTH), zeros(A, WIDTH)
+    rates_by_steps(run, t, t + 1)
+    now = arrive(run, t, place_of(run, state), room)
+    behave(run, now, mu)
+    return is_sound(run), choose(run, now, mu, counter)
 
 
-def behave(block: Block, run: int, tick: int, t: int, mu: Array) -> None:
-    """Write the behavior's probabilities at the run's state into `mu`."""
-    now = block.now[run]
-    step = moment(block, run, tick, t, now)
-    if EPISODIC and not now.begun:
-        begin_episode(block, run, tick, step)
-        now.begun = True
-    probabilities(block, run, tick, step, mu)
+def tabulate_behavior(block: LaneStruct, groups: int, t: int) -> None:
+    """Write every run's mu at step t into its `behavior`."""
+    for group in range(groups):
+        run = block[group]
+        rates_by_steps(run, t, t + 1)
+        for state in range(len(run.records)):
+            room, mu = blank_rows(ROOM, A, WIDTH), zeros(A, WIDTH)
+            now = arrive(run, t, place_of(run, state), room)
+            if any_lane(now.n_available > 0):
+                probabilities(run, now, mu, now.n_available > 0)
+            put(run.behavior[state], 0, mu)
+
+
+def is_sound(run: Run) -> bool:
+    return run.diverged_at == 0 and not run.bad_behavior
+
+
+def arrive(run: Run, t: int, here: Place, room: tuple[Array, ...]) -> Moment:
+    """What is known before acting."""
+    visits = here.record[AT.state_visits] + 1.0 if COUNTS_STATES else 0.0
+    rates_by_state_visits(run, visits)
+    return moment(run, t, here, visits, room)
+
+
+def behave(run: Run, now: Moment, mu: Array) -> None:
+    """Write the behavior's probabilities into `mu`."""
+    if EPISODIC and any_lane(not run.begun):
+        begin_episode(run, now, not run.begun)
+        run.begun = True
+    probabilities(run, now, mu, True)
     if CHECKS_MU:
         total, valid = 0.0, True
         for b in range(A):
             total += mu[b]
-            valid &= (mu[b] == 0.0) | ((mu[b] > 0.0) & step.mask[b])
-        if not (valid and abs(total - 1.0) < 1e-6) and now.diverged_at == 0:
-            now.bad_behavior = True
+            valid &= (mu[b] == 0.0) | ((mu[b] > 0.0) & now.mask[b])
+        valid &= abs(total - 1.0) < 1e-6
+        run.bad_behavior |= (not valid) & (run.diverged_at == 0)
 
 
-def draw_actions(block: Block, counter: int) -> None:
-    """Put each run's random number for `choose` at the start of the scratch space."""
-    keys, draws = block.action_keys, row(block.scratch, 0, WIDEST)
-    for run in range(len(keys)):
-        draws[run] = uniform(keys[run], counter)
-
-
-def choose(block: Block, run: int, tick: int, t: int) -> None:
-    now, mu, stored = block.now[run], zeros(A), row(block.scratch, WIDEST, A)
-    behave(block, run, tick, t, mu)
-    action = pick(mu, block.scratch[run])
-    if MASKED and not block.mask[now.state, action]:  # a diverged run must stay in the table
+def choose(run: Run, now: Moment, mu: Array, counter: int) -> int:
+    action = pick(mu, uniform(run.action_key, counter))
+    astray = not now.mask[action]
+    if MASKED and any_lane(astray):  # a diverged run must stay in the table
         for b in range(A):
-            action = select(block.mask[now.state, b], b, action)
-    for b in range(A):  # read from the stack, mu[action] would compile to a branch
-        stored[b] = mu[b]
-    now.action = action
-    weigh(block, run, stored[np.uint64(action)])
+            action = select(astray & now.mask[b], b, action)
+    return action
 
 
-def weigh(block: Block, run: int, mu: float) -> None:
-    """Record mu(a) and rho. Dividing here keeps the wait for the result out of `learn`."""
-    now = block.now[run]
-    now.mu = mu
-    if RATIOS:
-        now.rho = row(block.pi, theta_row(block, run, np.int64(now.state)), A)[now.action] / mu
+def learn_given(run: Run, t: int, state: int, given: Transition) -> None:
+    """Learn from a transition that the loop did not draw. A NaN mu means the behavior's own."""
+    here, room = place_of(run, state), blank_rows(ROOM, A, WIDTH)
+    now, mu = arrive(run, t, here, room), zeros(A, WIDTH)
+    behave(run, now, mu)
+    action, chance, reward, next_state, terminated, truncated = given
+    run.last_mu = select(math.isnan(chance), mu[action], chance)
+    taken = Transition(action, run.last_mu, reward, next_state, terminated, truncated)
+    learn(run, here, now, taken, room)
 
 
-def move(model: Model, now: Any, t: int, n_actions: int) -> None:
-    """Draw the outcome of the chosen action."""
-    outcome: Any = np.int64(now.state) * n_actions + np.int64(now.action)
-    if len(model.offsets):
-        first, last = model.offsets[outcome], model.offsets[outcome + 1]
-        outcome = pick_cumulative(
-            model.cumulative, first, last - first, uniform(now.outcome_key, t)
-        )
-    index = np.uint64(outcome)
-    now.outcome = index
-    now.next_state, now.reward = model.next_state[index], model.reward[index]
-    now.terminated, now.going = model.terminated[index] != 0, 1 - model.terminated[index]
+def learn(run: Run, here: Place, now: Moment, taken: Transition, room: tuple[Array, ...]) -> None:
+    """Apply the parts to a transition. Every read comes before every write."""
+    t, action = now.t, taken.action
+    if DEFERRED and any_lane(run.holding):
+        learn_held(run, t - 1, select(here.state == run.held_next_state, action, -1))
+        now = moment(run, t, here, float(now.state_visits), room)  # since q has changed
+    visits = here.record[AT.pair_visits + action] + 1.0 if COUNTS_PAIRS else 0.0
+    rates_by_pair_visits(run, visits)
+    step = step_of(run, now, taken, visits, -1, blank_rows(ROOM, A, WIDTH))
 
+    goal = 0.0 if DEFERRED else target(run, step, True)
+    climb, pull = zeros(A, WIDTH), zeros(A, WIDTH)
+    direction(run, step, climb)
+    regularize(run, step, pull)
+    alpha, beta = critic_step_size(run, t), actor_step_size(run, t) * emphasis(run, step)
+    restart = wants_restart(run, step) & (not step.terminated)
+    update(run, step)
 
-def add_noise(model: Model, now: Any, t: int) -> None:
-    now.reward += model.reward_sd[now.outcome] * normal(now.noise_key, t)
-
-
-def draw_start(model: Model, now: Any, t: int) -> Any:
-    index, count = 0, len(model.start_states)
-    if count > 1 and now.episode_step == 0:
-        index = pick_cumulative(model.start_cumulative, 0, count, uniform(now.start_key, t))
-    return model.start_states[np.uint64(index)]
-
-
-def learn(block: Block, run: int, tick: int, t: int) -> float:
-    """Apply the parts to the run's transition, and return the sum of the entries written.
-
-    Every read comes before every write.
-    """
-    now, written = block.now[run], 0.0
-    if DEFERRED and now.holding:
-        learn_held(block, run, tick, t - 1)
-    step = transition(block, run, tick, t, now, -1)
-    goal = 0.0 if DEFERRED else target(block, run, tick, step)
-    climb, pull = zeros(A), zeros(A)
-    direction(block, run, tick, step, climb)
-    regularize(block, run, tick, step, pull)
-    beta = actor_step_size(block, run, tick) * emphasis(block, run, tick, step)
-    now.restart = wants_restart(block, run, tick, step) & (not step.terminated)
-    update(block, run, tick, step)
-
-    ended, cell = step.terminated | step.truncated | now.restart, run * len(block.mask) + step.state
-    if DEFERRED and not ended:
-        block.held[run] = now
-        now.holding, now.held_step_size = True, critic_step_size(block, run, tick)
-        hold(block, run, step)
-    elif DEFERRED:
-        written = criticise(block, run, tick, step, critic_step_size(block, run, tick))
+    ended = step.terminated | step.truncated | restart
+    if DEFERRED:
+        defer(run, here, step, alpha, ended)
     elif LEARNS_Q:
-        written = move_q(block, run, step, critic_step_size(block, run, tick), goal)
+        move_q(run, here, step, alpha, goal, True)
     if LEARNS_THETA:
-        now.row = theta_row(block, run, step.state)
-        theta = row(block.theta, now.row, A)
-        for b in range(A):
-            moved = theta[b] + beta * (climb[b] + step.weight * pull[b])
-            climb[b] = select(step.mask[b], moved, theta[b])
-        for b in range(A):
-            theta[b] = climb[b]
-            written += climb[b]
+        move_theta(run, here, step, beta, climb, pull)
     if COUNTS_PAIRS:
-        row(block.pair_visits, cell, A)[step.action] = step.pair_visits
+        here.record[AT.pair_visits + action] = visits
     if COUNTS_STATES:
-        row(block.state_visits, cell, 1)[0] = step.state_visits
-    now.episode_step = select(ended, 0, step.episode_step + 1)
+        here.record[AT.state_visits] = step.state_visits
+    run.state, run.episode_step = step.next_state, select(ended, 0, step.episode_step + 1)
+    run.restart = restart
     if EPISODIC:
-        now.begun = not ended
-    return written
+        run.begun = not ended
 
 
-def learn_held(block: Block, run: int, tick: int, t: int) -> None:
-    """Make the critic's deferred update, now that the next action is known."""
-    now, held = block.now[run], block.held[run]
-    next_action = select(now.state == held.next_state, np.int64(now.action), -1)
-    step = recall(block, run, transition(block, run, tick, t, held, next_action))
-    now.holding = False
-    value = criticise(block, run, tick, step, now.held_step_size)
-    if not math.isfinite(value) and now.diverged_at == 0:
-        now.diverged_at = t
+def move_q(run: Run, here: Place, step: Step, alpha: float, goal: float, when: bool) -> None:
+    old = step.q[step.action]
+    new = select(when, old + alpha * (goal - old), old)
+    here.record[AT.q + step.action] = new
+    note_divergence(run, step.t, new - new)
 
 
-def criticise(block: Block, run: int, tick: int, step: Step, alpha: float) -> float:
+def move_theta(run: Run, here: Place, step: Step, beta: float, climb: Array, pull: Array) -> None:
+    theta, probe = blank_rows(1, A, WIDTH)[0], 0.0
+    for b in range(A):
+        moved = step.theta[b] + beta * (climb[b] + step.weight * pull[b])
+        theta[b] = select(step.mask[b], moved, step.theta[b])
+    for b in range(A):
+        probe += theta[b] - theta[b]
+    put_logits(run, here.home, theta, step.mask)
+    note_divergence(run, step.t, probe)
+
+
+def note_divergence(run: Run, t: int, probe: float) -> None:
+    """`probe` is x - x for what was written: 0, unless that was NaN or infinite."""
+    if any_lane(probe != 0.0):
+        run.diverged_at = select((probe != 0.0) & (run.diverged_at == 0), t, run.diverged_at)
+
+
+def defer(run: Run, here: Place, step: Step, alpha: float, ended: bool) -> None:
+    """Keep a transition until the next action is known. If there will be none, learn now."""
+    run.holding, run.held_step_size, run.held_episode_step = not ended, alpha, step.episode_step
+    run.held_state, run.held_action, run.held_next_state = step.state, step.action, step.next_state
+    run.held_reward, run.held_mu, run.held_rho = step.reward, step.mu, step.rho
+    hold(run, step)
+    if any_lane(ended):
+        criticise(run, here, step, alpha, ended)
+
+
+def learn_held(run: Run, t: int, next_action: int) -> None:
+    """Make the critic's deferred update for step t."""
+    here, action = place_of(run, run.held_state), run.held_action
+    state_visits = here.record[AT.state_visits] if COUNTS_STATES else 0.0
+    pair_visits = here.record[AT.pair_visits + action] if COUNTS_PAIRS else 0.0
+    then = moment(run, t, here, state_visits, blank_rows(ROOM, A, WIDTH))
+    taken = Transition(action, run.held_mu, run.held_reward, run.held_next_state, False, False)
+    step = step_of(run, then, taken, pair_visits, next_action, blank_rows(ROOM, A, WIDTH))
+    criticise(run, here, recall(run, step), run.held_step_size, run.holding)
+
+
+def criticise(run: Run, here: Place, step: Step, alpha: float, when: bool) -> None:
     """Run a deferred critic's hooks, in the same order as any other critic's."""
-    goal = target(block, run, tick, step)
-    deferred_update(block, run, tick, step)
-    return move_q(block, run, step, alpha, goal)
-
-
-def move_q(block: Block, run: int, step: Step, alpha: float, goal: float) -> float:
-    q = row(block.q, run * len(block.mask) + step.state, A)
-    value: float = q[step.action] + alpha * (goal - q[step.action])
-    q[step.action] = value
-    return value
-
-
-def note_divergence(block: Block, t: int) -> None:
-    """Mark the runs whose step has just written their first NaN or infinity."""
-    for run in range(len(block.now)):
-        now = block.now[run]
-        _, theta, q, _, _ = rows_at(block, run, np.int64(now.state))
-        for b in range(A):
-            if now.diverged_at == 0 and not (math.isfinite(theta[b]) and math.isfinite(q[b])):
-                now.diverged_at = t
+    goal = target(run, step, when)
+    deferred_update(run, step, when)
+    move_q(run, here, step, alpha, goal, when)

@@ -1,192 +1,238 @@
-"""A block of runs: its whole state as named arrays, and the kernels that advance it."""
+"""The runs of one algorithm on one problem, with their whole state as named arrays."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+import functools
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.algorithms.aggregation import require_shared, rows_of
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
-from offpac.arrays import Array, as_table, read_only, softmax
-from offpac.engine import loop
-from offpac.engine.binding import Binding, Debug
-from offpac.engine.layout import WIDEST, Block, Log, Model, new_cursors
+from offpac.arrays import Array, as_table, softmax
+from offpac.engine.binding import Binding
+from offpac.engine.block import Block
+from offpac.engine.kernels import Debug
+from offpac.engine.layout import FIELDS, Log, stream_keys
+from offpac.engine.sampler import sampling_fields
 from offpac.errors import InputError
 
-_WIDTHS = 8, 32  # narrower blocks stall on latency, and wider ones leave the first-level cache
-_CACHE_BYTES = 400_000
-_MEMORY_BYTES = 64_000_000
-# A run's state, apart from its parts' tables. Random streams follow from the seed and the step.
-_SAVED_TABLES = "theta", "pi", "log_pi", "tempered", "q", "pair_visits", "state_visits"
-_SAVED_POSITION = (
-    *("state", "episode_step", "begun", "restart", "holding", "held_step_size", "diverged_at"),
-)
-_SAVED_TRANSITION = "state", "action", "reward", "next_state", "mu", "rho", "episode_step"
-
-
-def block_width(n_states: int, n_actions: int) -> int:
-    """How many runs to advance together. It changes the speed, never the numbers."""
-    run_bytes = 40 * n_states * n_actions
-    fastest = int(np.clip(_CACHE_BYTES // run_bytes, *_WIDTHS))
-    return max(1, min(fastest, _MEMORY_BYTES // run_bytes))
+_SOFTMAXES = "pi", "log_pi", "tempered"
+_COUNTS = "pair_visits", "state_visits"
+# The fields that a saved state holds, by their names there. Random streams follow from the seed.
+_POSITION = {
+    f"now.{name}": name
+    for name in (
+        *("state", "episode_step", "begun", "restart", "holding", "held_step_size", "diverged_at"),
+    )
+} | {
+    f"held.{name}": f"held_{name}"
+    for name in ("state", "action", "reward", "next_state", "mu", "rho", "episode_step")
+}
 
 
 class Runs:
-    """One run of an algorithm for each seed. `t` steps have been taken in all of them."""
+    """One run of an algorithm for each seed. `t` steps have been taken in all of them.
+
+    They form a block of their own, unless they are first made members of a larger one.
+    """
+
+    lanes: slice  # their places in the block
 
     def __init__(
         self,
         algorithm: Algorithm,
         setting: Setting,
         seeds: Sequence[int],
-        theta: Any = None,
-        q: Any = None,
+        theta: ArrayLike | None = None,
+        q: ArrayLike | None = None,
         debug: Debug = False,
         count_visits: bool = False,
     ) -> None:
         self.algorithm = algorithm = algorithm.prepared(setting)
-        self.setting, self.seeds, self.t = setting, list(seeds), 0
-        self._mask, self._debug = np.array(setting.mask, order="C"), debug
-        mask = read_only(self._mask)
-        (n_states, n_actions), width = mask.shape, len(seeds)
-        if width > WIDEST and not algorithm.is_exact:  # the loop would write past its scratch space
-            raise ValueError(f"A block holds at most {WIDEST} runs, not {width}.")
-        self.row_of, first = rows_of(algorithm.actor.groups, mask)
-        binding = Binding(algorithm, n_actions, not mask.all(), len(first) < n_states, count_visits)
-        self._kernels, self.counts_visits = binding.kernels(debug), binding.flags["COUNTS_PAIRS"]
-        self._flags = binding.flags
+        self.setting, self.seeds, self.debug, self.t = setting, list(seeds), debug, 0
+        self.mask = np.array(setting.mask, order="C")
+        self.row_of, first = rows_of(algorithm.actor.groups, self.mask)
+        self._grouped = len(first) < len(self.mask)
+        self._homes = first if self._grouped else slice(None)  # the states that hold rows of theta
+        self._heat = float(getattr(algorithm.behavior, "inverse_temperature", 1.0))
+        self._allocate(not self.mask.all(), count_visits)
 
-        now, action_keys = new_cursors(seeds)
-        if (own := algorithm.actor.initial_theta()) is not None and theta is not None:
+        own = algorithm.actor.initial_theta()
+        if own is not None and theta is not None:
             raise InputError("The actor sets its own initial theta, so theta= cannot be given too.")
-        start = self._initial(
-            "theta", theta if own is None else own, algorithm.actor.init_scale, mask
-        )
+        start = self._initial("theta", theta if own is None else own, algorithm.actor.init_scale)
         if own is not None or theta is not None:
             require_shared("initial theta", start[0], self.row_of, first)
-        start, row_mask = np.ascontiguousarray(start[:, first]), mask[first]
-        heat = float(getattr(algorithm.behavior, "inverse_temperature", 1.0))
-        pi, log_pi = softmax(start, row_mask)
-        unused = np.zeros((1, 1, n_actions))
-        shapes = {"run": (1,), "state": (n_states,), "pair": mask.shape}
-        self.tables = {
-            name: np.full((width, *shapes[table.per]), float(table.fill))
-            for name, table in binding.tables.items()
-        }
-        self.block = Block(
-            now=now,
-            held=now.copy(),
-            theta=start,
-            pi=pi,
-            log_pi=log_pi if binding.flags["LOGS"] else unused,
-            tempered=softmax(heat * start, row_mask)[0] if binding.flags["TEMPERS"] else unused,
-            q=self._initial("q", q, getattr(algorithm.critic, "init_scale", 0.0), mask),
-            pair_visits=np.zeros((width, *mask.shape), np.int64),
-            state_visits=np.zeros((width, n_states), np.int64),
-            action_keys=action_keys,
-            mask=mask,
-            row_of=self.row_of,
-            spike=np.eye(1, 2 * n_actions - 1, n_actions - 1)[0],
-            rates=np.zeros((binding.n_schedules, WIDEST)),
-            scratch=np.zeros((2 * n_actions + 3) * WIDEST),
-            discount=setting.discount,
-            inverse_temperature=heat,
-            data=tuple(self.tables[d] if isinstance(d, str) else d for d in binding.data),
-        )
+        self._put_logits(self._homes, start[:, self._homes])
+        self.q[:] = self._initial("q", q, getattr(algorithm.critic, "init_scale", 0.0))
 
-    def _initial(self, name: str, given: Any, scale: float, mask: Array) -> Array:
-        tables = np.empty((len(self.seeds), *mask.shape))
+    def _allocate(self, masked: bool, count_visits: bool) -> None:
+        (n_states, n_actions), count = self.mask.shape, len(self.seeds)
+        self.binding = Binding(self.algorithm, n_actions, masked, self._grouped, count_visits)
+        self._records = self.binding.record.allocate(count, n_states)
+        if masked:
+            self._rows("mask")[:] = self.mask
+        shapes = {"run": (1,), "state": (n_states,), "pair": self.mask.shape}
+        self.tables = {
+            name: np.full((count, *shapes[table.per]), float(table.fill))
+            for name, (_, table) in self.binding.tables.items()
+        }
+
+    def _initial(self, name: str, given: ArrayLike | None, scale: float) -> Array:
+        tables = np.zeros((len(self.seeds), *self.mask.shape))
         if given is not None:
-            tables[:] = as_table(name, given, mask.shape)
-        else:
-            radius = abs(scale) / np.sqrt(len(self.setting.mask))
+            tables[:] = as_table(name, given, self.mask.shape)
+        elif scale:
+            radius = abs(scale) / np.sqrt(len(self.mask))
             for table, seed in zip(tables, self.seeds, strict=True):
                 generator = np.random.default_rng([seed, 1 + (name == "q")])
-                table[:] = generator.uniform(-radius, radius, mask.shape) + 0.0
-        tables[:, ~mask] = 0.0
+                table[:] = generator.uniform(-radius, radius, self.mask.shape)
+        tables[:, ~self.mask] = 0.0
         return tables
+
+    def _keeps(self, name: str) -> bool:
+        return bool(getattr(self.binding.record, name) >= 0)
+
+    def _rows(self, name: str) -> Array:
+        """A view of one table in the records: (runs, S, A), or (runs, S) for state visits."""
+        start = getattr(self.binding.record, name)
+        if name == "state_visits":
+            return self._records[..., start]
+        return self._records[..., start : start + self.mask.shape[1]]
+
+    def _put_logits(self, homes: slice | Array, theta: Array) -> None:
+        """Write some rows of theta, and their softmaxes."""
+        self._rows("theta")[:, homes] = theta
+        self._rows("pi")[:, homes], log_pi = softmax(theta, self.mask[homes])
+        if self._keeps("log_pi"):
+            self._rows("log_pi")[:, homes] = log_pi
+        if self._keeps("tempered"):
+            self._rows("tempered")[:, homes] = softmax(self._heat * theta, self.mask[homes])[0]
+
+    @functools.cached_property
+    def block(self) -> Block:
+        return Block([self])
+
+    @property
+    def structure(self) -> Hashable:
+        """Equal for runs that can share a block."""
+        shared = [value for name, value in self._model().items() if FIELDS[name].shared]
+        return self.binding.structure, self.mask.shape, self.debug, *shared
+
+    def _model(self) -> Mapping[str, ArrayLike]:
+        mdp = self.setting.mdp
+        return {} if mdp is None or self.algorithm.is_exact else sampling_fields(mdp)
+
+    def field_values(self) -> dict[str, ArrayLike]:
+        """What the loop starts with. A value may have a first axis for the runs."""
+        values = {**self._model(), **self.binding.data, **stream_keys(self.seeds)}
+        values |= {field: self.tables[name] for name, (field, _) in self.binding.tables.items()}
+        values |= {"discount": self.setting.discount, "inverse_temperature": self._heat}
+        if self._grouped:
+            values["homes"] = np.arange(len(self.mask), dtype=np.int64)[self._homes][self.row_of]
+        return values | {"records": self._records}
+
+    def field(self, name: str) -> Array:
+        """A copy of one of `Run`'s numbers, for each run."""
+        return self.block.struct.read(name, self.lanes)
+
+    @property
+    def theta(self) -> Array:
+        """(runs, S, A): the logits of each state. It may be a view, so copy it to keep it."""
+        theta = self._rows("theta")
+        return theta[:, self._homes][:, self.row_of] if self._grouped else theta
+
+    @property
+    def q(self) -> Array:
+        """(runs, S, A): a view of the critic's values."""
+        return self._rows("q")
+
+    @property
+    def visits(self) -> Array | None:
+        """(runs, S, A): how often each pair was sampled, if that is counted."""
+        return self._rows("pair_visits").astype(np.int64) if self._keeps("pair_visits") else None
+
+    def add_to_theta(self, change: Array) -> None:
+        """Add (runs, S, A) to the logits of an exact actor. A group gets the sum of its states'."""
+        theta = self._rows("theta")
+        if self._grouped:
+            homes = np.asarray(self._homes)[self.row_of]
+            np.add.at(theta.swapaxes(0, 1), homes, change.swapaxes(0, 1))
+        else:
+            theta += change
 
     def set_mask(self, state: int, available: Array) -> None:
         """Change which actions a state has, and with it those that share its row of theta."""
-        block, row, grouped = self.block, self.row_of[state], self._flags["GROUPED"]
-        if not self._flags["MASKED"]:
-            binding = Binding(self.algorithm, len(available), True, grouped, self.counts_visits)
-            self._kernels, self._flags = binding.kernels(self._debug), binding.flags
-        self._mask[self.row_of == row if grouped else state] = available
-        block.pi[:, row], log_pi = softmax(block.theta[:, row], available)
-        if self._flags["LOGS"]:
-            block.log_pi[:, row] = log_pi
-        if self._flags["TEMPERS"]:
-            heated = block.inverse_temperature * block.theta[:, row]
-            block.tempered[:, row] = softmax(heated, available)[0]
+        if not self._keeps("mask"):
+            saved = self.state()
+            self._allocate(True, self._keeps("pair_visits"))
+            self.block = Block([self])
+            self.restore(saved)
+        row = self.row_of[state]
+        states = np.flatnonzero(self.row_of == row) if self._grouped else np.array([state])
+        self.mask[states] = self._rows("mask")[:, states] = available
+        self._put_logits(states[:1], self._rows("theta")[:, states[:1]])
+        self.block.forget_behavior()
 
     def state(self) -> dict[str, Array]:
-        """All that the runs need to carry on, as views. Saved files hold these names."""
-        arrays = {name: getattr(self.block, name) for name in _SAVED_TABLES} | self.tables
-        arrays |= {f"now.{name}": self.block.now[name] for name in _SAVED_POSITION}
-        arrays |= {f"held.{name}": self.block.held[name] for name in _SAVED_TRANSITION}
-        return arrays | {"t": np.array(self.t)}
+        """All that the runs need to carry on, partly as views. Saved files hold these names."""
+        arrays = {"q": self.q, "t": np.array(self.t)} | self.tables
+        for name in filter(self._keeps, ("theta", *_SOFTMAXES)):
+            arrays[name] = self._rows(name)[:, self._homes]
+        for name in filter(self._keeps, _COUNTS):
+            arrays[name] = self._rows(name).astype(np.int64)
+        arrays |= {f"held.{name}": self.field(f"held_{name}") for name in self.binding.held_rows}
+        return arrays | {name: self.field(field) for name, field in _POSITION.items()}
 
     def restore(self, saved: Mapping[str, Array]) -> None:
-        """Continue from an earlier `state` of the same runs."""
-        saved = self._with_softmaxes(saved)
-        for name, array in self.state().items():
-            if name not in saved or saved[name].shape != array.shape:
-                raise InputError(f"The saved state has no array {name!r} of shape {array.shape}.")
-            array[...] = saved[name]
-        self.block.held["going"] = 1.0  # only a transition that goes on is held
-        n_states, n_actions = self.block.mask.shape
-        ends = {"state": n_states, "next_state": n_states, "action": n_actions}
-        for name, end in ends.items():  # compiled code would follow a bad index
-            if max(self.block.now[name].max(), self.block.held[name].max()) >= end:
-                raise InputError(f"The saved state has a {name} outside its tables.")
+        """Continue from an earlier `state` of the same runs.
+
+        Softmaxes and held rows that it lacks are taken from its theta.
+        """
+        shapes = {name: array.shape for name, array in self.state().items()}
+        found = {k for k, shape in shapes.items() if k in saved and saved[k].shape == shape}
+        optional = {*_SOFTMAXES, *(f"held.{name}" for name in self.binding.held_rows)}
+        for name in sorted(shapes.keys() - found - optional):
+            raise InputError(f"The saved state has no array {name!r} of shape {shapes[name]}.")
+        n_states, n_actions = self.mask.shape
+        ends = {"now.state": n_states, "held.state": n_states, "held.next_state": n_states}
+        for name, end in (ends | {"held.action": n_actions}).items():
+            if not ((saved[name] >= 0) & (saved[name] < end)).all():  # the loop would follow it
+                raise InputError(f"The saved state has a {name.partition('.')[2]} outside its tables.")
+
+        with np.errstate(all="ignore"):  # diverged runs hold NaN
+            self._put_logits(self._homes, saved["theta"])
+        for name in found.intersection(_SOFTMAXES):
+            self._rows(name)[:, self._homes] = saved[name]
+        for name in found.intersection(("q", *_COUNTS)):
+            self._rows(name)[:] = saved[name]
+        for name, table in self.tables.items():
+            table[:] = saved[name]
+        for name, field in _POSITION.items():
+            self.block.struct.write(field, self.lanes, saved[name])
+        for name in self.binding.held_rows:
+            table = name.removeprefix("next_")
+            rows = self.row_of[saved["held.state" if name == table else "held.next_state"]]
+            current = self._rows(table)[:, self._homes][np.arange(len(rows)), rows]
+            held = saved[f"held.{name}"] if f"held.{name}" in found else current
+            self.block.struct.write(f"held_{name}", self.lanes, held)
         self.t = int(saved["t"])
-
-    def _with_softmaxes(self, saved: Mapping[str, Array]) -> Mapping[str, Array]:
-        """A saved state has only a placeholder for a softmax that no part was seen to read."""
-        block, fresh = self.block, {}
-        if "theta" not in saved or saved["theta"].shape != block.theta.shape:
-            return saved
-        for name in ("log_pi", "tempered"):
-            own = getattr(block, name)
-            if name not in saved or saved[name].shape == own.shape:
-                continue
-            mask = block.mask[np.unique(self.row_of, return_index=True)[1]]
-            if own.shape != block.theta.shape:
-                fresh[name] = own
-            elif name == "log_pi":
-                fresh[name] = softmax(saved["theta"], mask)[1]
-            else:
-                fresh[name] = softmax(block.inverse_temperature * saved["theta"], mask)[0]
-        return {**saved, **fresh}
-
-    def simulate(self, model: Model, count: int) -> None:
-        if self.t == 0:
-            with np.errstate(over="ignore"):
-                self.block.now["state"] = [loop.draw_start(model, now, 0) for now in self.block.now]
-        self._kernels["simulate"](self.block, model, self.t + 1, count)
-        self.t += count
+        self.block.forget_behavior()
 
     def replay(self, transitions: Log) -> None:
-        self._kernels["replay"](self.block, transitions, self.t + 1)
+        """Learn from given transitions. There must be one run."""
+        self.block.kernels.replay(self.block.struct, transitions, self.t + 1)
         self.t += len(transitions.state)
-
-    def act(self, state: int, counter: int) -> int:
-        self.block.now["state"] = state
-        return int(self._kernels["act"](self.block, self.t + 1, counter))
+        self.block.forget_behavior()
 
     def behavior_policy(self) -> Array:
         """(runs, S, A): the mu that the next step would use in each state."""
-        table = np.zeros_like(self.block.q)
-        block = self.block._replace(now=self.block.now.copy())
-        self._kernels["tabulate_behavior"](block, self.t + 1, table)
-        return table
+        return self.block.behavior_policy()[self.lanes]
 
     def policy(self, theta: Array, q: Array) -> Array:
         """The target policy for tables with any leading axes."""
-        logits = theta if theta.shape == q.shape else theta[..., self.row_of, :]
-        return self.algorithm.actor.target_policy(logits, q, self.block.mask)
+        return self.algorithm.actor.target_policy(theta, q, self.mask)
 
     def diverged_at(self) -> Array:
         """For each run, the first step that made a NaN or an infinity, or 0.
@@ -194,8 +240,7 @@ class Runs:
         The loop watches theta and q. A part's own tables are checked here, so for them the step
         is the one at which this was first called afterwards.
         """
-        now = self.block.now
-        if now["bad_behavior"].any():
+        if self.field("bad_behavior").any():
             raise InputError(
                 f"{type(self.algorithm.behavior).__name__}.probabilities must write probabilities "
                 "that sum to 1, with 0 for unavailable actions. offpac.check_part shows where "
@@ -203,8 +248,11 @@ class Runs:
             )
         for table in self.tables.values():
             self.note_divergence(table)
-        return np.array(now["diverged_at"])
+        return self.field("diverged_at")
 
     def note_divergence(self, table: Array) -> None:
-        marks = self.block.now["diverged_at"]
-        marks[(marks == 0) & ~np.isfinite(table.reshape(len(marks), -1)).all(1)] = max(self.t, 1)
+        finite = np.isfinite(table)
+        if not finite.all():
+            marks = self.field("diverged_at")
+            marks[(marks == 0) & ~finite.reshape(len(marks), -1).all(1)] = max(self.t, 1)
+            self.block.struct.write("diverged_at", self.lanes, marks)

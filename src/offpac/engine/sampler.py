@@ -1,12 +1,18 @@
-"""An MDP's tables for sampling."""
+"""Sampling an MDP: the tables for it, and the draws."""
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from offpac.arrays import Array, read_only
-from offpac.engine.layout import Model
+from offpac.arrays import Array
+from offpac.engine.layout import Run
 from offpac.errors import InputError
 from offpac.jit.compiler import compiled
+from offpac.jit.intrinsics import any_lane, float_of, select
+from offpac.jit.rows import entries
 from offpac.mdp.model import MDP, once_per_model
+from offpac.numerics.random import normal, uniform
+
+_TILE = 4  # the running totals that are read at once, and so the padding after the last
 
 
 @compiled
@@ -19,21 +25,67 @@ def _running_totals(probability: Array, offsets: Array, out: Array) -> None:
 
 
 @once_per_model
-def sampling_model(mdp: MDP) -> Model:
-    """An episode that would start in a state with no actions has no steps, so it is skipped."""
+def sampling_fields(mdp: MDP) -> dict[str, ArrayLike]:
+    """The fields of a `Run` that describe the model.
+
+    An outcome is two words: the bits of its reward, and twice its next state plus its end flag.
+    An episode that would start in a state with no actions has no steps, so it is skipped.
+    """
     starts = np.flatnonzero((mdp.start > 0) & mdp.mask.any(1))
     if not len(starts):
         raise InputError("Every start state is terminal, so there is nothing to learn from.")
-    cumulative = np.empty_like(mdp.probability)
-    _running_totals(mdp.probability, mdp.offsets, cumulative)
-    model = Model(
-        offsets=mdp.offsets[:0] if (np.diff(mdp.offsets) == 1).all() else mdp.offsets,
-        cumulative=cumulative,
-        next_state=mdp.next_state.view(np.uint32),
-        reward=mdp.reward,
-        reward_sd=np.empty(0) if mdp.reward_sd is None else mdp.reward_sd,
-        terminated=mdp.terminated.view(np.uint8),
-        start_states=starts.astype(np.uint32),
-        start_cumulative=np.cumsum(mdp.start[starts]) / mdp.start[starts].sum(),
-    )
-    return Model(*map(read_only, model))
+    count, is_random = len(mdp.probability), bool((np.diff(mdp.offsets) != 1).any())
+    cumulative, outcomes = np.zeros(count * is_random + _TILE), np.empty((count, 2), np.int64)
+    if is_random:
+        _running_totals(mdp.probability, mdp.offsets, cumulative)
+    outcomes[:, 0], outcomes[:, 1] = mdp.reward.view(np.int64), mdp.next_state
+    outcomes[:, 1] *= 2
+    outcomes[:, 1] += mdp.terminated
+    shares = np.cumsum(mdp.start[starts]) / mdp.start[starts].sum()
+    return {
+        "is_random": is_random,
+        "is_noisy": mdp.reward_sd is not None,
+        "has_starts": len(starts) > 1,
+        "offsets": np.asarray(mdp.offsets, np.int64),
+        "cumulative": cumulative,
+        "outcomes": outcomes,
+        "reward_sd": np.empty(0) if mdp.reward_sd is None else mdp.reward_sd,
+        "first_start": starts[0],
+        "n_starts": len(starts),
+        "start_states": starts.astype(np.int64),
+        "start_cumulative": np.append(shares, np.zeros(_TILE)),
+    }
+
+
+def search(cumulative: Array, first: int, count: int, draw: float) -> int:
+    """The index that `draw` falls on among `count` running totals. It never leaves them."""
+    while any_lane(count > _TILE + 1):
+        half = count >> 1
+        first += select(cumulative[first + max(half, 1) - 1] <= draw, half, 0)
+        count -= half
+    totals, index = entries(cumulative, first, _TILE), first
+    for k in range(_TILE):
+        index += int((totals[k] <= draw) & (k + 1 < count))
+    return index
+
+
+def draw_state(run: Run, t: int) -> int:
+    """The state of step t: where the last step led, or else the start of a new episode."""
+    start, begins = run.first_start, run.episode_step == 0
+    if run.has_starts and any_lane(begins):
+        index = search(run.start_cumulative, 0, run.n_starts, uniform(run.start_key, t - 1))
+        start = int(run.start_states[index])
+    return select(begins, start, run.state)
+
+
+def draw_outcome(run: Run, pair: int, t: int) -> tuple[float, int, bool]:
+    """The reward, the next state and the end flag of step t, where pair = s A + a."""
+    index = pair
+    if run.is_random:
+        first, last = entries(run.offsets, pair, 2)
+        index = search(run.cumulative, first, last - first, uniform(run.outcome_key, t))
+    bits, word = entries(run.outcomes[index], 0, 2)
+    reward = float_of(bits)
+    if run.is_noisy:
+        reward += run.reward_sd[index] * normal(run.noise_key, t)
+    return reward, word >> 1, word & 1 == 1

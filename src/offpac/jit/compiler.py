@@ -200,9 +200,12 @@ class _Copier:
 
 
 class Compiled:
-    """A function as it stands now, compiled at its first call. It releases the GIL."""
+    """A function as it stands now, compiled at its first call. It releases the GIL.
 
-    def __init__(self, function: Any) -> None:
+    `one_signature` promises that its arguments' types never change, which makes calls quicker.
+    """
+
+    def __init__(self, function: Any, one_signature: bool = False) -> None:
         found = dependencies.Dependencies(function, TOOLCHAIN)
         self._files = found.files
         copy = _Copier(found.digest).function(function)
@@ -210,10 +213,15 @@ class Compiled:
         if found.stable:
             with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
                 _override(self.dispatcher, "_cache", _ForgivingCache(copy))
+        self._call = self._first_call if one_signature else self.dispatcher
+
+    def _first_call(self, *args: Any) -> Any:
+        self._call = self.dispatcher.compile(tuple(map(numba.typeof, args)))
+        return self._call(*args)
 
     def __call__(self, *args: Any) -> Any:
         try:
-            return self.dispatcher(*args)
+            return self._call(*args)
         except Exception as error:
             if not self._files:
                 raise

@@ -111,7 +111,7 @@ class Dependencies:
         self.modules: set[str] = set()
         self.files: set[str] = set()
         self.stable = True
-        self.uses_global_randomness = False
+        self.uses_global_randomness = self.prints = False
         self._seen: dict[Any, tuple[int, Any]] = {}
         self._content: list[Any] = []
         for value in values:
@@ -191,7 +191,8 @@ class Dependencies:
     def _of_function(self, function: types.FunctionType) -> list[tuple[Any, Any]]:
         if hasattr(function, "compiled"):
             return [(function.__name__, ())]  # a primitive: see `compiler.TOOLCHAIN`
-        digest, _, attributes = _read(function.__code__)
+        digest, names, attributes = _read(function.__code__)
+        self.prints |= "print" in names
         self.attributes.update(attributes)
         if not is_ours(function.__module__):
             self.modules.add(function.__module__)

@@ -162,12 +162,19 @@ def _get_group(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return cgutils.pointer_add(builder, args[0], builder.mul(args[1], WORD(size)))
 
 
+@functools.lru_cache(maxsize=256)
+def _places(first: int, last: int, width: int) -> tuple[Array, Array]:
+    """The group and the lane of each run."""
+    return np.divmod(np.arange(first, last), width)
+
+
 class LaneStruct:
     """The fields of `groups * width` runs, all 0 at first. It keeps its views' arrays alive."""
 
     def __init__(self, fields: Mapping[str, Field], groups: int, width: int) -> None:
         self.fields, self.groups, self.width = dict(fields), groups, width
-        self._targets: dict[tuple[str, int, int], Array] = {}
+        self.size = groups * width
+        self._targets: dict[tuple[str, int, int], tuple[Array, Array | None]] = {}
         self._allocate()
 
     def _allocate(self) -> None:
@@ -184,30 +191,40 @@ class LaneStruct:
         vars(self).update(state)
         self._allocate()
         self._memory[:] = state["_memory"]
-        for (name, first, last), array in list(self._targets.items()):
-            self.point(name, slice(first, last), array)
+        for (name, first, last), target in list(self._targets.items()):
+            self.point(name, slice(first, last), *target)
+
+    def fill(self, runs: slice, values: Mapping[str, ArrayLike]) -> None:
+        """`write` or `point` each of these fields, as its kind asks."""
+        for name, value in values.items():
+            if self.fields[name].is_view:
+                self.point(name, runs, np.asarray(value))
+            else:
+                self.write(name, runs, value)
 
     def read(self, name: str, runs: slice) -> Array:
         """A copy of a number or a row of each of these runs."""
-        groups, lanes = np.divmod(np.arange(runs.start, runs.stop), self.width)
+        groups, lanes = _places(runs.start, runs.stop, self.width)
         return np.asarray(self._memory[name][groups, ..., lanes])
 
     def write(self, name: str, runs: slice, values: ArrayLike) -> None:
         """Set a number or a row of these runs. A shared field is set for their whole groups."""
-        groups, lanes = np.divmod(np.arange(runs.start, runs.stop), self.width)
+        groups, lanes = _places(runs.start, runs.stop, self.width)
         self._memory[name][groups, ..., 0 if self.fields[name].shared else lanes] = values
 
-    def point(self, name: str, runs: slice, array: Array) -> None:
-        """Aim these runs' views at one array, or at one each if it has a leading axis for runs.
+    def point(self, name: str, runs: slice, array: Array, picks: Array | None = None) -> None:
+        """Aim these runs' views at one array, or at one each if it has a leading axis.
 
+        `picks` are their positions on that axis, which by default are 0, 1, ...
         Where runs' arrays differ in shape, compiled code sees the largest.
         """
         ndim = len(self.fields[name].shape)
         stride, own = (array.strides[0], array[0]) if array.ndim > ndim else (0, array)
         if not own.flags.c_contiguous or own.dtype != self.fields[name].dtype or own.ndim != ndim:
             raise ValueError(f"The array for {name!r} does not match {self.fields[name]}.")
-        self._targets[name, runs.start, runs.stop] = array
-        self.write(name, runs, array.ctypes.data + stride * np.arange(runs.stop - runs.start))
+        self._targets[name, runs.start, runs.stop] = array, picks
+        picks = np.arange(runs.stop - runs.start) if picks is None else picks
+        self.write(name, runs, array.ctypes.data + stride * picks)
         shapes = self._memory[f"{name} shape"]
         np.maximum(shapes, own.shape, out=shapes)
 
@@ -227,17 +244,18 @@ class _PlainRun:
                 numbers[name] = struct._memory[name][run]
             elif not field.is_view:
                 arrays[name] = struct._memory[name][run, :, 0]
-        for (name, first, last), array in struct._targets.items():
+        for (name, first, last), (array, picks) in struct._targets.items():
             if first <= run < last:
+                index = run - first if picks is None else picks[run - first]
                 shared = array.ndim == len(struct.fields[name].shape)
-                arrays[name] = array if shared else array[run - first]
+                arrays[name] = array if shared else array[index]
         for name, array in arrays.items():
             vars(self)[name] = array if struct.fields[name].writable else read_only(array)
         vars(self)["_numbers"] = numbers
 
     def __getattr__(self, name: str) -> Any:
         value = self._numbers[name][0]
-        return int(value) if isinstance(value, np.int64) else value
+        return value.item() if isinstance(value, np.int64 | np.bool_) else value
 
     def __setattr__(self, name: str, value: object) -> None:
         self._numbers[name][0] = value

@@ -90,19 +90,6 @@ class _Lane:
                 builder.store(value, kind.lane_pointer(builder, row, loop.index, self._lane))
 
 
-def _one_lane(_: Any, value: Any, lane: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return _Lane(context, builder, args[1]).take(value, args[0])
-
-    return _scalar_type(value)(value, types.intp), generate
-
-
-@compiled_as(intrinsic(_one_lane))
-def one_lane(value: T, lane: int) -> T:
-    """One lane of a number, an array or a tuple of them, for scalar code to read."""
-    return value
-
-
 def _vector_call(typing: Any, hook: Any, arguments: Any, when: Any) -> Any:
     """The hook's signature for all lanes at once, or None."""
     if isinstance(when, Lanes) and _owns_memory(arguments):  # it would write for the other lanes

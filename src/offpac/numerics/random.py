@@ -13,7 +13,7 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, as_count, brief
-from offpac.jit.intrinsics import float_of, select
+from offpac.jit.intrinsics import float_of
 
 Key = TypeVar("Key", np.uint64, Array)  # one stream's key, or those of many
 MAX_SEEDS = 1_000_000
@@ -50,15 +50,6 @@ def normal(key: np.uint64, counter: int) -> float:
     """A standard normal draw, by the Box-Muller transform."""
     radius = math.sqrt(-2.0 * math.log(1.0 - uniform(key, 2 * counter)))
     return radius * math.cos(2.0 * math.pi * uniform(key, 2 * counter + 1))
-
-
-def pick_cumulative(cumulative: Array, first: int, count: int, draw: float) -> int:
-    """The index that `draw` falls on among `count` running totals. It never leaves them."""
-    while count > 1:
-        half = count >> 1
-        first += select(cumulative[np.uint64(first + half - 1)] <= draw, half, 0)
-        count -= half
-    return first
 
 
 def pick(probabilities: Array, draw: float) -> int:

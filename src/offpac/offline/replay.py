@@ -79,7 +79,7 @@ def replay_until_settled(log: Transitions, mdp: MDP, algorithm: Algorithm, seed:
     goal = -(-_FIRST_CHECK // len(log))
     while True:
         _take_passes(runs, log, mdp, goal - runs.t // len(log), generator)
-        policy = runs.policy(runs.block.theta[0], runs.block.q[0])
+        policy = runs.policy(runs.theta[0], runs.q[0])
         values = policy_values(mdp, policy)[0]
         shortfall = (
             _distance(best, values) / scale if np.isfinite(values[best > -np.inf]).all() else np.inf

@@ -4,6 +4,7 @@ import math
 import operator
 import os
 from pathlib import Path
+from typing import NoReturn
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -12,7 +13,6 @@ from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
 from offpac.arrays import Array, as_flags
-from offpac.engine.layout import Log
 from offpac.engine.runs import Runs
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
 from offpac.mdp.builder import check_size
@@ -91,26 +91,24 @@ class Learner:
         setting = Setting(available, as_number("discount", discount, 0, 1), bound)
         seeds = [as_seed(seed)]
         self._runs = Runs(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
-        self._mask, self._acts = self._runs.block.mask, np.asarray(available.any(1))
-        self._now = self._runs.block.now[0]
-        self._transition = Log.empty(1)
-        self._draws = 0
-        self._needs_mu = self._runs.algorithm.reads("mu", "rho")
+        self._mask, self._acts = self._runs.mask, available.any(1).tobytes()
+        self._draws, self._restart = 0, False
+        self._runs.diverged_at()  # which binds the parts now, so that their faults show here
 
     @property
     def theta(self) -> Array:
         """(S, A): a copy of the actor's logits."""
-        return np.array(self._runs.block.theta[0, self._runs.row_of])
+        return np.array(self._runs.theta[0])
 
     @property
     def q(self) -> Array:
         """(S, A): a copy of the critic's estimates."""
-        return np.array(self._runs.block.q[0])
+        return np.array(self._runs.q[0])
 
     @property
     def policy(self) -> Array:
         """(S, A): the target policy."""
-        return self._runs.policy(self._runs.block.theta[0], self._runs.block.q[0])
+        return self._runs.policy(self.theta, self.q)
 
     @property
     def steps(self) -> int:
@@ -120,7 +118,7 @@ class Learner:
     @property
     def wants_restart(self) -> bool:
         """Whether the behavior asks you to reset the environment before the next `act`."""
-        return bool(self._now.restart)
+        return self._restart
 
     def act(self, state: int) -> int:
         """Draw an action from the behavior policy.
@@ -141,11 +139,12 @@ class Learner:
         >>> offpac.Learner("kl", 1, 2, discount=0.9, mask=[[False, True]]).act(0)
         1
         """
-        state = self._acting_state(state)
+        state, runs = self._acting_state(state), self._runs
         self._draws += 1
-        action = self._runs.act(state, self._draws)
-        self._check_health()
-        return action
+        sound, action = runs.block.kernels.act(runs.block.struct, runs.t + 1, state, self._draws)
+        if not sound:
+            self._report_fault()
+        return int(action)
 
     def observe(
         self,
@@ -190,20 +189,25 @@ class Learner:
         state, action = self._acting_state(state), _index("action", action, self._mask.shape[1])
         if not self._mask[state, action]:
             raise InputError(f"Action {action} is not available in state {state}.")
-        terminated, truncated = as_flag("terminated", terminated), as_flag("truncated", truncated)
-        following = state if terminated else _index("next_state", next_state, len(self._mask))
+        if type(terminated) is not bool or type(truncated) is not bool:
+            terminated = as_flag("terminated", terminated)
+            truncated = as_flag("truncated", truncated)
+        following = state if terminated else _index("next_state", next_state, len(self._acts))
         mu = math.nan
         if behavior_probability is not None:
             mu = as_number("behavior_probability", behavior_probability, 0, 1)
             if mu == 0:
                 raise InputError("behavior_probability must be above 0 for an action taken.")
-        reward = as_number("reward", reward.item() if isinstance(reward, np.ndarray) else reward)
-        ended = terminated or not self._acts[following]
-        values = state, action, reward, following, ended, truncated, mu
-        for column, value in zip(self._transition, values, strict=True):
-            column[0] = value
-        self._runs.replay(self._transition)
-        self._check_health()
+        if type(reward) not in (float, int) or not -1e300 < reward < 1e300:
+            reward = as_number("reward", reward.item() if isinstance(reward, np.ndarray) else reward)
+        ended, runs = terminated or not self._acts[following], self._runs
+        block = runs.block
+        sound, self._restart = block.kernels.observe(
+            block.struct, runs.t + 1, state, action, mu, float(reward), following, ended, truncated
+        )
+        runs.t += 1
+        if not sound:
+            self._report_fault()
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole state to an `.npz` file, from which `load` carries on bit for bit.
@@ -264,6 +268,7 @@ class Learner:
             )
             learner_file.require_same(header, learner._runs.algorithm)
             learner._runs.restore(arrays)
+            learner._restart = bool(arrays["now.restart"][0])
             learner._draws = as_count("draws", header["draws"], 0)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None
@@ -272,20 +277,19 @@ class Learner:
         return learner
 
     def _acting_state(self, state: int) -> int:
-        index = _index("state", state, len(self._mask))
+        index = _index("state", state, len(self._acts))
         if not self._acts[index]:
             raise InputError(f"State {index} has no available action.")
         return index
 
-    def _check_health(self) -> None:
-        if (self._now.diverged_at or self._now.bad_behavior) and self._runs.diverged_at():
-            cause = "Try smaller step sizes."
-            if self._now.mu == 0 and self._needs_mu:
-                cause = "The behavior gave this action probability 0: pass behavior_probability."
-            raise DivergenceError(
-                f"The run with seed {self._runs.seeds[0]} diverged to NaN or infinity at step "
-                f"{self._now.diverged_at:,}. {cause}"
-            )
+    def _report_fault(self) -> NoReturn:
+        runs, cause = self._runs, "Try smaller step sizes."
+        step = runs.diverged_at()[0]  # which raises if the fault is a behavior's
+        if runs.field("last_mu")[0] == 0 and runs.algorithm.reads("mu", "rho"):
+            cause = "The behavior gave this action probability 0: pass behavior_probability."
+        raise DivergenceError(
+            f"The run with seed {runs.seeds[0]} diverged to NaN or infinity at step {step:,}. {cause}"
+        )
 
 
 def _index(name: str, value: int | None, size: int) -> int:

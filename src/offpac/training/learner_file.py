@@ -1,6 +1,5 @@
 """A saved `Learner`: an `.npz` of plain arrays. docs/training.md describes the format."""
 
-import contextlib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
@@ -11,7 +10,6 @@ from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe
 from offpac.arrays import Array
-from offpac.engine.layout import HELD_ROWS
 from offpac.errors import InputError, brief
 from offpac.files import require_version
 from offpac.formats.npz import load_arrays, pack_json, unpack_json
@@ -42,16 +40,7 @@ def read_learner(path: Path) -> tuple[Header, dict[str, Array]]:
     if "offpac_learner" not in arrays:
         raise InputError(f"{path} is not a saved Learner.")
     require_version(int(arrays["offpac_learner"]), FORMAT_VERSION, path)
-    return unpack_json(arrays["header"]), _held_rows(arrays) | arrays
-
-
-def _held_rows(arrays: dict[str, Array]) -> dict[str, Array]:
-    """Version 1 lacks the rows that a deferred critic waits with. They are taken as they stand."""
-    rows = {}
-    for name, key in HELD_ROWS.items():
-        with contextlib.suppress(KeyError, IndexError, ValueError):  # restoring says what is amiss
-            rows[key] = np.broadcast_to(arrays[name][0, arrays["now.row"][0]], arrays["q"].shape)
-    return rows
+    return unpack_json(arrays["header"]), arrays
 
 
 def _is_code(value: object) -> bool:

@@ -1,5 +1,6 @@
 """Learning in a live environment, with returns estimated by rollouts."""
 
+import bisect
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -10,7 +11,6 @@ from offpac.algorithms.behaviors import Fixed, FixedAmongAvailable
 from offpac.arrays import Array
 from offpac.errors import InputError, warn
 from offpac.formats.gym.stepper import Arrival, Stepper
-from offpac.numerics.random import pick_cumulative
 from offpac.training.learner import DivergenceError, Learner
 from offpac.training.plan import LivePlan
 
@@ -112,7 +112,7 @@ class LiveJob:
         state, mask, runs = arrival.state, arrival.mask, self._learner._runs
         if mask is not None:
             self._note_mask(state, mask)
-            if (runs.block.mask[state] != mask).any():
+            if (runs.mask[state] != mask).any():
                 runs.set_mask(state, mask)
         return state
 
@@ -150,12 +150,12 @@ class LiveJob:
             elif at == self.plan.steps:  # so that the result does not depend on the evaluations
                 self._note_mask(state, mask)
             if mask is None:
-                return pick_cumulative(totals[state], 0, q.shape[1], draws.random())
+                return bisect.bisect(totals[state], draws.random(), hi=q.shape[1] - 1)
             key = state, mask.tobytes()
             if key not in masked_totals:
                 policy = target_policy(theta[[state]], q[[state]], mask[None])[0]
                 masked_totals[key] = policy.cumsum() / policy.cumsum()[-1]
-            return pick_cumulative(masked_totals[key], 0, q.shape[1], draws.random())
+            return bisect.bisect(masked_totals[key], draws.random(), hi=q.shape[1] - 1)
 
         arrival = self._reset(7, at)
         while len(returns) < _LEAST_EPISODES or (

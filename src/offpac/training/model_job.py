@@ -9,8 +9,8 @@ from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.protocol import Setting
 from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array
-from offpac.engine.layout import WIDEST
-from offpac.engine.runs import Runs, block_width
+from offpac.engine.block import most_runs
+from offpac.engine.runs import Runs
 from offpac.engine.steps import advance, tables_of
 from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
@@ -66,16 +66,16 @@ class _ModelJob:
     def _slice(self) -> None:
         runs, points, clock = self.runs, self.plan.points, time.perf_counter
         deadline = clock() + SLICE_SECONDS
-        room = max(1, min(_BATCH_ENTRIES // runs.block.q.size, self._batch_limit()))
+        room = max(1, min(_BATCH_ENTRIES // runs.q.size, self._batch_limit()))
         index = self._recorded
         while index < len(points):
             left = int(points[index]) - runs.t
             if left:
                 with self._pace.slice(left) as count:
-                    advance(runs, count)
+                    advance(runs.block, count)
             if runs.t == points[index]:
                 self._measure(index)
-                self._waiting.append((runs.block.theta.copy(), runs.block.q.copy()))
+                self._waiting.append((runs.theta.copy(), runs.q.copy()))
                 index += 1
             if len(self._waiting) == room or clock() > deadline:
                 break
@@ -107,10 +107,10 @@ class _ModelJob:
 
     def output(self) -> dict[str, Array]:
         runs, diverged = self.runs, self.runs.diverged_at()
-        theta, q = runs.block.theta, runs.block.q
+        theta, q = runs.theta, runs.q
         policy = runs.policy(theta, q)
         values = policy_values(self.plan.mdp, policy)[0]
-        finals = {"policy": policy, "theta": theta[:, runs.row_of], "q": q}
+        finals = {"policy": policy, "theta": theta, "q": q}
         spoilt = (diverged > 0)[:, None] & (self.plan.points >= diverged[:, None])
         for record in self._records.values():
             record[spoilt] = np.nan
@@ -135,8 +135,8 @@ class SampledJob(_ModelJob):
     @staticmethod
     def most_seeds(plan: ModelPlan) -> int:
         if plan.algorithm.refreshes:
-            return min(ExactJob.most_seeds(plan), WIDEST)
-        return block_width(*plan.mdp.mask.shape)
+            return ExactJob.most_seeds(plan)
+        return most_runs(*plan.mdp.mask.shape)
 
     @staticmethod
     def gains_from_threads(plan: ModelPlan) -> bool:
@@ -158,7 +158,7 @@ class ExactJob(_ModelJob):
 
     def _measure(self, index: int) -> None:
         if index == 0:
-            advance(self.runs, 0)  # fills in q
+            advance(self.runs.block, 0)  # fills in q
         super()._measure(index)
 
     @staticmethod

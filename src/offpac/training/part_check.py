@@ -59,7 +59,7 @@ def check_part(
     recipe = presets.algorithm(base, changes)
     fast, plain = (Runs(recipe, setting, [0, 1], debug=mode) for mode in (False, _checking))
     try:
-        advance(plain, _STEPS)
+        advance(plain.block, _STEPS)
     except InputError:
         raise
     except Exception as error:
@@ -70,7 +70,7 @@ def check_part(
     steps = plain.diverged_at()
     if steps.any():
         raise InputError(f"{type(part).__name__}: the run diverged at step {steps.max()}.")
-    advance(fast, _STEPS)
+    advance(fast.block, _STEPS)
     for name in ("theta", "q", *fast.tables):
         if not np.allclose(plain.state()[name], fast.state()[name], rtol=1e-7, atol=1e-9):
             raise InputError(

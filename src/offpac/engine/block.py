@@ -1,0 +1,127 @@
+"""A block: runs that advance together, in groups of one run for each vector lane.
+
+Its runs may differ in their model, and in any hyperparameter that is a float or an array. A run's
+numbers do not depend on its neighbours, or on the number of lanes.
+"""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from offpac.arrays import Array
+from offpac.engine.kernels import dependencies_of, kernels_for
+from offpac.engine.layout import TICKS
+from offpac.jit.lane_struct import LaneStruct
+
+if TYPE_CHECKING:
+    from offpac.engine.runs import Runs
+
+LANES = 8
+_MOST_ACTIONS = 1000  # with more, the rows of all the lanes would crowd the stack
+_GROUP_BYTES = 256_000_000
+_BLOCK_BYTES = 16_000_000
+_MOST_RUNS = 64
+
+
+def _run_bytes(n_states: int, n_actions: int) -> int:
+    return 40 * n_states * n_actions
+
+
+def lanes_for(n_states: int, n_actions: int) -> int:
+    """How many runs of this size share a vector. It changes the speed, never the numbers."""
+    fits = LANES * _run_bytes(n_states, n_actions) <= _GROUP_BYTES
+    return LANES if fits and n_actions <= _MOST_ACTIONS else 1
+
+
+def most_runs(n_states: int, n_actions: int) -> int:
+    """How many runs of this size one block should hold at most: a whole number of groups."""
+    lanes = lanes_for(n_states, n_actions)
+    runs = min(_BLOCK_BYTES // _run_bytes(n_states, n_actions), _MOST_RUNS)
+    return max(runs - runs % lanes, lanes)
+
+
+class Block:
+    """Makes one block of `members`, which have equal `structure` and have taken no steps."""
+
+    def __init__(self, members: Sequence["Runs"]) -> None:
+        first, count = members[0], sum(len(runs.seeds) for runs in members)
+        if any(runs.structure != first.structure for runs in members[1:]):
+            raise ValueError("The runs of a block must have the same structure.")
+        self.members, self._binding, self._debug = list(members), first.binding, first.debug
+        found = dependencies_of(first.binding)
+        alone = count == 1 or first.debug or found.prints or first.algorithm.is_exact
+        self.width = 1 if alone else lanes_for(*first.mask.shape)
+        self.kernels = kernels_for(first.binding, found.digest, self.width, first.debug)
+        self.struct = LaneStruct(first.binding.fields, math.ceil(count / self.width), self.width)
+        self._behavior: Array | None = None
+        done = 0
+        for runs in members:
+            runs.block, runs.lanes = self, slice(done, done + len(runs.seeds))
+            values = runs.field_values()
+            self.struct.fill(runs.lanes, values)
+            done = runs.lanes.stop
+        self._fill_spare_lanes(slice(done, self.struct.size), values)
+        self._share_curves()
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"kernels": None}
+
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        digest = dependencies_of(self._binding).digest
+        self.kernels = kernels_for(self._binding, digest, self.width, self._debug)
+
+    def _fill_spare_lanes(self, spare: slice, values: Mapping[str, ArrayLike]) -> None:
+        """They repeat the last run, in memory of their own. Nothing reads their results."""
+        if spare.start == spare.stop:
+            return
+        copies = dict(values)
+        for name, value in values.items():
+            field = self.struct.fields[name]
+            if np.ndim(value) > len(field.shape):
+                copies[name] = np.repeat(np.asarray(value)[-1:], spare.stop - spare.start, axis=0)
+        self.struct.fill(spare, copies)
+
+    def _share_curves(self) -> None:
+        """In each group, the first run with some curve computes it for the others that have it."""
+        everyone, lanes = slice(0, self.struct.size), np.arange(self.struct.size) % self.width
+        for name in self._binding.curves:
+            curves = [runs.binding.curves[name] for runs in self.members for _ in runs.seeds]
+            curves += curves[-1:] * (len(lanes) - len(curves))
+            leaders = np.array(
+                [curves.index(curves[run], run - lane) - (run - lane) for run, lane in enumerate(lanes)]
+            )
+            self.struct.point(f"{name}curve", everyone, np.zeros((self.width, TICKS)), leaders)
+            self.struct.write(f"{name}leads", everyone, leaders == lanes)
+
+    def simulate(self, count: int) -> None:
+        """Take `count` sampled steps in every run."""
+        t = self.members[0].t
+        self.kernels.simulate(self.struct, self.struct.groups, t + 1, t + 1 + count)
+        for runs in self.members:
+            runs.t += count
+        self.forget_behavior()
+
+    def behavior_policy(self) -> Array:
+        """(runs, S, A): the mu that the next step would use in each state.
+
+        Asking leaves no trace in the behavior's tables, even if it writes to them.
+        """
+        if self._behavior is None:
+            first = self.members[0]
+            names = [name for name in first.tables if name.startswith("behavior.")]
+            tables = [runs.tables[name] for runs in self.members for name in names]
+            saved, out = list(map(np.copy, tables)), np.empty((self.struct.size, *first.mask.shape))
+            self.struct.point("behavior", slice(0, self.struct.size), out)
+            self.kernels.tabulate_behavior(self.struct, self.struct.groups, first.t + 1)
+            for table, before in zip(tables, saved, strict=True):
+                table[:] = before
+            self._behavior = out
+        return self._behavior
+
+    def forget_behavior(self) -> None:
+        """To be called when a table has changed."""
+        self._behavior = None

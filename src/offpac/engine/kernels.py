@@ -1,0 +1,80 @@
+"""A copy of the loop for one binding and one width, compiled on demand or as plain Python."""
+
+import threading
+import types
+from collections import namedtuple
+from collections.abc import Callable
+from typing import Any, TypeAlias, cast
+
+import numpy as np
+
+from offpac.engine import curves, loop, softmax, views
+from offpac.engine.binding import Binding, Self
+from offpac.errors import InputError
+from offpac.jit.compiler import Compiled
+from offpac.jit.dependencies import Dependencies
+from offpac.jit.intrinsics import withheld
+from offpac.jit.lanewise import lanewise
+from offpac.numerics.random import fork
+
+Hook: TypeAlias = Callable[..., object]
+# True for plain Python, or a function that also wraps each ("Class.hook", function).
+Debug: TypeAlias = bool | Callable[[str, Hook], Hook]
+_TEMPLATES = {module.__name__: vars(module) for module in (curves, views, softmax, loop)}
+_compiled: dict[object, "Kernels"] = {}
+_lock = threading.Lock()
+
+
+class Kernels:
+    """The entry points of `loop.py`, under the same names."""
+
+    def __init__(self, binding: Binding, width: int, debug: Debug) -> None:
+        scope = {name: value for names in _TEMPLATES.values() for name, value in names.items()}
+        for name, value in scope.items():
+            if isinstance(value, types.FunctionType) and value.__module__ in _TEMPLATES:
+                scope[name] = types.FunctionType(value.__code__, scope)
+        scope |= binding.flags | binding.scope
+        scope |= {"WIDTH": width, "fork": fork, "lanewise": lanewise, "withheld": withheld}
+        scope |= {name: _record_type(own) for name, own in binding.selves.items()}
+        if callable(debug):
+            scope |= {name: debug(hook, scope[name]) for name, hook in binding.hooks.items()}
+        exec(compile(binding.source, "<offpac binding>", "exec"), scope)
+        self._scope, self._debug = scope, debug
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        function = self._scope[name]
+        with _lock:
+            if self._debug:
+                vars(self)[name] = np.errstate(all="ignore")(function)
+            elif name not in vars(self):
+                vars(self)[name] = Compiled(function, one_signature=name != "replay")
+        return cast(Callable[..., Any], vars(self)[name])
+
+
+def _record_type(own: Self) -> type:
+    record = cast(Callable[..., type], namedtuple)("Self", own.attributes)
+    for name, method in {"_methods": dict(own.methods), **dict(own.methods)}.items():
+        setattr(record, name, method)
+    return record
+
+
+def dependencies_of(binding: Binding) -> Dependencies:
+    """All that the binding's code reaches now. A user may have edited it since it last ran."""
+    found = Dependencies(binding.source, binding.flags, binding.scope, binding.selves)
+    if found.uses_global_randomness:
+        raise InputError(
+            "A part draws from `random` or `numpy.random`, so its runs could not be repeated. "
+            "Use self.random(step, index), which is uniform on [0, 1)."
+        )
+    return found
+
+
+def kernels_for(binding: Binding, digest: str, width: int, debug: Debug) -> Kernels:
+    """`digest` is that of the binding's dependencies."""
+    if debug:
+        return Kernels(binding, width, debug)
+    key = digest, width, *binding.fields.items()
+    with _lock:
+        if key not in _compiled:
+            _compiled[key] = Kernels(binding, width, debug)
+        return _compiled[key]
