@@ -12,17 +12,17 @@ from helpers import ROOT, python
 from offpac.algorithms.protocol import Setting
 from offpac.engine.runs import Runs
 from offpac.jit import compiler
-from offpac.jit.intrinsics import zeros
+from offpac.jit.rows import zeros
 
 SCRIPT = """
 import offpac, rule
-from offpac.engine import binding
+from offpac.engine import kernels
 
 algorithm = offpac.algorithm("kl", {"actor": rule.Push(step_size=1)})
 learner = offpac.Learner(algorithm, 1, 2, 0.5, theta=0)
 learner.observe(0, 0, 0.0, 0, True)
-(kernels,) = binding._kernels.values()
-print(learner.theta[0, 0], sum(kernels["replay"].dispatcher.stats.cache_hits.values()))
+(loop,) = kernels._compiled.values()
+print(learner.theta[0, 0], sum(loop.observe.dispatcher.stats.cache_hits.values()))
 """
 RULE = """
 import pushing
@@ -49,7 +49,7 @@ def test_a_new_hyperparameter_does_not_recompile():
     for overrides in ({}, {"behavior.epsilon": 1, "actor.step_size": 2, "actor.q_bound": 3}):
         algorithm = offpac.algorithm("kl", overrides)
         offpac.train(mdp, algorithm, 10, 3)
-        dispatcher = Runs(algorithm, Setting.of(mdp), [0])._kernels["simulate"].dispatcher
+        dispatcher = Runs(algorithm, Setting.of(mdp), [0, 1, 2]).block.kernels.simulate.dispatcher
         kernels.add((dispatcher, len(dispatcher.signatures)))
     assert len(kernels) == 1
 
@@ -134,7 +134,7 @@ def test_the_loop_is_compiled_without_an_allocator(module, allocates, tmp_path, 
     monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
 
     def total(values):
-        return values[0] + zeros(2)[1]
+        return values[0] + zeros(2, 1)[1]
 
     total.__module__ = module
     kernel = compiler.Compiled(total)
@@ -150,8 +150,6 @@ def test_a_private_attribute_that_has_gone_is_an_error(monkeypatch):
 
 
 def test_the_kernels_stay_in_bounds():
-    tests = [
-        "tests/test_training.py::test_actions_next_states_and_starts_have_the_right_frequencies"
-    ]
+    tests = ["tests/test_training.py::test_train_makes_the_same_updates_as_learner[kl-3]"]
     tests += ["tests/test_exact.py::test_solve_agrees_with_a_linear_program"]
     assert "2 passed" in python("-m", "pytest", "-q", *tests, cwd=ROOT, NUMBA_BOUNDSCHECK="1")

@@ -3,6 +3,7 @@ import pytest
 from scipy import stats
 
 from offpac.arrays import softmax
+from offpac.engine.sampler import search
 from offpac.jit.compiler import compiled
 from offpac.numerics import functions, random
 
@@ -51,7 +52,7 @@ def test_draws_have_the_right_distributions():
 def test_sampler_never_leaves_the_table(row, draw, index):
     assert random.pick(np.array(row, float), draw) == index
     possible = np.trim_zeros(np.array(row, float), "b")
-    assert random.pick_cumulative(np.cumsum(possible), 0, len(possible), draw) == index
+    assert search(np.append(np.cumsum(possible), np.zeros(4)), 0, len(possible), draw) == index
 
 
 def test_softmax_extremes():

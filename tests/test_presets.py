@@ -31,13 +31,13 @@ def mean_step(name, mu=MU):
         overrides["regularizer.weight"] = WEIGHT
     runs = Runs(offpac.algorithm(name, overrides), Setting.of(MDP), [0], THETA, debug=True)
     start = {key: array.copy() for key, array in runs.state().items()}
-    advance(runs, 1)  # refreshes q and the density ratio, at THETA
+    advance(runs.block, 1)  # refreshes q and the density ratio, at THETA
     start |= {key: runs.state()[key].copy() for key in ("q", "actor.ratio") if key in start}
     mean = np.zeros(MDP.mask.shape)
     for state, action in np.argwhere(MDP.mask):
         runs.restore(start)
         runs.replay(Log(*map(np.array, ([state], [action], [0.0], [0], [True], [False], [np.nan]))))
-        mean += mu[state, action] * (runs.block.theta[0] - THETA)
+        mean += mu[state, action] * (runs.theta[0] - THETA)
     return mean
 
 

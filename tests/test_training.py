@@ -7,18 +7,22 @@ import offpac
 from helpers import random_arrays, random_mdp, softmax
 from offpac.algorithms.protocol import Setting
 from offpac.engine.runs import Runs
-from offpac.engine.sampler import sampling_model
 
 
 def sampled_transitions(mdp, algorithm, seed, steps, **tables):
-    """The transitions that `train` draws for a seed, read off the engine after each step."""
-    runs = Runs(algorithm, Setting.of(mdp), [seed], **tables)
-    runs.simulate(sampling_model(mdp), 0)
-    now = runs.block.now[0]
-    for _ in range(steps):
-        state = int(now.state)
-        runs.simulate(sampling_model(mdp), 1)
-        yield state, int(now.action), now.reward, int(now.next_state), bool(now.terminated)
+    """The transitions that `train` draws for a seed, as its critic is shown them."""
+    seen = []
+
+    def spy(name, hook):
+        def target(part, step):
+            ended = bool(step.terminated)
+            seen.append((int(step.state), step.action, step.reward, int(step.next_state), ended))
+            return hook(part, step)
+
+        return target if name.endswith(".target") else hook
+
+    Runs(algorithm, Setting.of(mdp), [seed], **tables, debug=spy).block.simulate(steps)
+    return seen
 
 
 @pytest.mark.parametrize(("name", "n_actions"), [("kl", 3), ("soft", 2)])
@@ -41,7 +45,7 @@ def test_actions_next_states_and_starts_have_the_right_frequencies():
     mdp = offpac.MDP.from_arrays(P, R, 0.9, start=start, mask=mask, terminated=ends)
     theta = 8 * np.random.default_rng(0).normal(size=(4, 3))
     frozen = offpac.algorithm("kl", {"actor.step_size": 0})
-    rows = np.array(list(sampled_transitions(mdp, frozen, 0, 40_000, theta=theta)))
+    rows = np.array(sampled_transitions(mdp, frozen, 0, 40_000, theta=theta))
     state, action, following = rows[:, [0, 1, 3]].astype(int).T
     np.testing.assert_array_equal(rows[:, 2], R[state, action, following])
     counts = np.zeros(P.shape)

@@ -204,10 +204,10 @@ def witnessed(critic, clock, groups=None, debug=True):
     changes["regularizer.weight"] = Decay(exponent=0.5, clock=clock)
     setting = Setting.of(random_mdp(1, 4, 2, episodic=True))
     runs = Runs(offpac.algorithm("kl", changes), setting, [0], debug=debug)
-    advance(runs, 150)
-    while runs.block.now["episode_step"][0]:
-        advance(runs, 1)
-    return runs.block.q, runs.tables["critic.seen"]
+    advance(runs.block, 150)
+    while runs.field("episode_step")[0]:
+        advance(runs.block, 1)
+    return runs.q, runs.tables["critic.seen"]
 
 
 @pytest.mark.parametrize(
