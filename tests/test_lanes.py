@@ -73,8 +73,12 @@ def runs_of(seed, overrides, instance):
 def test_a_run_does_not_depend_on_its_neighbours_settings_or_models():
     cases = [
         ([1, 2, 3], {}, 3),
-        ([1], {"actor.step_size": Decay(5.0, 10.0, 0.3), "behavior.epsilon": 0.9}, 4),
-        ([5, 6, 7, 8, 9], {"regularizer.weight": Decay(3.0, 7.0, 0.5), "actor.q_bound": 0.1}, 5),
+        ([1], {"actor.step_size": Decay(scale=5, exponent=0.3), "behavior.epsilon": 0.9}, 4),
+        (
+            [5, 6, 7, 8, 9],
+            {"regularizer.weight": Decay(offset=7, exponent=0.5), "actor.q_bound": 0.1},
+            5,
+        ),
         ([2, 4], {"critic.step_size": 1e200}, 3),  # which diverges
     ]
     together = [runs_of(*case) for case in cases]

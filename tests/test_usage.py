@@ -246,7 +246,7 @@ def test_a_waiting_critic_is_saved_and_loaded(tmp_path, has_rows):
     learner.observe(1, 0, 1.0, 1, False)
     learner.save(path)
     with np.load(path) as saved:
-        arrays = {k: v for k, v in saved.items() if has_rows or not k.startswith("held_rows")}
+        arrays = {k: v for k, v in saved.items() if has_rows or not k.endswith(("held.pi", "_pi"))}
     np.savez(path, **arrays, **{"now.row": [1]})  # version 1 has that in place of the rows
     loaded = offpac.Learner.load(path, algorithm, debug=True)
     loaded.observe(1, 1, 0.0, 0, False)

@@ -145,7 +145,9 @@ class Binding:
             for role in roles:
                 if f"{role}_{hook}" in self.scope:
                     own = self._as_seen_by(role, hook, selves[role])
-                    given = f"{own}, {self._step(role, hook)}{', out' if 'out' in arguments else ''}"
+                    given = (
+                        f"{own}, {self._step(role, hook)}{', out' if 'out' in arguments else ''}"
+                    )
                     when = "when" if "when" in arguments else "True"
                     call = f"lanewise(WIDTH, {role}_{hook}, ({given}), {when}, {default})"
                     lines.append(f"    result = {call}")
@@ -202,7 +204,11 @@ class Binding:
             weight = self._late.get(self._values.get("regularizer.weight", ""))
             if weight and usage.needs("weight"):
                 entries["weight"] = weight
-        recall = ["def recall(run, step):", "    t = step.t", f"    return {_rebuilt(Step, entries)}"]
+        recall = [
+            "def recall(run, step):",
+            "    t = step.t",
+            f"    return {_rebuilt(Step, entries)}",
+        ]
         return [*lines, "    return None", *recall]
 
     def _self(self, key: str, part: Part) -> str:
@@ -288,7 +294,7 @@ class Binding:
             self.fields[f"{name}curve"] = Field(shape=(TICKS,), is_view=True, writable=True)
             self.fields[f"{name}leads"] = Field("bool")
             self.curves[name] = checksum(*(self.data[field] for field in settings))
-            fill = f"({hook}, {own}, run.{name}curve, first, last), run.{name}leads"
+            fill = f"({own}, {hook}, run.{name}curve, first, last), run.{name}leads"
             self._fills["steps"] += [
                 f"    lanewise(WIDTH, fill_curve, {fill}, None)",
                 f"    scale_curve(run.{name}curve, {factor}, run.{name}, first, last)",

@@ -92,7 +92,10 @@ class Block:
             curves = [runs.binding.curves[name] for runs in self.members for _ in runs.seeds]
             curves += curves[-1:] * (len(lanes) - len(curves))
             leaders = np.array(
-                [curves.index(curves[run], run - lane) - (run - lane) for run, lane in enumerate(lanes)]
+                [
+                    curves.index(curves[run], run - lane) - (run - lane)
+                    for run, lane in enumerate(lanes)
+                ]
             )
             self.struct.point(f"{name}curve", everyone, np.zeros((self.width, TICKS)), leaders)
             self.struct.write(f"{name}leads", everyone, leaders == lanes)

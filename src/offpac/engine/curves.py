@@ -14,7 +14,7 @@ from offpac.jit.rows import blank_rows, fetch
 
 
 def fill_curve(
-    value: Callable[..., float], schedule: object, curve: Array, first: int, last: int
+    schedule: object, value: Callable[..., float], curve: Array, first: int, last: int
 ) -> None:
     origin = first - first % TICKS
     for tick in range(first - origin, min(last - origin, TICKS)):

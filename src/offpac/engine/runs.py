@@ -188,18 +188,20 @@ class Runs:
     def restore(self, saved: Mapping[str, Array]) -> None:
         """Continue from an earlier `state` of the same runs.
 
-        Softmaxes and held rows that it lacks are taken from its theta.
+        Softmaxes and held rows that it lacks are taken from its theta, and counts start at 0.
         """
         shapes = {name: array.shape for name, array in self.state().items()}
         found = {k for k, shape in shapes.items() if k in saved and saved[k].shape == shape}
-        optional = {*_SOFTMAXES, *(f"held.{name}" for name in self.binding.held_rows)}
+        optional = {*_SOFTMAXES, *_COUNTS, *(f"held.{name}" for name in self.binding.held_rows)}
         for name in sorted(shapes.keys() - found - optional):
             raise InputError(f"The saved state has no array {name!r} of shape {shapes[name]}.")
         n_states, n_actions = self.mask.shape
         ends = {"now.state": n_states, "held.state": n_states, "held.next_state": n_states}
         for name, end in (ends | {"held.action": n_actions}).items():
             if not ((saved[name] >= 0) & (saved[name] < end)).all():  # the loop would follow it
-                raise InputError(f"The saved state has a {name.partition('.')[2]} outside its tables.")
+                raise InputError(
+                    f"The saved state has a {name.partition('.')[2]} outside its tables."
+                )
 
         with np.errstate(all="ignore"):  # diverged runs hold NaN
             self._put_logits(self._homes, saved["theta"])

@@ -48,9 +48,10 @@ def advance(block: Block, count: int) -> None:
             for runs in block.members:
                 _take_exact_steps(runs, count)
             return
-        end, intervals = first.t + count, {
-            every for runs in block.members for every in runs.algorithm.refreshes.values()
-        }
+        end, intervals = (
+            first.t + count,
+            {every for runs in block.members for every in runs.algorithm.refreshes.values()},
+        )
         while first.t < end:
             if any(first.t % every == 0 for every in intervals):
                 _refresh(block)

@@ -53,13 +53,17 @@ def rows_at(run: Run, place: Place, room: tuple[Array, ...]) -> tuple[Array, ...
     )
 
 
+def n_true(mask: Array) -> int:
+    count = 0
+    for b in range(A):
+        count += mask[b]
+    return count
+
+
 def moment(run: Run, t: int, here: Place, visits: float, room: tuple[Array, ...]) -> Moment:
     mask, theta, q, pi, log_pi, tempered = rows_at(run, here, room)
-    n_available = 0
-    for b in range(A):
-        n_available += mask[b]
     return Moment(
-        t, run.episode_step, here.state, int(visits), A, n_available, run.discount, weight(run, t),
+        t, run.episode_step, here.state, int(visits), A, n_true(mask), run.discount, weight(run, t),
         mask, theta, q, pi, log_pi, tempered,
     )  # fmt: skip
 

@@ -32,7 +32,9 @@ def compiled_as(machine_version: Any) -> Callable[[F], F]:
 
 def _fma(_: Any, a: Any, b: Any, c: Any) -> Any:
     kind = widened(types.float64, width_of(a, b, c))
-    return kind(kind, kind, kind), lambda context, builder, _, args: call_llvm(builder, "fma", *args)
+    return kind(kind, kind, kind), lambda context, builder, _, args: call_llvm(
+        builder, "fma", *args
+    )
 
 
 def _reinterpreted(element: Any) -> Any:

@@ -345,7 +345,9 @@ def _tiles(builder: Any, length: int) -> Iterator[tuple[Any, int]]:
             done += size
 
 
-def _run_pointers(context: Any, builder: Any, kind: View, view: Any, first: Any, length: int) -> Any:
+def _run_pointers(
+    context: Any, builder: Any, kind: View, view: Any, first: Any, length: int
+) -> Any:
     """For each lane, a pointer to `length` consecutive entries."""
     last = builder.add(first, _like(builder, WORD(length - 1), first))
     _require_below(context, builder, last, open_view(builder, kind, view)[1][0])
@@ -431,7 +433,10 @@ def _of_constants(typer: Callable[..., Any]) -> Any:
 
 def _zeros(length: int, width: int) -> Any:
     def make(context: Any, builder: Any) -> Any:
-        row, zero = stack_space(builder, _vector(DOUBLE, width), length), _vector(DOUBLE, width)(None)
+        row, zero = (
+            stack_space(builder, _vector(DOUBLE, width), length),
+            _vector(DOUBLE, width)(None),
+        )
         for start, size in _tiles(builder, length):
             for entry in range(size):
                 builder.store(zero, builder.gep(row, [builder.add(start, WORD(entry))]), 8)

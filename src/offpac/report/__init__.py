@@ -7,8 +7,8 @@ A new figure takes up to three steps, and `sensitivity.py` is an example of each
    `offpac/__init__.pyi`.
 2. To put it in reports, `figures.py` arranges the cells into panels, returns a `Section`, and
    yields it from `draw_figures`. `page.py` then writes the PNG, the PDF and the HTML.
-3. Add its files, with any table that it saves, to `file_names` in `experiments/destination.py`, so that a clash with a
-   user's file is found before the work.
+3. Add its files, with any table that it saves, to `file_names` in
+   `experiments/destination.py`, so that a clash with a user's file is found before the work.
 
 A figure that only one study needs goes in that study's `findings`, in `experiments/studies/`.
 """

@@ -199,7 +199,9 @@ class Learner:
             if mu == 0:
                 raise InputError("behavior_probability must be above 0 for an action taken.")
         if type(reward) not in (float, int) or not -1e300 < reward < 1e300:
-            reward = as_number("reward", reward.item() if isinstance(reward, np.ndarray) else reward)
+            reward = as_number(
+                "reward", reward.item() if isinstance(reward, np.ndarray) else reward
+            )
         ended, runs = terminated or not self._acts[following], self._runs
         block = runs.block
         sound, self._restart = block.kernels.observe(
@@ -288,7 +290,8 @@ class Learner:
         if runs.field("last_mu")[0] == 0 and runs.algorithm.reads("mu", "rho"):
             cause = "The behavior gave this action probability 0: pass behavior_probability."
         raise DivergenceError(
-            f"The run with seed {runs.seeds[0]} diverged to NaN or infinity at step {step:,}. {cause}"
+            f"The run with seed {runs.seeds[0]} diverged to NaN or infinity at step {step:,}. "
+            + cause
         )
 
 
