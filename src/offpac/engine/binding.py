@@ -26,7 +26,7 @@ from offpac.jit.dependencies import is_ours, unwrap
 from offpac.jit.lane_struct import Field
 
 # The loop's name for each call: its arguments, its result if no part has the hook, and the hook.
-_CALLS = {
+_CALLS: dict[str, tuple[str, float | None, str, *tuple[str, ...]]] = {
     "begin_episode": ("step, when", None, "begin_episode", *ROLES),
     "probabilities": ("step, out, when", None, "probabilities", "behavior"),
     "wants_restart": ("step", False, "wants_restart", "behavior"),
@@ -124,7 +124,7 @@ class Binding:
         self.data["unknown"] = np.nan
 
     @property
-    def structure(self) -> Hashable:
+    def structure(self) -> tuple[object, ...]:
         """Equal for bindings that can share a kernel and a group of lanes."""
         fixed = [
             np.shape(value) if self.fields[name].shape else value
@@ -241,7 +241,7 @@ class Binding:
             self.tables[full] = name, value
             return f"run.{name}"
         if isinstance(value, numbers.Real | np.bool_ | np.ndarray | list | tuple):
-            return self._datum(value)
+            return self._datum(np.asarray(value))
         if inspect.isfunction(unwrap(value)) or value is None or isinstance(value, str):
             self.scope[name := full.replace(".", "_") + "_value"] = value
             return name

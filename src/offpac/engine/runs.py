@@ -1,7 +1,7 @@
 """The runs of one algorithm on one problem, with their whole state as named arrays."""
 
 import functools
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -115,7 +115,7 @@ class Runs:
         return Block([self])
 
     @property
-    def structure(self) -> Hashable:
+    def structure(self) -> tuple[object, ...]:
         """Equal for runs that can share a block."""
         shared = [value for name, value in self._model().items() if FIELDS[name].shared]
         return self.binding.structure, self.mask.shape, self.debug, *shared
@@ -214,9 +214,9 @@ class Runs:
         for name, field in _POSITION.items():
             self.block.struct.write(field, self.lanes, saved[name])
         for name in self.binding.held_rows:
-            table = name.removeprefix("next_")
-            rows = self.row_of[saved["held.state" if name == table else "held.next_state"]]
-            current = self._rows(table)[:, self._homes][np.arange(len(rows)), rows]
+            source = name.removeprefix("next_")
+            rows = self.row_of[saved["held.state" if name == source else "held.next_state"]]
+            current = self._rows(source)[:, self._homes][np.arange(len(rows)), rows]
             held = saved[f"held.{name}"] if f"held.{name}" in found else current
             self.block.struct.write(f"held_{name}", self.lanes, held)
         self.t = int(saved["t"])
