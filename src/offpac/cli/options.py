@@ -32,6 +32,15 @@ Columns = Annotated[
         help="Your name for a column or an npz array. Repeat it for a state of several columns.",
     ),
 ]
+Bins = Annotated[
+    list[str] | None,
+    Option(
+        "--bin",
+        metavar="NAME=RULE",
+        help="Group a numeric column into ranges: by a width (5000), at edges (10,20,50) or into "
+        "quantiles (q10). Or give the folder of an earlier fit, to use its ranges.",
+    ),
+]
 Options = Annotated[
     list[str] | None,
     Option(
@@ -116,6 +125,19 @@ def source_options(columns: list[str] | None, options: list[str] | None) -> dict
     if columns and "columns" in found:
         raise InputError("Name the columns with either --column or --option columns, not both.")
     return found | ({"columns": _column_names(columns)} if columns else {})
+
+
+def log_options(
+    columns: list[str] | None, bins: list[str] | None, options: list[str] | None
+) -> dict[str, Any]:
+    """How to read a log."""
+    found = source_options(columns, options)
+    if not bins:
+        return found
+    if "bins" in found:
+        raise InputError("Give the bins with either --bin or --option bins, not both.")
+    is_stored = len(bins) == 1 and "=" not in bins[0] and Path(bins[0]).expanduser().exists()
+    return found | {"bins": bins[0] if is_stored else pairs("--bin", bins)}
 
 
 def policy(source: str, mdp: "MDP", columns: list[str] | None) -> "Array":

@@ -182,11 +182,9 @@ class MDP:
         """
         from offpac.formats import sources
         from offpac.formats.logs import transitions
-        from offpac.mdp import builder
 
-        discount = builder.as_discount(discount)
         rows = sources.call_with_options(transitions.read_log, log, options=options)
-        return transitions.counted_model(rows, discount, start)
+        return transitions.counted_model(rows, transitions.discount_for(rows, discount), start)
 
     def to_arrays(
         self, layout: str = "state,action,next", *, sparse: bool = False

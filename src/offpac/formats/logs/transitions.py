@@ -1,30 +1,34 @@
 """Logged transitions: reading them, and counting a model from them."""
 
-from dataclasses import dataclass, replace
+import logging
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
 
 from offpac.arrays import Array
 from offpac.errors import InputError, as_flag, listing, unknown, warn
+from offpac.formats.logs.bins import BinRules, Cut, Quantiles, as_rules
 from offpac.formats.logs.episodes import order_rows
 from offpac.formats.logs.filler_rows import Steps, find_padding, find_resets, warn_of_resets
 from offpac.formats.logs.histories import warn_of_ends, warn_of_ids
+from offpac.formats.logs.readings import bin_columns, in_numeric_order, warn_of_readings
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags, has_end_flags
-from offpac.formats.tables.headers import Columns, Roles
+from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.ignored_columns import warn_of_ignored
-from offpac.formats.tables.reader import TableSource, read_sheet
+from offpac.formats.tables.reader import TableSource, as_sheet, read_raw
 from offpac.formats.tables.sheet import Sheet
-from offpac.formats.tables.spellings import index_labels, warn_of_dead_ends, warn_of_merges
-from offpac.mdp.builder import Outcomes, build_mdp, check_size
+from offpac.formats.tables.spellings import Indexed, index_labels, warn_of_dead_ends, warn_of_merges
+from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
 
 _ROLES = Roles(
-    (("state",), ("action",), ("reward", "cost"), ("next_state", "episode", "time")),
-    (*FLAGS, "behavior_probability"),
+    (("state",), ("action",), ("reward", "cost")),
+    ("next_state", "episode", "time", *FLAGS, "behavior_probability"),
 )
+_LINKS = ("next_state", "episode", "time", *FLAGS)  # any of which says how rows follow each other
 _ENDS = ("truncated", "terminated")
 
 
@@ -44,6 +48,9 @@ class Transitions:
     terminated: Array
     mu: Array | None = None
     episode: Array | None = None
+    bins: dict[str, Cut] = field(default_factory=dict)  # each binned column's width or edges
+    state_columns: tuple[str, ...] = ("state",)
+    unlinked: bool = False  # each row was taken for a whole episode, for want of any sign otherwise
 
     def __len__(self) -> int:
         return len(self.state)
@@ -67,6 +74,8 @@ def read_log(
     source: TableSource,
     *,
     columns: Columns | None = None,
+    bins: BinRules | None = None,
+    one_step: bool | None = None,
     ends: str | None = None,
     sheet: str | None = None,
     decimal: str | None = None,
@@ -77,13 +86,99 @@ def read_log(
     """`ends` says whether an episode's last row is "truncated" or "terminated".
 
     `autoreset` says whether the row after each end is a vector environment's reset, not a step.
+    `bins` gives numeric columns a width, edges or a number of quantiles, such as "q10".
+    `one_step` says whether each row is a whole episode. By default it is, if nothing links rows.
     """
     if ends is not None and ends not in _ENDS:
         raise unknown("value of ends:", ends, _ENDS)
-    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
-    given, merge = "next_state" in table, not as_flag("match_case", match_case)
+    merge = not as_flag("match_case", match_case)
+    table, cuts, parts = _read_table(
+        source, _ROLES.choosing(columns), as_rules(bins), sheet, decimal, encoding
+    )
+    unlinked = one_step is None and not any(role in table for role in _LINKS)
+    if unlinked or (one_step is not None and as_flag("one_step", one_step)):
+        log = _read_decisions(table, merge, bool(cuts), unlinked)
+    else:
+        log = _read_steps(table, merge, bool(cuts), ends, autoreset)
+    return replace(log, bins=cuts, state_columns=parts, unlinked=unlinked)
+
+
+def _read_table(
+    source: TableSource,
+    roles: Roles,
+    rules: dict[str, Cut | Quantiles],
+    sheet: str | None,
+    decimal: str | None,
+    encoding: str | None,
+) -> tuple[Sheet, dict[str, Cut], tuple[str, ...]]:
+    """The table with its readings binned, each one's width or edges, and the state's columns."""
+    try:
+        raw = read_raw(source, roles, sheet, encoding)
+    except MissingColumnError as error:
+        binned = [name for name in rules if name not in roles.chosen.get("action", ["action"])]
+        if error.role != "state" or not binned:
+            raise
+        roles = replace(roles, chosen={**roles.chosen, "state": binned})
+        raw = read_raw(source, roles, sheet, encoding)
+    cuts = bin_columns(raw, rules, decimal)
+    warn_of_readings(raw)
+    parts = tuple(raw.match.header[position] for position in raw.match.positions["state"])
+    return as_sheet(raw, roles, decimal), cuts, parts
+
+
+def _index(
+    table: Sheet, merge: bool, binned: bool, ended: Array | None, idle: Array | bool
+) -> tuple[Indexed, Indexed]:
+    """The states, with the next states unless `ended` is None, and the actions.
+
+    A next state may be blank where `ended`, and an action where `idle`.
+    """
+    seen = [table.labels("state")] + ([] if ended is None else [table.labels("next_state", ended)])
+    states = index_labels(seen, merge)
+    actions = index_labels([table.labels("action", may_be_blank=idle)], merge)
+    del seen
+    table.release("state", "action", "next_state")
+    check_size(len(states.labels), len(actions.labels))
+    warn_of_merges(table.name, states, actions)
+    return (in_numeric_order(states), in_numeric_order(actions)) if binned else (states, actions)
+
+
+def _read_decisions(table: Sheet, merge: bool, binned: bool, unlinked: bool) -> Transitions:
+    """A log in which each row is a whole episode."""
+    logging.getLogger("offpac").info(
+        "%s: each row is one decision, with no effect on later rows.", table.name
+    )
+    if unlinked:
+        warn_of_ignored(table, np.zeros(len(table), bool), one_step=True)
+    states, actions = _index(table, merge, binned, None, False)
+    state = states.columns[0]
+    return Transitions(
+        name=table.name.partition(", sheet ")[0],
+        states=states.labels,
+        actions=actions.labels,
+        from_costs="cost" in table,
+        starts=np.bincount(state),
+        state=state,
+        action=actions.columns[0],
+        reward=table.rewards(),
+        next_state=state,
+        terminated=np.ones(len(table), bool),
+        mu=_behavior_probabilities(table, np.zeros(len(table), bool)),
+        episode=np.arange(1, len(table) + 1, dtype=np.int32),
+    )
+
+
+def _read_steps(
+    table: Sheet, merge: bool, binned: bool, ends: str | None, autoreset: bool | None
+) -> Transitions:
+    """A log in which a row leads to a next state: its own, or that of its episode's next row."""
+    given = "next_state" in table
     order, episode = order_rows(table, strict=not given)
-    if not given and "time" not in table:
+    if not given and "time" not in table and "episode" not in table:
+        logging.getLogger("offpac").info(
+            "%s: each row leads to the next one in the file, unless it ends an episode.", table.name
+        )
+    elif not given and "time" not in table:
         warn(
             f"{table.name} has no time column, so each row is taken to lead to its episode's next "
             "row in the file. If they are in another order, name the time with --column time=NAME."
@@ -106,13 +201,9 @@ def read_log(
             raise InputError(f"{table.name} has no episode column, so `ends` has nothing to mark.")
         terminated = terminated | (last & ~truncated)
 
-    seen = [table.labels("state")] + ([table.labels("next_state", terminated)] if given else [])
-    states = index_labels(seen, merge)
-    actions = index_labels([table.labels("action", may_be_blank=last & (not given))], merge)
-    del seen
-    table.release("state", "action", "next_state")
-    check_size(len(states.labels), len(actions.labels))
-    warn_of_merges(table.name, states, actions)
+    states, actions = _index(
+        table, merge, binned, terminated if given else None, last & (not given)
+    )
     state, following, action = states.columns[0], states.columns[-1], actions.columns[0]
     if not given:
         following = np.empty_like(state)
@@ -221,6 +312,21 @@ def _stand_in_for_survivors(log: Transitions, idle: Array) -> Transitions:
     following, reward = log.next_state.copy(), log.reward.copy()
     following[needy], reward[needy] = following[chosen], reward[chosen]
     return replace(log, next_state=following, reward=reward)
+
+
+def discount_for(log: Transitions, discount: float | None) -> float:
+    """The discount, which a log of single decisions does not need."""
+    if discount is None and log.terminated.all():
+        return 1.0
+    discount = as_discount(discount)
+    if log.unlinked and discount > 0:
+        warn(
+            f"{log.name} has no next state, episode, time or end flag, so each row is read as one "
+            "decision and the discount has no effect. If so, leave the discount out. If rows lead "
+            "to one another, name one of those columns with --column, or read them as one history "
+            "with --option one_step=false."
+        )
+    return discount
 
 
 def start_of(log: Transitions) -> tuple[Array, str]:

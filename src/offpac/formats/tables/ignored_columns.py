@@ -28,11 +28,18 @@ _MEANINGS = {
     "with --column next_state=NAME",
     "episode": "an episode's id, but all the rows are read as one history. If it is, name it with "
     "--column episode=NAME",
+    "unlinked next state": "the next state, but each row is read as a whole episode. If it is, "
+    "name it with --column next_state=NAME",
+    "unlinked episode": "an episode's id, but each row is read as a whole episode. If it is, name "
+    "it with --column episode=NAME",
 }
+_LINKS = ("next state", "episode")
 _SAMPLE, _FEW = 10_000, 100  # rows that are enough, if they hold more than a few distinct texts
 
 
-def warn_of_ignored(table: Sheet, ended: Array, discount: object = None) -> None:
+def warn_of_ignored(
+    table: Sheet, ended: Array, discount: object = None, one_step: bool = False
+) -> None:
     """`ended` marks the rows that are known to end an episode, so a copy of it is harmless."""
     for name, column in table.suspects.items():
         kind = suggested_kind(name) or "end"  # if it suggests nothing, it is a flag's own name
@@ -40,7 +47,7 @@ def warn_of_ignored(table: Sheet, ended: Array, discount: object = None) -> None
         if len(texts) <= _FEW:
             codes, texts = distinct_texts(column)
         if simplify(name) == "steptype" or _fits(kind, codes, texts, ended, discount):
-            warn_of_column(table, name, kind)
+            warn_of_column(table, name, f"unlinked {kind}" if one_step and kind in _LINKS else kind)
     table.suspects.clear()
     for name in [name for name in table.samples if _is_named_like_the_state(table, name)]:
         part = distinct_texts(table.samples[name])[0]

@@ -30,11 +30,25 @@ def read_sheet(
     encoding: str | None = None,
 ) -> Sheet:
     """The columns that have a role. The file's content, not its name, says what kind it is."""
+    return as_sheet(read_raw(source, roles, sheet, encoding), roles, decimal)
+
+
+def decimal_mark(decimal: str | None) -> str | None:
     if decimal not in _DECIMALS:
         raise unknown("decimal mark", decimal, ["point", "comma"])
+    return _DECIMALS[decimal]
+
+
+def read_raw(source: object, roles: Roles, sheet: object, encoding: str | None) -> RawTable:
+    """The first half of `read_sheet`, after which a role's several columns are still apart."""
     raw = _read_source(source, roles, sheet, encoding)
     if not len(raw.rows):
         raise InputError(f"{raw.name} has a header, but no rows.")
+    return raw
+
+
+def as_sheet(raw: RawTable, roles: Roles, decimal: str | None) -> Sheet:
+    """The second half of `read_sheet`."""
     header, positions = raw.match.header, dict(raw.match.positions)
     suspects = {header[i]: raw.columns[SUSPECT, i] for i in raw.match.suspects}
     for role in [role for role in FLAGS if role in positions and role not in roles.chosen]:
@@ -56,7 +70,7 @@ def read_sheet(
         columns={role: _joined(raw, role, parts) for role, parts in positions.items()},
         rows=raw.rows,
         unit=raw.unit,
-        decimal=_DECIMALS[decimal],
+        decimal=decimal_mark(decimal),
         usual_decimal=raw.usual_decimal,
         titles={role: header[parts[0]] for role, parts in positions.items()},
         suspects=suspects,

@@ -127,6 +127,7 @@ class Sheet:
     titles: dict[str, str] = field(default_factory=dict)  # each role's name in the source
     suspects: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # ignored, but may matter
     samples: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # ignored: the first rows
+    numeric: tuple[str, ...] = NUMBERS  # the columns that may show the decimal mark
 
     def __contains__(self, role: str) -> bool:
         return role in self.columns
@@ -224,7 +225,8 @@ class Sheet:
         """The decimal mark: the user's, or the one that the unambiguous numbers all use."""
         if self.decimal:
             return self.decimal
-        typed = [c for role, c in self.columns.items() if role in NUMBERS and c.type == pa.string()]
+        numbers = [column for role, column in self.columns.items() if role in self.numeric]
+        typed = [column for column in numbers if column.type == pa.string()]
         marks: set[str] = set()
         for column in typed:
             for mark in ".,":
