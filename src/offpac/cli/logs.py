@@ -28,6 +28,7 @@ def fit(
     algorithm: o.Preset = "auto",
     set_: o.Settings = None,
     column: o.Columns = None,
+    bin_: o.Bins = None,
     option: o.Options = None,
     held_out: Annotated[float, Option(help="The share kept back to estimate returns.")] = 0.2,
     seed: o.Seed = 0,
@@ -48,7 +49,7 @@ def fit(
         "held_out": held_out,
         "seed": seed,
     }
-    choices = o.source_options(column, option) | choices
+    choices = o.log_options(column, bin_, option) | choices
     inputs = Identity(_content_of(log), recipe.parts, sorted(choices.items())).digest
     outputs = None if out is None else Outputs(out, _FIT_FILES, "fit", inputs, overwrite, [log])
     with working("Fitting"):
@@ -84,6 +85,7 @@ def _facts(result: "Fit") -> dict[str, Any]:
         "offpac": offpac.__version__,
         "rows": int(result.visits.sum()),
         "discount": mdp.discount,
+        "bins": result.bins,
         "costs_negated": mdp.from_costs,
         "passes": result.passes,
         "settled": result.settled,

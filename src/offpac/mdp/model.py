@@ -180,11 +180,10 @@ class MDP:
         >>> round(offpac.solve(offpac.MDP.from_log(log, 0.99)).expected_return, 4)
         0.9801
         """
-        from offpac.formats import sources
         from offpac.formats.logs import transitions
 
-        rows = sources.call_with_options(transitions.read_log, log, options=options)
-        return transitions.counted_model(rows, transitions.discount_for(rows, discount), start)
+        rows, discount = transitions.load_log(log, discount, options)
+        return transitions.counted_model(rows, discount, start)
 
     def to_arrays(
         self, layout: str = "state,action,next", *, sparse: bool = False

@@ -16,10 +16,10 @@ from offpac.exact.certificate import name_states
 from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import optimum_of
-from offpac.formats.logs.transitions import counted_model, read_log, start_of
-from offpac.formats.sources import call_with_options
+from offpac.formats.logs.bins import Cut
+from offpac.formats.logs.transitions import counted_model, load_log, start_of
 from offpac.formats.writers import label_column
-from offpac.mdp.builder import MAX_OUTCOMES, as_discount
+from offpac.mdp.builder import MAX_OUTCOMES
 from offpac.mdp.model import MDP, LogSource, MDPSource, Start, as_mdp
 from offpac.mdp.policies import as_policy
 from offpac.numerics.random import as_seed
@@ -55,6 +55,8 @@ class Fit:
         The policy's values in the counted model, so they are optimistic.
     visits : ndarray of shape (S, A)
         The number of rows of each pair.
+    bins : dict
+        Each binned column's width or edges. As `bins`, it cuts another log in the same places.
     expected_return : float
         The policy's return in the counted model, which is optimistic too.
     held_out : dict of Estimate
@@ -88,6 +90,7 @@ class Fit:
     values: Array
     q: Array
     visits: Array
+    bins: dict[str, Cut]
     expected_return: float
     held_out: dict[str, Estimate]
     basis: str
@@ -162,9 +165,9 @@ def fit(
     >>> offpac.fit(log, discount=0.99).policy.argmax(1).tolist()
     [1, 1, 1]
     """
-    recipe, discount = presets.algorithm(algorithm), as_discount(discount)
+    recipe = presets.algorithm(algorithm)
     share, seed = as_number("held_out", held_out, 0, 0.9), as_seed(seed)
-    transitions = call_with_options(read_log, log, options=options)
+    transitions, discount = load_log(log, discount, options)
     require_fit_for_logs(recipe, transitions)
     mdp = counted_model(transitions, discount, start)
     with one_blas_thread():
@@ -194,6 +197,7 @@ def fit(
         values=values,
         q=np.where(mdp.mask, q, -np.inf),
         visits=transitions.total(),
+        bins=transitions.bins,
         expected_return=float(average(mdp.start, values)),
         held_out=estimates,
         basis=basis,

@@ -1,6 +1,7 @@
 """Logged transitions: reading them, and counting a model from them."""
 
 import logging
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -13,6 +14,7 @@ from offpac.formats.logs.episodes import order_rows
 from offpac.formats.logs.filler_rows import Steps, find_padding, find_resets, warn_of_resets
 from offpac.formats.logs.histories import warn_of_ends, warn_of_ids
 from offpac.formats.logs.readings import bin_columns, in_numeric_order, warn_of_readings
+from offpac.formats.sources import call_with_options
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags, has_end_flags
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
@@ -314,11 +316,14 @@ def _stand_in_for_survivors(log: Transitions, idle: Array) -> Transitions:
     return replace(log, next_state=following, reward=reward)
 
 
-def discount_for(log: Transitions, discount: float | None) -> float:
-    """The discount, which a log of single decisions does not need."""
-    if discount is None and log.terminated.all():
-        return 1.0
-    discount = as_discount(discount)
+def load_log(
+    source: TableSource, discount: float | None, options: Mapping[str, object]
+) -> tuple[Transitions, float]:
+    """A log as the user's options read it, and its discount, which single decisions do not need."""
+    discount = None if discount is None else as_discount(discount)
+    log = call_with_options(read_log, source, options=options)
+    if discount is None:
+        return log, as_discount(1.0 if log.terminated.all() else None)
     if log.unlinked and discount > 0:
         warn(
             f"{log.name} has no next state, episode, time or end flag, so each row is read as one "
@@ -326,7 +331,7 @@ def discount_for(log: Transitions, discount: float | None) -> float:
             "to one another, name one of those columns with --column, or read them as one history "
             "with --option one_step=false."
         )
-    return discount
+    return log, discount
 
 
 def start_of(log: Transitions) -> tuple[Array, str]:
