@@ -1,0 +1,197 @@
+"""What a decision page shows, and `decision.json`, the file that it is redrawn from.
+
+The record holds figures and labels, and the page holds the wording. Its size does not grow with
+the model's. Totals are returns, so costs are negative here, as everywhere but on the page. A
+figure that is unknown or not finite is None. A new field needs a default, so that stored records
+still open.
+"""
+
+import json
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from offpac.errors import InputError
+from offpac.files import require_version
+
+FORMAT_VERSION = 1
+RECORD, PAGE = "decision.json", "report.html"
+MOST_COLOURS = 8
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, lt=2**63)]
+Mix = list[tuple[str, Share]]  # a state's main actions, each with its probability
+
+
+class _Record(BaseModel):
+    model_config = ConfigDict(frozen=True, allow_inf_nan=False)
+
+
+class Total(_Record):
+    """A return or a difference of returns, with its 95% interval if it is an estimate."""
+
+    value: float | None
+    low: float | None = None
+    high: float | None = None
+
+
+class Row(_Record):
+    """A state in the page's table.
+
+    `rising` is the action whose probability grows most, and `rising_rows` counts the log's rows
+    that took it. `frequency` is the state's share of the proposed policy's discounted steps.
+    """
+
+    state: str
+    proposed: Mix
+    today: Mix = []
+    rising: str = ""
+    worth: float | None = None
+    value: float | None = None
+    frequency: Share | None = None
+    rows: Count | None = None
+    rising_rows: Count | None = None
+
+
+class Axis(_Record):
+    """A tick for each cell. With `edges`, it says where the cell begins rather than naming it."""
+
+    name: str
+    ticks: list[str] = Field(min_length=1)
+    edges: bool = False
+
+
+class Layer(_Record):
+    """One policy: for each cell, the share of each of the picture's actions."""
+
+    policy: Literal["today", "proposed"]
+    shares: list[list[Share]]
+
+
+class Picture(_Record):
+    """Policies over cells, each of which is a state or, if `merged`, several neighbours.
+
+    A strip has its cells along `x`, a list down `y`, and a map has both, row by row. A grid is a
+    map with its first row on top, an arrow for each action and a mark for each cell. With
+    `graded`, the actions are amounts in rising order.
+    """
+
+    kind: Literal["strip", "map", "grid", "list"]
+    x: Axis | None = None
+    y: Axis | None = None
+    actions: list[str] = Field(min_length=1, max_length=MOST_COLOURS)
+    layers: list[Layer] = Field(min_length=1)
+    rows: list[Count] | None = None
+    merged: bool = False
+    graded: bool = False
+    arrows: str = ""
+    marks: str = ""
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if (self.x is None, self.y is None) != (self.kind == "list", self.kind == "strip"):
+            raise ValueError(f"these are not the axes of a {self.kind}")
+        cells = (len(self.x.ticks) if self.x else 1) * (len(self.y.ticks) if self.y else 1)
+        by_cell = [*(layer.shares for layer in self.layers), *filter(None, (self.rows, self.marks))]
+        by_action = [cell for layer in self.layers for cell in layer.shares]
+        widths = {len(self.arrows or self.actions), *map(len, by_action)}
+        if set(map(len, by_cell)) != {cells} or widths != {len(self.actions)}:
+            raise ValueError("its tables do not match its axes and actions")
+        return self
+
+
+class Evidence(_Record):
+    """What a log has to offer.
+
+    Attributes
+    ----------
+    rows : int
+        The number of its rows.
+    few : int
+        An action with fewer rows than this in a state is thin there.
+    thin_share : float or None
+        The share of the gain that rests on thin data.
+    uncovered : float
+        The share of the proposed policy's steps that the log says nothing about.
+    bounds : Total or None
+        The least and the most that its return can then be.
+    method : str
+        How the figures were made, for a specialist.
+    """
+
+    rows: Count
+    few: Count
+    thin_share: Share | None = None
+    uncovered: Share = 0.0
+    bounds: Total | None = None
+    method: str = ""
+
+
+class Decision(_Record):
+    """A proposed policy, and how it compares with today's if there is one.
+
+    Attributes
+    ----------
+    columns : list of str
+        What the source calls the state, if it has its own names.
+    start : str or None
+        The state that totals start from, or None if they are averaged over several.
+    endless : bool
+        Whether nothing ever ends, so that a total is also a steady amount for each step.
+    table : list of Row
+        The changes that are worth most or, with nothing to compare, the commonest states.
+    candidates : int
+        How many rows the table would have if it were whole.
+    ties : int
+        The states whose action differs from today's and is no better.
+    worth : float or None
+        The sum of the worths of all states.
+    """
+
+    format_version: int = FORMAT_VERSION
+    offpac: str
+    command: Literal["solve", "fit", "estimate"]
+    source: str
+    policy_source: str = ""
+    columns: list[str] = []
+    costs: bool
+    discount: Share
+    states: Count
+    start: str | None
+    endless: bool
+    verdict: Literal["better", "unclear", "worse", "same"] | None = None
+    proposed: Total
+    today: Total | None = None
+    gain: Total | None = None
+    evidence: Evidence | None = None
+    table: list[Row]
+    candidates: Count
+    ties: Count = 0
+    worth: float | None = None
+    picture: Picture | None
+
+
+def write_decision(decision: Decision, path: Path) -> None:
+    """A line for each field keeps the file short and readable."""
+    fields = decision.model_dump().items()
+    lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields)
+    path.write_bytes(f"{{\n{lines}\n}}\n".encode())
+
+
+def read_decision(path: Path) -> Decision:
+    try:
+        content = json.loads(path.read_bytes())
+        require_version(int(content["format_version"]), FORMAT_VERSION, path)
+        return Decision.model_validate(content)
+    except InputError:
+        raise
+    except ValidationError as error:
+        first = error.errors()[0]
+        cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+    except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
+        cause = repr(error)
+    raise InputError(
+        f"{path} is damaged, or is not offpac's: {cause}. Repeat the command that wrote it, with "
+        "--overwrite."
+    )
