@@ -13,9 +13,10 @@ import pandas as pd
 from offpac.errors import InputError
 from offpac.files import Folder
 from offpac.formats.writers import write_csv
+from offpac.report.decision import RECORD
 from offpac.results.manifest import plain
 
-Tables = Mapping[str, pd.DataFrame | dict[str, object]]
+Tables = Mapping[str, pd.DataFrame | dict[str, object] | bytes]
 _OPENINGS = (
     b"state,action,probability\n",
     b"state,value,best_action",
@@ -74,6 +75,7 @@ class Outputs:
         # A full set of tables with no list may be this very result, which only the work can show.
         # Writing accepts a file that already has the right bytes, and refuses any other.
         tables = [name for name in names if name.lower().endswith((".csv", ".json", ".parquet"))]
+        tables = [name for name in tables if name != RECORD] or tables  # 0.1.0 wrote none
         unlisted = self._folder.entries().keys().isdisjoint(names)
         undecided = unlisted and all(_opens_like_ours(folder / name) for name in tables)
         self._folder.check(() if undecided else names, command, inputs)
@@ -83,7 +85,9 @@ class Outputs:
         """Write tables by file name, together with any files put in the directory it yields."""
         with self._folder.replacing(*self._origin) as staging:
             for name, table in tables.items():
-                if isinstance(table, dict):
+                if isinstance(table, bytes):
+                    (staging / name).write_bytes(table)
+                elif isinstance(table, dict):
                     text = json.dumps(plain(table), indent=1) + "\n"
                     (staging / name).write_bytes(text.encode())
                 elif name.lower().endswith(".parquet"):
@@ -93,6 +97,6 @@ class Outputs:
             yield staging
 
     def write(self, tables: Tables) -> None:
-        """Write CSV, Parquet or JSON files, by name."""
+        """Write CSV, Parquet or JSON files, or given bytes, by name."""
         with self.writing(tables):
             pass

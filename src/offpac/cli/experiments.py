@@ -196,14 +196,19 @@ def train(
 
 
 def report(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A results folder.")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="Any command's --out folder.")],
     overwrite: Annotated[
         bool, Option("--overwrite", help="Replace files of yours that have the figures' names.")
     ] = False,
 ) -> None:
-    """Redraw a results folder's figures and report."""
-    from offpac.experiments.output import redraw
+    """Redraw a results folder's figures and report, or a decision page."""
+    from offpac.report import decision_page
 
     with working("Drawing"):
-        redraw(folder, overwrite)
+        if decision_page.is_in(folder):
+            decision_page.redraw(folder, overwrite)
+        else:
+            from offpac.experiments.output import redraw
+
+            redraw(folder, overwrite)
     say(str(folder / "report.html"))

@@ -22,7 +22,8 @@ def solve(
     column: o.Columns = None,
     option: o.Options = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Write policy.csv and values.csv here.")
+        Path | None,
+        Option(metavar="DIR", help="Write policy.csv, values.csv and report.html here."),
     ] = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
@@ -32,11 +33,12 @@ def solve(
     from offpac.arrays import checksum
     from offpac.cli.destination import Outputs
     from offpac.formats.writers import value_frame
+    from offpac.report import decision, decision_page, decision_summary
 
     mdp = o.load(source, discount, start, column, option)
     given = None if policy is None else o.policy(policy, mdp, column)
     if out is not None:
-        names = ["policy.csv", "values.csv"]
+        names = ["policy.csv", "values.csv", *decision.FILES]
         if mdp.grid:
             names += ["policy.png", "policy.pdf"]
         sources = [source] if policy is None else [source, policy]
@@ -49,15 +51,16 @@ def solve(
         "discount": mdp.discount,
         "costs_negated": mdp.from_costs,
     }
-    if given is not None:
-        yours = offpac.evaluate(mdp, given)
+    yours = None if given is None else offpac.evaluate(mdp, given)
+    if yours is not None:
         table["policy_value"] = yours.values
         gap = max(0.0, best.expected_return - yours.expected_return)
         facts |= {"policy_return": yours.expected_return, "gap": gap}
     if out is not None:
-        with outputs.writing({"values.csv": table}) as staging:
+        page = decision_page.files_of(decision_summary.of_solution(mdp, best, yours, policy or ""))
+        with outputs.writing({"values.csv": table} | page) as staging:
             _write_policy(mdp, best, staging)
-        note(f"The policy and the values are in {out}")
+        note(f"The policy and the values are in {out}. Open {out / decision.PAGE}")
     if json:
         by_state = {
             "values": best.values.tolist(),
@@ -74,7 +77,7 @@ def solve(
     say()
     say_frame(table, 20)
     if out is None:
-        note("Add --out DIR to write the policy and the values.")
+        note("Add --out DIR to write the policy, the values and a page that explains them.")
 
 
 def _write_policy(mdp: "MDP", best: "Solution", folder: Path) -> None:

@@ -17,6 +17,7 @@ from offpac.files import require_version
 
 FORMAT_VERSION = 1
 RECORD, PAGE = "decision.json", "report.html"
+FILES = RECORD, PAGE
 MOST_COLOURS = 8
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -137,8 +138,9 @@ class Decision(_Record):
         What the source calls the state, if it has its own names.
     start : str or None
         The state that totals start from, or None if they are averaged over several.
-    endless : bool
-        Whether nothing ever ends, so that a total is also a steady amount for each step.
+    span : str
+        Whether the process is "endless", so that a total is also a steady amount for each step,
+        has "episodes" that end, or is over after "one step".
     table : list of Row
         The changes that are worth most or, with nothing to compare, the commonest states.
     candidates : int
@@ -159,7 +161,7 @@ class Decision(_Record):
     discount: Share
     states: Count
     start: str | None
-    endless: bool
+    span: Literal["endless", "episodes", "one step"]
     verdict: Literal["better", "unclear", "worse", "same"] | None = None
     proposed: Total
     today: Total | None = None
@@ -172,11 +174,11 @@ class Decision(_Record):
     picture: Picture | None
 
 
-def write_decision(decision: Decision, path: Path) -> None:
+def record_bytes(decision: Decision) -> bytes:
     """A line for each field keeps the file short and readable."""
     fields = decision.model_dump().items()
     lines = ",\n".join(f" {json.dumps(key)}: {json.dumps(value)}" for key, value in fields)
-    path.write_bytes(f"{{\n{lines}\n}}\n".encode())
+    return f"{{\n{lines}\n}}\n".encode()
 
 
 def read_decision(path: Path) -> Decision:

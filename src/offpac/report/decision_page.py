@@ -1,0 +1,106 @@
+"""The decision page of `solve`, `fit` and `estimate`, for a reader who knows no RL.
+
+It is one file with no script, drawn from a `Decision` alone. The wording is in
+`templates/decision.html`, where Jinja escapes every value.
+"""
+
+import math
+from pathlib import Path
+
+import jinja2
+
+from offpac.files import MANIFEST, Folder
+from offpac.report.decision import PAGE, RECORD, Decision, read_decision, record_bytes
+from offpac.report.decision_drawing import draw, interval_marks
+
+_UNKNOWN = "\N{EN DASH}"
+
+
+def _decimals(number: float, digits: int) -> int:
+    """The decimal places that give so many significant digits."""
+    return max(0, digits - 1 - math.floor(math.log10(abs(number)))) if number else 0
+
+
+def amount(number: float | None, decimals: int | None = None) -> str:
+    """A number to three significant digits, or to `decimals` places."""
+    if number is None:
+        return _UNKNOWN
+    places = _decimals(number, 3) if decimals is None else decimals
+    if number == 0:
+        return "0"
+    if abs(number) >= 1e15 or _decimals(number, 1) > 6:
+        text = f"{number:.3g}"
+    else:
+        text = f"{number:,.{max(places, _decimals(number, 1))}f}"
+    return text.replace("-", "\N{MINUS SIGN}")
+
+
+def percent(share: float | None) -> str:
+    """A share, which reads as 0% or 100% only if it is."""
+    if share is None:
+        return _UNKNOWN
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    near_an_end = 0 < share < 0.0995 or 0.9005 < share < 1
+    return f"{share:.1%}".replace(".0%", "%") if near_an_end else f"{share:,.0%}"
+
+
+def _total_decimals(decision: Decision) -> int:
+    """Enough for the totals' difference to show, as well as the totals."""
+    totals = [total.value or 0.0 for total in (decision.proposed, decision.today) if total]
+    gain = (decision.gain.value or 0.0) if decision.gain else 0.0
+    usual = _decimals(max(map(abs, totals)), 3)
+    return max(usual, min(_decimals(gain, 2), usual + 6))
+
+
+def _relative_gain(decision: Decision) -> float | None:
+    """The gain as a share of today's total, unless a change of sign makes that meaningless."""
+    if decision.gain is None or decision.today is None:
+        return None
+    gain, today = decision.gain.value, decision.today.value
+    if not gain or not today or (today + gain) / today < 0:
+        return None
+    return abs(gain / today)
+
+
+def render(decision: Decision) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
+        autoescape=True,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        undefined=jinja2.StrictUndefined,
+    )
+    environment.filters |= {"amount": amount, "percent": percent, "count": "{:,}".format}
+    few = decision.evidence.few if decision.evidence else 0
+    return environment.get_template("decision.html").render(
+        d=decision,
+        few=few,
+        decimals=_total_decimals(decision),
+        relative=_relative_gain(decision),
+        marks=interval_marks(decision.gain),
+        half_life=math.log(0.5, decision.discount) if 0 < decision.discount < 1 else None,
+        drawing=draw(decision.picture, few) if decision.picture else None,
+    )
+
+
+def files_of(decision: Decision) -> dict[str, bytes]:
+    """The page and its record, by file name."""
+    return {RECORD: record_bytes(decision), PAGE: render(decision).encode()}
+
+
+def is_in(path: Path) -> bool:
+    """Whether a folder's report is a decision page, and not an experiment's."""
+    folder = Folder(path)
+    return folder.locate(RECORD).is_file() and not folder.locate(MANIFEST).exists()
+
+
+def redraw(path: Path, overwrite: bool = False) -> None:
+    """Draw a folder's page from its record alone. The other files stay as they are."""
+    folder = Folder(path, overwrite)
+    decision, entries = read_decision(folder.locate(RECORD)), folder.entries()
+    command, inputs = entries[RECORD][1:] if RECORD in entries else (decision.command, "")
+    with folder.replacing(command, inputs, keep=entries) as staging:
+        (staging / PAGE).write_bytes(render(decision).encode())

@@ -1,0 +1,224 @@
+"""Reducing a model and its policies to the `Decision` that a page shows.
+
+With a known model, the worth of changing a state is what today's policy pi loses there,
+
+    worth(s) = m_pi(s) sum_a pi(a | s) (v*(s) - q*(s, a)),
+
+where m is the discounted occupancy. No term is negative, and by the performance difference lemma
+(Kakade and Langford 2002) they sum to J* - J_pi. A log's worths come with its estimates.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+import offpac
+from offpac.arrays import Array, average
+from offpac.exact.certificate import Solution
+from offpac.exact.linear import chains_of
+from offpac.mdp.model import MDP
+from offpac.report.decision import Decision, Evidence, Mix, Row, Total
+from offpac.report.decision_layout import Policies, picture_of, shown_label
+
+MOST_ROWS = 100
+_SLIGHT = 0.005  # a smaller change of probability would be shown as 0%
+
+
+@dataclass(frozen=True, kw_only=True)
+class Advice:
+    """A proposed policy state by state, beside today's if there is one.
+
+    Attributes
+    ----------
+    mdp : MDP
+        The model, known or counted.
+    proposed, today : ndarray of shape (S, A)
+        The policies.
+    worth : ndarray of shape (S,)
+        What each state's change adds to the gain.
+    changed : ndarray of shape (S,)
+        The states that count as changes. By default, all in which the policies visibly differ.
+    values : ndarray of shape (S,)
+        The proposed policy's values, which are shown if there is nothing to compare it with.
+    visits : ndarray of shape (S, A)
+        A log's rows.
+    columns : sequence of str
+        The names of the state's columns.
+    """
+
+    mdp: MDP
+    proposed: Array
+    today: Array | None = None
+    worth: Array | None = None
+    changed: Array | None = None
+    values: Array | None = None
+    visits: Array | None = None
+    columns: Sequence[str] = ()
+
+
+def finite(number: float | None) -> float | None:
+    return float(number) if number is not None and math.isfinite(number) else None
+
+
+def total(value: float, low: float | None = None, high: float | None = None) -> Total:
+    return Total(value=finite(value), low=finite(low), high=finite(high))
+
+
+def _differ(proposed: Array, today: Array) -> Array:
+    return np.asarray(np.abs(proposed - today).max(1) >= _SLIGHT)
+
+
+def _mix(mdp: MDP, chances: Array) -> Mix:
+    main = np.argsort(-chances, kind="stable")[:3]
+    return [
+        (shown_label(mdp.actions[a], 60), min(1.0, round(float(chances[a]), 6)))
+        for a in main
+        if chances[a] > 1e-6
+    ]
+
+
+def _row(advice: Advice, state: int, frequency: Array | None) -> Row:
+    mdp, proposed, visits = advice.mdp, advice.proposed[state], advice.visits
+    today = np.zeros_like(proposed) if advice.today is None else advice.today[state]
+    rising = int((proposed - today).argmax())
+    return Row(
+        state=shown_label(mdp.states[state]),
+        proposed=_mix(mdp, proposed),
+        today=_mix(mdp, today),
+        rising=shown_label(mdp.actions[rising], 60),
+        worth=None if advice.worth is None else finite(advice.worth[state]),
+        value=None if advice.values is None else finite(advice.values[state]),
+        frequency=None if frequency is None else float(frequency[state]),
+        rows=None if visits is None else int(visits[state].sum()),
+        rising_rows=None if visits is None else int(visits[state, rising]),
+    )
+
+
+def _frequency(mdp: MDP, policy: Array) -> Array:
+    """Each state's share of the discounted steps. A loop that never ends at discount 1 has none."""
+    visits = np.nan_to_num(chains_of(mdp).visits(policy, mdp.start), posinf=0.0).clip(0)
+    visits[mdp.terminal] = 0.0
+    return np.asarray(visits / max(visits.sum(), 1e-300))
+
+
+def _span(mdp: MDP) -> Literal["endless", "episodes", "one step"]:
+    ends = mdp.terminated | mdp.terminal[mdp.next_state]
+    if ends.all() or mdp.discount == 0:
+        return "one step"
+    return "episodes" if ends.any() else "endless"
+
+
+def summarise(
+    advice: Advice,
+    command: Literal["solve", "fit", "estimate"],
+    proposed: Total,
+    *,
+    today: Total | None = None,
+    gain: Total | None = None,
+    evidence: Evidence | None = None,
+    policy_source: str = "",
+) -> Decision:
+    """The record of a page. The verdict follows from the gain's interval, or is exact."""
+    mdp, live = advice.mdp, np.flatnonzero(~advice.mdp.terminal)
+    rows = None if advice.visits is None else advice.visits.sum(1)
+    frequency = _frequency(mdp, advice.proposed) if rows is None else None
+    common = frequency if rows is None else rows
+    assert common is not None
+    policies: Policies = {"proposed": advice.proposed}
+    listed, size, ties = live, np.zeros(mdp.n_states), 0
+    if advice.today is not None:
+        policies = {"today": advice.today, **policies}
+        if advice.worth is not None:
+            size = np.nan_to_num(np.abs(advice.worth))
+        differ = _differ(advice.proposed, advice.today)
+        changed = differ | (size > 1e-3 * size.max()) if advice.changed is None else advice.changed
+        listed, ties = live[changed[live]], int((differ & ~changed)[live].sum())
+    ranked = listed[np.lexsort((-common[listed], -size[listed]))[:MOST_ROWS]]
+    starts = np.flatnonzero(mdp.start)
+    return Decision(
+        offpac=offpac.__version__,
+        command=command,
+        source=shown_label(mdp.name),
+        policy_source=shown_label(policy_source),
+        columns=[shown_label(name, 60) for name in advice.columns],
+        costs=mdp.from_costs,
+        discount=mdp.discount,
+        states=len(live),
+        start=shown_label(mdp.states[starts[0]]) if len(starts) == 1 else None,
+        span=_span(mdp),
+        verdict=_verdict(gain, exact=evidence is None, unchanged=len(listed) == 0),
+        proposed=proposed,
+        today=today,
+        gain=gain,
+        evidence=evidence,
+        table=[_row(advice, state, frequency) for state in ranked.tolist()],
+        candidates=len(listed),
+        ties=ties,
+        worth=None if advice.worth is None else finite(advice.worth[live].sum()),
+        picture=picture_of(mdp, policies, live, common, rows, advice.columns)
+        if live.size
+        else None,
+    )
+
+
+def _verdict(
+    gain: Total | None, *, exact: bool, unchanged: bool
+) -> Literal["better", "unclear", "worse", "same"] | None:
+    if gain is None:
+        return None
+    if exact:
+        return "better" if gain.value else "same"
+    if gain.low is not None and gain.low > 0:
+        return "better"
+    if gain.high is not None and gain.high < 0:
+        return "worse"
+    return "same" if unchanged else "unclear"
+
+
+def of_solution(
+    mdp: MDP, best: Solution, today: Solution | None = None, policy_source: str = ""
+) -> Decision:
+    """The page of an optimum, and of how it compares with the policy in use."""
+    optimum = total(best.expected_return)
+    if today is None:
+        return summarise(
+            Advice(mdp=mdp, proposed=best.policy, values=best.values), "solve", optimum
+        )
+    worth, changed = _losses(mdp, best, today)
+    gap = best.expected_return - today.expected_return
+    real = gap > best.error_bound + today.error_bound + 1e-12 * abs(best.expected_return)
+    return summarise(
+        Advice(mdp=mdp, proposed=best.policy, today=today.policy, worth=worth, changed=changed),
+        "solve",
+        optimum,
+        today=total(today.expected_return),
+        gain=total(gap if real else 0.0),
+        policy_source=policy_source,
+    )
+
+
+def _losses(mdp: MDP, best: Solution, today: Solution) -> tuple[Array, Array]:
+    """Each state's worth, and whether today's action there is worse than the best.
+
+    At discount 1 a policy can lose by looping for ever, though no single action is worse than the
+    best. The lemma then holds only the other way round: the optimum's visits weight the advantages
+    over today's policy.
+    """
+    chains = chains_of(mdp)
+    with np.errstate(invalid="ignore"):
+        noise = 2 * best.error_bound + 1e-12 * np.abs(np.nan_to_num(best.values))
+        regret = average(best.policy, best.q) - average(today.policy, best.q)
+        changed = regret > noise
+        visits = chains.visits(today.policy, mdp.start)
+        if mdp.discount == 1:
+            behind = ~(today.values >= best.values - noise - today.error_bound)
+            idle = chains.trapped(today.policy)[1] & behind
+            changed |= idle & _differ(best.policy, today.policy)
+            if (visits[idle] != 0).any():
+                visits = chains.visits(best.policy, mdp.start)
+                regret = average(best.policy, today.q) - today.values
+                changed |= (visits > 0) & behind & _differ(best.policy, today.policy)
+        return np.where(changed & (visits != 0), visits * regret, 0.0), changed
