@@ -18,7 +18,9 @@ from .mdp.model import MDP as MDP
 from .offline.estimate import Estimate as Estimate
 from .offline.fit import Fit as Fit
 from .offline.fit import fit as fit
-from .offline.fit import make_log as make_log
+from .offline.own_policy import PolicyEstimate as PolicyEstimate
+from .offline.own_policy import estimate as estimate
+from .offline.simulated_log import make_log as make_log
 from .report.curves import plot_curves as plot_curves
 from .report.grids import plot_policy as plot_policy
 from .report.sensitivity import plot_sensitivity as plot_sensitivity

@@ -1,4 +1,4 @@
-"""The files of a command that computes in one go: `solve`, `fit` and `log`."""
+"""The files of a command that computes in one go: `solve`, `fit`, `estimate` and `log`."""
 
 import codecs
 import contextlib

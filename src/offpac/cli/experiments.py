@@ -9,6 +9,7 @@ from typer import Argument, Option
 
 from offpac.cli import options as o
 from offpac.cli.output import note, progress_bar, say, say_frame, say_json, say_table, working
+from offpac.errors import InputError
 
 if TYPE_CHECKING:
     from offpac.experiments.cells import Cell, Experiment
@@ -94,13 +95,34 @@ def reproduce(
 ) -> None:
     """Run a shipped study: by default, the paper's Figures 2 and 3."""
     from offpac.experiments.expansion import read_experiment
-    from offpac.experiments.studies import study_file
+    from offpac.experiments.studies import SAFETY, study_file
 
+    if study == SAFETY:
+        if scheduler:
+            raise InputError("The study safety runs on this machine alone. Leave out --scheduler.")
+        _reproduce_safety(out or Path("results", SAFETY), steps, seeds, overwrite, dry_run)
+        return
     with _preparing():
         experiment = read_experiment(
             study_file(study), steps=o.count(steps), seeds=o.seed_list(seeds)
         )
     _carry_out(replace(experiment, is_study=True), out, workers, scheduler, overwrite, dry_run)
+
+
+def _reproduce_safety(
+    out: Path, steps: str | None, seeds: str | None, overwrite: bool, dry_run: bool
+) -> None:
+    from offpac.experiments.studies import safety
+
+    design = safety.Design.of(o.count(steps), o.seed_list(seeds))
+    if dry_run:
+        say_table(["problem", "size"], design.cases)
+        say(f"\n{len(design.seeds):,} logs of each, for {len(safety.METHODS)} methods.")
+        return
+    with progress_bar(len(design.cases) * len(design.seeds)) as advance:
+        table = safety.run(design, out, overwrite, advance)
+    say_frame(table)
+    note(f"Results are in {out}. Open {out / 'report.html'}")
 
 
 def _carry_out(
@@ -202,11 +224,14 @@ def report(
     ] = False,
 ) -> None:
     """Redraw a results folder's figures and report, or a decision page."""
+    from offpac.experiments.studies import safety
     from offpac.report import decision_page
 
     with working("Drawing"):
         if decision_page.is_in(folder):
             decision_page.redraw(folder, overwrite)
+        elif safety.is_in(folder):
+            safety.redraw(folder, overwrite)
         else:
             from offpac.experiments.output import redraw
 

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import offpac
-from offpac.cli import catalog, check, experiments, logs, solve
+from offpac.cli import catalog, check, estimate, experiments, fit, log, solve
 from offpac.cli.output import note, showing_log
 from offpac.errors import InputError
 
@@ -22,8 +22,9 @@ for command in (
     experiments.reproduce,
     experiments.train,
     solve.solve,
-    logs.fit,
-    logs.log,
+    fit.fit,
+    estimate.estimate,
+    log.log,
     check.check,
     experiments.sweep,
     experiments.report,

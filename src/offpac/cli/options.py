@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Source = Annotated[
     str, Argument(metavar="MDP", help="A file, a built-in problem such as chain:8, or gym:ID.")
 ]
+Log = Annotated[str, Argument(help="Transitions in a CSV, TSV, xlsx or Parquet file.")]
 Discount = Annotated[float | None, Option(help="Between 0 and 1.", show_default="the source's own")]
 Start = Annotated[
     str | None, Option(help="A state's label, or label=probability pairs separated by commas.")
@@ -140,20 +141,16 @@ def log_options(
     return found | {"bins": bins[0] if is_stored else pairs("--bin", bins)}
 
 
-def policy(source: str, mdp: "MDP", columns: list[str] | None) -> "Array":
+def policy(
+    source: str, mdp: "MDP", columns: list[str] | None, otherwise: str | None = None
+) -> "Array":
     """A policy file may call its state and its action what the model's table calls them."""
-    from offpac.formats.policy_table import load_policy
-    from offpac.formats.tables.headers import MissingColumnError
+    from offpac.formats.policy_table import load_policy, with_columns
 
-    offered = _column_names(columns)
-    names: dict[str, str | list[str]] = {}
-    while True:
-        try:
-            return load_policy(source, mdp, columns=names)
-        except MissingColumnError as error:
-            if error.role not in offered:
-                raise
-            names[error.role] = offered.pop(error.role)
+    return with_columns(
+        lambda names: load_policy(source, mdp, columns=names, otherwise=otherwise),
+        _column_names(columns),
+    )
 
 
 def load(

@@ -27,6 +27,10 @@ def solve(
     ] = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
+    otherwise: Annotated[
+        str | None,
+        Option(metavar="FILE", help="The policy, such as `uniform`, for states that yours lacks."),
+    ] = None,
 ) -> None:
     """Find the exact optimum, and compare a policy of yours with it."""
     import offpac
@@ -36,12 +40,12 @@ def solve(
     from offpac.report import decision, decision_page, decision_summary
 
     mdp = o.load(source, discount, start, column, option)
-    given = None if policy is None else o.policy(policy, mdp, column)
+    given = None if policy is None else o.policy(policy, mdp, column, otherwise)
     if out is not None:
         names = ["policy.csv", "values.csv", *decision.FILES]
         if mdp.grid:
             names += ["policy.png", "policy.pdf"]
-        sources = [source] if policy is None else [source, policy]
+        sources = [name for name in (source, policy, otherwise) if name]
         outputs = Outputs(out, names, "solve", checksum(mdp._digest, given), overwrite, sources)
     best = offpac.solve(mdp)
     table = value_frame(mdp, best.policy, best.values)

@@ -14,6 +14,7 @@ A small residual proves little if episodes are very long, so methods 1 and 3 als
 length. Functions take policies with any leading axes, (..., S, A).
 """
 
+import copy
 import math
 from collections.abc import Iterator
 from functools import cached_property
@@ -104,6 +105,15 @@ class Chains:
         self.n_states = len(ending)
         self._rows, self._ending = compiled_rows(continuation), read_only(ending)
         self._last_plan: tuple[str, Plan | None] = "", None
+
+    def reweighted(self, flows: Array, ending: Array) -> "Chains":
+        """The same transitions with other positive probabilities. Their planning is shared."""
+        _ = self._shared_plan  # so that the copy inherits it
+        other, old = copy.copy(self), self.continuation
+        other.continuation = sparse.csr_array((flows, old.indices, old.indptr), shape=old.shape)
+        other.ending, other._ending = ending, read_only(ending)
+        other._rows = compiled_rows(other.continuation)
+        return other
 
     @cached_property
     def _band(self) -> tuple[orders.Order, int] | None:

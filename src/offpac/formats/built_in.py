@@ -88,6 +88,7 @@ PROBLEMS: dict[str, Callable[..., MDP]] = {
         problems.garnet,
         problems.riverswim,
         problems.deepsea,
+        problems.wet_chicken,
         grid,
         four_rooms,
         icu_sepsis,

@@ -1,21 +1,28 @@
 """Policy files: `state,action,probability`, by label."""
 
+import os
+from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
 
-from offpac.arrays import Array, uniform_policy
-from offpac.errors import InputError, listing, unknown
+from offpac.arrays import Array, as_floats, uniform_policy
+from offpac.errors import InputError, listing, unknown, warn
 from offpac.formats.built_in import clinicians_policy
 from offpac.formats.sources import Source, load_mdp
-from offpac.formats.tables.headers import Columns, Roles
+from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.reader import TableSource, read_sheet
 from offpac.formats.tables.sheet import Sheet
 from offpac.formats.tables.spellings import loose
+from offpac.mdp.builder import SUM_TOLERANCE
 from offpac.mdp.labels import Label
 from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy, is_spent
 
+T = TypeVar("T")
 _ROLES = Roles((("state",), ("action",)), ("probability",))
 
 
@@ -27,6 +34,7 @@ def load_policy(
     sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
+    otherwise: TableSource | None = None,
 ) -> Array:
     """Read a policy from a table of states, actions and probabilities.
 
@@ -48,6 +56,9 @@ def load_policy(
         The decimal mark, if the numbers do not show it.
     encoding : str, optional
         The encoding of a text file, if it is neither Unicode nor Windows-1252.
+    otherwise : str, path or DataFrame, optional
+        The policy for states that the table leaves out, as one from a log does. By default they
+        are an error.
 
     Returns
     -------
@@ -63,41 +74,137 @@ def load_policy(
     """
     if not isinstance(mdp, MDP):
         mdp = load_mdp(mdp)
+    named = _named_policy(source, mdp)
+    if named is not None:
+        return named
+    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
+    state = _indices(table, "state", mdp.states, False)
+    action = _indices(table, "action", mdp.actions, mdp.terminal[state])
+    ignored = mdp.terminal[state]
+    share = _shares(table, state * mdp.n_actions + action, ignored)
+    table.require(
+        ignored | (share == 0) | mdp.mask[state, action],
+        "this action is not available in this state",
+    )
+    policy = np.zeros(mdp.mask.shape)
+    policy[state, action] = share
+    missing = ~mdp.terminal & ~is_spent(mdp) & ~np.isin(np.arange(mdp.n_states), state)
+    if otherwise is not None:
+        policy[missing] = load_policy(otherwise, mdp)[missing]
+    elif missing.any():
+        raise InputError(
+            f"{table.name} has no action for {missing.sum()} state(s): {_names(mdp, missing)}. To "
+            "fill them from another policy, such as `uniform`, give that as --otherwise, or as "
+            "otherwise=... in Python."
+        )
+    return as_policy(policy, mdp.mask, mdp, table.name)
+
+
+def policy_for_log(
+    source: TableSource | ArrayLike, mdp: MDP, logged: Array, headers: Mapping[str, list[str]]
+) -> Array:
+    """A policy over a counted model's labels, which may take actions that the log never tried.
+
+    States that it leaves out act as `logged`. A row lacks the share of actions with no label.
+    """
+    live, everything = np.asarray(mdp.mask.any(1)), np.ones(mdp.mask.shape, bool)
+    named = _named_policy(source, mdp)
+    if named is not None:
+        return named
+    if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        table = as_floats("policy", source)
+        if table.shape == mdp.mask.shape:
+            table[~live] = 1 / mdp.n_actions
+        return np.asarray(as_policy(table, everything) * live[:, None])
+
+    sheet = with_columns(lambda names: read_sheet(source, _ROLES.choosing(names)), headers)
+    state, states = _extended(sheet, "state", mdp.states)
+    action, actions = _extended(sheet, "action", mdp.actions)
+    share = _shares(sheet, state * len(actions) + action, np.zeros(len(sheet), bool))
+    totals = np.bincount(state, share, len(states))
+    sheet.require(
+        np.abs(totals[state] - 1) <= SUM_TOLERANCE,
+        lambda row: f"a state's probabilities must sum to 1, but sum to {totals[state[row]]:.8g}",
+    )
+    missing, strangers = live & (totals[: mdp.n_states] == 0), states[mdp.n_states :]
+    if (missing == live).all():
+        raise InputError(
+            f"{sheet.name} has none of the log's states, such as {_names(mdp, live, 3)}. "
+            f"Its own are {listing(strangers, 3)}."
+        )
+    if missing.any():
+        unmatched = f" The log has no state {listing(strangers, 5)}." if strangers else ""
+        warn(
+            f"{sheet.name} has no action for {missing.sum():,} of the log's states, so the logged "
+            f"practice is kept there: {_names(mdp, missing)}.{unmatched}"
+        )
+    new = np.unique(action[(action >= mdp.n_actions) & (state < mdp.n_states) & (share > 0)])
+    if new.size:
+        warn(
+            f"{sheet.name}: the log has no action {listing(actions[i] for i in new[:20])}. "
+            f"Its actions are {listing(mdp.actions)}."
+        )
+    policy, known = logged * missing[:, None], (state < mdp.n_states) & (action < mdp.n_actions)
+    policy[state[known], action[known]] = (share / totals[state])[known]
+    return np.asarray(policy * live[:, None])
+
+
+def with_columns(read: Callable[[Columns], T], offered: Mapping[str, str | list[str]]) -> T:
+    """Read a table by its roles' usual names, and by those `offered` for roles that it lacks."""
+    names: dict[str, str | list[str]] = {}
+    while True:
+        try:
+            return read(names)
+        except MissingColumnError as error:
+            if error.role not in offered or error.role in names:
+                raise
+            names[error.role] = offered[error.role]
+
+
+def _named_policy(source: object, mdp: MDP) -> Array | None:
     if isinstance(source, str) and not Path(source).is_file():
         if source == "uniform":
             return uniform_policy(mdp.mask)
         if source == "clinicians":
             return as_policy(clinicians_policy(), mdp.mask, mdp, "The clinicians' policy")
-    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
-    state = _indices(table, "state", mdp.states, False)
-    action = _indices(table, "action", mdp.actions, mdp.terminal[state])
-    ignored = mdp.terminal[state]
+    return None
+
+
+def _names(mdp: MDP, which: Array, most: int = 20) -> str:
+    return listing(mdp.states[i] for i in np.flatnonzero(which)[:most])
+
+
+def _shares(table: Sheet, pair: Array, ignored: Array) -> Array:
     share = table.numbers("probability", ignored) if "probability" in table else np.ones(len(table))
     table.require(ignored | (share >= 0), "a probability must be at least 0")
-    table.require(
-        ignored | (share == 0) | mdp.mask[state, action],
-        "this action is not available in this state",
-    )
     repeated = np.ones(len(table), dtype=bool)
-    repeated[np.unique(state * mdp.n_actions + action, return_index=True)[1]] = False
+    repeated[np.unique(pair, return_index=True)[1]] = False
     table.require(ignored | ~repeated, "this state and action already have a row")
-    policy = np.zeros(mdp.mask.shape)
-    policy[state, action] = share
-    missing = ~mdp.terminal & ~is_spent(mdp) & ~np.isin(np.arange(mdp.n_states), state)
-    if missing.any():
-        names = listing(mdp.states[i] for i in np.flatnonzero(missing)[:20])
-        raise InputError(f"{table.name} has no action for {missing.sum()} state(s): {names}.")
-    return as_policy(policy, mdp.mask, mdp, table.name)
+    return share
+
+
+def _positions(texts: list[str], labels: tuple[Label, ...]) -> list[int]:
+    """Where each text is among the labels, or -1."""
+    exact = {str(label): index for index, label in enumerate(labels)}
+    near: dict[str, int] = {}
+    for text, index in exact.items():
+        near[loose(text)] = -1 if loose(text) in near else index
+    return [exact.get(text, near.get(loose(text), -1)) for text in texts]
 
 
 def _indices(
     table: Sheet, role: str, labels: tuple[Label, ...], may_be_blank: Array | bool
 ) -> Array:
     codes, texts = table.labels(role, may_be_blank)
-    exact = {str(label): index for index, label in enumerate(labels)}
-    near: dict[str, int] = {}
-    for text, index in exact.items():
-        near[loose(text)] = -1 if loose(text) in near else index
-    found = np.array([*(exact.get(text, near.get(loose(text), -1)) for text in texts), 0])[codes]
+    found = np.array([*_positions(texts, labels), 0])[codes]
     table.require(found >= 0, lambda row: str(unknown(role, texts[codes[row]], labels))[:-1])
     return np.asarray(found)
+
+
+def _extended(table: Sheet, role: str, labels: tuple[Label, ...]) -> tuple[Array, list[Label]]:
+    """Each row's index among the labels, after which come those that only the table has."""
+    codes, texts = table.labels(role)
+    found = np.array(_positions(texts, labels))
+    new = np.flatnonzero(found < 0)
+    found[new] = len(labels) + np.arange(len(new))
+    return found[codes], [*labels, *(texts[index] for index in new)]

@@ -117,6 +117,26 @@ def deepsea(size: int = 10, seed: int = 0, *, discount: float = 0.99) -> MDP:
     return from_rows([f"r{r}c{c}" for r, c in cells], 2, rows, discount=discount, start="r0c0")
 
 
+def wet_chicken(*, discount: float = 0.95) -> MDP:
+    """Paddle as near to a waterfall as you dare, on a turbulent river (Hans and Udluft 2009).
+
+    x runs downstream and y across. The current is 0.6 y, give or take up to 3.5 - 0.6 y. A step
+    pays the new x, and going over the edge leads back to the start.
+    """
+    strokes = {"drift": (0, 0), "hold": (-1, 0), "back": (-2, 0), "left": (0, -1), "right": (0, 1)}
+    cells, rows = [(x, y) for x in range(5) for y in range(5)], []
+    for state, (x, y) in enumerate(cells):
+        for action, (dx, dy) in enumerate(strokes.values()):
+            middle, reach = x + dx + 0.6 * y, 3.5 - 0.6 * y
+            at_most = np.clip((np.arange(5) + 0.5 - middle + reach) / (2 * reach), 0, 1).round(15)
+            across = min(max(y + dy, 0), 4)
+            for down, chance in enumerate(np.diff(at_most, prepend=0)):
+                rows.append((state, action, chance, 5 * down + across, float(down), False))
+            rows.append((state, action, 1 - at_most[-1], 0, 0.0, False))
+    labels = [f"x{x}y{y}" for x, y in cells]
+    return from_rows(labels, list(strokes), rows, discount=discount, start="x0y0")
+
+
 def _arms(means: ArrayLike) -> Array:
     values = as_floats("means", means)
     if values.ndim != 1:

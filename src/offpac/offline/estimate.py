@@ -42,3 +42,12 @@ class Estimate:
         if math.isnan(self.low) and math.isnan(self.high):
             object.__setattr__(self, "low", self.expected_return - Z95 * self.stderr)
             object.__setattr__(self, "high", self.expected_return + Z95 * self.stderr)
+
+
+UNKNOWN = Estimate(math.nan, math.inf, 0.0, -math.inf, math.inf)
+
+
+def verdict_of(gain: Estimate) -> str:
+    if gain.low > 0:
+        return "better"
+    return "worse" if gain.high < 0 else "unclear"

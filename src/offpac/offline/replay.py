@@ -1,11 +1,10 @@
 """Passing over a log until the policy settles."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import OnPolicy
+from offpac.algorithms.overrides import describe
 from offpac.algorithms.protocol import Setting
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, uniform_policy
@@ -16,6 +15,7 @@ from offpac.exact.evaluation import policy_values
 from offpac.exact.returns import optimum_of
 from offpac.formats.logs.transitions import Transitions
 from offpac.mdp.model import MDP
+from offpac.offline.improvement import Learned
 from offpac.training.learner import DivergenceError
 
 _SLICE = 500_000  # steps between chances for Ctrl-C
@@ -23,18 +23,6 @@ _FIRST_CHECK = 100_000
 _LEAST_PATIENCE = 20_000_000  # steps before a policy that has stopped short counts as settled
 _MOST_STEPS, _MOST_PASSES = 100_000_000, 8  # it gives up only past both
 _TOLERANCE = 1e-4
-
-
-@dataclass(frozen=True, eq=False)
-class Replayed:
-    """`shortfall` is the worst state's distance from the counted model's optimum, as a share of
-    the most that choosing well gains over choosing at random."""
-
-    algorithm: Algorithm
-    policy: Array
-    passes: int
-    settled: bool
-    shortfall: float
 
 
 def require_fit_for_logs(algorithm: Algorithm, log: Transitions) -> None:
@@ -63,7 +51,7 @@ def require_fit_for_logs(algorithm: Algorithm, log: Transitions) -> None:
         )
 
 
-def replay_until_settled(log: Transitions, mdp: MDP, algorithm: Algorithm, seed: int) -> Replayed:
+def replay_until_settled(log: Transitions, mdp: MDP, algorithm: Algorithm, seed: int) -> Learned:
     """`mdp` is the log's counted model. It tells when to stop, and takes no part in the updates.
 
     The policy is checked each time the passes double. It has settled once its values reach the
@@ -91,7 +79,7 @@ def replay_until_settled(log: Transitions, mdp: MDP, algorithm: Algorithm, seed:
         )
         settled = shortfall <= _TOLERANCE or (still >= 2 and runs.t >= _LEAST_PATIENCE)
         if settled or goal >= most:
-            return Replayed(runs.algorithm, policy, goal, bool(settled), shortfall)
+            return Learned(policy, describe(runs.algorithm), goal, bool(settled), shortfall)
         earlier, goal = values, min(2 * goal, most)
 
 

@@ -111,20 +111,36 @@ def _standard_sections(results: Results) -> Iterator[Section]:
         yield rates_section(results.pooled)
 
 
+def _write_section(section: Section, folder: Path, files: list[str]) -> dict[str, object]:
+    """Write a section's figure and table, and add their names to `files`."""
+    png = save_figure(section.figure, folder / section.name) if section.figure else None
+    files += [f"{section.name}.png", f"{section.name}.pdf"] if png else []
+    if section.table is not None:
+        write_csv(section.table, folder / f"{section.name}.csv")
+        files.append(f"{section.name}.csv")
+    return _with_png(section, png)
+
+
+def write_sections(title: str, sections: Sequence[Section], folder: Path) -> None:
+    """A report of these sections alone, with their figures and tables as files beside it."""
+    files: list[str] = []
+    with styled():
+        shown = [_write_section(section, folder, files) for section in sections]
+    template = _templates().get_template("sections.html")
+    page = template.render(title=printable(title), sections=shown, files=files)
+    (folder / NAME).write_text(page, encoding="utf-8")
+
+
 def write_report(results: Results, folder: Path, findings: Sequence[Section] = ()) -> None:
     """Also writes each figure as a PNG and a PDF, and each table as a CSV file.
 
     A study's findings take the place of the standard figures.
     """
-    manifest, sections, files = results.manifest, [], []
+    manifest = results.manifest
+    files: list[str] = []
     with styled():
-        for section in findings or _standard_sections(results):
-            png = save_figure(section.figure, folder / section.name) if section.figure else None
-            files += [f"{section.name}.png", f"{section.name}.pdf"] if png else []
-            if section.table is not None:
-                write_csv(section.table, folder / f"{section.name}.csv")
-                files.append(f"{section.name}.csv")
-            sections.append(_with_png(section, png))
+        drawn = findings or _standard_sections(results)
+        sections = [_write_section(section, folder, files) for section in drawn]
         summary = summary_section(results.pooled)
     machines = [{"processor": m["cpu"]} | m["versions"] for m in manifest["machines"]]
     page = (

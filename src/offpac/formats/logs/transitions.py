@@ -21,7 +21,13 @@ from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.ignored_columns import warn_of_ignored
 from offpac.formats.tables.reader import TableSource, as_sheet, read_raw
 from offpac.formats.tables.sheet import Sheet
-from offpac.formats.tables.spellings import Indexed, index_labels, warn_of_dead_ends, warn_of_merges
+from offpac.formats.tables.spellings import (
+    ENDS_THERE,
+    Indexed,
+    index_labels,
+    warn_of_dead_ends,
+    warn_of_merges,
+)
 from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
@@ -32,6 +38,10 @@ _ROLES = Roles(
 )
 _LINKS = ("next_state", "episode", "time", *FLAGS)  # any of which says how rows follow each other
 _ENDS = ("truncated", "terminated")
+_UNKNOWN_FUTURE = (
+    "what follows them is unknown. `fit` gives no credit for reaching one, but in a counted model "
+    "it ends the episode"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +61,16 @@ class Transitions:
     mu: Array | None = None
     episode: Array | None = None
     bins: dict[str, Cut] = field(default_factory=dict)  # each binned column's width or edges
-    state_columns: tuple[str, ...] = ("state",)
+    headers: dict[str, list[str]] = field(default_factory=dict)  # the state's and the action's
     unlinked: bool = False  # each row was taken for a whole episode, for want of any sign otherwise
+    ends_known: bool = False  # all real ends are marked, so a state with no rows is not one
 
     def __len__(self) -> int:
         return len(self.state)
+
+    @property
+    def state_columns(self) -> tuple[str, ...]:
+        return tuple(self.headers.get("state", ["state"]))
 
     def take(self, rows: Array | slice) -> "Transitions":
         names = "state", "action", "reward", "next_state", "terminated", "mu", "episode"
@@ -94,7 +109,7 @@ def read_log(
     if ends is not None and ends not in _ENDS:
         raise unknown("value of ends:", ends, _ENDS)
     merge = not as_flag("match_case", match_case)
-    table, cuts, parts = _read_table(
+    table, cuts, headers = _read_table(
         source, _ROLES.choosing(columns), as_rules(bins), sheet, decimal, encoding
     )
     unlinked = one_step is None and not any(role in table for role in _LINKS)
@@ -102,7 +117,7 @@ def read_log(
         log = _read_decisions(table, merge, bool(cuts), unlinked)
     else:
         log = _read_steps(table, merge, bool(cuts), ends, autoreset)
-    return replace(log, bins=cuts, state_columns=parts, unlinked=unlinked)
+    return replace(log, bins=cuts, headers=headers, unlinked=unlinked)
 
 
 def _read_table(
@@ -112,8 +127,8 @@ def _read_table(
     sheet: str | None,
     decimal: str | None,
     encoding: str | None,
-) -> tuple[Sheet, dict[str, Cut], tuple[str, ...]]:
-    """The table with its readings binned, each one's width or edges, and the state's columns."""
+) -> tuple[Sheet, dict[str, Cut], dict[str, list[str]]]:
+    """The table with its readings binned, each one's width or edges, and its `headers`."""
     try:
         raw = read_raw(source, roles, sheet, encoding)
     except MissingColumnError as error:
@@ -124,8 +139,9 @@ def _read_table(
         raw = read_raw(source, roles, sheet, encoding)
     cuts = bin_columns(raw, rules, decimal)
     warn_of_readings(raw)
-    parts = tuple(raw.match.header[position] for position in raw.match.positions["state"])
-    return as_sheet(raw, roles, decimal), cuts, parts
+    header, positions = raw.match.header, raw.match.positions
+    headers = {role: [header[i] for i in positions[role]] for role in ("state", "action")}
+    return as_sheet(raw, roles, decimal), cuts, headers
 
 
 def _index(
@@ -239,6 +255,9 @@ def _read_steps(
         mu=_behavior_probabilities(table, action < 0),
     )
     guess = ends is None and not has_end_flags(table)
+    ends_known = (
+        ends is not None or "terminated" in table or "done" in table or not (given or guess)
+    )
     del reward
     table.release(*table.columns)
     if len(order) < len(log) or (order[1:] < order[:-1]).any():
@@ -248,8 +267,10 @@ def _read_steps(
     log = log if given else _close_episodes(log, guess)
     acting = np.bincount(log.state, minlength=len(log.states)) > 0
     entered = np.bincount(log.next_state[~log.terminated], minlength=len(acting)) > 0
-    warn_of_dead_ends(log.name, log.states, entered & ~acting, acting)
-    return replace(log, next_state=np.where(log.next_state < 0, log.state, log.next_state))
+    meaning = _UNKNOWN_FUTURE if ends_known else ENDS_THERE
+    warn_of_dead_ends(log.name, log.states, entered & ~acting, acting, meaning)
+    following = np.where(log.next_state < 0, log.state, log.next_state)
+    return replace(log, next_state=following, ends_known=ends_known)
 
 
 def _behavior_probabilities(table: Sheet, idle: Array) -> Array | None:
@@ -343,12 +364,17 @@ def start_of(log: Transitions) -> tuple[Array, str]:
 
 def counted_model(log: Transitions, discount: float | None, start: Start = None) -> MDP:
     """The frequencies of each pair's outcomes, with each outcome's mean reward."""
+    return count_outcomes(log, discount, start)[0]
+
+
+def count_outcomes(log: Transitions, discount: float | None, start: Start) -> tuple[MDP, Array]:
+    """The counted model, and which of its outcomes each row is."""
     size = len(log.states)
     keys = (log.pair.astype(np.int64) * size + log.next_state) * 2 + log.terminated
     outcome, distinct = pd.factorize(keys, sort=True)
     counts, (pair, following) = np.bincount(outcome), np.divmod(distinct // 2, size)
     reward = np.bincount(outcome, log.reward) / counts
-    return build_mdp(
+    mdp = build_mdp(
         log.states,
         log.actions,
         Outcomes(pair, counts / log.total().ravel()[pair], following, reward, distinct % 2 == 1),
@@ -357,3 +383,4 @@ def counted_model(log: Transitions, discount: float | None, start: Start = None)
         name=log.name,
         from_costs=log.from_costs,
     )
+    return mdp, outcome

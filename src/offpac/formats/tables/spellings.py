@@ -18,6 +18,8 @@ _STOPS = ".,;:"  # a stray one after a label is likely a slip
 _SPACE_BY_A_MARK = re.compile(r" (?=[][(){},:])|(?<=[][(){},:]) ")
 _DECIMAL = re.compile(r"(?<![\w.])\d{1,20}\.\d{1,30}(e-\d\d)?(?![\w.])")
 
+ENDS_THERE = "reaching one ends the episode with no further reward or cost"
+
 
 class Indexed(NamedTuple):
     labels: list[str]
@@ -104,7 +106,9 @@ def warn_of_merges(name: str, *indexed: Indexed) -> None:
             warn(f"{name}: {label!r} and {label.rstrip(_STOPS)!r} are read as different labels.")
 
 
-def warn_of_dead_ends(name: str, labels: list[str], dead: Array, acting: Array) -> None:
+def warn_of_dead_ends(
+    name: str, labels: list[str], dead: Array, acting: Array, meaning: str = ENDS_THERE
+) -> None:
     """A misspelt next state would end all costs, so name each state that has no rows."""
     ends, others = (
         [labels[i] for i in np.flatnonzero(dead)],
@@ -117,8 +121,8 @@ def warn_of_dead_ends(name: str, labels: list[str], dead: Array, acting: Array) 
             near.append(f" Is {brief(end)} a misspelling of {brief(match)}?")
     if ends:
         warn(
-            f"{name}: {len(ends)} state(s) have no rows, so reaching one ends the episode with "
-            f"no further reward or cost: {listing(ends, 20)}.{''.join(near)}"
+            f"{name}: {len(ends)} state(s) have no rows, so {meaning}: "
+            f"{listing(ends, 20)}.{''.join(near)}"
         )
 
 

@@ -1,0 +1,110 @@
+"""What `offpac fit` and `offpac estimate` share: the verdict in words, as JSON and as a page."""
+
+import math
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from offpac.cli.output import say
+
+if TYPE_CHECKING:
+    from offpac import Estimate, Fit, PolicyEstimate
+
+
+def content_of(log: str) -> list[str | None]:
+    """The checksum of a table's file, or of each file in its folder."""
+    from offpac.files import file_digest
+
+    path = Path(log).expanduser()
+    files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
+    return [file_digest(file) for file in files if os.access(file, os.R_OK)]
+
+
+def figures_of(estimate: "Estimate") -> dict[str, float]:
+    names = "expected_return", "stderr", "uncovered", "low", "high"
+    return {name: getattr(estimate, name) for name in names}
+
+
+def facts_of(result: "Fit | PolicyEstimate", format_version: int) -> dict[str, object]:
+    import offpac
+
+    return {
+        "format_version": format_version,
+        "offpac": offpac.__version__,
+        "verdict": result.verdict,
+        "gain": figures_of(result.gain),
+        "thin_share": result.thin_share,
+        "rows": int(result.visits.sum()),
+        "discount": result.mdp.discount,
+        "bins": result.bins,
+        "costs_negated": result.mdp.from_costs,
+        "basis": result.basis,
+    }
+
+
+def say_verdict(result: "Fit | PolicyEstimate", subject: str) -> None:
+    """The first lines of output. `subject` names the policy."""
+    from offpac.offline.counts import THIN
+
+    gain, mdp = result.gain, result.mdp
+    words = f"{subject.capitalize()} is {result.verdict} than the logged one"
+    if result.verdict == "unclear":
+        words = f"The log cannot tell whether {subject} is better than the logged one"
+    if math.isnan(gain.expected_return):
+        say(f"{words}: there is no estimate of the gain.")
+    else:
+        say(
+            f"{words}: the {'saving' if mdp.from_costs else 'gain'} is {gain.expected_return:.4g} "
+            f"(95% interval {gain.low:.4g} to {gain.high:.4g})."
+        )
+    say(f"{result.thin_share:.0%} of that rests on thin data: actions with under {THIN} rows.")
+    size = f"{mdp.n_states:,} states, {mdp.n_actions} actions"
+    say(f"\n{mdp.name}: {result.visits.sum():,} transitions, {size}")
+    if mdp.from_costs:
+        say("Costs were negated: returns and values are minus the cost.")
+
+
+def page_of(result: "Fit | PolicyEstimate", policy_source: str = "") -> dict[str, bytes]:
+    """The decision page and its record, by file name."""
+    from offpac import Estimate, Fit
+    from offpac.offline.counts import THIN
+    from offpac.report.decision import Evidence, Total
+    from offpac.report.decision_page import files_of
+    from offpac.report.decision_summary import Advice, summarise, total
+
+    def with_interval(estimate: Estimate) -> Total:
+        return total(estimate.expected_return, estimate.low, estimate.high)
+
+    if isinstance(result, Fit):
+        today, bounds = total(result.logged_return), None
+        proposed = total(result.logged_return + result.gain.expected_return)
+        method = f"The policy is from the method or algorithm {result.algorithm}. {result.basis}"
+    else:
+        today, proposed = with_interval(result.logged), with_interval(result)
+        bounds, method = total(result.expected_return, *result.bounds), result.basis
+    advice = Advice(
+        mdp=result.mdp,
+        proposed=result.policy,
+        today=result.logged_policy,
+        worth=result.worth,
+        visits=result.visits,
+        columns=() if result.state_columns == ("state",) else result.state_columns,
+    )
+    evidence = Evidence(
+        rows=int(result.visits.sum()),
+        few=THIN,
+        thin_share=result.thin_share,
+        uncovered=min(result.gain.uncovered, 1.0),
+        bounds=bounds,
+        method=method,
+    )
+    decision = summarise(
+        advice,
+        "fit" if isinstance(result, Fit) else "estimate",
+        proposed,
+        today=today,
+        gain=with_interval(result.gain),
+        evidence=evidence,
+        policy_source=policy_source,
+    )
+    return files_of(decision)

@@ -1,0 +1,96 @@
+"""`offpac estimate`."""
+
+import textwrap
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from offpac.cli import advice
+from offpac.cli import options as o
+from offpac.cli.output import note, say, say_json, say_table, working
+from offpac.errors import warn
+
+FORMAT_VERSION = 1  # of estimate.json
+
+
+def estimate(
+    log: o.Log,
+    policy: Annotated[
+        str, Option(metavar="FILE", help="A table of state, action and perhaps probability.")
+    ],
+    discount: o.Discount = None,
+    start: o.Start = None,
+    method: Annotated[
+        str, Option(help="`model`, `wis` (weighted importance sampling) or `dr` (doubly robust).")
+    ] = "model",
+    propensities: Annotated[
+        str | None,
+        Option(help="`logged` or `estimated`, for wis and dr.", show_default="logged, if there"),
+    ] = None,
+    column: o.Columns = None,
+    bin_: o.Bins = None,
+    option: o.Options = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Write estimate.json and report.html here.")
+    ] = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Estimate a policy of yours from logged transitions, and compare it with the logged one."""
+    import offpac
+    from offpac.arrays import checksum
+    from offpac.cli.destination import Outputs
+    from offpac.report import decision
+
+    choices: dict[str, Any] = o.log_options(column, bin_, option) | {
+        "discount": discount,
+        "start": start,
+        "method": method,
+        "propensities": propensities,
+    }
+    if out is not None:
+        inputs = checksum(*map(advice.content_of, (log, policy)), sorted(choices.items()))
+        names = "estimate.json", *decision.FILES
+        outputs = Outputs(out, names, "estimate", inputs, overwrite, [log, policy])
+    with working("Estimating"):
+        result = offpac.estimate(log, policy, **choices)
+    _warn_if_fitted_here(Path(policy), int(result.visits.sum()))
+    facts = advice.facts_of(result, FORMAT_VERSION) | advice.figures_of(result)
+    facts |= {"bounds": result.bounds, "logged": advice.figures_of(result.logged)}
+    facts |= {"method": method, "modelled": result.modelled}
+    if out is not None:
+        outputs.write({"estimate.json": facts} | advice.page_of(result, policy))
+    if json:
+        say_json(facts)
+    else:
+        advice.say_verdict(result, "your policy")
+        say()
+        both = {"yours": result, "logged": result.logged}
+        rows = [(name, e.expected_return, e.low, e.high) for name, e in both.items()]
+        say_table(["policy", "return", "95% from", "to"], rows)
+        if result.uncovered:
+            say(
+                f"\nThe log says nothing about {result.uncovered:.2%} of your policy's steps. With "
+                f"rewards like the log's, its return lies between {result.bounds[0]:.6g} and "
+                f"{result.bounds[1]:.6g}, before allowing for chance."
+            )
+        say(f"\n{textwrap.fill(result.basis, 100)}")
+    if out is not None:
+        note(f"Open {out / decision.PAGE}")
+    elif not json:
+        note("Add --out DIR to write a page that explains this.")
+
+
+def _warn_if_fitted_here(policy: Path, rows: int) -> None:
+    import json
+
+    try:
+        is_same = json.loads(policy.with_name("fit.json").read_bytes())["rows"] == rows
+    except (OSError, ValueError, KeyError, TypeError):
+        return
+    if is_same and policy.name == "policy.csv":
+        warn(
+            f"{policy} seems to have been fitted to this very log, so this estimate flatters it. "
+            "The gain that `offpac fit` gave allows for that."
+        )

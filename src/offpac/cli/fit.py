@@ -1,0 +1,150 @@
+"""`offpac fit`."""
+
+import textwrap
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from offpac.cli import advice
+from offpac.cli import options as o
+from offpac.cli.output import note, say, say_frame, say_json, say_table, working
+from offpac.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from offpac import MDP, Fit
+    from offpac.arrays import Array
+
+FORMAT_VERSION = 1  # of fit.json
+_FIT_FILES = ("policy.csv", "values.csv", "visits.csv", "fit.json")
+
+
+def fit(
+    log: o.Log,
+    discount: o.Discount = None,
+    start: o.Start = None,
+    algorithm: Annotated[
+        str | None,
+        Option(
+            help="`cautious`, `lower-spibb`, `optimum`, or a preset to replay the rows through.",
+            show_default="cautious, or auto with --set",
+        ),
+    ] = None,
+    set_: o.Settings = None,
+    column: o.Columns = None,
+    bin_: o.Bins = None,
+    option: o.Options = None,
+    held_out: Annotated[float, Option(help="The share kept back to estimate returns.")] = 0.2,
+    seed: o.Seed = 0,
+    out: o.Out = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Learn a policy from logged transitions, and say whether it beats the logged one."""
+    import offpac
+    from offpac.arrays import checksum
+    from offpac.cli.destination import Outputs
+    from offpac.experiments.identity import Identity
+    from offpac.offline.improvement import method_named
+    from offpac.report import decision
+
+    name = algorithm or ("auto" if set_ else "cautious")
+    if set_ and method_named(name):
+        raise InputError(f"The method {name!r} has no settings. --set is for presets.")
+    recipe = name if method_named(name) else offpac.algorithm(name, o.settings(set_))
+    choices: dict[str, Any] = {
+        "discount": discount,
+        "start": start,
+        "held_out": held_out,
+        "seed": seed,
+    }
+    choices = o.log_options(column, bin_, option) | choices
+    parts = recipe if isinstance(recipe, str) else recipe.parts
+    inputs = Identity(advice.content_of(log), parts, sorted(choices.items())).digest
+    names = (*_FIT_FILES, *decision.FILES)
+    outputs = None if out is None else Outputs(out, names, "fit", inputs, overwrite, [log])
+    with working("Fitting"):
+        result = offpac.fit(log, recipe, **choices)
+    facts, tables = _facts(result) | {"seed": seed}, _tables(result)
+    if outputs is None:
+        out = Path("results", f"fit-{checksum(facts)[:8]}")
+        outputs = Outputs(out, (), "fit", inputs, overwrite)
+    outputs.write(tables | {"fit.json": facts} | advice.page_of(result))
+    if json:
+        say_json(facts)
+    else:
+        _say_fit(result, facts, tables["values.csv"])
+    note(f"The policy, the values and the visit counts are in {out}. Open {out}/{decision.PAGE}")
+
+
+def _optimum(mdp: "MDP") -> tuple[float, "Array"]:
+    """The counted optimum's return and values. At discount 1, a lucky loop makes them unknown."""
+    import numpy as np
+
+    from offpac.exact.returns import optimum_of
+
+    try:
+        best = optimum_of(mdp)
+    except InputError:
+        return np.nan, np.full(mdp.n_states, np.nan)
+    return best.expected_return, best.values
+
+
+def _facts(result: "Fit") -> dict[str, Any]:
+    mdp = result.mdp
+    return advice.facts_of(result, FORMAT_VERSION) | {
+        "logged_return": result.logged_return,
+        "passes": result.passes,
+        "settled": result.settled,
+        "expected_return": result.expected_return,
+        "optimal_return": _optimum(mdp)[0],
+        "held_out": {name: advice.figures_of(e) for name, e in result.held_out.items()},
+        "thin_states": int(result.thin.sum()),
+        "untried_pairs": int((~mdp.mask[~mdp.terminal]).sum()),
+        "algorithm": result.algorithm,
+        "settings": result.settings,
+    }
+
+
+def _tables(result: "Fit") -> dict[str, "pd.DataFrame"]:
+    from offpac.formats.writers import pair_frame, policy_frame, value_frame
+
+    mdp = result.mdp
+    values = value_frame(mdp, result.policy, result.values).assign(
+        visits=result.visits.sum(1), thin=result.thin, optimal_value=_optimum(mdp)[1]
+    )
+    return {
+        "policy.csv": policy_frame(mdp.states, mdp.actions, result.policy),
+        "values.csv": values,
+        "visits.csv": pair_frame(
+            mdp.states, mdp.actions, mdp.mask, visits=result.visits, q=result.q
+        ),
+    }
+
+
+def _say_fit(result: "Fit", facts: dict[str, Any], values: "pd.DataFrame") -> None:
+    from offpac.offline.improvement import METHODS
+
+    advice.say_verdict(result, "the recommended policy")
+    say(
+        f"Coverage: {facts['thin_states']:,} states are thin, and {facts['untried_pairs']:,} "
+        "state-action pairs were never tried."
+    )
+    if result.algorithm not in METHODS or not result.settled:
+        ending = "settled" if result.settled else "did not settle"
+        say(f"The policy {ending} by pass {result.passes:,}.")
+    say(
+        f"In the model counted from all rows it returns {result.expected_return:.6g}, and the best "
+        f"policy {facts['optimal_return']:.6g}. Both are optimistic."
+    )
+    if result.held_out:
+        say()
+        rows = [
+            (name, e.expected_return, e.high - e.expected_return, f"{e.uncovered:.1%}")
+            for name, e in result.held_out.items()
+        ]
+        say_table(["policy", "held-out return", "± (95%)", "steps with no held-out row"], rows)
+    say(f"\n{textwrap.fill(result.basis, 100)}\n")
+    say_frame(values, 20)

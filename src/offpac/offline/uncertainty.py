@@ -1,0 +1,133 @@
+"""The standard error of a return that is estimated from a log, by the delta method.
+
+To first order, a return's error is a sum of one term for each row, its *influence*. The terms are
+added up within the log's independent units: whole episodes, or rows where episodes are few. Rows
+will do because, given its state and action, a row's outcome is independent of all earlier rows.
+Episodes are better where there are enough, since they need no such assumption.
+
+A pair with few rows may not have shown its spread, such as an item that nobody has clicked yet. So
+each pair's variance is raised, where it is low, toward that of its state and of the whole log.
+"""
+
+import math
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from offpac.arrays import Array, average
+from offpac.formats.logs.transitions import Transitions
+from offpac.offline.counts import CountedLog, finite_or_zero, ratio
+from offpac.offline.estimate import UNKNOWN, Estimate
+
+LEAST_EPISODES = 25  # with fewer, the units are rows
+
+
+class Units(NamedTuple):
+    """`of_row` numbers each row's unit, from 0 to `size` - 1. `kind` is "episodes" or "rows"."""
+
+    of_row: Array
+    size: int
+    kind: str
+
+
+def episodes_of(log: Transitions) -> Units | None:
+    if log.episode is None:
+        return None
+    begins = np.append(False, log.episode[1:] != log.episode[:-1])  # the rows are in order
+    episode = np.cumsum(begins, dtype=np.int32)
+    return Units(episode, int(episode[-1]) + 1, "episodes")
+
+
+def units_of(log: Transitions) -> Units:
+    """The parts of a log that are taken to be independent."""
+    episodes = episodes_of(log)
+    if episodes is not None and episodes.size >= LEAST_EPISODES:
+        return episodes
+    return Units(np.arange(len(log), dtype=np.int32), len(log), "rows")
+
+
+class Error(NamedTuple):
+    """An estimate's error: the influence of each unit, and the weight of each pair's mean."""
+
+    influence: Array
+    flow: Array
+
+    def plus(self, other: "Error", factor: float = 1.0) -> "Error":
+        return Error(self.influence + factor * other.influence, self.flow + factor * other.flow)
+
+
+class Noise:
+    """The errors of estimates from one log. `values` are those of the policy in question."""
+
+    def __init__(self, counted: CountedLog, units: Units, values: Array) -> None:
+        self.counted, self.units, self._values = counted, units, values
+
+    def _row_surprise(self, values: Array) -> Array:
+        """For each row, r + gamma v(s') less the mean of that over its pair."""
+        counted, counts = self.counted, self.counted.counts
+        surprise = (counts.surprise(values) - counts.reward)[counted.outcome]
+        surprise += counted.log.reward
+        return np.asarray(surprise)
+
+    def _by_unit(self, terms: Array) -> Array:
+        return np.bincount(self.units.of_row, terms, self.units.size)
+
+    def of_model(self, policy: Array, values: Array, start: Array | None = None) -> Error:
+        """The error of a given policy's return in the counted model, from a given start."""
+        counts = self.counted.counts
+        flow, terms = counts.flow(policy, start), self._row_surprise(values)
+        terms *= ratio(flow, counts.rows).ravel()[self.counted.log.pair]
+        return Error(self._by_unit(terms), flow)
+
+    def of_logged(self) -> Error:
+        """The same for the logged policy, whose frequencies are estimates too."""
+        counts = self.counted.counts
+        values = finite_or_zero(counts.logged_values)
+        error = self.of_model(counts.logged, values)
+        shares = ratio(error.flow, counts.rows) * (counts.q(values) - values[:, None])
+        choices = self._by_unit(shares.ravel()[self.counted.log.pair])
+        return error._replace(influence=error.influence + choices)
+
+    def start_variance(self, values: Array) -> float:
+        """What estimating the start from the episodes' first states adds to a return's variance."""
+        starts, mdp = self.counted.log.starts, self.counted.counts.mdp
+        if starts.sum() < 2 or not np.allclose(mdp.start, starts / starts.sum()):
+            return 0.0
+        gaps = values - average(mdp.start, values)
+        return float(average(mdp.start, gaps**2) / (starts.sum() - 1))
+
+    @cached_property
+    def _unseen(self) -> Array:
+        """(S, A): the variance of each pair's mean that its own rows may have failed to show.
+
+        A sample variance is as reliable as its rows divided by the kurtosis less 1. So the pooled
+        variance counts for 4 rows if the noise is normal, and for 400 if one row in 200 pays.
+        """
+        counts, squared = self.counted.counts, self._row_surprise(self._values) ** 2
+        squared /= max(squared.mean(), 1e-300)
+        pseudo_rows = 2 * max(squared @ squared / len(squared) - 1, 2.0)
+        squares, rows = counts.squares(self._values), counts.rows
+        pooled = pseudo_rows * counts.state_variance(self._values, pseudo_rows)
+        variance = (squares + pooled) / (np.maximum(rows - 1, 0) + pseudo_rows)
+        return ratio(np.maximum(variance - ratio(squares, rows), 0.0), rows)
+
+    def estimate(
+        self, value: float, error: Error, more: float = 0.0, more_freedom: float = math.inf
+    ) -> Estimate:
+        """With a t interval. `more` is a further variance, with its degrees of freedom."""
+        seen = (
+            float(error.influence @ error.influence) * self.units.size / max(self.units.size - 1, 1)
+        )
+        unseen = float((error.flow**2 * self._unseen).sum())
+        variance = seen + unseen + more
+        if not math.isfinite(value + variance):
+            return UNKNOWN
+        if variance == 0:
+            return Estimate(value, 0.0, 0.0)
+        # Welch and Satterthwaite's degrees of freedom
+        spread = (1 - more / variance) ** 2 / max(self.units.size - 1, 1)
+        spread += (more / variance) ** 2 / more_freedom
+        reach = float(special.stdtrit(1 / max(spread, 1e-9), 0.975)) * math.sqrt(variance)
+        return Estimate(value, math.sqrt(variance), 0.0, value - reach, value + reach)
