@@ -139,6 +139,6 @@ if __name__ == "__main__":
         for case in (case for case in CASES if any(part in case for part in wanted)):
             rows = pool.map(functools.partial(one_log, case), range(logs))
             means[case] = pd.DataFrame(list(rows)).mean()
-    print(pd.DataFrame(means).T.to_string(float_format="%.3f", na_rep=""))
+    print(pd.DataFrame(list(means.values()), list(means)).to_string(float_format="%.3f", na_rep=""))
     if any(part in "ICU-Sepsis" for part in wanted):
         sepsis()

@@ -64,8 +64,11 @@ def test_labels_spell_their_edges_exactly():
 
 def test_a_state_of_several_columns_and_its_next_state_are_cut_alike():
     frame = pd.DataFrame(
-        [(95, "night", 7, 1, 5, "day", 0), (5, "day", 0.2, 2, 12, "day", 0)]
-        + [(12, "day", 7.5, 4, None, None, 1)],
+        [
+            (95, "night", 7, 1, 5, "day", 0),
+            (5, "day", 0.2, 2, 12, "day", 0),
+            (12, "day", 7.5, 4, None, None, 1),
+        ],
         columns=["heat", "shift", "dose", "reward", "next_heat", "next_shift", "done"],
     )
     columns = {"state": ["heat", "shift"], "action": "dose"}

@@ -98,7 +98,8 @@ def _scale(name: str, labels: Sequence[Label], most: int, *, ordered: bool) -> _
 
 def _round_up(least: float) -> int:
     """The first of 1, 2, 5, 10, 20, ... that is at least `least`."""
-    return next(n * 10**power for power in range(19) for n in (1, 2, 5) if n * 10**power >= least)
+    rounds: list[int] = [n * 10**power for power in range(19) for n in (1, 2, 5)]
+    return next(n for n in rounds if n >= least)
 
 
 def _two_columns(labels: Sequence[Label]) -> tuple[list[str], list[str]] | None:

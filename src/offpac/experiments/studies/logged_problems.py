@@ -36,7 +36,7 @@ class LoggedProblem:
     def gain_of(self, counted: MDP, policy: Array) -> float:
         """The true gain of a policy over a log's labels. Where it is silent, the logger acts."""
         states, actions = (
-            pd.Index(list(map(str, ours))).get_indexer(theirs)
+            pd.Index(list(map(str, ours))).get_indexer(list(map(str, theirs)))
             for ours, theirs in (
                 (self.mdp.states, counted.states),
                 (self.mdp.actions, counted.actions),
