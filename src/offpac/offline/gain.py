@@ -1,13 +1,15 @@
 """The gain of a policy that was chosen on the log, without the flattery of that choice.
 
 The counted model overrates such a policy, since it was chosen for the rows that happened to be
-lucky. Resampling measures by how much. Each unit's weight is moved up or down by `_NUDGE` at
-random, and the method plans again. Its policy's gain in the nudged model, less its gain in the
-unnudged one, is the flattery that the nudge bought. The log's own noise has 1 / `_NUDGE`^2 times
-the nudge's variance, and by Stein's lemma flatters that many times as much.
+lucky. So the gain is cross-fitted. By the performance difference lemma it is
 
-Each nudge is also made in reverse, which cancels its first-order effect. How the flattery varies
-between nudges then shows how unstable the choice is, and that widens the interval.
+    sum over s, a of  m_pi(s) (pi(a | s) - b(a | s)) (q_b(s, a) - v_b(s)),
+
+where m_pi counts the discounted visits. The log's units are dealt into folds. For each fold, pi, b
+and v_b come from the other folds, and the advantage q_b - v_b from the fold's own rows.
+
+The variance is that of a fixed policy's gain, plus a term for how far the choice itself moves
+between the folds.
 """
 
 from collections.abc import Iterator
@@ -21,8 +23,12 @@ from offpac.offline.estimate import UNKNOWN, Estimate
 from offpac.offline.improvement import Method
 from offpac.offline.uncertainty import Noise, Units, units_of
 
-_NUDGE = 1 / 3
-_DRAWS = 16  # each in both directions
+_FOLDS = 10
+_DEALS = 2
+_TRACE = 1e-6  # the weight that a held-out row keeps, so that every fold has the same outcomes
+# Folds choose on fewer rows, and give no credit for a pair that only one unit tried. So they
+# understate the gain, and the interval's upper end gets back this share of what they took off.
+_GIVEN_BACK = 0.25
 _NO_GAIN = (
     "There is no gain to report: at discount 1, a policy loops for ever in the counted model."
 )
@@ -36,72 +42,67 @@ def chosen_gain(
     values, start = counts.values(policy), counts.mdp.start
     if not (np.isfinite(counts.logged_values).all() and np.isfinite(average(start, values))):
         return UNKNOWN, _NO_GAIN
-    plan, logged = method.plan(counts), average(start, counts.logged_values)
-    draws = []
-    for pair in _nudged(counted, units, values, seed):
-        both = []
-        for nudged in pair:
-            choice = method.plan(nudged, plan.values).policy
-            claimed = nudged.expected_return(choice) - average(start, nudged.logged_values)
-            both.append((counts.expected_return(choice) - logged, claimed))
-        if np.isfinite(both).all():
-            draws.append(np.mean(both, axis=0))
-    if len(draws) < _DRAWS / 2:
-        return UNKNOWN, _NO_GAIN
-    plain, claimed = np.transpose(draws)
-    flattery = (claimed - plain) / _NUDGE**2
-    # The shipped policy differs from the method's if it was replayed, or was held back.
-    offset = average(start, values) - counts.expected_return(plan.policy)
-    noise = Noise(counted, units, values)
-    error = noise.of_model(policy, values).plus(noise.of_logged(), -1)
-    instability = flattery.var(ddof=1) * (1 + 1 / len(draws))
+    noise, logged = Noise(counted, units, values), average(start, counts.logged_values)
+    face_value = float(average(start, values) - logged)
+    flattery = instability = shortfall = 0.0
+    if not np.array_equal(policy, counts.logged):
+        own, fitted, instability = _cross_fit(counted, units, method, noise, seed)
+        # A replayed policy may fall short of the method's, and is then flattered less.
+        flattery, shortfall = own - logged - fitted, abs(own - logged - face_value)
     gain = noise.estimate(
-        float(np.mean(plain - flattery) + offset),
-        error,
+        face_value - flattery,
+        noise.of_model(policy, values).plus(noise.of_logged(), -1),
         instability + noise.start_variance(values - counts.logged_values),
-        len(draws) - 1,
     )
+    if gain is UNKNOWN:
+        return gain, _NO_GAIN
+    given_back = max(min(_GIVEN_BACK * flattery + shortfall, flattery), 0.0)
     basis = (
-        f"The gain allows for the policy's having been chosen on these rows, by choosing it again "
-        f"on {2 * _DRAWS} reweightings of the {units.size:,} {units.kind}."
+        f"The gain is cross-fitted: the {units.size:,} {units.kind} were dealt into "
+        f"{min(_FOLDS, units.size)} parts, and each part judged a policy chosen on the others."
     )
-    return gain, basis
+    return replace(gain, high=gain.high + given_back), basis
 
 
-def _nudged(
-    counted: CountedLog, units: Units, values: Array, seed: int
-) -> Iterator[tuple[Counts, Counts]]:
-    """Pairs of counts, nudged in opposite directions.
+def _cross_fit(
+    counted: CountedLog, units: Units, method: Method, noise: Noise, seed: int
+) -> tuple[float, float, float]:
+    """The method's return at face value, its cross-fitted gain, and the variance of its choice."""
+    counts, mdp, folds = counted.counts, counted.counts.mdp, min(_FOLDS, units.size)
+    plan, owner = method.plan(counts), counts.by_outcome(np.indices(mdp.mask.shape)[0])
 
-    Reweighting moves a pair's mean as if it had one row fewer, so a single row stays put. Noise in
-    the rewards makes up for that row. It is damped where a loop would repeat it without limit.
-    """
-    counts, mdp, reward = counted.counts, counted.counts.mdp, counted.log.reward
-    owner = counts.by_outcome(np.indices(mdp.mask.shape)[0])
-    stays = mdp.discount * counts.by_pair(
-        counts.weight * ((mdp.next_state == owner) & ~mdp.terminated)
-    )
-    damping = (1 - ratio(stays, counts.rows)) / (1 - stays / (counts.rows + 1))
-    missing = damping * ratio(np.sqrt(counts.state_variance(values, pseudo_rows=1)), counts.rows)
-    missing[mdp.terminal] = 0.0
-    generator, size = np.random.default_rng([seed, 5]), len(counts.weight)
-    deviation = reward - counts.reward[counted.outcome]
-    for _ in range(_DRAWS):
-        signs = generator.choice([-_NUDGE, _NUDGE], units.size)[units.of_row]
-        rows = np.bincount(counted.outcome, signs, size)
-        signs *= deviation
-        paid = np.bincount(counted.outcome, signs, size)
-        del signs
-        jolt = counts.by_outcome(_NUDGE * missing * generator.standard_normal(missing.shape))
-        up, down = (
-            replace(
-                counts,
-                weight=counts.weight + way * rows,
-                reward=counts.reward + way * (paid / (counts.weight + way * rows) + jolt),
-            )
-            for way in (1, -1)
-        )
-        yield up, down
+    def moved(policy: Array, known: Counts) -> Array:
+        visits = counts.flow(policy).sum(1, keepdims=True)
+        return np.asarray(visits * (policy - known.logged) * (known.rows > 0.5))
+
+    whole, gains, variances = moved(plan.policy, counts), [], []
+    mean_variance = ratio(counts.squares(counts.logged_values), counts.rows**2) + noise.unseen
+    for rest, held_rows, held_rewards in _folds(counted, units, folds, seed):
+        change, values = moved(method.plan(rest, plan.values).policy, rest), rest.logged_values
+        ahead = np.where(mdp.terminated, 0.0, mdp.discount * values[mdp.next_state])
+        advantages = counts.by_pair(held_rewards + held_rows * (ahead - values[owner]))
+        gains.append(folds * (change * ratio(advantages, counts.rows)).sum())
+        # The jackknife counts each pair of interacting rows twice, hence the half.
+        variances.append((folds - 1) / 2 * ((change - whole) ** 2 * mean_variance).sum())
+    return counts.expected_return(plan.policy), float(np.mean(gains)), float(np.mean(variances))
+
+
+def _folds(
+    counted: CountedLog, units: Units, folds: int, seed: int
+) -> Iterator[tuple[Counts, Array, Array]]:
+    """For each fold: the counts without it, and its own rows and total reward by outcome."""
+    counts, generator = counted.counts, np.random.default_rng([seed, 5])
+    size = len(counts.weight)
+    for _ in range(_DEALS):
+        fold_of_row = (generator.permutation(units.size) % folds).astype(np.int8)[units.of_row]
+        for fold in range(folds):
+            held = np.flatnonzero(fold_of_row == fold)
+            outcome = counted.outcome[held]
+            rows = np.bincount(outcome, minlength=size)
+            excess = np.bincount(outcome, counted.log.reward[held] - counts.reward[outcome], size)
+            weight = counts.weight - (1 - _TRACE) * rows
+            reward = counts.reward - (1 - _TRACE) * excess / weight
+            yield replace(counts, weight=weight, reward=reward), rows, excess + rows * counts.reward
 
 
 def worth_of(counts: Counts, policy: Array) -> tuple[Array, float]:

@@ -135,8 +135,7 @@ class LowerSpibb(Method):
     threshold: int = 7
 
     def plan(self, counts: Counts, values: Array | None = None) -> Plan:
-        caps = np.where(counts.rows > self.threshold, 1.0, counts.logged)
-        return _best_within(counts, caps, values)
+        return _best_trusting(counts, self.threshold, values)
 
 
 @dataclass(frozen=True)
@@ -146,14 +145,18 @@ class Optimum(Method):
     name = "optimum"
 
     def plan(self, counts: Counts, values: Array | None = None) -> Plan:
-        return _best_within(counts, 1.0 * counts.mdp.mask, values)
+        return _best_trusting(counts, 0, values)
 
     def learn(self, counted: CountedLog) -> Learned:
         return Learned(optimum_of(counted.wary_mdp).policy, {}, 1)
 
 
-def _best_within(counts: Counts, caps: Array, values: Array | None) -> Plan:
-    """Policy iteration from the logged policy, which fills each state's caps by falling q."""
+def _best_trusting(counts: Counts, threshold: int, values: Array | None) -> Plan:
+    """Policy iteration from the logged policy, which fills each state's actions by falling q.
+
+    An action with at most `threshold` rows gets no more than its logged share.
+    """
+    caps = np.where(counts.rows.round() > threshold, 1.0, counts.logged)
     policy, rounds = counts.logged, 0
     values = counts.values(policy, counts.caution) if values is None else values
     while rounds < _MOST_ROUNDS:

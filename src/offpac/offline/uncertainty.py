@@ -99,7 +99,7 @@ class Noise:
         return float(average(mdp.start, gaps**2) / (starts.sum() - 1))
 
     @cached_property
-    def _unseen(self) -> Array:
+    def unseen(self) -> Array:
         """(S, A): the variance of each pair's mean that its own rows may have failed to show.
 
         A sample variance is as reliable as its rows divided by the kurtosis less 1. So the pooled
@@ -113,21 +113,16 @@ class Noise:
         variance = (squares + pooled) / (np.maximum(rows - 1, 0) + pseudo_rows)
         return ratio(np.maximum(variance - ratio(squares, rows), 0.0), rows)
 
-    def estimate(
-        self, value: float, error: Error, more: float = 0.0, more_freedom: float = math.inf
-    ) -> Estimate:
-        """With a t interval. `more` is a further variance, with its degrees of freedom."""
+    def estimate(self, value: float, error: Error, more: float = 0.0) -> Estimate:
+        """With a t interval. `more` is a further variance."""
         seen = (
             float(error.influence @ error.influence) * self.units.size / max(self.units.size - 1, 1)
         )
-        unseen = float((error.flow**2 * self._unseen).sum())
+        unseen = float((error.flow**2 * self.unseen).sum())
         variance = seen + unseen + more
         if not math.isfinite(value + variance):
             return UNKNOWN
         if variance == 0:
             return Estimate(value, 0.0, 0.0)
-        # Welch and Satterthwaite's degrees of freedom
-        spread = (1 - more / variance) ** 2 / max(self.units.size - 1, 1)
-        spread += (more / variance) ** 2 / more_freedom
-        reach = float(special.stdtrit(1 / max(spread, 1e-9), 0.975)) * math.sqrt(variance)
+        reach = float(special.stdtrit(max(self.units.size - 1, 1), 0.975)) * math.sqrt(variance)
         return Estimate(value, math.sqrt(variance), 0.0, value - reach, value + reach)
