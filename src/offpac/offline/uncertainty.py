@@ -7,6 +7,8 @@ Episodes are better where there are enough, since they need no such assumption.
 
 A pair with few rows may not have shown its spread, such as an item that nobody has clicked yet. So
 each pair's variance is raised, where it is low, toward that of its state and of the whole log.
+Such noise is also skewed: the more clicks an item truly gets, the more they vary. So, as in a score
+interval, the long side is reached with the variance that would hold at that end.
 """
 
 import math
@@ -124,5 +126,29 @@ class Noise:
             return UNKNOWN
         if variance == 0:
             return Estimate(value, 0.0, 0.0)
-        reach = float(special.stdtrit(max(self.units.size - 1, 1), 0.975)) * math.sqrt(variance)
-        return Estimate(value, math.sqrt(variance), 0.0, value - reach, value + reach)
+        stderr, t = math.sqrt(variance), float(special.stdtrit(max(self.units.size - 1, 1), 0.975))
+        leans = 0.0, *self._leans(error)
+        down, up = (
+            t * t * lean / 2 + t * math.hypot(stderr, t * lean / 2)
+            for lean in (-min(leans), max(leans))
+        )
+        return Estimate(value, stderr, 0.0, value - down, value + up)
+
+    def _leans(self, error: Error) -> tuple[float, float]:
+        """How fast the variance grows with the true value, which is the third cumulant over it.
+
+        The first is as the units show it. The second supposes that every pair has the skew of the
+        whole log, which matters where a pair has yet to show its rare event.
+        """
+        rows = self.counted.counts.rows
+        each = ratio(error.flow, rows)
+        return _lean(error.influence), self._row_lean * _lean(each.ravel(), rows.ravel())
+
+    @cached_property
+    def _row_lean(self) -> float:
+        return _lean(self._row_surprise(self._values))
+
+
+def _lean(terms: Array, repeats: Array | float = 1.0) -> float:
+    squares = repeats * terms**2
+    return float(ratio(squares @ terms, squares.sum()))

@@ -11,7 +11,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import pairwise
+from itertools import compress, pairwise
 from pathlib import Path
 from typing import TypeAlias
 
@@ -119,12 +119,14 @@ def quantile_edges(name: str, readings: Array, count: int) -> list[float]:
 
 
 def cut(name: str, readings: Array, rule: Cut) -> tuple[Array, list[str]]:
-    """Each reading's index into a list of labels. A missing one gets the last, which is blank."""
+    """Each reading's index into the labels of the ranges that occur. A missing one's is blank."""
     edges = rule if isinstance(rule, list) else _multiples_around(name, readings, rule)
     with np.errstate(over="ignore"):  # as a float32, 0.7 is below the float64 0.7
         codes = np.searchsorted(np.array(edges, readings.dtype), readings, "right").astype(np.int32)
     codes[np.isnan(readings)] = len(edges) + 1
-    return codes, [*map(range_label, [-math.inf, *edges], [*edges, math.inf]), ""]
+    labels = [*map(range_label, [-math.inf, *edges], [*edges, math.inf]), ""]
+    occurs = np.bincount(codes, minlength=len(labels)) > 0
+    return (occurs.cumsum(dtype=np.int32) - 1)[codes], list(compress(labels, occurs))
 
 
 def _multiples_around(name: str, readings: Array, width: float) -> list[float]:
