@@ -67,6 +67,18 @@ def machine(_):
     return LoggedProblem(mdp, np.c_[1 - replaces, replaces], 50)
 
 
+def fleet(_):
+    """Mileage grows by chance. The logger now and then replaces an engine far too early."""
+    P, cost, miles = np.zeros((60, 2, 60)), np.zeros((60, 2, 1)), np.arange(60)
+    for step, chance in enumerate([0.35, 0.6, 0.05]):
+        np.add.at(P, (miles, 0, np.minimum(miles + step, 59)), chance)
+        P[:, 1, step] = chance
+    cost[:, 0, 0], cost[:, 1] = 0.003 * miles, 10
+    replaces = 0.003 + 0.0003 * miles
+    mdp = offpac.MDP.from_arrays(P, -cost * np.ones(60), 0.99, LAYOUT, start=0)
+    return LoggedProblem(mdp, np.c_[1 - replaces, replaces], 80)
+
+
 def clicks(seed, equal=False):
     """One choice among 34 items, which are clicked 0.5% of the time."""
     rates = np.full(34, 0.005) if equal else np.random.default_rng(seed).gamma(4, 0.005 / 4, 34)
@@ -86,6 +98,7 @@ CASES = {
     "inventory, 100 episodes": (inventory, 100),
     "rare failures, 20 episodes": (machine, 20),
     "rare failures, 200 episodes": (machine, 200),
+    "rare replacements, 100 episodes": (fleet, 100),
     "rare clicks, 10,000 rows": (clicks, 10_000),
     "no gain: rare clicks": (lambda seed: clicks(seed, equal=True), 10_000),
     "no gain: 30 states, 30 episodes": (dense_costs, 30),

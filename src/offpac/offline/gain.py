@@ -14,6 +14,7 @@ between the folds.
 
 from collections.abc import Iterator
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -26,12 +27,19 @@ from offpac.offline.uncertainty import Noise, Units, units_of
 _FOLDS = 10
 _DEALS = 2
 _TRACE = 1e-6  # the weight that a held-out row keeps, so that every fold has the same outcomes
-# Folds choose on fewer rows, and give no credit for a pair that only one unit tried. So they
-# understate the gain, and the interval's upper end gets back this share of what they took off.
+# Folds choose on fewer rows, so they understate the gain. The interval's upper end gets back this
+# share of what they took off.
 _GIVEN_BACK = 0.25
 _NO_GAIN = (
     "There is no gain to report: at discount 1, a policy loops for ever in the counted model."
 )
+
+
+class _CrossFit(NamedTuple):
+    face_value: float  # the method's return in the counted model
+    gain: float
+    perhaps: float  # a further gain that no fold could judge
+    instability: float  # the variance from the choice itself
 
 
 def chosen_gain(
@@ -44,11 +52,11 @@ def chosen_gain(
         return UNKNOWN, _NO_GAIN
     noise, logged = Noise(counted, units, values), average(start, counts.logged_values)
     face_value = float(average(start, values) - logged)
-    flattery = instability = shortfall = 0.0
+    flattery = instability = doubtful = 0.0
     if not np.array_equal(policy, counts.logged):
-        own, fitted, instability = _cross_fit(counted, units, method, noise, seed)
+        own, fitted, perhaps, instability = _cross_fit(counted, units, method, noise, seed)
         # A replayed policy may fall short of the method's, and is then flattered less.
-        flattery, shortfall = own - logged - fitted, abs(own - logged - face_value)
+        flattery, doubtful = own - logged - fitted, perhaps + abs(own - logged - face_value)
     gain = noise.estimate(
         face_value - flattery,
         noise.of_model(policy, values).plus(noise.of_logged(), -1),
@@ -56,7 +64,7 @@ def chosen_gain(
     )
     if gain is UNKNOWN:
         return gain, _NO_GAIN
-    given_back = max(min(_GIVEN_BACK * flattery + shortfall, flattery), 0.0)
+    given_back = max(min(_GIVEN_BACK * flattery + doubtful, flattery), 0.0)
     basis = (
         f"The gain is cross-fitted: the {units.size:,} {units.kind} were dealt into "
         f"{min(_FOLDS, units.size)} parts, and each part judged a policy chosen on the others."
@@ -66,25 +74,50 @@ def chosen_gain(
 
 def _cross_fit(
     counted: CountedLog, units: Units, method: Method, noise: Noise, seed: int
-) -> tuple[float, float, float]:
-    """The method's return at face value, its cross-fitted gain, and the variance of its choice."""
+) -> _CrossFit:
     counts, mdp, folds = counted.counts, counted.counts.mdp, min(_FOLDS, units.size)
     plan, owner = method.plan(counts), counts.by_outcome(np.indices(mdp.mask.shape)[0])
 
-    def moved(policy: Array, known: Counts) -> Array:
-        visits = counts.flow(policy).sum(1, keepdims=True)
-        return np.asarray(visits * (policy - known.logged) * (known.rows > 0.5))
-
-    whole, gains, variances = moved(plan.policy, counts), [], []
+    whole, gains, variances = _moved(counts, counts, plan.policy), [], []
     mean_variance = ratio(counts.squares(counts.logged_values), counts.rows**2) + noise.unseen
+    alone = np.zeros(mdp.mask.shape)
     for rest, held_rows, held_rewards in _folds(counted, units, folds, seed):
-        change, values = moved(method.plan(rest, plan.values).policy, rest), rest.logged_values
+        change = _moved(counts, rest, method.plan(rest, plan.values).policy)
+        values = rest.logged_values
         ahead = np.where(mdp.terminated, 0.0, mdp.discount * values[mdp.next_state])
-        advantages = counts.by_pair(held_rewards + held_rows * (ahead - values[owner]))
-        gains.append(folds * (change * ratio(advantages, counts.rows)).sum())
+        totals = counts.by_pair(held_rewards + held_rows * (ahead - values[owner]))
+        gains.append(folds * (change * ratio(totals, counts.rows)).sum())
+        alone += (mdp.mask & (rest.rows < 0.5)) / _DEALS
         # The jackknife counts each pair of interacting rows twice, hence the half.
         variances.append((folds - 1) / 2 * ((change - whole) ** 2 * mean_variance).sum())
-    return counts.expected_return(plan.policy), float(np.mean(gains)), float(np.mean(variances))
+    lone, perhaps = _lone_gain(counts, noise, whole * alone)
+    own = counts.expected_return(plan.policy)
+    return _CrossFit(own, float(np.mean(gains) + lone), perhaps, float(np.mean(variances)))
+
+
+def _moved(counts: Counts, rest: Counts, policy: Array) -> Array:
+    """m_pi (pi - b), where pi tilts all the rows' frequencies as `policy` tilts those of `rest`.
+
+    Without that, dropping an action with two rows would be credited for only one of them.
+    """
+    logged = counts.logged * (rest.rows > 0.5)
+    tilted = logged * ratio(policy, rest.logged)
+    tilted *= ratio(logged.sum(1, keepdims=True), tilted.sum(1, keepdims=True))
+    change = np.where(tilted.any(1, keepdims=True), tilted - logged, 0.0)
+    return np.asarray(counts.flow(counts.logged + change).sum(1, keepdims=True) * change)
+
+
+def _lone_gain(counts: Counts, noise: Noise, change: Array) -> tuple[float, float]:
+    """The gain from changes to pairs whose rows all fell into one fold, and what more it may be.
+
+    No other fold can judge such a pair. Its advantage counts only as far as it exceeds the largest
+    luck of any row in the log. Where the action is dropped, the remainder may be real too.
+    """
+    advantage = counts.q(counts.logged_values) - counts.logged_values[:, None]
+    luck = np.abs(noise.row_surprise(counts.logged_values)).max()
+    doubtful = advantage.clip(-luck, luck) if luck > 0 else advantage
+    perhaps = (change.clip(max=0) * doubtful).sum()
+    return float((change * (advantage - doubtful)).sum()), max(float(perhaps), 0.0)
 
 
 def _folds(

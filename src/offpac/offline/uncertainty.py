@@ -51,13 +51,18 @@ def units_of(log: Transitions) -> Units:
 
 
 class Error(NamedTuple):
-    """An estimate's error: the influence of each unit, and the weight of each pair's mean."""
+    """An estimate's error: the influence of each unit, and the weight of each pair's mean.
+
+    `choices` says that the logged policy's frequencies, which are estimates too, have a part in it.
+    """
 
     influence: Array
     flow: Array
+    choices: bool = False
 
     def plus(self, other: "Error", factor: float = 1.0) -> "Error":
-        return Error(self.influence + factor * other.influence, self.flow + factor * other.flow)
+        influence, flow = self.influence + factor * other.influence, self.flow + factor * other.flow
+        return Error(influence, flow, self.choices or other.choices)
 
 
 class Noise:
@@ -66,7 +71,7 @@ class Noise:
     def __init__(self, counted: CountedLog, units: Units, values: Array) -> None:
         self.counted, self.units, self._values = counted, units, values
 
-    def _row_surprise(self, values: Array) -> Array:
+    def row_surprise(self, values: Array) -> Array:
         """For each row, r + gamma v(s') less the mean of that over its pair."""
         counted, counts = self.counted, self.counted.counts
         surprise = (counts.surprise(values) - counts.reward)[counted.outcome]
@@ -79,7 +84,7 @@ class Noise:
     def of_model(self, policy: Array, values: Array, start: Array | None = None) -> Error:
         """The error of a given policy's return in the counted model, from a given start."""
         counts = self.counted.counts
-        flow, terms = counts.flow(policy, start), self._row_surprise(values)
+        flow, terms = counts.flow(policy, start), self.row_surprise(values)
         terms *= ratio(flow, counts.rows).ravel()[self.counted.log.pair]
         return Error(self._by_unit(terms), flow)
 
@@ -90,7 +95,17 @@ class Noise:
         error = self.of_model(counts.logged, values)
         shares = ratio(error.flow, counts.rows) * (counts.q(values) - values[:, None])
         choices = self._by_unit(shares.ravel()[self.counted.log.pair])
-        return error._replace(influence=error.influence + choices)
+        return Error(error.influence + choices, error.flow, choices=True)
+
+    @cached_property
+    def _unseen_choices(self) -> float:
+        """The variance from actions that the logger takes too seldom for a state's rows to show."""
+        counts = self.counted.counts
+        values, rows = finite_or_zero(counts.logged_values), counts.rows.sum(1)
+        squared = (counts.q(values) - values[:, None]) ** 2
+        pseudo_rows, squares = _pseudo_rows(squared, counts.rows), (counts.rows * squared).sum(1)
+        hidden = _hidden(squares, rows, squares.sum() / rows.sum(), pseudo_rows)
+        return float(counts.flow(counts.logged).sum(1) ** 2 @ hidden)
 
     def start_variance(self, values: Array) -> float:
         """What estimating the start from the episodes' first states adds to a return's variance."""
@@ -102,18 +117,13 @@ class Noise:
 
     @cached_property
     def unseen(self) -> Array:
-        """(S, A): the variance of each pair's mean that its own rows may have failed to show.
-
-        A sample variance is as reliable as its rows divided by the kurtosis less 1. So the pooled
-        variance counts for 4 rows if the noise is normal, and for 400 if one row in 200 pays.
-        """
-        counts, squared = self.counted.counts, self._row_surprise(self._values) ** 2
-        squared /= max(squared.mean(), 1e-300)
-        pseudo_rows = 2 * max(squared @ squared / len(squared) - 1, 2.0)
-        squares, rows = counts.squares(self._values), counts.rows
-        pooled = pseudo_rows * counts.state_variance(self._values, pseudo_rows)
-        variance = (squares + pooled) / (np.maximum(rows - 1, 0) + pseudo_rows)
-        return ratio(np.maximum(variance - ratio(squares, rows), 0.0), rows)
+        """(S, A): the variance of each pair's mean that its own rows may have failed to show."""
+        counts, pseudo_rows = (
+            self.counted.counts,
+            _pseudo_rows(self.row_surprise(self._values) ** 2),
+        )
+        pooled = counts.state_variance(self._values, pseudo_rows)
+        return _hidden(counts.squares(self._values), counts.rows, pooled, pseudo_rows)
 
     def estimate(self, value: float, error: Error, more: float = 0.0) -> Estimate:
         """With a t interval. `more` is a further variance."""
@@ -121,7 +131,7 @@ class Noise:
             float(error.influence @ error.influence) * self.units.size / max(self.units.size - 1, 1)
         )
         unseen = float((error.flow**2 * self.unseen).sum())
-        variance = seen + unseen + more
+        variance = seen + unseen + more + (self._unseen_choices if error.choices else 0.0)
         if not math.isfinite(value + variance):
             return UNKNOWN
         if variance == 0:
@@ -146,7 +156,23 @@ class Noise:
 
     @cached_property
     def _row_lean(self) -> float:
-        return _lean(self._row_surprise(self._values))
+        return _lean(self.row_surprise(self._values))
+
+
+def _pseudo_rows(squared: Array, repeats: Array | None = None) -> float:
+    """How many rows a pooled variance counts for, given the squares that it pools.
+
+    A sample variance is as reliable as its rows divided by the kurtosis less 1. So this is 4 if
+    the noise is normal, and 400 if one row in 200 pays.
+    """
+    scaled = squared / max(np.average(squared, weights=repeats), 1e-300)
+    return 2 * max(float(np.average(np.square(scaled, out=scaled), weights=repeats)) - 1, 2.0)
+
+
+def _hidden(squares: Array, rows: Array, pooled: Array | float, pseudo_rows: float) -> Array:
+    """What a mean's variance rises by, when its rows' own spread is drawn toward a pooled one."""
+    variance = (squares + pseudo_rows * pooled) / (np.maximum(rows - 1, 0) + pseudo_rows)
+    return ratio(np.maximum(variance - ratio(squares, rows), 0.0), rows)
 
 
 def _lean(terms: Array, repeats: Array | float = 1.0) -> float:
