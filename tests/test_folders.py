@@ -94,7 +94,13 @@ def test_an_edited_file_is_the_users_and_an_unedited_one_goes_with_its_data(cli)
     put("run/policy.pdf")
     assert "'policy.pdf', changed since" in cli(f"solve {GRID} --out run").err
     assert cli("solve chain:3 --out run --overwrite").status == 0
-    assert contents("run").keys() == {"policy.csv", "values.csv", "policy.pdf"}
+    assert contents("run").keys() == {
+        "policy.csv",
+        "values.csv",
+        "policy.pdf",
+        "decision.json",
+        "report.html",
+    }
     assert contents("run")["policy.pdf"] == b"mine"
 
 

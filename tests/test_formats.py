@@ -233,9 +233,7 @@ def test_garnets_have_distinct_successors_and_follow_their_seed():
 def test_a_grid_gets_a_picture_whose_arrows_point_the_way(cli):
     Path("map.txt").write_text("s . g\r\n. # .\r\n")
     assert cli("solve grid:map.txt --out best").status == 0
-    assert {"policy.png", "policy.pdf", "policy.csv", "values.csv", ".offpac"} == set(
-        os.listdir("best")
-    )
+    assert {"policy.png", "policy.pdf", "policy.csv", "values.csv"} < set(os.listdir("best"))
     mdp = offpac.load_mdp("gym:CliffWalking-v1")
     ax = offpac.plot_policy(mdp, offpac.solve(mdp).policy)
     (up,) = [arrows for arrows in ax.collections if (arrows.V < 0).all()]

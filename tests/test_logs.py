@@ -7,8 +7,6 @@ import pytest
 
 import offpac
 from helpers import dense, random_mdp, random_policy
-from offpac.formats.logs.transitions import counted_model, read_log
-from offpac.offline.held_out import _estimate
 
 ASSETS = """asset,date,condition,work,cost
 B,2024-02-01,worn,repair,5
@@ -70,7 +68,7 @@ def test_times_as_people_write_them(dates, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("state,action,reward\na,x,1", "no column 'next_state' or 'episode' or 'time'"),
+        ("state,action,next_state\na,x,a", "no column 'reward' or 'cost'"),
         ("state,action,reward,next_state\na,x,1,a\na,x,oops,a", "line 3: the reward 'oops'"),
         ("state,action,reward,next_state\na,x,1,a\na,x,1,", "line 3: the next_state is missing"),
         ("time,state,action,reward\n1,a,x,1\n1,b,x,1", "line 3: the time '1' repeats"),
@@ -97,7 +95,7 @@ def test_a_small_log_takes_many_passes_and_only_tried_actions():
     rows = [(s, "on", -1.0, s + 1, s == 5) for s in range(6)] + [(0, "quit", -7.0, 0, True)]
     log = pd.DataFrame(rows, columns=["state", "action", "reward", "next_state", "terminated"])
     with pytest.warns(offpac.OffpacWarning, match="Thin coverage: in 6 of 6 states"):
-        result = offpac.fit(log, discount=0.99, start=0, held_out=0)
+        result = offpac.fit(log, "auto", discount=0.99, start=0, held_out=0)
     assert result.settled and result.passes > 1
     np.testing.assert_array_equal(result.policy[:6], [[1, 0]] * 6)
     assert result.expected_return == pytest.approx(-(1 - 0.99**6) / 0.01)
@@ -118,9 +116,8 @@ def test_fit_recovers_the_optimum_and_its_estimates_cover_the_truth():
 def test_the_standard_error_matches_the_spread_over_logs():
     mdp, estimates = random_mdp(3), []
     for seed in range(150):
-        log = read_log(offpac.make_log(mdp, steps=2000, seed=seed))
-        model = counted_model(log, 0.9, mdp.start)
-        estimates.append(_estimate(log, model, random_policy(mdp), mdp.mask))
+        log = offpac.make_log(mdp, steps=2000, seed=seed)
+        estimates.append(offpac.estimate(log, random_policy(mdp), discount=0.9, start=mdp.start))
     spread = np.std([e.expected_return for e in estimates])
     assert np.mean([e.stderr for e in estimates]) == pytest.approx(spread, rel=0.2)
 

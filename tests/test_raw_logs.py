@@ -128,7 +128,7 @@ def test_a_one_step_log_needs_no_discount():
         offpac.MDP.from_log(frame, 0.9)
     with pytest.warns(offpac.OffpacWarning, match="'next_obs' is ignored, but looks like the next"):
         offpac.MDP.from_log(frame.assign(next_obs=list("aaba")))
-    assert read_log(frame, one_step=False).next_state.tolist() == [0, 0, 1]
+    assert read_log(frame, one_step=False).next_state[:3].tolist() == [0, 0, 1]
 
 
 @pytest.mark.parametrize("flags", [["terminated", "truncated"], ["terminals", "timeouts"]])

@@ -19,6 +19,8 @@ POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 NEW_DEFAULTS = {
     # None is the old default, unless the labels of P show that it would be misread.
     "MDP.from_arrays": ["layout now defaults to None"],
+    # The old default often advised a policy worse than the logged one. "auto" still gives it.
+    "fit": ["algorithm now defaults to 'cautious'"],
 }
 
 
@@ -73,7 +75,12 @@ def shape(value, path=""):
 @pytest.mark.parametrize("name", FACTS["json"])
 def test_released_json_keeps_its_fields(name, cli, no_report):
     shutil.copy(FOLDER / "log.csv", ".")
-    assert not shape(FACTS["json"][name]) - shape(cli(released.COMMANDS[name], "--json").json)
+    wanted, command = shape(FACTS["json"][name]), released.COMMANDS[name]
+    if name == "fit":  # `settings` has the keys of whichever algorithm ran
+        lost = wanted - shape(cli(command, "--json").json)
+        assert all(place.startswith(".settings.") for place, _ in lost)
+        command += " --algorithm auto --overwrite"
+    assert not wanted - shape(cli(command, "--json").json)
 
 
 def test_a_released_fit_is_repeated_and_its_policy_opens(cli):

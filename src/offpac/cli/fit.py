@@ -142,9 +142,11 @@ def _say_fit(result: "Fit", facts: dict[str, Any], values: "pd.DataFrame") -> No
     if result.held_out:
         say()
         rows = [
-            (name, e.expected_return, e.high - e.expected_return, f"{e.uncovered:.1%}")
+            (name, e.expected_return, e.low, e.high, f"{e.uncovered:.1%}")
             for name, e in result.held_out.items()
         ]
-        say_table(["policy", "held-out return", "± (95%)", "steps with no held-out row"], rows)
+        say_table(
+            ["policy", "held-out return", "95% from", "to", "steps with no held-out row"], rows
+        )
     say(f"\n{textwrap.fill(result.basis, 100)}\n")
     say_frame(values, 20)

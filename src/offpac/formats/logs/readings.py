@@ -12,7 +12,7 @@ from offpac.errors import InputError, brief, listing, warn
 from offpac.formats.logs.bins import Cut, Quantiles, cut, numeric_order, quantile_edges
 from offpac.formats.tables.column_names import NUMBERS, simplify
 from offpac.formats.tables.reader import decimal_mark
-from offpac.formats.tables.sheet import RawTable, Sheet, distinct_texts
+from offpac.formats.tables.sheet import RawTable, Sheet, decoded, distinct_texts
 from offpac.formats.tables.spellings import Indexed
 from offpac.mdp import numerals
 
@@ -68,7 +68,7 @@ def _find(raw: RawTable, name: str) -> tuple[str, int]:
 
 def read_numbers(raw: RawTable, key: tuple[str, int], decimal: str | None) -> Array:
     """A column of labels as numbers, with NaN for a blank. Float32 stays so, to be cut exactly."""
-    name, column = f"reading of {brief(raw.match.header[key[1]])}", raw.columns[key]
+    name, column = f"reading of {brief(raw.match.header[key[1]])}", decoded(raw.columns[key])
     others = {role: other for (role, _), other in raw.columns.items() if role in NUMBERS}
     table = Sheet(
         raw.name,
@@ -116,6 +116,7 @@ def warn_of_readings(raw: RawTable) -> None:
 
 
 def _rows_each(table: pa.Table) -> float:
+    table = table.unify_dictionaries()
     distinct = table.group_by(table.column_names, use_threads=False).aggregate([])
     return float(len(table) / len(distinct))
 

@@ -1,0 +1,167 @@
+"""`fit`'s methods and its verdict, against the true model behind each log."""
+
+import io
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import offpac
+from helpers import DATA, random_mdp, random_policy
+from offpac.experiments.studies import logged_problems
+from offpac.experiments.studies.logged_problems import LoggedProblem
+
+pytestmark = pytest.mark.filterwarnings("ignore::offpac.OffpacWarning")
+METHODS = "cautious", "lower-spibb", "optimum"
+
+
+def decisions(rewards):
+    """A one-step log in one state, from each action's rewards."""
+    rows = [("s", action, reward) for action, some in rewards.items() for reward in some]
+    return pd.DataFrame(rows, columns=["state", "action", "reward"])
+
+
+def fits(problem, size, logs, method="cautious"):
+    """Each log's fit, with the true gain of the policy that it ships."""
+    for seed in range(logs):
+        found = offpac.fit(
+            problem.log(size, seed), method, discount=problem.mdp.discount, held_out=0
+        )
+        yield found, problem.gain_of(found.mdp, found.policy)
+
+
+def test_wet_chicken_has_its_published_returns():
+    problem = logged_problems.wet_chicken()
+    assert offpac.solve("wet-chicken").expected_return == pytest.approx(43.0800, abs=5e-5)
+    assert problem.return_of(problem.logger) == pytest.approx(29.7502, abs=5e-5)
+
+
+def test_one_lucky_row_moves_only_the_optimum():
+    log = decisions({"usual": [1, 0] * 100, "lucky": [1], "poor": [0, 0, 0, 1] * 25})
+    share = {method: offpac.fit(log, method).policy[0] for method in METHODS}
+    assert share["optimum"].tolist() == [0, 1, 0]
+    assert share["lower-spibb"] == pytest.approx([300 / 301, 1 / 301, 0])
+    assert offpac.fit(log, "lower-spibb:0").policy[0].tolist() == [0, 1, 0]
+    assert share["cautious"][0] > 0.98 and share["cautious"][2] == 0
+
+
+@pytest.mark.parametrize(("scale", "offset"), [(1e-6, 0), (1e7, 0), (1, 1000), (3, -50)])
+def test_the_advice_does_not_depend_on_the_rewards_units(scale, offset):
+    log = logged_problems.wet_chicken().log(2000, 1)
+    plain = offpac.fit(log, discount=0.95)
+    other = offpac.fit(log.assign(reward=scale * log.reward + offset), discount=0.95)
+    np.testing.assert_allclose(other.policy, plain.policy, atol=1e-6)
+    for end in ("expected_return", "low", "high"):
+        assert getattr(other.gain, end) == pytest.approx(scale * getattr(plain.gain, end), rel=1e-5)
+
+
+def test_the_cautious_policy_reaches_the_optimum_as_the_log_grows():
+    mdp = random_mdp(5, n_states=12, masked=True)
+    problem = LoggedProblem(mdp, random_policy(mdp), time_limit=50)
+    ((found, gain),) = fits(problem, 6000, 1)
+    assert gain > 0.995 * problem.possible_gain
+    assert found.verdict == "better" and found.thin_share == 0
+    assert found.worth.sum() == pytest.approx(found.expected_return - found.logged_return)
+
+
+def test_the_cautious_policy_beats_lower_spibb_on_small_logs():
+    problem = logged_problems.wet_chicken()
+    ours, theirs = ([gain for _, gain in fits(problem, 500, 25, m)] for m in METHODS[:2])
+    assert np.mean(ours) > np.mean(theirs) + 0.05 * problem.possible_gain
+
+
+def rare_clicks(rates):
+    mdp = offpac.load_mdp(f"bernoulli-bandit:means={list(rates)}".replace(" ", ""))
+    return LoggedProblem(mdp, np.full(mdp.mask.shape, 1 / len(rates)), 1)
+
+
+@pytest.mark.parametrize(
+    ("problem", "size", "method", "least_seen"),
+    [
+        (logged_problems.wet_chicken(), 5000, "cautious", 0.6),
+        (logged_problems.random_mdp(0), 100, "optimum", 0),
+        (rare_clicks(np.linspace(0.002, 0.008, 34).tolist()), 10_000, "cautious", 0),
+    ],
+)
+def test_the_interval_covers_the_shipped_policys_gain(problem, size, method, least_seen):
+    found = list(fits(problem, size, 40, method))
+    assert np.mean([fit.gain.low <= gain <= fit.gain.high for fit, gain in found]) >= 0.9
+    assert np.mean([fit.verdict == "better" for fit, _ in found]) >= least_seen
+    assert all(fit.gain.stderr > 0 for fit, _ in found)
+
+
+def test_choosing_among_equal_actions_is_not_taken_for_a_gain():
+    generator, found = np.random.default_rng(0), []
+    for _ in range(40):
+        columns = generator.integers(20, size=1000), generator.integers(5, size=1000)
+        log = pd.DataFrame(dict(zip(("state", "action"), columns, strict=True)))
+        found.append(offpac.fit(log.assign(reward=generator.normal(size=1000)), held_out=0))
+    assert np.mean([fit.expected_return - fit.logged_return for fit in found]) > 0.2
+    assert abs(np.mean([fit.gain.expected_return for fit in found])) < 0.03
+    assert sum(fit.verdict == "better" for fit in found) <= 2
+
+
+def test_dropping_an_action_that_each_state_tried_once_is_credited():
+    rows = [(state, "keep", 0.01 * (i % 2)) for state in range(30) for i in range(49)]
+    rows += [(state, "scrap", -50.0) for state in range(30)]
+    found = offpac.fit(pd.DataFrame(rows, columns=["state", "action", "reward"]))
+    assert found.gain.expected_return == pytest.approx(1, abs=0.01)
+    assert (found.verdict, found.thin_share) == ("better", 1)
+
+
+@pytest.mark.parametrize("method", [*METHODS, "auto"])
+def test_a_state_with_no_known_future_never_attracts_the_policy(method):
+    text = "episode,time,state,action,cost\n1,1,ok,run,1\n1,2,ok,service,5\n1,3,ok,run,1\n"
+    log = pd.read_csv(io.StringIO(text + "1,4,ok,neglect,4\n1,5,seized,run,1000"))
+    found = offpac.fit(log, method, discount=0.99, ends="truncated")
+    ok, neglect = found.mdp.states.index("ok"), found.mdp.actions.index("neglect")
+    assert found.policy[ok, neglect] <= found.logged_policy[ok, neglect]
+    assert found.verdict == "unclear"
+
+
+def test_a_log_with_no_choice_has_no_gain():
+    found = offpac.fit(decisions({"only": [1, 2, 3]}))
+    assert (found.gain.expected_return, found.verdict) == (0, "unclear")
+
+
+def test_a_small_log_at_discount_one_gives_numbers_and_a_policy_that_can_be_evaluated(cli):
+    log = offpac.make_log(
+        "icu-sepsis", offpac.load_policy("clinicians", "icu-sepsis"), steps=10_000
+    )
+    log.to_parquet("log.parquet")
+    facts = cli("fit log.parquet --discount 1 --out fit --json").json
+    assert facts["gain"]["low"] < facts["gain"]["high"] < 1
+    assert "--otherwise" in cli("solve icu-sepsis --policy fit/policy.csv").err
+    solved = cli("solve icu-sepsis --policy fit/policy.csv --otherwise clinicians --json").json
+    assert facts["gain"]["low"] < solved["policy_return"] - 0.782 < facts["gain"]["high"]
+
+
+def test_the_first_line_is_the_verdict(cli):
+    decisions({"a": [1, 0] * 200, "b": [0, 0, 0, 1] * 100}).to_csv("clear.csv", index=False)
+    decisions({"a": [1, 0, 1], "b": [0, 1]}).to_csv("small.csv", index=False)
+    assert cli("fit clear.csv").out.startswith("The recommended policy is better than the logged")
+    first, second = cli("fit small.csv").out.splitlines()[:2]
+    assert first.startswith("The log cannot tell") and second.startswith("100% of that rests")
+    assert "has no settings" in cli("fit small.csv --algorithm cautious --set trust=1").err
+
+
+def test_the_study_draws_each_method_and_is_redrawn_from_its_table(cli):
+    assert cli("reproduce safety --steps 20 --seeds 2 --out study").status == 0
+    gains, stored = (pd.read_csv(Path(f, "gains.csv")) for f in ("study", DATA / "safety-v1"))
+    assert set(gains.method) == set(METHODS) and gains.gain.max() <= 1 + 1e-9
+    assert list(gains) == list(stored)
+    assert cli("report", shutil.copytree(DATA / "safety-v1", "stored")).status == 0
+    drawn = pd.read_csv("stored/safety.csv")
+    assert drawn["mean"][0] == pytest.approx(stored[stored.method == "cautious"].gain[::3].mean())
+
+
+@pytest.mark.parametrize("command", ["fit", "estimate"])
+def test_the_stored_facts_keep_their_fields(cli, command):
+    folder = DATA / "decision-v1"
+    policy = ("--policy", folder / "policy.csv") * (command == "estimate")
+    today = cli(f"{command} --discount 0.9 --json", DATA / "release-0.1.0/log.csv", *policy).json
+    stored = json.loads((folder / command / f"{command}.json").read_text())
+    assert stored.keys() <= today.keys() and stored["gain"].keys() <= today["gain"].keys()
