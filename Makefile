@@ -29,6 +29,7 @@ bench: .venv/installed-bench
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py
+	$(BIN)/python benchmarks/advice.py
 
 # In an environment of its own, with every direct dependency at its declared lower bound.
 lowest: .venv-lowest/installed

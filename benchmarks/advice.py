@@ -86,6 +86,11 @@ def clicks(seed, equal=False):
     return LoggedProblem(mdp, np.full(mdp.mask.shape, 1 / 34), 1)
 
 
+def equal_arms(arms):
+    mdp = offpac.load_mdp(f"bernoulli-bandit:means={[0.5] * arms}".replace(" ", ""))
+    return LoggedProblem(mdp, np.full(mdp.mask.shape, 1 / arms), 1)
+
+
 CASES = {
     "Wet Chicken, 500 steps": (lambda _: wet_chicken(), 500),
     "Wet Chicken, 5,000 steps": (lambda _: wet_chicken(), 5000),
@@ -101,6 +106,8 @@ CASES = {
     "rare replacements, 100 episodes": (fleet, 100),
     "rare clicks, 10,000 rows": (clicks, 10_000),
     "no gain: rare clicks": (lambda seed: clicks(seed, equal=True), 10_000),
+    "no gain: 2 arms, 200 rows": (lambda _: equal_arms(2), 200),
+    "no gain: 10 arms, 2,000 rows": (lambda _: equal_arms(10), 2000),
     "no gain: 30 states, 30 episodes": (dense_costs, 30),
     "no gain: 300 states, 100 episodes": (lambda seed: dense_costs(seed, states=300), 100),
 }

@@ -93,13 +93,14 @@ def test_the_interval_covers_the_shipped_policys_gain(problem, size, method, lea
     assert all(fit.gain.stderr > 0 for fit, _ in found)
 
 
-def test_choosing_among_equal_actions_is_not_taken_for_a_gain():
+@pytest.mark.parametrize(("states", "actions"), [(20, 5), (1, 10)])
+def test_choosing_among_equal_actions_is_not_taken_for_a_gain(states, actions):
     generator, found = np.random.default_rng(0), []
-    for _ in range(40):
-        columns = generator.integers(20, size=1000), generator.integers(5, size=1000)
+    for _ in range(80):
+        columns = generator.integers(states, size=1000), generator.integers(actions, size=1000)
         log = pd.DataFrame(dict(zip(("state", "action"), columns, strict=True)))
         found.append(offpac.fit(log.assign(reward=generator.normal(size=1000)), held_out=0))
-    assert np.mean([fit.expected_return - fit.logged_return for fit in found]) > 0.2
+    assert np.mean([fit.expected_return - fit.logged_return for fit in found]) > 0.1
     assert abs(np.mean([fit.gain.expected_return for fit in found])) < 0.03
     assert sum(fit.verdict == "better" for fit in found) <= 2
 

@@ -8,8 +8,8 @@ lucky. So the gain is cross-fitted. By the performance difference lemma it is
 where m_pi counts the discounted visits. The log's units are dealt into folds. For each fold, pi, b
 and v_b come from the other folds, and the advantage q_b - v_b from the fold's own rows.
 
-The variance is that of a fixed policy's gain, plus a term for how far the choice itself moves
-between the folds.
+The variance is that of a fixed policy's gain, plus terms for the choice itself: how far it moves
+between the folds, and the chance that all of them back the same lucky action.
 """
 
 from collections.abc import Iterator
@@ -17,10 +17,11 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+from scipy import special
 
 from offpac.arrays import Array, average
 from offpac.offline.counts import THIN, CountedLog, Counts, finite_or_zero, ratio
-from offpac.offline.estimate import UNKNOWN, Estimate
+from offpac.offline.estimate import UNKNOWN, Z95, Estimate
 from offpac.offline.improvement import Method
 from offpac.offline.uncertainty import Noise, Units, units_of
 
@@ -92,7 +93,22 @@ def _cross_fit(
         variances.append((folds - 1) / 2 * ((change - whole) ** 2 * mean_variance).sum())
     lone, perhaps = _lone_gain(counts, noise, whole * alone)
     own = counts.expected_return(plan.policy)
-    return _CrossFit(own, float(np.mean(gains) + lone), perhaps, float(np.mean(variances)))
+    instability = float(np.mean(variances)) + _winners_variance(counts, whole, mean_variance)
+    return _CrossFit(own, float(np.mean(gains) + lone), perhaps, instability)
+
+
+def _winners_variance(counts: Counts, change: Array, mean_variance: Array) -> float:
+    """A further variance, for a lucky action that stands out enough to win in every fold.
+
+    It is twice what stretches a state's own 95% interval to Bonferroni's for its number of actions.
+    With less, logs of a few states with equal actions were called better over 2.5% of the time.
+    It fades out over the next two standard errors, where luck can no longer explain the winner.
+    """
+    variance = (change**2 * mean_variance).sum(1)
+    clarity = ratio((change * counts.q(counts.logged_values)).sum(1), np.sqrt(variance))
+    needed = -special.ndtri(0.025 / np.maximum(counts.mdp.mask.sum(1), 1))
+    doubt = ((needed + 2 - clarity) / 2).clip(0, 1)
+    return float(2 * (doubt * ((needed / Z95) ** 2 - 1)) @ variance)
 
 
 def _moved(counts: Counts, rest: Counts, policy: Array) -> Array:

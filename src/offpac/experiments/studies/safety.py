@@ -26,6 +26,7 @@ from offpac.offline.improvement import METHODS
 from offpac.report import style
 from offpac.report.figures import Section
 from offpac.report.page import NAME, write_sections
+from offpac.results.manifest import MANIFEST
 from offpac.training.threads import one_blas_thread
 
 FORMAT_VERSION = 1
@@ -82,8 +83,8 @@ def run(
 
 
 def is_in(path: Path) -> bool:
-    entry = Folder(path).entries().get(GAINS)
-    return entry is not None and entry.command == SAFETY
+    folder = Folder(path)
+    return folder.locate(GAINS).is_file() and not folder.locate(MANIFEST).exists()
 
 
 def redraw(path: Path, overwrite: bool) -> None:
@@ -96,7 +97,8 @@ def redraw(path: Path, overwrite: bool) -> None:
         gains = gains[["problem", "size", "method", "gain"]]
     except (ValueError, KeyError, AttributeError) as error:
         raise InputError(f"{path / GAINS} cannot be read: {error}") from None
-    with folder.replacing(*folder.entries()[GAINS][1:], keep=[GAINS]) as staging:
+    entry = folder.entries().get(GAINS)
+    with folder.replacing(SAFETY, entry[2] if entry else "", keep=[GAINS]) as staging:
         _draw(gains, staging)
 
 
