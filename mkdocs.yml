@@ -53,7 +53,8 @@ nav:
       - Use Gymnasium: gymnasium.md
       - Solve a model exactly: exact.md
       - Train an agent: training.md
-      - Learn from a log: logs.md
+      - Read a log: logs.md
+      - Get advice from a log: advice.md
       - Run a grid of experiments: sweeps.md
       - Read the results: results.md
       - Write your own rule: own-rule.md
@@ -67,6 +68,7 @@ nav:
           - Optimality: studies/optimality.md
           - The mismatch: studies/mismatch.md
           - Long runs: studies/long-run.md
+          - Safe advice: studies/safety.md
   - Reference:
       - Algorithms and settings: algorithms.md
       - Python API: api.md

@@ -96,6 +96,18 @@ def test_states_that_the_policy_leaves_out_keep_the_logged_practice():
         assert offpac.estimate(log, always("y", "a")).expected_return == pytest.approx(4)
 
 
+@pytest.mark.parametrize("bins", [{}, {"bins": {"age": 2}}])
+def test_a_range_stands_for_the_states_inside_it(bins):
+    rows = [(age, kind, a, a * age) for age in range(8) for kind in "xy" for a in (0, 1)]
+    log = pd.DataFrame(rows, columns=["age", "kind", "action", "reward"])
+    rule = pd.DataFrame({"age": ["<4", "4 or more", "under 8"], "kind": list("xxy")})
+    choices = {"columns": {"state": ["age", "kind"]}} | bins
+    found = offpac.estimate(log, rule.assign(action=[0, 1, 0]), **choices)
+    assert found.expected_return == pytest.approx((4 + 5 + 6 + 7) / 16)
+    with pytest.raises(offpac.InputError, match="ranges overlap"):
+        offpac.estimate(log, rule.assign(action=0, kind="x"), **choices)
+
+
 @pytest.mark.parametrize(
     ("choices", "message"),
     [

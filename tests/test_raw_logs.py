@@ -112,6 +112,8 @@ def test_a_near_continuous_state_gets_a_hint_and_others_do_not():
     frame = decisions(rng.uniform(0, 300, 500), shift=rng.integers(3, size=500))
     with pytest.warns(offpac.OffpacWarning, match="with --bin x=20, or"):
         read_log(frame, columns={"state": ["x", "shift"]})
+    with pytest.warns(offpac.OffpacWarning, match="with --bin x=0.5, or"):
+        read_log(decisions(rng.uniform(1, 9, 20_000).round(2)), columns={"state": "x"})
     with warnings.catch_warnings(action="error"):
         read_log(frame, columns={"state": ["x", "shift"]}, bins={"x": 1})
         read_log(frame.assign(state=rng.integers(100, size=500)))

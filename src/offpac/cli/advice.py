@@ -78,7 +78,7 @@ def page_of(result: "Fit | PolicyEstimate", policy_source: str = "") -> dict[str
     if isinstance(result, Fit):
         today, bounds = total(result.logged_return), None
         proposed = total(result.logged_return + result.gain.expected_return)
-        method = f"The policy is from the method or algorithm {result.algorithm}. {result.basis}"
+        method = f"The policy was chosen by {result.algorithm!r}. {result.basis}"
     else:
         today, proposed = with_interval(result.logged), with_interval(result)
         bounds, method = total(result.expected_return, *result.bounds), result.basis

@@ -113,11 +113,12 @@ def _reproduce_safety(
     out: Path, steps: str | None, seeds: str | None, overwrite: bool, dry_run: bool
 ) -> None:
     from offpac.experiments.studies import safety
+    from offpac.offline.improvement import METHODS
 
     design = safety.Design.of(o.count(steps), o.seed_list(seeds))
     if dry_run:
         say_table(["problem", "size"], design.cases)
-        say(f"\n{len(design.seeds):,} logs of each, for {len(safety.METHODS)} methods.")
+        say(f"\n{len(design.seeds):,} logs of each, for {len(METHODS)} methods.")
         return
     with progress_bar(len(design.cases) * len(design.seeds)) as advance:
         table = safety.run(design, out, overwrite, advance)

@@ -12,6 +12,7 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array, as_floats, uniform_policy
 from offpac.errors import InputError, listing, unknown, warn
 from offpac.formats.built_in import clinicians_policy
+from offpac.formats.logs.bins import enclosing
 from offpac.formats.sources import Source, load_mdp
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.reader import TableSource, read_sheet
@@ -105,6 +106,7 @@ def policy_for_log(
 ) -> Array:
     """A policy over a counted model's labels, which may take actions that the log never tried.
 
+    A range, such as "under 6", stands for the states inside it that have no row of their own.
     States that it leaves out act as `logged`. A row lacks the share of actions with no label.
     """
     live, everything = np.asarray(mdp.mask.any(1)), np.ones(mdp.mask.shape, bool)
@@ -127,6 +129,15 @@ def policy_for_log(
         lambda row: f"a state's probabilities must sum to 1, but sum to {totals[state[row]]:.8g}",
     )
     missing, strangers = live & (totals[: mdp.n_states] == 0), states[mdp.n_states :]
+    rule = np.arange(mdp.n_states)  # each state's place among the table's states
+    if strangers and missing.any():
+        left = np.flatnonzero(missing)
+        wider = enclosing([str(mdp.states[index]) for index in left], list(map(str, strangers)))
+        if (wider == -2).any():
+            shared = listing(states[index] for index in left[wider == -2])
+            raise InputError(f"{sheet.name}: its ranges overlap, at {shared}.")
+        rule[left[wider >= 0]] = mdp.n_states + wider[wider >= 0]
+        missing[left[wider >= 0]] = False
     if (missing == live).all():
         raise InputError(
             f"{sheet.name} has none of the log's states, such as {_names(mdp, live, 3)}. "
@@ -138,15 +149,15 @@ def policy_for_log(
             f"{sheet.name} has no action for {missing.sum():,} of the log's states, so the logged "
             f"practice is kept there: {_names(mdp, missing)}.{unmatched}"
         )
-    new = np.unique(action[(action >= mdp.n_actions) & (state < mdp.n_states) & (share > 0)])
+    new = np.unique(action[(action >= mdp.n_actions) & np.isin(state, rule) & (share > 0)])
     if new.size:
         warn(
             f"{sheet.name}: the log has no action {listing(actions[i] for i in new[:20])}. "
             f"Its actions are {listing(mdp.actions)}."
         )
-    policy, known = logged * missing[:, None], (state < mdp.n_states) & (action < mdp.n_actions)
-    policy[state[known], action[known]] = (share / totals[state])[known]
-    return np.asarray(policy * live[:, None])
+    table, known = np.zeros((len(states), mdp.n_actions)), action < mdp.n_actions
+    table[state[known], action[known]] = (share / totals[state])[known]
+    return np.asarray(np.where(missing[:, None], logged, table[rule]) * live[:, None])
 
 
 def with_columns(read: Callable[[Columns], T], offered: Mapping[str, str | list[str]]) -> T:

@@ -51,7 +51,7 @@ def chosen_gain(
     values, start = counts.values(policy), counts.mdp.start
     if not (np.isfinite(counts.logged_values).all() and np.isfinite(average(start, values))):
         return UNKNOWN, _NO_GAIN
-    noise, logged = Noise(counted, units, values), average(start, counts.logged_values)
+    noise, logged = Noise(counted, units, values), float(average(start, counts.logged_values))
     face_value = float(average(start, values) - logged)
     flattery = instability = doubtful = 0.0
     if not np.array_equal(policy, counts.logged):
@@ -157,13 +157,20 @@ def _folds(
 def worth_of(counts: Counts, policy: Array) -> tuple[Array, float]:
     """What each state's change adds to the gain at face value, and the share on thin data.
 
-    The worth of a state is m_pi(s) (pi - b) . q_b, and by the performance difference lemma these
-    sum to the gain. A state's worth is thin as far as its change moves probability between
-    actions of which one has few rows.
+    The performance difference lemma splits the gain in two ways. The worth is m_b(s) (pi - b) .
+    q_pi, which is what today's practice loses in that state. The thin share goes by m_pi(s)
+    (pi - b) . q_b, which stresses the states that the new policy relies on. A state's part is thin
+    as far as its change moves probability between actions of which one has few rows.
     """
-    change, q = policy - counts.logged, counts.q(finite_or_zero(counts.logged_values))
-    worth = counts.flow(policy).sum(1) * (change * q).sum(1)
+    change = policy - counts.logged
+    worth, relied = (
+        counts.flow(visitor).sum(1) * (change * counts.q(finite_or_zero(values))).sum(1)
+        for visitor, values in (
+            (counts.logged, counts.values(policy)),
+            (policy, counts.logged_values),
+        )
+    )
     up, down, solid = change.clip(min=0), change.clip(max=0), counts.rows >= THIN
     sound = ratio((up * solid).sum(1), up.sum(1)) * ratio((down * solid).sum(1), down.sum(1))
-    size = np.abs(worth) * (np.abs(change).max(1) > 1e-12)
+    size = np.abs(relied) * (np.abs(change).max(1) > 1e-12)
     return worth, float(np.clip(ratio(size @ (1 - sound), size.sum()), 0, 1))

@@ -17,7 +17,7 @@ from offpac.arrays import checksum
 from offpac.errors import InputError, OffpacWarning, as_count
 from offpac.experiments.studies import SAFETY, SAFETY_TITLE
 from offpac.experiments.studies.logged_problems import random_mdp, wet_chicken
-from offpac.files import Folder, require_version
+from offpac.files import MANIFEST, Folder, require_version
 from offpac.formats.logs.transitions import read_log
 from offpac.formats.writers import write_csv
 from offpac.numerics.random import as_seeds
@@ -26,7 +26,6 @@ from offpac.offline.improvement import METHODS
 from offpac.report import style
 from offpac.report.figures import Section
 from offpac.report.page import NAME, write_sections
-from offpac.results.manifest import MANIFEST
 from offpac.training.threads import one_blas_thread
 
 FORMAT_VERSION = 1

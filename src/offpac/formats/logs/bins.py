@@ -171,6 +171,32 @@ def label_parts(label: str) -> list[str]:
         return [label]
 
 
+def enclosing(labels: Sequence[str], wider: Sequence[str]) -> Array:
+    """For each label, which of the `wider` ones holds it: -1 if none does, and -2 if several do.
+
+    One holds another if each of its parts is the same, or is a range around that range or number.
+    """
+    found, parts = np.full(len(labels), -1), pd.DataFrame(map(label_parts, labels)).fillna("")
+    spans = [np.array([_span(part) for part in parts[column]]).T for column in parts]
+    for index, own in enumerate(map(label_parts, wider)):
+        if len(own) != len(spans) or not any(map(range_of, own)):
+            continue
+        inside = np.ones(len(labels), bool)
+        for column, ((low, high), part) in enumerate(zip(spans, own, strict=True)):
+            ends = range_of(part)
+            if ends is None:
+                inside &= parts[column].to_numpy() == part
+            else:
+                inside &= (ends[0] <= low) & (low < ends[1]) & (high <= ends[1])
+        found[inside] = np.where(found[inside] == -1, index, -2)
+    return found
+
+
+def _span(part: str) -> tuple[float, float]:
+    number = float(part) if re.fullmatch(_NUMBER, part) else math.nan
+    return range_of(part) or (number, number)
+
+
 def numeric_order(labels: Sequence[str]) -> Array:
     """The order of labels by each part in turn: ranges and numbers by size, and then words."""
 

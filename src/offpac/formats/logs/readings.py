@@ -19,6 +19,9 @@ from offpac.mdp import numerals
 _SAMPLE = 100_000  # rows, which are enough to show that most states repeat
 _MANY_VALUES = 20
 _FEW_ROWS = 10  # for each state
+_FINE = (
+    100  # a column with this many fractional values is a measurement, unless each has as many rows
+)
 
 
 def bin_columns(
@@ -96,7 +99,7 @@ def warn_of_readings(raw: RawTable) -> None:
     for role in ("state", "action"):
         columns = {str(i): raw.columns[role, i] for i in raw.match.positions[role]}
         table = pa.table(columns)
-        if _rows_each(table.slice(0, _SAMPLE)) >= _FEW_ROWS:
+        if _rows_each(table.slice(0, _SAMPLE)) >= _FINE:
             continue
         found = {int(i): _distinct_numbers(column) for i, column in columns.items()}
         measured = {raw.match.header[i]: x for i, x in found.items() if len(x) >= _MANY_VALUES}
@@ -106,7 +109,8 @@ def warn_of_readings(raw: RawTable) -> None:
             (numbers % 1).any() for numbers in measured.values()
         )
         rows_each = _rows_each(table)
-        if rows_each < (1.5 if are_ids else _FEW_ROWS):
+        is_fine = any(np.count_nonzero(numbers % 1) >= _FINE for numbers in measured.values())
+        if rows_each < (_FINE if is_fine else 1.5 if are_ids else _FEW_ROWS):
             flags = [shlex.quote(f"{name}={_round_width(x):g}") for name, x in measured.items()]
             warn(
                 f"{raw.name}: a {role} has only {rows_each:.2g} rows on average, since each number "
