@@ -49,9 +49,10 @@ def computed(monkeypatch):
 
     seen = []
 
-    def spy(plan, seeds, saved, *rest):
-        seen.extend((seed, int(saved["t"]) if saved else 0) for seed in seeds)
-        return tasks.legs(plan, seeds, saved, *rest)
+    def spy(members, saved, *rest):
+        start = int(saved["t"]) if saved else 0
+        seen.extend((seed, start) for member in members for seed in member.seeds)
+        return tasks.legs(members, saved, *rest)
 
     monkeypatch.setattr(sweep, "legs", spy)
     return seen

@@ -49,7 +49,9 @@ def test_a_new_hyperparameter_does_not_recompile():
     for overrides in ({}, {"behavior.epsilon": 1, "actor.step_size": 2, "actor.q_bound": 3}):
         algorithm = offpac.algorithm("kl", overrides)
         offpac.train(mdp, algorithm, 10, 3)
-        dispatcher = Runs(algorithm, Setting.of(mdp), [0, 1, 2]).block.kernels.simulate.dispatcher
+        dispatcher = Runs.of(
+            algorithm, Setting.of(mdp), [0, 1, 2]
+        ).block.kernels.simulate.dispatcher
         kernels.add((dispatcher, len(dispatcher.signatures)))
     assert len(kernels) == 1
 

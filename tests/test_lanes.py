@@ -67,7 +67,7 @@ def test_lanes_compute_what_scalars_do(hook, falls_back, caplog, tmp_path, monke
 
 def runs_of(seed, overrides, instance):
     setting = Setting.of(random_mdp(instance, 6, 2, episodic=True))
-    return Runs(offpac.algorithm("kl", overrides), setting, seed)
+    return Runs.of(offpac.algorithm("kl", overrides), setting, seed)
 
 
 def test_a_run_does_not_depend_on_its_neighbours_settings_or_models():
@@ -90,6 +90,30 @@ def test_a_run_does_not_depend_on_its_neighbours_settings_or_models():
         assert alone.block.width == 1 < runs.block.width
         np.testing.assert_array_equal(runs.theta[-1], alone.theta[0])
         np.testing.assert_array_equal(runs.q[-1], alone.q[0])
+
+
+@pytest.mark.filterwarnings("ignore::offpac.OffpacWarning")
+@pytest.mark.parametrize("preset", ["kl", "corrected", "exact-kl"])
+def test_cells_share_blocks_and_get_the_numbers_that_they_would_alone(preset, monkeypatch):
+    sizes, make = [], block.Block.__init__
+    monkeypatch.setattr(
+        block.Block,
+        "__init__",
+        lambda self, runs, *k: sizes.append(len(runs)) or make(self, runs, *k),
+    )
+    grid = {"mdp": [f"garnet:6,actions=2,seed={seed}" for seed in (1, 2)], "discount": [0.5, 0.9]}
+    grid["actor.step_size.scale"] = [10, 1000]
+    grid |= {} if preset == "corrected" else {"regularizer.weight.scale": [0.1, 0.2]}
+    run = {"steps": 250, "seeds": 3, "eval_every": 100, "metrics": ["stationarity_residual"]}
+    results = offpac.sweep({"algorithm": preset, "grid": grid} | run, workers=1)
+    assert sizes == [len(results)]
+    for cell in results:
+        settings = {key: value for key, value in cell.swept.items() if key != "discount"}
+        algorithm, discount = offpac.algorithm(preset, settings), cell.problem.discount
+        alone = offpac.train(cell.problem.name, algorithm, discount=discount, **run)
+        np.testing.assert_array_equal(cell.theta, alone.theta)
+        for name, series in alone.series.items():
+            np.testing.assert_array_equal(cell.series[name], series)
 
 
 def test_a_learner_can_be_copied_and_pickled():

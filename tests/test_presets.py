@@ -29,7 +29,7 @@ def mean_step(name, mu=MU):
     overrides = {"critic": "exact", "actor.step_size": 1}
     if offpac.algorithm(name).regularizer:
         overrides["regularizer.weight"] = WEIGHT
-    runs = Runs(offpac.algorithm(name, overrides), Setting.of(MDP), [0], THETA, debug=True)
+    runs = Runs.of(offpac.algorithm(name, overrides), Setting.of(MDP), [0], THETA, debug=True)
     start = {key: array.copy() for key, array in runs.state().items()}
     advance(runs.block, 1)  # refreshes q and the density ratio, at THETA
     start |= {key: runs.state()[key].copy() for key in ("q", "actor.ratio") if key in start}

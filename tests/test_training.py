@@ -21,7 +21,7 @@ def sampled_transitions(mdp, algorithm, seed, steps, **tables):
 
         return target if name.endswith(".target") else hook
 
-    Runs(algorithm, Setting.of(mdp), [seed], **tables, debug=spy).block.simulate(steps)
+    Runs.of(algorithm, Setting.of(mdp), [seed], **tables, debug=spy).block.simulate(steps)
     return seen
 
 

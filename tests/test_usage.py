@@ -203,7 +203,7 @@ def witnessed(critic, clock, groups=None, debug=True):
     changes = {"critic": critic, "actor": Rewarded(step_size=0.3, groups=groups)}
     changes["regularizer.weight"] = Decay(exponent=0.5, clock=clock)
     setting = Setting.of(random_mdp(1, 4, 2, episodic=True))
-    runs = Runs(offpac.algorithm("kl", changes), setting, [0], debug=debug)
+    runs = Runs.of(offpac.algorithm("kl", changes), setting, [0], debug=debug)
     advance(runs.block, 150)
     while runs.field("episode_step")[0]:
         advance(runs.block, 1)

@@ -4,8 +4,10 @@ Its runs may differ in their model, and in any hyperparameter that is a float or
 numbers do not depend on its neighbours, or on the number of lanes.
 """
 
+import copy
+import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,7 +15,7 @@ from numpy.typing import ArrayLike
 
 from offpac.arrays import Array
 from offpac.engine.kernels import dependencies_of, kernels_for
-from offpac.engine.layout import TICKS
+from offpac.engine.layout import TICKS, stream_keys
 from offpac.jit.lane_struct import LaneStruct
 
 if TYPE_CHECKING:
@@ -44,27 +46,52 @@ def most_runs(n_states: int, n_actions: int) -> int:
 
 
 class Block:
-    """Makes one block of `members`, which have equal `structure` and have taken no steps."""
+    """Makes one block of `members`, whose recipes have equal `structure` and that took no steps.
 
-    def __init__(self, members: Sequence["Runs"]) -> None:
-        first, count = members[0], sum(len(runs.seeds) for runs in members)
-        if any(runs.structure != first.structure for runs in members[1:]):
-            raise ValueError("The runs of a block must have the same structure.")
-        self.members, self._binding, self._debug = list(members), first.binding, first.debug
+    Neighbours with equal `keys` form one of its `cohorts`, each of which is a `Runs` too.
+    `t` steps have been taken in all of its `size` runs.
+    """
+
+    def __init__(self, members: Sequence["Runs"], keys: Sequence[Hashable] | None = None) -> None:
+        first, self.size, self.t = members[0], sum(len(runs.seeds) for runs in members), 0
+        self.members, self._binding, self._debug = list(members), first.binding, first.recipe.debug
         found = dependencies_of(first.binding)
-        alone = count == 1 or first.debug or found.prints or first.algorithm.is_exact
+        alone = self.size == 1 or self._debug or found.prints or first.algorithm.is_exact
         self.width = 1 if alone else lanes_for(*first.mask.shape)
-        self.kernels = kernels_for(first.binding, found.digest, self.width, first.debug)
-        self.struct = LaneStruct(first.binding.fields, math.ceil(count / self.width), self.width)
+        self.kernels = kernels_for(first.binding, found.digest, self.width, self._debug)
+        groups = math.ceil(self.size / self.width)
+        self.struct = LaneStruct(first.binding.fields, groups, self.width)
         self._behavior: Array | None = None
-        done = 0
+        records, tables = self._gather(keys or range(len(members)))
+        own = stream_keys([seed for runs in members for seed in runs.seeds]) | {"records": records}
+        own |= {field: tables[name] for name, (field, _) in first.binding.tables.items()}
+        self.struct.fill(slice(0, self.size), own)
         for runs in members:
-            runs.block, runs.lanes = self, slice(done, done + len(runs.seeds))
-            values = runs.field_values()
+            values = runs.recipe.field_values()
             self.struct.fill(runs.lanes, values)
-            done = runs.lanes.stop
-        self._fill_spare_lanes(slice(done, self.struct.size), values)
+        self._fill_spare_lanes(slice(self.size, self.struct.size), values | own)
         self._share_curves()
+
+    def _gather(self, keys: Sequence[Hashable]) -> tuple[Array, dict[str, Array]]:
+        """Move the members' arrays side by side, so that a cohort's are slices too."""
+        first, members = self.members[0], self.members
+        records, tables, self.cohorts = first.records, first.tables, members
+        first.block, first.lanes = self, slice(0, self.size)
+        if len(members) == 1:
+            return records, tables
+        records = first.binding.record.allocate(self.size, len(first.mask))
+        np.concatenate([runs.records for runs in members], out=records)
+        tables = {name: np.concatenate([runs.tables[name] for runs in members]) for name in tables}
+        done, self.cohorts = 0, []
+        for _, group in itertools.groupby(zip(keys, members, strict=True), lambda pair: pair[0]):
+            seeds: list[int] = []
+            for _, runs in group:
+                begin, seeds = done + len(seeds), seeds + runs.seeds
+                runs.moved(records, tables, slice(begin, done + len(seeds))).block = self
+            cohort = copy.copy(runs).moved(records, tables, slice(done, done + len(seeds)))
+            cohort.seeds, done = seeds, done + len(seeds)
+            self.cohorts.append(cohort)
+        return records, tables
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"kernels": None}
@@ -102,10 +129,8 @@ class Block:
 
     def simulate(self, count: int) -> None:
         """Take `count` sampled steps in every run."""
-        t = self.members[0].t
-        self.kernels.simulate(self.struct, self.struct.groups, t + 1, t + 1 + count)
-        for runs in self.members:
-            runs.t += count
+        self.kernels.simulate(self.struct, self.struct.groups, self.t + 1, self.t + 1 + count)
+        self.t += count
         self.forget_behavior()
 
     def behavior_policy(self) -> Array:
@@ -116,10 +141,10 @@ class Block:
         if self._behavior is None:
             first = self.members[0]
             names = [name for name in first.tables if name.startswith("behavior.")]
-            tables = [runs.tables[name] for runs in self.members for name in names]
+            tables = [runs.tables[name] for runs in self.cohorts for name in names]
             saved, out = list(map(np.copy, tables)), np.empty((self.struct.size, *first.mask.shape))
             self.struct.point("behavior", slice(0, self.struct.size), out)
-            self.kernels.tabulate_behavior(self.struct, self.struct.groups, first.t + 1)
+            self.kernels.tabulate_behavior(self.struct, self.struct.groups, self.t + 1)
             for table, before in zip(tables, saved, strict=True):
                 table[:] = before
             self._behavior = out

@@ -6,16 +6,16 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offpac.algorithms.aggregation import require_shared, rows_of
+from offpac.algorithms.aggregation import require_shared
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
 from offpac.arrays import Array, as_table, softmax
-from offpac.engine.binding import Binding
 from offpac.engine.block import Block
 from offpac.engine.kernels import Debug
-from offpac.engine.layout import FIELDS, Log, stream_keys
-from offpac.engine.sampler import sampling_fields
+from offpac.engine.layout import Log
+from offpac.engine.recipe import Recipe
 from offpac.errors import InputError
+from offpac.mdp.model import MDP
 
 _SOFTMAXES = "pi", "log_pi", "tempered"
 _COUNTS = "pair_visits", "state_visits"
@@ -32,7 +32,7 @@ _POSITION = {
 
 
 class Runs:
-    """One run of an algorithm for each seed. `t` steps have been taken in all of them.
+    """One run of a recipe for each seed.
 
     They form a block of their own, unless they are first made members of a larger one.
     """
@@ -41,43 +41,55 @@ class Runs:
 
     def __init__(
         self,
+        recipe: Recipe,
+        seeds: Sequence[int],
+        theta: ArrayLike | None = None,
+        q: ArrayLike | None = None,
+    ) -> None:
+        self.seeds, self.mask = list(seeds), np.array(recipe.setting.mask, order="C")
+        self.algorithm = algorithm = recipe.algorithm
+        self.row_of, self._grouped = recipe.row_of, recipe.grouped
+        self._homes = recipe.first if recipe.grouped else slice(None)  # they hold rows of theta
+        self._allocate(recipe)
+
+        own = algorithm.actor.initial_theta()
+        if own is not None and theta is not None:
+            raise InputError("The actor sets its own initial theta, so theta= cannot be given too.")
+        start = self._initial("theta", theta if own is None else own, algorithm.actor.init_scale)
+        if recipe.grouped and (own is not None or theta is not None):
+            require_shared("initial theta", start[0], self.row_of, recipe.first)
+        self._put_logits(self._homes, start[:, self._homes])
+        self.q[:] = self._initial("q", q, getattr(algorithm.critic, "init_scale", 0.0))
+
+    @staticmethod
+    def of(
         algorithm: Algorithm,
         setting: Setting,
         seeds: Sequence[int],
         theta: ArrayLike | None = None,
         q: ArrayLike | None = None,
         debug: Debug = False,
-        count_visits: bool = False,
-    ) -> None:
-        self.algorithm = algorithm = algorithm.prepared(setting)
-        self.setting, self.seeds, self.debug, self.t = setting, list(seeds), debug, 0
-        self.mask = np.array(setting.mask, order="C")
-        self.row_of, first = rows_of(algorithm.actor.groups, self.mask)
-        self._grouped = len(first) < len(self.mask)
-        self._homes = first if self._grouped else slice(None)  # the states that hold rows of theta
-        self._heat = float(getattr(algorithm.behavior, "inverse_temperature", 1.0))
-        self._allocate(not self.mask.all(), count_visits)
+    ) -> "Runs":
+        """For an algorithm that has yet to be prepared."""
+        return Runs(Recipe(algorithm.prepared(setting), setting, debug), seeds, theta, q)
 
-        own = algorithm.actor.initial_theta()
-        if own is not None and theta is not None:
-            raise InputError("The actor sets its own initial theta, so theta= cannot be given too.")
-        start = self._initial("theta", theta if own is None else own, algorithm.actor.init_scale)
-        if own is not None or theta is not None:
-            require_shared("initial theta", start[0], self.row_of, first)
-        self._put_logits(self._homes, start[:, self._homes])
-        self.q[:] = self._initial("q", q, getattr(algorithm.critic, "init_scale", 0.0))
-
-    def _allocate(self, masked: bool, count_visits: bool) -> None:
-        (n_states, n_actions), count = self.mask.shape, len(self.seeds)
-        self.binding = Binding(self.algorithm, n_actions, masked, self._grouped, count_visits)
-        self._records = self.binding.record.allocate(count, n_states)
-        if masked:
+    def _allocate(self, recipe: Recipe) -> None:
+        (n_states, _), count = self.mask.shape, len(self.seeds)
+        self.recipe, self.binding = recipe, recipe.binding
+        self.records = self.binding.record.allocate(count, n_states)
+        if recipe.masked:
             self._rows("mask")[:] = self.mask
         shapes = {"run": (1,), "state": (n_states,), "pair": self.mask.shape}
         self.tables = {
             name: np.full((count, *shapes[table.per]), float(table.fill))
             for name, (_, table) in self.binding.tables.items()
         }
+
+    def moved(self, records: Array, tables: Mapping[str, Array], lanes: slice) -> "Runs":
+        """Make these runs the given lanes of a block's arrays."""
+        self.records, self.lanes = records[lanes], lanes
+        self.tables = {name: table[lanes] for name, table in tables.items()}
+        return self
 
     def _initial(self, name: str, given: ArrayLike | None, scale: float) -> Array:
         tables = np.zeros((len(self.seeds), *self.mask.shape))
@@ -98,8 +110,8 @@ class Runs:
         """A view of one table in the records: (runs, S, A), or (runs, S) for state visits."""
         start = getattr(self.binding.record, name)
         if name == "state_visits":
-            return self._records[..., start]
-        return self._records[..., start : start + self.mask.shape[1]]
+            return self.records[..., start]
+        return self.records[..., start : start + self.mask.shape[1]]
 
     def _put_logits(self, homes: slice | Array, theta: Array) -> None:
         """Write some rows of theta, and their softmaxes."""
@@ -108,30 +120,23 @@ class Runs:
         if self._keeps("log_pi"):
             self._rows("log_pi")[:, homes] = log_pi
         if self._keeps("tempered"):
-            self._rows("tempered")[:, homes] = softmax(self._heat * theta, self.mask[homes])[0]
+            self._rows("tempered")[:, homes] = softmax(self.recipe.heat * theta, self.mask[homes])[
+                0
+            ]
 
     @functools.cached_property
     def block(self) -> Block:
         return Block([self])
 
     @property
-    def structure(self) -> tuple[object, ...]:
-        """Equal for runs that can share a block."""
-        shared = [value for name, value in self._model().items() if FIELDS[name].shared]
-        return self.binding.structure, self.mask.shape, self.debug, *shared
+    def t(self) -> int:
+        """The steps that have been taken."""
+        return self.block.t
 
-    def _model(self) -> Mapping[str, ArrayLike]:
-        mdp = self.setting.mdp
-        return {} if mdp is None or self.algorithm.is_exact else sampling_fields(mdp)
-
-    def field_values(self) -> dict[str, ArrayLike]:
-        """What the loop starts with. A value may have a first axis for the runs."""
-        values = {**self._model(), **self.binding.data, **stream_keys(self.seeds)}
-        values |= {field: self.tables[name] for name, (field, _) in self.binding.tables.items()}
-        values |= {"discount": self.setting.discount, "inverse_temperature": self._heat}
-        if self._grouped:
-            values["homes"] = np.arange(len(self.mask), dtype=np.int64)[self._homes][self.row_of]
-        return values | {"records": self._records}
+    @property
+    def mdp(self) -> MDP:
+        assert self.recipe.setting.mdp is not None
+        return self.recipe.setting.mdp
 
     def field(self, name: str) -> Array:
         """A copy of one of `Run`'s numbers, for each run."""
@@ -153,6 +158,14 @@ class Runs:
         """(runs, S, A): how often each pair was sampled, if that is counted."""
         return self._rows("pair_visits").astype(np.int64) if self._keeps("pair_visits") else None
 
+    def learned(self) -> dict[str, Array]:
+        """What a result keeps of each run."""
+        return {"theta": self.theta, "q": self.q}
+
+    def snapshot(self) -> dict[str, Array]:
+        """What a snapshot keeps of each run."""
+        return self.learned()
+
     def add_to_theta(self, change: Array) -> None:
         """Add (runs, S, A) to the logits of an exact actor. A group gets the sum of its states'."""
         theta = self._rows("theta")
@@ -165,8 +178,8 @@ class Runs:
     def set_mask(self, state: int, available: Array) -> None:
         """Change which actions a state has, and with it those that share its row of theta."""
         if not self._keeps("mask"):
-            saved = self.state()
-            self._allocate(True, self._keeps("pair_visits"))
+            saved, old = self.state(), self.recipe
+            self._allocate(Recipe(old.algorithm, old.setting, old.debug, old.count_visits, True))
             self.block = Block([self])
             self.restore(saved)
         row = self.row_of[state]
@@ -219,13 +232,13 @@ class Runs:
             current = self._rows(source)[:, self._homes][np.arange(len(rows)), rows]
             held = saved[f"held.{name}"] if f"held.{name}" in found else current
             self.block.struct.write(f"held_{name}", self.lanes, held)
-        self.t = int(saved["t"])
+        self.block.t = int(saved["t"])
         self.block.forget_behavior()
 
     def replay(self, transitions: Log) -> None:
         """Learn from given transitions. There must be one run."""
         self.block.kernels.replay(self.block.struct, transitions, self.t + 1)
-        self.t += len(transitions.state)
+        self.block.t += len(transitions.state)
         self.block.forget_behavior()
 
     def behavior_policy(self) -> Array:

@@ -1,6 +1,7 @@
 """Advancing runs on a known model: sampled steps with their refreshes, or exact steps."""
 
 import math
+from typing import cast
 
 import numpy as np
 
@@ -16,16 +17,14 @@ from offpac.exact.tables import Tables
 
 def tables_of(runs: Runs) -> Tables:
     """The runs' tables as they stand. The result is good until the runs advance."""
-    regularizer, mdp = runs.algorithm.regularizer, runs.setting.mdp
-    assert mdp is not None
-    weight = 0.0
+    regularizer, weight = runs.algorithm.regularizer, 0.0
     if regularizer is not None:  # a weight that depends on visits has no single value
         schedule = as_schedule(regularizer.weight)
         by_steps = schedule.clock == "steps"
         weight = float(schedule.value(runs.t + 1.0)) if by_steps else math.nan
     theta, q = runs.theta.copy(), read_only(runs.q.copy())
     return Tables(
-        mdp=mdp,
+        mdp=runs.mdp,
         theta=theta,
         q=q,
         policy=runs.policy(theta, q),
@@ -42,43 +41,38 @@ def tables_of(runs: Runs) -> Tables:
 
 def advance(block: Block, count: int) -> None:
     """Take `count` steps. A part's `refresh` runs at each multiple of its interval, from 0."""
-    first = block.members[0]
+    algorithm, end = block.members[0].algorithm, block.t + count
+    intervals = algorithm.refreshes
     with np.errstate(all="ignore"):  # diverged runs hold NaN
-        if first.algorithm.is_exact:
-            for runs in block.members:
-                _take_exact_steps(runs, count)
-            return
-        end, intervals = (
-            first.t + count,
-            {every for runs in block.members for every in runs.algorithm.refreshes.values()},
-        )
-        while first.t < end:
-            if any(first.t % every == 0 for every in intervals):
-                _refresh(block)
-            block.simulate(min([end - first.t, *(every - first.t % every for every in intervals)]))
+        if algorithm.is_exact:
+            _take_exact_steps(block, count)
+        while block.t < end:
+            due = [role for role, every in intervals.items() if block.t % every == 0]
+            for runs in block.cohorts if due else ():
+                _refresh(runs, due)
+            block.simulate(min([end - block.t, *(n - block.t % n for n in intervals.values())]))
 
 
-def _refresh(block: Block) -> None:
-    for runs in block.members:
-        due = [role for role, every in runs.algorithm.refreshes.items() if runs.t % every == 0]
-        if not due:
-            continue
-        tables, writable = tables_of(runs), runs.tables | {"critic.q": runs.q}
-        fresh = {role: getattr(runs.algorithm, role).refresh(tables) for role in due}
-        for role, arrays in fresh.items():
-            for name, values in arrays.items():
-                if f"{role}.{name}" not in writable:
-                    raise unknown("table to refresh", f"{role}.{name}", writable)
-                writable[f"{role}.{name}"][:] = values
+def _refresh(runs: Runs, roles: list[str]) -> None:
+    tables, writable = tables_of(runs), runs.tables | {"critic.q": runs.q}
+    fresh = {role: getattr(runs.algorithm, role).refresh(tables) for role in roles}
+    for role, arrays in fresh.items():
+        for name, values in arrays.items():
+            if f"{role}.{name}" not in writable:
+                raise unknown("table to refresh", f"{role}.{name}", writable)
+            writable[f"{role}.{name}"][:] = values
 
 
-def _take_exact_steps(runs: Runs, count: int) -> None:
-    actor = runs.algorithm.actor
-    assert isinstance(actor, ExactActor)
-    step_size = as_schedule(actor.step_size)
+def _take_exact_steps(block: Block, count: int) -> None:
+    schedules = [as_schedule(runs.algorithm.actor.step_size) for runs in block.members]
+    widths = [len(runs.seeds) for runs in block.members]
     for _ in range(count):
-        step = step_size.value(runs.t + 1.0) * actor.exact_direction(tables_of(runs))
-        runs.add_to_theta(np.where(runs.mask, step, 0.0))
-        runs.t += 1
-        runs.note_divergence(runs.theta)
-    runs.q[:] = np.where(runs.mask, tables_of(runs).exact_q, 0.0)
+        sizes = np.repeat([schedule.value(block.t + 1.0) for schedule in schedules], widths)
+        for runs in block.cohorts:
+            direction = cast(ExactActor, runs.algorithm.actor).exact_direction(tables_of(runs))
+            runs.add_to_theta(np.where(runs.mask, sizes[runs.lanes, None, None] * direction, 0.0))
+        block.t += 1
+        for runs in block.cohorts:
+            runs.note_divergence(runs.theta)
+    for runs in block.cohorts:
+        runs.q[:] = np.where(runs.mask, tables_of(runs).exact_q, 0.0)

@@ -27,6 +27,7 @@ from offpac.errors import InputError, warn
 from offpac.experiments.cells import Cell
 from offpac.experiments.tasks import Arrays, Task, legs
 from offpac.mdp.model import MDP
+from offpac.training.plan import Member
 from offpac.training.threads import one_blas_thread
 
 if TYPE_CHECKING:
@@ -133,7 +134,8 @@ def _leg(
         ) from None
     if model:
         plan = replace(plan, mdp=_model(model))
-    return next(legs(plan, seeds, saved, seconds=seconds))
+    (arrays,), finished = next(legs([Member(plan, tuple(seeds))], saved, seconds=seconds))
+    return arrays, finished
 
 
 class _Capacity:
@@ -164,7 +166,7 @@ def run_on_cluster(
     """`keep` hears of each checkpoint and each output."""
     from distributed import KilledWorker
 
-    waiting = deque(tasks)
+    waiting = deque(piece for task in tasks for piece in task.split(1))
     running: dict[Future, Task] = {}
     models: dict[str, Future] = {}
     ended: queue.SimpleQueue[Future] = queue.SimpleQueue()

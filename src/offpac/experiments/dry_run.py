@@ -8,6 +8,7 @@ from offpac.errors import unknown
 from offpac.experiments.cells import Experiment
 from offpac.experiments.output import ANALYSES
 from offpac.training.job import kind_of, new_job
+from offpac.training.plan import Member
 
 _COMPILE_SECONDS = 8
 
@@ -19,7 +20,7 @@ def try_users_code(experiment: Experiment) -> None:
     plans = {cell.code.digest: cell.plan for cell in experiment.cells if cell.code.files}
     for plan in plans.values():
         if plan.mdp is not None:
-            job = new_job(replace(plan, points=np.arange(2)), plan.seeds[:1])
+            job = new_job([Member(replace(plan, points=np.arange(2)), plan.seeds[:1])])
             job.run(lambda _: None, lambda: False)
 
 

@@ -18,10 +18,10 @@ from offpac.experiments.expansion import make_experiment, read_experiment
 from offpac.experiments.old_keys import adoptable
 from offpac.experiments.output import open_folder, publish
 from offpac.experiments.store import Store
-from offpac.experiments.tasks import Arrays, Task, find_work, legs, machines_of
+from offpac.experiments.tasks import Arrays, Task, find_work, in_blocks, legs, machines_of
 from offpac.results.collection import Results, collect
 from offpac.training.outputs import assemble
-from offpac.training.plan import warn_if_outside_theory
+from offpac.training.plan import Member, warn_if_outside_theory
 from offpac.training.threads import run_in_threads, worker_count
 
 if TYPE_CHECKING:
@@ -110,11 +110,11 @@ def run_experiment(
         store.claim()
         for old, new in new_keys.items():
             store.rename(old, new)
-        width = threads if client is None else cluster.thread_count(client)
-        finished, tasks = find_work(experiment.cells, store, width)
+        finished, tasks = find_work(experiment.cells, store)
 
         def keep(task: Task, arrays: Arrays, done: bool) -> None:
-            store.save(task.cell.key, arrays, done)
+            if folder is not None:
+                store.save(task.cell.key, arrays, done)
             if done:
                 finished[task.cell.key].append(arrays)
 
@@ -142,13 +142,15 @@ def _run_here(
     progress: Progress,
     threads: int,
 ) -> None:
-    def run(task: Task, stop: threading.Event) -> None:
-        for arrays, done in legs(task.cell.plan, task.seeds, task.saved, progress, stop.is_set):
-            keep(task, arrays, done)
+    def run(block: list[Task], stop: threading.Event) -> None:
+        members = [Member(task.cell.plan, task.seeds) for task in block]
+        for outputs, done in legs(members, block[0].saved, progress, stop.is_set):
+            for task, arrays in zip(block, outputs, strict=True):
+                keep(task, arrays, done)
 
-    alone = [task.cell.plan.runs_python for task in tasks]
-    run_in_threads(run, (t for t, slow in zip(tasks, alone, strict=True) if not slow), threads)
-    run_in_threads(run, (t for t, slow in zip(tasks, alone, strict=True) if slow), 1)
+    for is_slow, workers in ((False, threads), (True, 1)):
+        chosen = [task for task in tasks if task.cell.plan.runs_python == is_slow]
+        run_in_threads(run, in_blocks(chosen, workers), workers)
 
 
 def _gather(experiment: Experiment, finished: dict[str, list[Arrays]]) -> Results:

@@ -14,14 +14,14 @@ from offpac.experiments.store import Store
 from offpac.results.manifest import Machine, environment
 from offpac.training.blocks import checkpoint_of, form_blocks
 from offpac.training.job import new_job
-from offpac.training.plan import Plan
+from offpac.training.plan import Member
 
 LEG_SECONDS = 15.0  # the most work that a kill can lose, besides an evaluation under way
 Arrays = dict[str, Array]
 
 
 class Task(NamedTuple):
-    """A block of one cell's seeds, and the checkpoint to carry on from."""
+    """Some of one cell's seeds, and the checkpoint to carry on from."""
 
     cell: Cell
     seeds: tuple[int, ...]
@@ -35,13 +35,11 @@ class Task(NamedTuple):
         """The same work in blocks for this many threads, each with its rows of the checkpoint."""
         return [
             Task(self.cell, seeds, checkpoint_of(self.saved, seeds) if self.saved else None)
-            for _, seeds in form_blocks({self.cell.plan: self.seeds}, workers)
+            for ((_, seeds),) in form_blocks({self.cell.plan: self.seeds}, workers)
         ]
 
 
-def find_work(
-    cells: Sequence[Cell], store: Store, workers: int
-) -> tuple[dict[str, list[Arrays]], list[Task]]:
+def find_work(cells: Sequence[Cell], store: Store) -> tuple[dict[str, list[Arrays]], list[Task]]:
     """The finished blocks by key, and the tasks that remain. Equal cells share their work."""
     wanted: dict[str, tuple[Cell, set[int]]] = {}
     for cell in cells:
@@ -55,33 +53,38 @@ def find_work(
             if missing.issuperset(seeds):
                 tasks.append(Task(cell, seeds, saved))
                 missing.difference_update(seeds)
-    cell_of = {cell.plan: cell for cell, _ in wanted.values()}
-    unstarted = {cell.plan: sorted(missing) for cell, missing in wanted.values() if missing}
-    tasks += [Task(cell_of[plan], seeds) for plan, seeds in form_blocks(unstarted, workers)]
+    tasks += [Task(cell, tuple(sorted(missing))) for cell, missing in wanted.values() if missing]
     return finished, tasks
 
 
+def in_blocks(tasks: Sequence[Task], workers: int) -> list[list[Task]]:
+    """The same work as blocks for this many threads. Only tasks that start afresh share one."""
+    fresh = {task.cell.plan: task for task in tasks if not task.saved}
+    blocks = form_blocks({plan: task.seeds for plan, task in fresh.items()}, workers)
+    shared = [[Task(fresh[plan].cell, seeds) for plan, seeds in block] for block in blocks]
+    return [[task] for task in tasks if task.saved] + shared
+
+
 def legs(
-    plan: Plan,
-    seeds: Sequence[int],
+    members: Sequence[Member],
     saved: Arrays | None,
     progress: Callable[[int], None] = lambda _: None,
     should_stop: Callable[[], bool] = lambda: False,
     seconds: float = math.inf,
-) -> Iterator[tuple[Arrays, bool]]:
-    """Yield (checkpoint, False) after each leg or on being stopped, and last (output, True)."""
-    job, machines = new_job(plan, seeds), _machines(saved)
+) -> Iterator[tuple[list[Arrays], bool]]:
+    """Yield (checkpoints, False) after each leg or on being stopped, and last (outputs, True)."""
+    job, machines = new_job(members), _machines(saved)
     if saved:
         job.resume(saved)
     while not should_stop():
         end = time.monotonic() + min(seconds, LEG_SECONDS)
         job.run(progress, lambda: should_stop() or time.monotonic() > end)  # noqa: B023
         if job.finished:
-            yield job.output() | machines, True
+            yield [output | machines for output in job.output()], True
             return
-        checkpoint = job.checkpoint()
-        if checkpoint is not None:
-            yield checkpoint | machines, False
+        checkpoints = job.checkpoint()
+        if checkpoints is not None:
+            yield [checkpoint | machines for checkpoint in checkpoints], False
 
 
 def _machines(saved: Arrays | None) -> Arrays:

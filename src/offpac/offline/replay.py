@@ -59,7 +59,7 @@ def replay_until_settled(log: Transitions, mdp: MDP, algorithm: Algorithm, seed:
     """
     bound = float(np.abs(log.reward).max())
     setting = Setting(mdp.mask, mdp.discount, bound, _labels=lambda: (mdp.states, mdp.actions))
-    runs = Runs(algorithm, setting, [seed])
+    runs = Runs.of(algorithm, setting, [seed])
     generator, best = np.random.default_rng([seed, 3]), optimum_of(mdp).values
     gain = _distance(best, policy_values(mdp, uniform_policy(mdp.mask))[0])
     scale = max(gain, 1e-9 * np.abs(best[np.isfinite(best)]).max(initial=0), 1e-300)

@@ -1,37 +1,51 @@
-"""Which seeds of which plan form a block, the unit of work that one `Job` takes.
+"""Which seeds of which plans form a block, the unit of work that one `Job` takes.
 
 `train`, a sweep and a cluster all leave that choice to `form_blocks`.
 """
 
 import math
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
-
-import numpy as np
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from offpac.arrays import Array
 from offpac.training.job import kind_of
-from offpac.training.plan import Plan
+from offpac.training.plan import Member, Plan
 
 
-class SeedBlock(NamedTuple):
-    plan: Plan
-    seeds: tuple[int, ...]
-
-
-def form_blocks(wanted: Mapping[Plan, Sequence[int]], workers: int) -> list[SeedBlock]:
+def form_blocks(wanted: Mapping[Plan, Sequence[int]], workers: int) -> list[list[Member]]:
     """Blocks that cover each plan's wanted seeds in order, and keep `workers` threads busy.
 
-    One plan's blocks have nearly equal widths.
+    Plans of one family share blocks, so that cells with few seeds still fill the vector lanes.
     """
-    blocks = []
+    families: dict[Hashable, dict[Hashable, list[Member]]] = {}
     for plan, seeds in wanted.items():
         kind = kind_of(plan)
-        threads = math.ceil(workers / len(wanted)) if kind.gains_from_threads(plan) else 1
-        fewest = math.ceil(len(seeds) / kind.most_seeds(plan))
-        count = min(len(seeds), math.ceil(fewest / threads) * threads)
-        blocks += [SeedBlock(plan, tuple(part.tolist())) for part in np.array_split(seeds, count)]
+        family, cohort = (kind.family(plan), kind.cohort(plan)) if len(wanted) > 1 else (0, 0)
+        families.setdefault(family, {}).setdefault(cohort, []).append(Member(plan, tuple(seeds)))
+    blocks: list[list[Member]] = []
+    for cohorts in families.values():
+        members = [member for cohort in cohorts.values() for member in cohort]
+        plan, runs = members[0].plan, sum(len(member.seeds) for member in members)
+        kind = kind_of(plan)
+        threads = math.ceil(workers / len(families)) if kind.gains_from_threads(plan) else 1
+        count = math.ceil(math.ceil(runs / kind.most_seeds(plan)) / threads) * threads
+        size, lanes = math.ceil(runs / count), kind.lanes(plan)
+        blocks += _cut(members, size + -size % lanes if size > lanes else size)
     return blocks
+
+
+def _cut(members: Sequence[Member], size: int) -> Iterator[list[Member]]:
+    block, room = list[Member](), size
+    for plan, seeds in members:
+        done = 0
+        while done < len(seeds):
+            taken = seeds[done : done + room]
+            block.append(Member(plan, taken))
+            done, room = done + len(taken), room - len(taken)
+            if room == 0:
+                yield block
+                block, room = [], size
+    if block:
+        yield block
 
 
 def checkpoint_of(saved: Mapping[str, Array], seeds: Sequence[int]) -> dict[str, Array]:

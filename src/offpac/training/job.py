@@ -3,22 +3,22 @@
 A new kind of job is a class with these members, an entry in `_KINDS`, and a `Plan.kind`.
 """
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, Protocol, TypeVar
 
 from offpac.arrays import Array
 from offpac.training.live_job import LiveJob
 from offpac.training.model_job import ExactJob, SampledJob
-from offpac.training.plan import Kind, Plan
+from offpac.training.plan import Kind, Member, Plan
 
 PlanType = TypeVar("PlanType", bound=Plan, contravariant=True)
 
 
 class Job(Protocol):
-    """Takes a block of seeds through a plan.
+    """Takes a block of members, each some seeds of a plan, through their plans.
 
     A seed's numbers depend on the plan and the seed alone, not on its block, nor on how the work
-    is sliced or resumed.
+    is sliced or resumed. Lists have an entry for each member.
     """
 
     @property
@@ -28,23 +28,32 @@ class Job(Protocol):
     def run(self, progress: Callable[[int], None], should_stop: Callable[[], bool]) -> None:
         """Advance until finished or stopped. `progress` hears of the steps in each slice."""
 
-    def checkpoint(self) -> dict[str, Array] | None:
+    def checkpoint(self) -> list[dict[str, Array]] | None:
         """All that `resume` needs, between calls of `run`. None if the state cannot be saved."""
 
     def resume(self, saved: Mapping[str, Array]) -> None:
-        """Carry on from a checkpoint of the same plan and seeds."""
+        """Carry on from a checkpoint of the same plan and seeds. The job must have one member."""
 
-    def output(self) -> dict[str, Array]:
+    def output(self) -> list[dict[str, Array]]:
         """A finished job's results. Each array has one row for each seed."""
 
 
 class JobKind(Protocol[PlanType]):
     """A class of jobs, with what can be said of its work before any is done."""
 
-    def __call__(self, plan: PlanType, seeds: Sequence[int]) -> Job: ...
+    def __call__(self, members: Sequence[Member]) -> Job: ...
+
+    def family(self, plan: PlanType) -> Hashable:
+        """Equal for plans that can share a job."""
+
+    def cohort(self, plan: PlanType) -> Hashable:
+        """Equal for those of a family that gain most from sharing one."""
 
     def most_seeds(self, plan: PlanType) -> int:
         """How many seeds one job should take at most."""
+
+    def lanes(self, plan: PlanType) -> int:
+        """How many seeds advance at the cost of one."""
 
     def gains_from_threads(self, plan: PlanType) -> bool:
         """Whether narrower blocks on more threads finish sooner than wide ones."""
@@ -60,5 +69,5 @@ def kind_of(plan: Plan) -> JobKind[Plan]:
     return _KINDS[plan.kind]
 
 
-def new_job(plan: Plan, seeds: Sequence[int]) -> Job:
-    return kind_of(plan)(plan, seeds)
+def new_job(members: Sequence[Member]) -> Job:
+    return kind_of(members[0].plan)(members)

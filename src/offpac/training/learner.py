@@ -90,7 +90,7 @@ class Learner:
         bound = None if reward_bound is None else as_number("reward_bound", reward_bound, 0)
         setting = Setting(available, as_number("discount", discount, 0, 1), bound)
         seeds = [as_seed(seed)]
-        self._runs = Runs(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
+        self._runs = Runs.of(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
         self._mask, self._acts = self._runs.mask, available.any(1).tobytes()
         self._draws, self._restart = 0, False
         self._runs.diverged_at()  # which binds the parts now, so that their faults show here
@@ -139,9 +139,9 @@ class Learner:
         >>> offpac.Learner("kl", 1, 2, discount=0.9, mask=[[False, True]]).act(0)
         1
         """
-        state, runs = self._acting_state(state), self._runs
+        state, block = self._acting_state(state), self._runs.block
         self._draws += 1
-        sound, action = runs.block.kernels.act(runs.block.struct, runs.t + 1, state, self._draws)
+        sound, action = block.kernels.act(block.struct, block.t + 1, state, self._draws)
         if not sound:
             self._report_fault()
         return int(action)
@@ -202,12 +202,11 @@ class Learner:
             reward = as_number(
                 "reward", reward.item() if isinstance(reward, np.ndarray) else reward
             )
-        ended, runs = terminated or not self._acts[following], self._runs
-        block = runs.block
+        ended, block = terminated or not self._acts[following], self._runs.block
         sound, self._restart = block.kernels.observe(
-            block.struct, runs.t + 1, state, action, mu, float(reward), following, ended, truncated
+            block.struct, block.t + 1, state, action, mu, float(reward), following, ended, truncated
         )
-        runs.t += 1
+        block.t += 1
         if not sound:
             self._report_fault()
 
@@ -224,7 +223,7 @@ class Learner:
         >>> import offpac
         >>> offpac.Learner("kl", 2, 2, discount=0.9).save("learner.npz")
         """
-        runs, setting = self._runs, self._runs.setting
+        runs, setting = self._runs, self._runs.recipe.setting
         facts = {"discount": setting.discount, "reward_bound": setting.reward_bound}
         facts |= {"seed": runs.seeds[0], "draws": self._draws}
         learner_file.write_learner(

@@ -2,8 +2,9 @@
 
 import bisect
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from typing import cast
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from offpac.arrays import Array
 from offpac.errors import InputError, warn
 from offpac.formats.gym.stepper import Arrival, Stepper
 from offpac.training.learner import DivergenceError, Learner
-from offpac.training.plan import LivePlan
+from offpac.training.plan import LivePlan, Member
 
 _LONGEST = 100_000  # steps of one rollout
 _NEGLIGIBLE = 1e-6  # a rollout also ends once its rewards are discounted below this
@@ -24,8 +25,9 @@ class LiveJob:
     """One seed. Its policies are rolled out after it has learned, so that evaluation cannot
     disturb its episodes. An environment's state cannot be saved, so it has no checkpoint."""
 
-    def __init__(self, plan: LivePlan, seeds: Sequence[int]) -> None:
-        self.plan, (self.seed,), live = plan, seeds, plan.live
+    def __init__(self, members: Sequence[Member]) -> None:
+        plan, (self.seed,) = cast(LivePlan, members[0].plan), members[0].seeds
+        self.plan, live = plan, plan.live
         shape = live.states.size, live.actions.size
         self._stream, algorithm = plan.stream_seed(self.seed), plan.algorithm
         if type(algorithm.behavior) is Fixed:
@@ -48,8 +50,16 @@ class LiveJob:
         self._work = self._learn_and_evaluate()
 
     @staticmethod
+    def family(plan: LivePlan) -> Hashable:
+        return plan
+
+    cohort = family
+
+    @staticmethod
     def most_seeds(plan: LivePlan) -> int:
         return 1
+
+    lanes = most_seeds
 
     @staticmethod
     def gains_from_threads(plan: LivePlan) -> bool:
@@ -174,7 +184,7 @@ class LiveJob:
             returns.append(total)
             arrival = self._reset()
 
-    def output(self) -> dict[str, Array]:
+    def output(self) -> list[dict[str, Array]]:
         theta, q, spoilt = self._learner.theta, self._learner.q, np.nan if self._diverged_at else 0
         by_row = np.ones(q.shape, bool)
         for row, mask in self._masks.items():
@@ -184,10 +194,11 @@ class LiveJob:
         with np.errstate(invalid="ignore"):
             tables["policy"] = self.plan.algorithm.actor.target_policy(theta, q, available)
             tables["values"] = (tables["policy"] * tables["q"]).sum(1)
-        return {name: table[None] + spoilt for name, table in tables.items()} | {
+        output = {name: table[None] + spoilt for name, table in tables.items()} | {
             "seeds": np.array([self.seed]),
             "diverged_at": np.array([self._diverged_at]),
             "series.expected_return": self._estimates[0],
             "series.gap": np.full_like(self._estimates[0], np.nan),
             "series.return_stderr": self._estimates[1],
         }
+        return [output]

@@ -57,7 +57,7 @@ def check_part(
     if isinstance(part, ExactActor):
         changes |= {"behavior": None, "critic": None}
     recipe = presets.algorithm(base, changes)
-    fast, plain = (Runs(recipe, setting, [0, 1], debug=mode) for mode in (False, _checking))
+    fast, plain = (Runs.of(recipe, setting, [0, 1], debug=mode) for mode in (False, _checking))
     try:
         advance(plain.block, _STEPS)
     except InputError:

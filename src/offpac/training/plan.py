@@ -4,15 +4,19 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from offpac.algorithms import presets
 from offpac.algorithms.actors import Frozen
 from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.protocol import Setting
+from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array, as_table, checksum
+from offpac.engine.recipe import Recipe
 from offpac.errors import InputError, as_count, as_flag, warn
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
@@ -91,9 +95,22 @@ class Plan(ABC):
     def name(self) -> str: ...
 
 
+class Member(NamedTuple):
+    """Some of a plan's seeds, as part of a block."""
+
+    plan: Plan
+    seeds: tuple[int, ...]
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class ModelPlan(Plan):
     mdp: MDP
+
+    @cached_property
+    def recipe(self) -> Recipe:
+        used = tables_read(self.metrics.values(), ("visits", "behavior_distribution"))
+        counts = "visits" in used or ("behavior_distribution" in used and has_modes(self.algorithm))
+        return Recipe(self.algorithm, Setting.of(self.mdp), self.debug, counts)
 
     @property
     def kind(self) -> Kind:

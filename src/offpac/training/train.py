@@ -11,10 +11,10 @@ from offpac.arrays import Array
 from offpac.formats.gym.live import Live, load_problem
 from offpac.mdp.model import MDPSource
 from offpac.results.result import Result
-from offpac.training.blocks import SeedBlock, form_blocks
+from offpac.training.blocks import form_blocks
 from offpac.training.job import new_job
 from offpac.training.outputs import assemble
-from offpac.training.plan import make_plan, warn_if_outside_theory
+from offpac.training.plan import Member, make_plan, warn_if_outside_theory
 from offpac.training.settings import Metrics, RunSettings
 from offpac.training.threads import one_blas_thread, run_in_threads, worker_count
 
@@ -105,10 +105,10 @@ def train(
     plan = make_plan(problem, algorithm, settings, debug)
     warn_if_outside_theory([plan])
 
-    def run(block: SeedBlock, stop: threading.Event) -> dict[str, Array]:
-        job = new_job(*block)
+    def run(block: list[Member], stop: threading.Event) -> dict[str, Array]:
+        job = new_job(block)
         job.run(lambda _: None, stop.is_set)
-        return job.output() if job.finished else {}
+        return job.output()[0] if job.finished else {}
 
     threads, wanted = worker_count(workers), {plan: plan.seeds}
     with one_blas_thread():
