@@ -123,6 +123,28 @@ def test_a_state_with_no_known_future_never_attracts_the_policy(method):
     assert found.verdict == "unclear"
 
 
+def test_rounding_is_no_evidence():
+    for seed in range(10):
+        state, action = np.random.default_rng(seed).integers([[3], [2]], size=(2, 300))
+        log = pd.DataFrame({"episode": np.arange(300) // 10, "state": state, "action": action})
+        log, choices = log.assign(reward=0.1), {"discount": 0.9, "ends": "truncated"}
+        assert offpac.fit(log, **choices).verdict == "unclear"
+        assert offpac.estimate(log, "uniform", **choices).verdict == "unclear"
+
+
+def test_fixed_rewards_leave_only_the_loggers_frequencies_in_doubt():
+    found = offpac.fit(decisions({"a": [0] * 470, "b": [1] * 530}))
+    assert found.held_out["logged"].stderr == pytest.approx(0.5 / 1000**0.5, rel=0.05)
+    assert found.logged_return + found.gain.expected_return <= 1
+
+
+def test_a_loop_that_pays_for_ever_is_not_recommended():
+    rows = [("ill", "wait", 1, "ill", False), ("ill", "operate", 0, "ill", True)] * 100
+    log = pd.DataFrame(rows, columns=["state", "action", "reward", "next_state", "terminated"])
+    with pytest.warns(offpac.OffpacWarning, match="rewards looping for ever"):
+        assert offpac.fit(log, discount=1).policy.tolist() == [[0.5, 0.5]]
+
+
 def test_a_log_with_no_choice_has_no_gain():
     found = offpac.fit(decisions({"only": [1, 2, 3]}))
     assert (found.gain.expected_return, found.verdict) == (0, "unclear")

@@ -40,7 +40,10 @@ def test_logged_propensities_undo_what_the_state_leaves_out(method):
     )
     found = offpac.estimate(log, always("treat"), method=method)
     assert found.low < -0.3 < found.high and found.verdict == "better"
-    assert offpac.estimate(log, always("treat")).verdict == "worse"
+    with pytest.warns(offpac.OffpacWarning, match="something outside the state"):
+        counted, fitted = offpac.estimate(log, always("treat")), offpac.fit(log)
+    assert counted.gain.expected_return < 0 and counted.low < -0.3 < counted.high
+    assert counted.verdict == fitted.verdict == "unclear"
 
 
 @pytest.mark.parametrize("method", ["model", "wis", "dr"])
@@ -104,6 +107,8 @@ def test_a_range_stands_for_the_states_inside_it(bins):
     choices = {"columns": {"state": ["age", "kind"]}} | bins
     found = offpac.estimate(log, rule.assign(action=[0, 1, 0]), **choices)
     assert found.expected_return == pytest.approx((4 + 5 + 6 + 7) / 16)
+    with pytest.raises(offpac.InputError, match="cuts through the log's"):
+        offpac.estimate(log, rule.assign(action=0), **choices | {"bins": {"age": 3}})
     with pytest.raises(offpac.InputError, match="ranges overlap"):
         offpac.estimate(log, rule.assign(action=0, kind="x"), **choices)
 

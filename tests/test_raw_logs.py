@@ -107,6 +107,13 @@ def test_bad_bins(readings, bins, message):
         read_log(decisions(readings), columns={"state": "x"}, bins=bins)
 
 
+def test_percentages_are_binned_as_percentages():
+    frame, choices = decisions(["10%", "55%", "90%"]), {"columns": {"state": "x"}}
+    assert read_log(frame, bins={"x": "50%"}, **choices).states[1] == "0.5 to <1"
+    with pytest.warns(offpac.OffpacWarning, match="from 0.1 to 0.9, all fall in the one range"):
+        read_log(frame, bins={"x": 10}, **choices)
+
+
 def test_a_near_continuous_state_gets_a_hint_and_others_do_not():
     rng = np.random.default_rng(0)
     frame = decisions(rng.uniform(0, 300, 500), shift=rng.integers(3, size=500))

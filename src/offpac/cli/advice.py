@@ -58,7 +58,7 @@ def say_verdict(result: "Fit | PolicyEstimate", subject: str) -> None:
             f"(95% interval {gain.low:.4g} to {gain.high:.4g})."
         )
     say(f"{result.thin_share:.0%} of that rests on thin data: actions with under {THIN} rows.")
-    size = f"{mdp.n_states:,} states, {mdp.n_actions} actions"
+    size = f"{mdp.n_states:,} state(s), {mdp.n_actions} action(s)"
     say(f"\n{mdp.name}: {result.visits.sum():,} transitions, {size}")
     if mdp.from_costs:
         say("Costs were negated: returns and values are minus the cost.")

@@ -21,7 +21,7 @@ def cohort_key(recipe: Recipe, has_metrics: bool) -> Hashable:
     return id(recipe.setting.mdp), checksum(recipe.row_of), weight, *parts
 
 
-def _as_python_sees(part: Part) -> Hashable:
+def _as_python_sees(part: Part) -> object:
     kind = type(part)
     policy_is_users = isinstance(part, Actor) and not is_ours(part.target_policy.__module__)
     if not (policy_is_users or hasattr(part, "refresh") or hasattr(part, "exact_direction")):

@@ -1,6 +1,6 @@
 """An algorithm as it applies to one problem: all that its runs share, whatever their seeds."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
@@ -42,7 +42,7 @@ class Recipe:
         return Binding(self.algorithm, n_actions, self.masked, self.grouped, self.count_visits)
 
     @property
-    def structure(self) -> Hashable:
+    def structure(self) -> tuple[object, ...]:
         """Equal for recipes whose runs can share a block."""
         shared = [value for name, value in self._model().items() if FIELDS[name].shared]
         return self.binding.structure, self.setting.mask.shape, self.debug, *shared

@@ -133,15 +133,14 @@ def policy_for_log(
     if strangers and missing.any():
         left = np.flatnonzero(missing)
         wider = enclosing([str(mdp.states[index]) for index in left], list(map(str, strangers)))
-        if (wider == -2).any():
-            shared = listing(states[index] for index in left[wider == -2])
-            raise InputError(f"{sheet.name}: its ranges overlap, at {shared}.")
         rule[left[wider >= 0]] = mdp.n_states + wider[wider >= 0]
         missing[left[wider >= 0]] = False
+        strangers = [strangers[index] for index in np.setdiff1d(range(len(strangers)), wider)]
     if (missing == live).all():
         raise InputError(
             f"{sheet.name} has none of the log's states, such as {_names(mdp, live, 3)}. "
-            f"Its own are {listing(strangers, 3)}."
+            f"Its own are {listing(strangers, 3)}. A range is written as 'under 5', '5 to <10' "
+            "or '10 or more'."
         )
     if missing.any():
         unmatched = f" The log has no state {listing(strangers, 5)}." if strangers else ""

@@ -20,6 +20,7 @@ import numpy as np
 from scipy import special
 
 from offpac.arrays import Array, average
+from offpac.errors import warn
 from offpac.offline.counts import THIN, CountedLog, Counts, finite_or_zero, ratio
 from offpac.offline.estimate import UNKNOWN, Z95, Estimate
 from offpac.offline.improvement import Method
@@ -57,7 +58,8 @@ def chosen_gain(
     if not np.array_equal(policy, counts.logged):
         own, fitted, perhaps, instability = _cross_fit(counted, units, method, noise, seed)
         # A replayed policy may fall short of the method's, and is then flattered less.
-        flattery, doubtful = own - logged - fitted, perhaps + abs(own - logged - face_value)
+        flattery = max(own - logged - fitted, 0.0)
+        doubtful = perhaps + abs(own - logged - face_value)
     gain = noise.estimate(
         face_value - flattery,
         noise.of_model(policy, values).plus(noise.of_logged(), -1),
@@ -65,12 +67,16 @@ def chosen_gain(
     )
     if gain is UNKNOWN:
         return gain, _NO_GAIN
-    given_back = max(min(_GIVEN_BACK * flattery + doubtful, flattery), 0.0)
+    given_back = min(_GIVEN_BACK * flattery + doubtful, flattery)
     basis = (
         f"The gain is cross-fitted: the {units.size:,} {units.kind} were dealt into "
         f"{min(_FOLDS, units.size)} parts, and each part judged a policy chosen on the others."
     )
-    return replace(gain, high=gain.high + given_back), basis
+    gain = replace(gain, high=gain.high + given_back)
+    gain, doubt = noise.allow_for_propensities(gain, counts.flow(policy))
+    if doubt:
+        warn(doubt)
+    return gain, f"{doubt} {basis}".strip()
 
 
 def _cross_fit(

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from offpac.arrays import Array, average
-from offpac.offline.counts import CountedLog, ratio
+from offpac.offline.counts import CountedLog, Counts, finite_or_zero, ratio
 from offpac.offline.estimate import Estimate
 from offpac.offline.improvement import Learned
 from offpac.offline.uncertainty import Noise, Units, units_of
@@ -34,16 +34,25 @@ def estimate_returns(
     learned = np.where(learned.any(1, keepdims=True), learned, logged)
     covered = log.total(held) > 0
     test = CountedLog(log.take(held | ~covered.ravel()[log.pair]), mdp.discount, mdp.start)
-    policies = {"learned": learned, "logged": logged}
-    estimates = {name: _estimate(test, policy, covered) for name, policy in policies.items()}
+    estimates = {
+        "learned": _estimate(test, learned, covered, 0.0),
+        "logged": _estimate(test, logged, covered, _frequency_variance(counted.counts)),
+    }
     if any(np.isnan(each.expected_return) for each in estimates.values()):
         basis += " A missing one is of a policy that loops for ever in that model."
     return estimates, basis
 
 
-def _estimate(test: CountedLog, policy: Array, covered: Array) -> Estimate:
+def _frequency_variance(counts: Counts) -> float:
+    """What taking the logger's policy from its frequencies adds to the variance of its return."""
+    values = finite_or_zero(counts.logged_values)
+    spread = average(counts.logged, (counts.q(values) - values[:, None]) ** 2)
+    return float(counts.flow(counts.logged).sum(1) ** 2 @ ratio(spread, counts.rows.sum(1)))
+
+
+def _estimate(test: CountedLog, policy: Array, covered: Array, more: float) -> Estimate:
     values, size = test.counts.values(policy), len(test.log)
     noise = Noise(test, Units(np.arange(size, dtype=np.int32), size, "rows"), values)
     error = noise.of_model(policy, values)
-    found = noise.estimate(float(average(test.counts.mdp.start, values)), error)
+    found = noise.estimate(float(average(test.counts.mdp.start, values)), error, more)
     return replace(found, uncovered=float(ratio(error.flow[~covered].sum(), error.flow.sum())))

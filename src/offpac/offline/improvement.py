@@ -7,7 +7,7 @@ from typing import ClassVar, NamedTuple
 import numpy as np
 
 from offpac.arrays import Array, average, safe_log
-from offpac.errors import InputError, as_count
+from offpac.errors import InputError, as_count, warn
 from offpac.exact.certificate import name_states
 from offpac.exact.returns import optimum_of
 from offpac.offline.counts import CountedLog, Counts, finite_or_zero, ratio
@@ -100,6 +100,15 @@ class Cautious(Method):
 
     def learn(self, counted: CountedLog) -> Learned:
         learned, counts = super().learn(counted), counted.counts
+        endless = ~np.isfinite(counts.values(learned.policy))
+        if endless.any():
+            warn(
+                "At discount 1 the counted model rewards looping for ever, so the logged practice "
+                f"is kept in the states {name_states(counts.mdp, endless)}. Use a discount below 1."
+            )
+            learned = learned._replace(
+                policy=np.where(endless[:, None], counts.logged, learned.policy)
+            )
         new, old = (counts.values(p, counts.caution) for p in (learned.policy, counts.logged))
         is_worse = not average(counts.mdp.start, new - old) >= -1e-10 * np.abs(old).max()
         return learned._replace(policy=counts.logged) if is_worse else learned

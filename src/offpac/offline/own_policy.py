@@ -185,8 +185,7 @@ def _estimate(
                 f"ever after {name_states(mdp, ~np.isfinite(its))}. Use a discount below 1."
             )
     if method == "model":
-        own, logged, gain = _by_model(counted, policy, values)
-        modelled, basis = 1.0, f"The estimate is from {METHODS[method]}."
+        (own, logged, gain), modelled, basis = _by_model(counted, policy, values)
     else:
         (own, logged, gain), modelled, basis = _by_weights(
             counted, policy, values, method, propensities
@@ -225,22 +224,28 @@ def _estimate(
     )
 
 
-def _by_model(counted: CountedLog, policy: Array, values: Array) -> tuple[Estimate, ...]:
-    """The policy's return, the logged one's, and their difference."""
+def _by_model(
+    counted: CountedLog, policy: Array, values: Array
+) -> tuple[tuple[Estimate, ...], float, str]:
+    """The policy's return, the logged one's and their difference; the modelled share; the basis."""
     noise, base = Noise(counted, units_of(counted.log), values), counted.counts.logged_values
     own, logged = noise.of_model(policy, values), noise.of_logged()
-    return tuple(
+    mine, theirs, gain = (
         noise.estimate(
             float(average(counted.counts.mdp.start, its)), error, noise.start_variance(its)
         )
         for its, error in ((values, own), (base, logged), (values - base, own.plus(logged, -1)))
     )
+    (mine, doubt), (gain, _) = (noise.allow_for_propensities(e, own.flow) for e in (mine, gain))
+    if doubt:
+        warn(doubt)
+    return (mine, theirs, gain), 1.0, f"{doubt} The estimate is from {METHODS['model']}.".strip()
 
 
 def _by_weights(
     counted: CountedLog, policy: Array, values: Array, method: str, propensities: str | None
 ) -> tuple[tuple[Estimate, ...], float, str]:
-    """The same by importance sampling, with the modelled share and the basis."""
+    """The same by importance sampling."""
     log, counts, episodes = counted.log, counted.counts, episodes_of(counted.log)
     if episodes is None or episodes.size < LEAST_EPISODES:
         raise InputError(

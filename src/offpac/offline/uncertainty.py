@@ -12,6 +12,7 @@ interval, the long side is reached with the variance that would hold at that end
 """
 
 import math
+from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,9 +22,11 @@ from scipy import special
 from offpac.arrays import Array, average
 from offpac.formats.logs.transitions import Transitions
 from offpac.offline.counts import CountedLog, finite_or_zero, ratio
-from offpac.offline.estimate import UNKNOWN, Estimate
+from offpac.offline.estimate import UNKNOWN, Z95, Estimate
 
 LEAST_EPISODES = 25  # with fewer, the units are rows
+_ROUNDING = 1e-11  # of the values: a smaller difference is no evidence of anything
+_CONFOUNDED = 4  # standard errors
 
 
 class Units(NamedTuple):
@@ -107,6 +110,33 @@ class Noise:
         hidden = _hidden(squares, rows, squares.sum() / rows.sum(), pseudo_rows)
         return float(counts.flow(counts.logged).sum(1) ** 2 @ hidden)
 
+    def allow_for_propensities(self, found: Estimate, flow: Array) -> tuple[Estimate, str]:
+        """Stretch an interval if weighting by the logged propensities clearly moves its estimate.
+
+        They can do so only if something outside the state steered both choices and outcomes.
+        `flow` is that of the policy in question. Also returns a warning, or "".
+        """
+        log = self.counted.log
+        if log.mu is None or np.isnan(log.mu).any():
+            return found, ""
+        rows, terms = self.counted.counts.rows, 1 / log.mu
+        terms *= ratio(rows, log.total(terms)).ravel()[log.pair]
+        terms -= 1
+        if np.abs(terms).max() < 1e-6:
+            return found, ""
+        terms *= ratio(flow, rows).ravel()[log.pair]
+        terms *= self.row_surprise(self._values)
+        shift, spread = float(terms.sum()), float(np.linalg.norm(self._by_unit(terms)))
+        if not abs(shift) > _CONFOUNDED * spread:
+            return found, ""
+        reach = shift + math.copysign(Z95 * spread, shift)
+        low, high = found.low + min(reach, 0), found.high + max(reach, 0)
+        return replace(found, low=low, high=high), (
+            "The log's propensities show that something outside the state affected both the "
+            f"choices and their outcomes. Weighting by them moves the estimate by {shift:.3g}, so "
+            "the interval is stretched. Add what is missing to the state, or estimate by 'dr'."
+        )
+
     def start_variance(self, values: Array) -> float:
         """What estimating the start from the episodes' first states adds to a return's variance."""
         starts, mdp = self.counted.log.starts, self.counted.counts.mdp
@@ -132,6 +162,7 @@ class Noise:
         )
         unseen = float((error.flow**2 * self.unseen).sum())
         variance = seen + unseen + more + (self._unseen_choices if error.choices else 0.0)
+        variance += float(_ROUNDING * np.abs(finite_or_zero(self._values)).max()) ** 2
         if not math.isfinite(value + variance):
             return UNKNOWN
         if variance == 0:

@@ -103,7 +103,8 @@ class _ModelJob:
             if len(self._waiting) == room or clock() > deadline:
                 break
         self._evaluate()
-        if all([runs.diverged_at().all() for runs in block.cohorts]):  # nothing is left to compute
+        lost = [runs.diverged_at().all() for runs in block.cohorts]
+        if all(lost):  # nothing is left to compute
             block.t, self._recorded = self.plan.steps, len(points)
 
     def _measure(self, index: int) -> None:

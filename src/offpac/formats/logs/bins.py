@@ -87,7 +87,7 @@ def _typed_cut(what: str, text: str) -> Cut:
             f"{what}: commas separate edges, so write {brief(text)} with no commas inside a number."
         )
     try:
-        numbers = [float(piece) for piece in pieces if piece]
+        numbers = [_typed_number(piece) for piece in pieces if piece]
     except ValueError:
         numbers = []
     if not numbers:
@@ -96,6 +96,10 @@ def _typed_cut(what: str, text: str) -> Cut:
             f"quantiles such as q10, but got {brief(text)}."
         )
     return numbers if len(pieces) > 1 or text.startswith("[") else numbers[0]
+
+
+def _typed_number(text: str) -> float:
+    return float(f"{text[:-1].strip()}e-2") if text.endswith("%") else float(text)
 
 
 def quantile_edges(name: str, readings: Array, count: int) -> list[float]:
@@ -126,6 +130,11 @@ def cut(name: str, readings: Array, rule: Cut) -> tuple[Array, list[str]]:
     codes[np.isnan(readings)] = len(edges) + 1
     labels = [*map(range_label, [-math.inf, *edges], [*edges, math.inf]), ""]
     occurs = np.bincount(codes, minlength=len(labels)) > 0
+    if occurs[:-1].sum() == 1 and np.nanmin(readings) < np.nanmax(readings):
+        warn(
+            f"The readings of {brief(name)}, from {np.nanmin(readings):g} to "
+            f"{np.nanmax(readings):g}, all fall in the one range {labels[occurs.argmax()]!r}."
+        )
     return (occurs.cumsum(dtype=np.int32) - 1)[codes], list(compress(labels, occurs))
 
 
@@ -154,7 +163,7 @@ def range_label(low: float, high: float) -> str:
 
 def range_of(label: str) -> tuple[float, float] | None:
     """Undo `range_label`. People may also type "<5" and ">=5"."""
-    match = _RANGE.fullmatch(label.casefold())
+    match = _RANGE.fullmatch(" ".join(label.casefold().split()))
     if match is None:
         return None
     return float(match[2] or match[4] or match[5] or "-inf"), float(match[1] or match[3] or "inf")
@@ -172,23 +181,32 @@ def label_parts(label: str) -> list[str]:
 
 
 def enclosing(labels: Sequence[str], wider: Sequence[str]) -> Array:
-    """For each label, which of the `wider` ones holds it: -1 if none does, and -2 if several do.
+    """For each label, which of the `wider` ones holds it, or -1 if none does.
 
     One holds another if each of its parts is the same, or is a range around that range or number.
+    Ranges that overlap, or that hold only a part of a label's, are refused.
     """
     found, parts = np.full(len(labels), -1), pd.DataFrame(map(label_parts, labels)).fillna("")
     spans = [np.array([_span(part) for part in parts[column]]).T for column in parts]
     for index, own in enumerate(map(label_parts, wider)):
         if len(own) != len(spans) or not any(map(range_of, own)):
             continue
-        inside = np.ones(len(labels), bool)
+        inside, meets = np.ones((2, len(labels)), bool)
         for column, ((low, high), part) in enumerate(zip(spans, own, strict=True)):
             ends = range_of(part)
             if ends is None:
-                inside &= parts[column].to_numpy() == part
+                meets &= parts[column].to_numpy() == part
             else:
-                inside &= (ends[0] <= low) & (low < ends[1]) & (high <= ends[1])
-        found[inside] = np.where(found[inside] == -1, index, -2)
+                meets &= (low < ends[1]) & ((ends[0] <= low) | (ends[0] < high))
+                inside &= (ends[0] <= low) & (high <= ends[1])
+        for place in np.flatnonzero(meets & ~inside)[:1]:
+            raise InputError(
+                f"The policy's {brief(wider[index])} cuts through the log's "
+                f"{brief(labels[place])}. Bin the log so that the policy's thresholds are edges."
+            )
+        for place in np.flatnonzero(meets & (found >= 0))[:1]:
+            raise InputError(f"The policy's ranges overlap, at {brief(labels[place])}.")
+        found[meets] = index
     return found
 
 

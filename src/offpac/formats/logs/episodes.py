@@ -65,7 +65,10 @@ def _check_intervals(table: Sheet, order: Array, episode: Array, readings: list[
     intervals = min((np.diff(times[order])[later - 1] for times in readings), key=_unevenness)
     if (intervals == 0).any():
         first, second = order[later[(intervals == 0).argmax()] + np.array([-1, 0])]
-        hint = " Name the episode or asset with --column episode=NAME."
+        hint = (
+            " Name the episode or asset with --column episode=NAME. If each row is a separate "
+            "decision, use --option one_step=true."
+        )
         if "episode" in table:
             hint = " If several columns make up an episode's id, repeat --column episode=NAME."
         raise InputError(

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from offpac.arrays import Array
-from offpac.errors import InputError, as_flag, listing, unknown, warn
+from offpac.errors import InputError, MissingDiscountError, as_flag, listing, unknown, warn
 from offpac.formats.logs.bins import BinRules, Cut, Quantiles, as_rules
 from offpac.formats.logs.episodes import order_rows
 from offpac.formats.logs.filler_rows import Steps, find_padding, find_resets, warn_of_resets
@@ -343,8 +343,13 @@ def load_log(
     """A log as the user's options read it, and its discount, which single decisions do not need."""
     discount = None if discount is None else as_discount(discount)
     log = call_with_options(read_log, source, options=options)
+    if discount is None and not log.terminated.all():
+        raise MissingDiscountError(
+            "A log does not state a discount. Give one between 0 and 1, such as --discount 0.95 or "
+            "discount=0.95. If each row is a separate decision, use --option one_step=true instead."
+        )
     if discount is None:
-        return log, as_discount(1.0 if log.terminated.all() else None)
+        return log, 1.0
     if log.unlinked and discount > 0:
         warn(
             f"{log.name} has no next state, episode, time or end flag, so each row is read as one "
