@@ -57,7 +57,7 @@ def computed(hook, width):
 def test_lanes_compute_what_scalars_do(hook, falls_back, caplog, tmp_path, monkeypatch):
     monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
     with caplog.at_level(logging.DEBUG, "offpac"):
-        wide = computed(hook, 8)
+        wide = computed(hook, 16)
     assert ("lane by lane" in caplog.text) == falls_back
     alone = computed(hook, 1)
     assert alone.any()

@@ -1,5 +1,6 @@
 """Array helpers in plain NumPy. The last axis is always the action."""
 
+import functools
 import hashlib
 from typing import Any, TypeAlias
 
@@ -84,14 +85,34 @@ def uniform_policy(mask: Array) -> Array:
     return policy
 
 
+def over_actions(operation: np.ufunc, table: Array) -> Array:
+    """`operation.reduce` on the last axis. NumPy's own is slow where that is short."""
+    if table.shape[-1] >= 8:
+        return np.asarray(operation.reduce(table, -1))
+    return np.asarray(functools.reduce(operation, (table[..., b] for b in range(table.shape[-1]))))
+
+
+def _softmax_terms(logits: Array, mask: Array) -> tuple[Array, Array, Array]:
+    """pi, the logits less their largest, and the sum of their exps."""
+    whole = mask.all()
+    masked = logits if whole else np.where(mask, logits, -np.inf)
+    shifted = masked - over_actions(np.maximum, masked)[..., None]
+    weights = np.exp(shifted)
+    total = over_actions(np.add, weights)[..., None]
+    return weights / total if whole else np.where(mask, weights / total, 0.0), shifted, total
+
+
+def softmax_policy(logits: Array, mask: Array) -> Array:
+    """pi over the available actions. It is 0 on the others."""
+    with np.errstate(all="ignore"):  # diverged runs hold NaN, and some states have no action
+        return _softmax_terms(logits, mask)[0]
+
+
 def softmax(logits: Array, mask: Array) -> tuple[Array, Array]:
     """pi and log pi over the available actions. Both are 0 on the others."""
-    with np.errstate(all="ignore"):  # diverged runs hold NaN, and some states have no action
-        masked = np.where(mask, logits, -np.inf)
-        shifted = masked - masked.max(-1, keepdims=True)
-        weights = np.exp(shifted)
-        total = weights.sum(-1, keepdims=True)
-        return np.where(mask, weights / total, 0.0), np.where(mask, shifted - np.log(total), 0.0)
+    with np.errstate(all="ignore"):
+        policy, shifted, total = _softmax_terms(logits, mask)
+        return policy, np.where(mask, shifted - np.log(total), 0.0)
 
 
 def greedy_policy(q: Array, mask: Array) -> Array:
@@ -109,5 +130,4 @@ def safe_log(policy: Array) -> Array:
 def average(weights: Array, values: Array) -> Array:
     """sum(weights * values) on the last axis, where a zero weight also cancels an infinity."""
     with np.errstate(invalid="ignore"):
-        total: Array = (weights * np.where(weights != 0, values, 0.0)).sum(-1)
-    return total
+        return over_actions(np.add, weights * np.where(weights != 0, values, 0.0))[()]

@@ -17,7 +17,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, data
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offpac.arrays import Array, as_floats, checksum, read_only, softmax
+from offpac.arrays import Array, as_floats, checksum, read_only, softmax_policy
 from offpac.errors import InputError, as_count, as_flag, as_number, unknown
 from offpac.mdp.labelled_arrays import by_label, is_labelled
 from offpac.numerics.functions import inverse_power
@@ -526,7 +526,7 @@ class Actor(Part):
 
     def target_policy(self, theta: Array, q: Array, mask: Array) -> Array:
         """Plain Python: the policy that is evaluated and reported, for tables (..., S, A)."""
-        return softmax(theta, mask)[0]
+        return softmax_policy(theta, mask)
 
 
 class ExactActor(Actor):

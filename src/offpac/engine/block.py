@@ -21,8 +21,10 @@ from offpac.jit.lane_struct import LaneStruct
 if TYPE_CHECKING:
     from offpac.engine.runs import Runs
 
-LANES = 8
-_MOST_ACTIONS = 1000  # with more, the rows of all the lanes would crowd the stack
+# A step is one long chain of dependent operations, so it pays to have several vectors in flight.
+# Each width needs its own compilation, so there are few.
+WIDE, NARROW = 16, 4
+_MOST_ACTIONS = {WIDE: 16, NARROW: 1000}  # past this, a step's rows crowd the stack
 _GROUP_BYTES = 256_000_000
 _BLOCK_BYTES = 16_000_000
 _MOST_RUNS = 64
@@ -32,10 +34,13 @@ def _run_bytes(n_states: int, n_actions: int) -> int:
     return 40 * n_states * n_actions
 
 
-def lanes_for(n_states: int, n_actions: int) -> int:
-    """How many runs of this size share a vector. It changes the speed, never the numbers."""
-    fits = LANES * _run_bytes(n_states, n_actions) <= _GROUP_BYTES
-    return LANES if fits and n_actions <= _MOST_ACTIONS else 1
+def lanes_for(n_states: int, n_actions: int, runs: int = WIDE) -> int:
+    """How many runs of this size advance together. It changes the speed, never the numbers."""
+    for width, most_actions in _MOST_ACTIONS.items():
+        fits = width * _run_bytes(n_states, n_actions) <= _GROUP_BYTES
+        if fits and n_actions <= most_actions and 2 * runs >= width:
+            return width
+    return 1
 
 
 def most_runs(n_states: int, n_actions: int) -> int:
@@ -56,8 +61,8 @@ class Block:
         first, self.size, self.t = members[0], sum(len(runs.seeds) for runs in members), 0
         self.members, self._binding, self._debug = list(members), first.binding, first.recipe.debug
         found = dependencies_of(first.binding)
-        alone = self.size == 1 or self._debug or found.prints or first.algorithm.is_exact
-        self.width = 1 if alone else lanes_for(*first.mask.shape)
+        alone = self._debug or found.prints or first.algorithm.is_exact
+        self.width = 1 if alone else lanes_for(*first.mask.shape, self.size)
         self.kernels = kernels_for(first.binding, found.digest, self.width, self._debug)
         groups = math.ceil(self.size / self.width)
         self.struct = LaneStruct(first.binding.fields, groups, self.width)

@@ -7,7 +7,7 @@ holds to rounding. `certificate.py` then checks the result against the model and
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offpac.arrays import Array, safe_log
+from offpac.arrays import Array, over_actions, safe_log
 from offpac.errors import InputError, as_number
 from offpac.exact.certificate import Solution, certify, name_states, overflow_error
 from offpac.exact.elimination import VALUES
@@ -19,7 +19,7 @@ from offpac.mdp.policies import as_policy
 
 def _paid(mdp: MDP, policy: Array, entropy: float) -> Array:
     reward = mdp.expected_reward - entropy * safe_log(policy) if entropy else mdp.expected_reward
-    return np.asarray((policy * reward).sum(-1))
+    return over_actions(np.add, policy * reward)
 
 
 def state_values(mdp: MDP, policy: Array, entropy: float = 0.0) -> Solved:

@@ -24,7 +24,7 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse import linalg
 
-from offpac.arrays import Array, checksum, read_only
+from offpac.arrays import Array, checksum, over_actions, read_only
 from offpac.errors import InputError, warn
 from offpac.exact import iterative, orders
 from offpac.exact.elimination import STATIONARY, VALUES, VISITS, Plan, eliminate, plan_elimination
@@ -48,6 +48,10 @@ class Solved(NamedTuple):
 
     x: Array
     eliminated: bool
+
+
+def _acts(policy: Array) -> Array:
+    return over_actions(np.logical_or, policy != 0)
 
 
 def compiled_rows(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
@@ -178,7 +182,7 @@ class Chains:
         no step, so their share is 0.
         """
         sides = np.broadcast_to(start, policy.shape[:-1])[..., None, :]
-        visits = self.solve(policy, sides, STATIONARY).x[..., 0, :] * policy.any(-1)
+        visits = self.solve(policy, sides, STATIONARY).x[..., 0, :] * _acts(policy)
         with np.errstate(invalid="ignore"):
             return np.asarray(visits / visits.sum(-1, keepdims=True))
 
@@ -208,7 +212,7 @@ class Chains:
 
     def _ends(self, policy: Array) -> Array:
         """(..., S): the chance that the next step ends the episode, or 1 if there is none."""
-        return np.asarray(np.einsum("...sa,sa->...s", policy, self.ending) + ~policy.any(-1))
+        return np.asarray(np.einsum("...sa,sa->...s", policy, self.ending) + ~_acts(policy))
 
     def _failures(
         self, policies: Array, sides: Array, solved: Array, mode: int, floor: float

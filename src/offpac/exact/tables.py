@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from offpac.arrays import Array, safe_log, uniform_policy
+from offpac.arrays import Array, over_actions, safe_log, uniform_policy
 from offpac.errors import InputError
 from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
@@ -105,7 +105,7 @@ class Tables:
         q = self.exact_q - self.weight * safe_log(self.policy) if self.soft else self.exact_q
         likeliest = np.take_along_axis(q, self.policy.argmax(-1)[..., None], -1)
         gains = np.where(self.mdp.mask, q - likeliest, 0.0)  # so that a sure action's is not noise
-        return np.where(self.mdp.mask, gains - (self.policy * gains).sum(-1, keepdims=True), 0.0)
+        return np.where(self.mdp.mask, gains - over_actions(np.add, self.policy * gains)[..., None], 0.0)
 
     @property
     def kl_pull(self) -> Array:

@@ -17,7 +17,8 @@ def try_users_code(experiment: Experiment) -> None:
     """Take one step with each piece of users' code, so that none fails hours into a sweep."""
     if experiment.analysis is not None and experiment.analysis not in ANALYSES:
         raise unknown("analysis", experiment.analysis, ANALYSES)
-    plans = {cell.code.digest: cell.plan for cell in experiment.cells if cell.code.files}
+    theirs = [cell for cell in experiment.cells if cell.identity.has_users_code]
+    plans = {cell.code.digest: cell.plan for cell in theirs if cell.code.files}
     for plan in plans.values():
         if plan.mdp is not None:
             job = new_job([Member(replace(plan, points=np.arange(2)), plan.seeds[:1])])

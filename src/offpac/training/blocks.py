@@ -29,7 +29,10 @@ def form_blocks(wanted: Mapping[Plan, Sequence[int]], workers: int) -> list[list
         threads = math.ceil(workers / len(families)) if kind.gains_from_threads(plan) else 1
         count = math.ceil(math.ceil(runs / kind.most_seeds(plan)) / threads) * threads
         size, lanes = math.ceil(runs / count), kind.lanes(plan)
-        blocks += _cut(members, size + -size % lanes if size > lanes else size)
+        *full, last = _cut(members, size + -size % lanes if size > lanes else size)
+        if size > lanes and full and 2 * sum(len(member.seeds) for member in last) < lanes:
+            last = full.pop() + last  # alone, it would need a narrower loop compiled
+        blocks += [*full, last]
     return blocks
 
 

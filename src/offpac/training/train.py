@@ -105,10 +105,10 @@ def train(
     plan = make_plan(problem, algorithm, settings, debug)
     warn_if_outside_theory([plan])
 
-    def run(block: list[Member], stop: threading.Event) -> dict[str, Array]:
+    def run(block: list[Member], stop: threading.Event) -> list[dict[str, Array]]:
         job = new_job(block)
         job.run(lambda _: None, stop.is_set)
-        return job.output()[0] if job.finished else {}
+        return job.output() if job.finished else []
 
     threads, wanted = worker_count(workers), {plan: plan.seeds}
     with one_blas_thread():
@@ -116,4 +116,4 @@ def train(
             outputs = [run(block, threading.Event()) for block in form_blocks(wanted, 1)]
         else:
             outputs = run_in_threads(run, form_blocks(wanted, threads), threads)
-        return assemble(plan, outputs, swept={})
+        return assemble(plan, [output for block in outputs for output in block], swept={})
