@@ -105,7 +105,9 @@ class Tables:
         q = self.exact_q - self.weight * safe_log(self.policy) if self.soft else self.exact_q
         likeliest = np.take_along_axis(q, self.policy.argmax(-1)[..., None], -1)
         gains = np.where(self.mdp.mask, q - likeliest, 0.0)  # so that a sure action's is not noise
-        return np.where(self.mdp.mask, gains - over_actions(np.add, self.policy * gains)[..., None], 0.0)
+        return np.where(
+            self.mdp.mask, gains - over_actions(np.add, self.policy * gains)[..., None], 0.0
+        )
 
     @property
     def kl_pull(self) -> Array:

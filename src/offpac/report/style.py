@@ -11,6 +11,7 @@ import matplotlib
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import NullLocator
 
 from offpac.errors import printable
 from offpac.files import atomic
@@ -21,6 +22,7 @@ _DASHES = ("-", "-", "-", "--", "-.", "--", "-.", "--")
 _STYLE: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
+    "axes.titley": 1.0,  # or each drawing measures every tick to place the title
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.grid": True,
@@ -30,6 +32,7 @@ _STYLE: Any = {
     "pdf.fonttype": 42,  # journals reject Type 3 fonts
     "text.usetex": False,
 }
+_NO_LAYOUT: Any = {"figure.autolayout": False, "figure.constrained_layout.use": False}
 
 
 @contextlib.contextmanager
@@ -102,7 +105,22 @@ def shared_legend(figure: Figure, title: str = "") -> None:
         )
 
 
+def _settle(figure: Figure) -> None:
+    """Lay it out once and for all. Left to itself, Matplotlib draws twice for each file."""
+    for ax in figure.axes:
+        for axis in (ax.xaxis, ax.yaxis):
+            low, high = sorted(axis.get_view_interval())
+            if axis.get_scale() == "log" and high > 1000 * low:
+                axis.set_minor_locator(NullLocator())  # a blur, and most of the drawing time
+    engine = figure.get_layout_engine()
+    if engine is not None:
+        engine.execute(figure)
+        with matplotlib.rc_context(_NO_LAYOUT):
+            figure.set_layout_engine(None)
+
+
 def png_of(figure: Figure) -> bytes:
+    _settle(figure)
     buffer = io.BytesIO()
     figure.savefig(buffer, format="png", dpi=130)
     return buffer.getvalue()
@@ -113,7 +131,6 @@ def save_figure(figure: Figure, stem: Path) -> bytes:
     png = png_of(figure)
     with atomic(stem.with_name(f"{stem.name}.png")) as partial:
         partial.write_bytes(png)
-    figure.set_layout_engine("none")  # laying it out again would double the time
     with atomic(stem.with_name(f"{stem.name}.pdf")) as partial:
         figure.savefig(partial, format="pdf", metadata={"CreationDate": None})
     return png

@@ -15,13 +15,14 @@ def form_blocks(wanted: Mapping[Plan, Sequence[int]], workers: int) -> list[list
     """Blocks that cover each plan's wanted seeds in order, and keep `workers` threads busy.
 
     Plans of one family share blocks, so that cells with few seeds still fill the vector lanes.
+    Families take turns, so that one can run while another compiles or holds the GIL.
     """
     families: dict[Hashable, dict[Hashable, list[Member]]] = {}
     for plan, seeds in wanted.items():
         kind = kind_of(plan)
         family, cohort = (kind.family(plan), kind.cohort(plan)) if len(wanted) > 1 else (0, 0)
         families.setdefault(family, {}).setdefault(cohort, []).append(Member(plan, tuple(seeds)))
-    blocks: list[list[Member]] = []
+    blocks: list[tuple[float, list[Member]]] = []
     for cohorts in families.values():
         members = [member for cohort in cohorts.values() for member in cohort]
         plan, runs = members[0].plan, sum(len(member.seeds) for member in members)
@@ -32,8 +33,8 @@ def form_blocks(wanted: Mapping[Plan, Sequence[int]], workers: int) -> list[list
         *full, last = _cut(members, size + -size % lanes if size > lanes else size)
         if size > lanes and full and 2 * sum(len(member.seeds) for member in last) < lanes:
             last = full.pop() + last  # alone, it would need a narrower loop compiled
-        blocks += [*full, last]
-    return blocks
+        blocks += [(index / (len(full) + 1), block) for index, block in enumerate([*full, last])]
+    return [block for _, block in sorted(blocks, key=lambda pair: pair[0])]
 
 
 def _cut(members: Sequence[Member], size: int) -> Iterator[list[Member]]:
