@@ -1,12 +1,11 @@
 """Running jobs on this machine's cores. Compiled code releases the GIL, so threads suffice."""
 
-import contextlib
 import functools
 import os
-import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TypeVar
 
@@ -17,7 +16,6 @@ from offpac.errors import as_count
 T = TypeVar("T")
 R = TypeVar("R")
 _GRACE_SECONDS = 0.5
-_TURN_SECONDS = 2e-4
 _controller = functools.cache(ThreadpoolController)
 
 
@@ -28,24 +26,10 @@ def worker_count(workers: object) -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def one_blas_thread() -> contextlib.AbstractContextManager[object]:
+def one_blas_thread() -> AbstractContextManager[object]:
     """A context in which BLAS has one thread, since its bits depend on the count."""
-    limit: contextlib.AbstractContextManager[object] = _controller().limit(
-        limits=1, user_api="blas"
-    )
+    limit: AbstractContextManager[object] = _controller().limit(limits=1, user_api="blas")
     return limit
-
-
-@contextlib.contextmanager
-def _quick_turns() -> Iterator[None]:
-    """A thread that leaves compiled code every millisecond must not wait five for the GIL."""
-    usual = sys.getswitchinterval()
-    sys.setswitchinterval(min(usual, _TURN_SECONDS))
-    try:
-        yield
-    finally:
-        if usual > _TURN_SECONDS:
-            sys.setswitchinterval(usual)
 
 
 def run_in_threads(
@@ -57,7 +41,7 @@ def run_in_threads(
     """
     queue, stop, results = iter(items), threading.Event(), []
     pool, running = ThreadPoolExecutor(workers, "offpac"), set[Future[R]]()
-    with one_blas_thread(), _quick_turns():
+    with one_blas_thread():
         try:
             while True:
                 room = 2 * workers - len(running)
