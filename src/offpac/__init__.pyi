@@ -11,6 +11,8 @@ from .exact.distributions import occupancy as occupancy
 from .exact.distributions import stationary_distribution as stationary_distribution
 from .exact.evaluation import evaluate as evaluate
 from .exact.gradients import gradient as gradient
+from .exact.projection import FixedPoints as FixedPoints
+from .exact.projection import fixed_points as fixed_points
 from .experiments.sweep import sweep as sweep
 from .formats.policy_table import load_policy as load_policy
 from .formats.sources import load_mdp as load_mdp

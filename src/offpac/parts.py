@@ -15,7 +15,9 @@ as derived was worked out from its prose, and is not a quotation.
 """
 
 from offpac.algorithms.actors import (
+    ACE,
     CorrectedGradient,
+    EmphaticGradient,
     Frozen,
     Greedy,
     Natural,
@@ -42,15 +44,27 @@ from offpac.algorithms.protocol import (
     Table,
 )
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
+from offpac.algorithms.state_critics import ETD, GTD2, TD, TDC, TDRC, TreeBackup, VTrace
+from offpac.algorithms.trace_critics import Compatible, Retrace, WatkinsQ
+from offpac.algorithms.trace_protocol import StateCritic, TraceCritic
+from offpac.algorithms.vector import Vector
 from offpac.exact.tables import Tables
 
 __all__ = [
+    "ACE",
+    "ETD",
+    "GTD2",
     "KL",
+    "TD",
+    "TDC",
+    "TDRC",
     "Actor",
     "Behavior",
+    "Compatible",
     "CorrectedGradient",
     "Critic",
     "Decay",
+    "EmphaticGradient",
     "Entropy",
     "EpsilonGreedy",
     "Exact",
@@ -73,6 +87,7 @@ __all__ = [
     "PolicyGradient",
     "QLearning",
     "Regularizer",
+    "Retrace",
     "SampledSoftGradient",
     "Sarsa",
     "ScaleFree",
@@ -81,7 +96,13 @@ __all__ = [
     "SoftExpectedSarsa",
     "SoftGradient",
     "SoftValues",
+    "StateCritic",
     "Step",
     "Table",
     "Tables",
+    "TraceCritic",
+    "TreeBackup",
+    "VTrace",
+    "Vector",
+    "WatkinsQ",
 ]

@@ -8,9 +8,19 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offpac.algorithms.behaviors import has_modes, needs_on_policy, policy_table
-from offpac.algorithms.protocol import Actor, Moment, Schedule, Setting, Step, Table, as_schedule
+from offpac.algorithms.protocol import (
+    Actor,
+    Decay,
+    Moment,
+    Schedule,
+    Setting,
+    Step,
+    Table,
+    as_schedule,
+)
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
 from offpac.algorithms.rows import clip, current, dot, score
+from offpac.algorithms.trace_protocol import StateCritic, feature_source
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, greedy_policy, safe_log
 from offpac.errors import InputError
@@ -21,7 +31,12 @@ from offpac.jit.intrinsics import select
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
 
-SOFTMAX_ENTRIES = frozenset(("pi", "next_pi", "log_pi", "next_log_pi", "tempered", "rho"))
+SOFTMAX_ENTRIES = frozenset(
+    (
+        *("pi", "next_pi", "log_pi", "next_log_pi", "tempered", "rho"),
+        *("value", "next_value", "td_error", "last_pi", "last_rho", "follow_on"),
+    )
+)
 
 
 class _Clipping(Actor):
@@ -212,6 +227,68 @@ class CorrectedGradient(OffPolicyGradient):
         return {"ratio": np.where(needed, wanted / sampled, 0.0)}
 
 
+class _Emphatic(Actor):
+    """An actor that weights states by the follow-on trace, as far as `correction` says."""
+
+    limits: ClassVar = _Clipping.limits | {"correction": (0, 1)}
+    correction: float | Schedule = 1.0
+
+    def emphasis(self, step: Step) -> float:
+        return 1.0 + current(self.correction) * (step.follow_on - 1.0)
+
+
+class EmphaticGradient(_Emphatic, OffPolicyGradient):
+    """`OffPolicyGradient` with emphatic weights, which need no model.
+
+        emphasis = 1 - c + c F
+
+    F is `step.follow_on`. With c = 1 the mean step is the gradient of the target policy's value
+    from the states that the behavior visits (Imani, Graves and White 2018).
+
+    Parameters
+    ----------
+    correction : float or Schedule, default 1
+        c.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.algorithm("kl", {"actor": "emphatic-gradient"}).actor.correction
+    1.0
+    """
+
+
+class ACE(_Emphatic):
+    """The actor-critic with emphatic weightings (Imani, Graves and White 2018).
+
+        direction = rho delta (e_a - pi),  emphasis = 1 - c + c F
+
+    delta is the critic's TD error, and F is `step.follow_on`. With c = 0 it is the actor of
+    Off-PAC (Degris, White and Sutton 2012).
+
+    Parameters
+    ----------
+    correction : float or Schedule, default 1
+        c.
+    step_size : float or Schedule, default 0.005
+        beta.
+    init_scale : float, default 0
+        As for `Actor`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.algorithm("off-pac").actor.correction
+    0.0
+    """
+
+    step_size: float | Schedule = Decay(scale=0.005)
+    init_scale: float = 0.0
+
+    def direction(self, step: Step, out: Array) -> None:
+        score(step, step.rho * step.td_error, out)
+
+
 class Natural(Actor):
     """Follows the natural gradient of a softmax, which needs no importance ratio.
 
@@ -239,6 +316,8 @@ class _Still(Actor):
     init_scale: ClassVar[float] = 0.0  # type: ignore[misc]
 
     def objection(self, algorithm: "Algorithm") -> str | None:
+        if feature_source(self) is not None:
+            return "it takes no steps, so it has no use for features"
         if algorithm.regularizer is None or isinstance(algorithm.regularizer, SoftValues):
             return None
         return "it takes no steps, so the regularizer would do nothing"
@@ -259,6 +338,8 @@ class Greedy(_Still):
     def objection(self, algorithm: "Algorithm") -> str | None:
         if any(usage_of(part).step & SOFTMAX_ENTRIES for part in algorithm.parts.values()):
             return "it has no softmax policy, which the behavior or the critic reads"
+        if isinstance(algorithm.critic, StateCritic):
+            return "it needs action values, and the critic learns only state values"
         return super().objection(algorithm)
 
     def target_policy(self, theta: Array, q: Array, mask: Array) -> Array:
@@ -271,8 +352,8 @@ class Frozen(_Still):
     Parameters
     ----------
     policy : array_like, optional
-        A table of shape (S, A), or one row that all states share. By default the softmax of the
-        initial theta.
+        A table of shape (S, A), or one row that all states share. By default the problem's own
+        target policy, if it has one, and else the softmax of the initial theta.
 
     Examples
     --------
@@ -285,9 +366,11 @@ class Frozen(_Still):
     policy: ArrayLike | None = None
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
-        if self.policy is None:
+        task = setting.prediction
+        policy = task.policy if self.policy is None and task else self.policy
+        if policy is None:
             return self
-        return replace(self, policy=policy_table(self.policy, setting, "actor.policy"))
+        return replace(self, policy=policy_table(policy, setting, "actor.policy"))
 
     def initial_theta(self) -> Array | None:
         if self.policy is None:

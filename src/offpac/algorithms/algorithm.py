@@ -16,8 +16,11 @@ from offpac.algorithms.protocol import (
     Schedule,
     Setting,
 )
+from offpac.algorithms.trace_protocol import StateCritic, Traced, feature_source, takes_features
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
 from offpac.errors import InputError, brief
+from offpac.mdp.features import Features, as_features, as_tiles
+from offpac.mdp.labelled_arrays import is_labelled
 
 ROLES: dict[str, type[Part]] = {
     "behavior": Behavior,
@@ -103,6 +106,10 @@ class Algorithm:
             return "it acts before the action is known, so it cannot use the clock 'pair_visits'"
         if hasattr(part, "refresh") and not getattr(part, "interval", 0) >= 1:
             return "a part with `refresh` needs an int `interval` of at least 1"
+        if feature_source(part) is not None and getattr(part, "groups", None) is not None:
+            return "it has both groups and features, and can use only one"
+        if isinstance(part, StateCritic) and "trace" in usage_of(part, ("decay", "emphasis")).step:
+            return "its decay and emphasis make the trace, so they cannot read it"
         for usage, is_early in ((usage_of(part), False), (early, True)):
             for name, reason in self.lacking(role, is_early).items():
                 if name in usage.step:
@@ -117,6 +124,7 @@ class Algorithm:
         reasons = {}
         if role != "critic":
             reasons["next_action"] = "only a critic may read next_action"
+        reasons |= self._lacking_linear(role)
         if not hasattr(self.behavior, "inverse_temperature"):
             reasons["tempered"] = (
                 "it reads `tempered`, which needs a behavior with an `inverse_temperature`"
@@ -127,6 +135,27 @@ class Algorithm:
                 "use the clock 'pair_visits'"
             )
         return reasons
+
+    def _lacking_linear(self, role: str) -> dict[str, str]:
+        reasons, critic = {}, self.critic
+        if isinstance(critic, StateCritic):
+            why = f"it reads action values, and {type(critic).__name__} learns only state values"
+            reasons |= dict.fromkeys(("q", "next_q", "next_action"), why)
+        else:
+            reasons["trace"] = "only a StateCritic's trace can be read"
+        if feature_source(critic) is None and not isinstance(critic, Traced):
+            reasons |= dict.fromkeys(("x", "next_x"), "it reads `x`, so set critic.features")
+        if feature_source(self.actor) is None:
+            reasons["y"] = "it reads `y`, so set actor.features"
+        if role == "critic" and critic and "next_action" in usage_of(critic).step:
+            why = "reading next_action defers its hooks, and by then that entry has moved on"
+            reasons |= dict.fromkeys(("behavior", "value", "next_value", "td_error"), why)
+            reasons |= dict.fromkeys(("last_pi", "last_rho", "follow_on"), why)
+        return reasons
+
+    def actor_reads(self, *names: str) -> bool:
+        """Whether the actor was seen to read one of these entries of `step`."""
+        return not usage_of(self.actor).step.isdisjoint(names)
 
     @property
     def is_exact(self) -> bool:
@@ -160,8 +189,11 @@ class Algorithm:
                 "transitions alone. Use `train` with a model, or another algorithm."
             )
         parts = {role: self._prepare(p, setting) for role, p in self.parts.items()}
+        for role in parts.keys() & {"critic", "actor"}:
+            parts[role] = _with_features(role, parts[role], setting)
         actor = cast(Actor, parts["actor"])
-        if self.actor.groups is None and setting.mdp and setting.mdp.groups is not None:
+        has_table = actor.groups is None and feature_source(actor) is None
+        if has_table and setting.mdp and setting.mdp.groups is not None:
             actor = replace(actor, groups=setting.mdp.groups)
         groups = setting._by_label("actor.groups", actor.groups, "state")
         if groups is not actor.groups:
@@ -174,6 +206,22 @@ class Algorithm:
         prepared = {k: v.prepare(setting, self) for k, v in inner.items()}
         changes = {k: v for k, v in prepared.items() if v is not inner[k]}
         return (replace(part, **changes) if changes else part).prepare(setting, self)
+
+
+def _with_features(role: str, part: Part, setting: Setting) -> Part:
+    """The part with its features checked, or with those that it has by default."""
+    source, what = feature_source(part), f"{role}.features"
+    if setting._box is not None and takes_features(part) and usage_of(part).methods:
+        tiles = as_tiles("tiles" if source is None else source, what, setting._box)
+        return replace(part, features=Features.in_slots(tiles))
+    if source is None and not isinstance(part, Traced):
+        return part
+    if is_labelled(source):
+        source = setting._by_label(what, source, "state", columns=True)
+    grid = setting.mdp.grid if setting.mdp else None
+    shape = len(setting.mask), setting.mask.shape[1]
+    features = as_features("one-hot" if source is None else source, what, shape, grid)
+    return part if features is source else replace(part, features=features)
 
 
 def code_of(owner: Algorithm | Part) -> list[object]:

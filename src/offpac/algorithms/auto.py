@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from offpac.algorithms.behaviors import mix_with_uniform
 from offpac.algorithms.protocol import Actor, Behavior, Moment, Schedule, Setting, Step, Table
 from offpac.algorithms.rows import best, current, larger
+from offpac.algorithms.trace_protocol import feature_source
 from offpac.arrays import Array
 from offpac.jit.intrinsics import select
 
@@ -162,6 +163,11 @@ class ScaleFree(Actor):
     init_scale: float = 0.0
     rate: float | Schedule = Harmonic(patience=3, clock="state_visits")
     mean = Table("pair")
+
+    def objection(self, algorithm: "Algorithm") -> str | None:
+        if feature_source(self) is not None:
+            return "it sets each state's logits outright, so it cannot have features"
+        return None
 
     def averaged(self, step: Step, out: Array) -> None:
         mean = self.mean[step.state]

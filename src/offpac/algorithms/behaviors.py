@@ -70,7 +70,8 @@ class Fixed(Behavior):
     Parameters
     ----------
     policy : array_like, optional
-        A table of shape (S, A), or one row that all states share. By default uniform.
+        A table of shape (S, A), or one row that all states share. By default the problem's own
+        behavior, if it has one, and else uniform.
 
     Examples
     --------
@@ -83,7 +84,9 @@ class Fixed(Behavior):
     policy: ArrayLike | None = None
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
-        return replace(self, policy=policy_table(self.policy, setting, "behavior.policy"))
+        task = setting.prediction
+        policy = task.behavior if self.policy is None and task else self.policy
+        return replace(self, policy=policy_table(policy, setting, "behavior.policy"))
 
     def probabilities(self, step: Moment, out: Array) -> None:
         for b in range(step.n_actions):

@@ -13,6 +13,7 @@ from offpac.algorithms.behaviors import needs_on_policy
 from offpac.algorithms.protocol import Critic, Step, as_schedule
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
 from offpac.algorithms.rows import best, dot
+from offpac.algorithms.trace_protocol import feature_source
 from offpac.arrays import Array
 from offpac.exact.tables import Tables
 
@@ -125,6 +126,8 @@ class Exact(Critic):
     interval: int = 100
 
     def objection(self, algorithm: "Algorithm") -> str | None:
+        if feature_source(self) is not None:
+            return "it takes its values from the model, so it has no use for features"
         regularizer = algorithm.regularizer
         if isinstance(regularizer, SoftValues) and as_schedule(regularizer.weight).clock != "steps":
             return "exact soft values need one weight for all states, so its clock must be 'steps'"

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from offpac.algorithms.protocol import ExactActor, Setting
 from offpac.algorithms.regularizers import KL, SoftValues
+from offpac.algorithms.trace_protocol import feature_source
 from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, unknown
 from offpac.exact.gradients import exact_gradient, expected_step
@@ -67,7 +68,7 @@ class NaturalPolicyGradient(ExactActor):
     """
 
     def objection(self, algorithm: "Algorithm") -> str | None:
-        if self.groups is not None:
+        if self.groups is not None or feature_source(self) is not None:
             return "the advantage is the natural gradient only if each state has its own row"
         return _only(algorithm, SoftValues)
 

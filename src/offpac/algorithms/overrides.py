@@ -7,15 +7,35 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from offpac.algorithms import actors, auto, behaviors, critics, exact_actors, regularizers
+from offpac.algorithms import (
+    actors,
+    auto,
+    behaviors,
+    critics,
+    exact_actors,
+    regularizers,
+    state_critics,
+    trace_critics,
+)
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.protocol import Decay, Part, Schedule
 from offpac.errors import InputError, brief, unknown
+from offpac.mdp.features import Features
 from offpac.mdp.specs import check_depth
 
-_MODULES = (auto, behaviors, critics, actors, exact_actors, regularizers)
+_MODULES = (
+    auto,
+    behaviors,
+    critics,
+    state_critics,
+    trace_critics,
+    actors,
+    exact_actors,
+    regularizers,
+)
 _UNNAMED = (behaviors.FixedAmongAvailable,)  # stands in for a part that the user has chosen
+_LATER = ("features",)  # shown only if set, so that descriptions from version 0.1.0 still match
 _Owner = TypeVar("_Owner", bound=Algorithm | Part)
 
 
@@ -57,7 +77,11 @@ def describe(owner: Algorithm | Part, prefix: str = "") -> dict[str, Any]:
     described: dict[str, Any] = {}
     for name, value in _children(owner).items():
         key = prefix + name
-        if isinstance(value, Part):
+        if value is None and name in _LATER:
+            continue
+        if isinstance(value, Features):
+            described[key] = value.name
+        elif isinstance(value, Part):
             described |= {key: part_name(type(value))} | describe(value, key + ".")
         elif callable(value):
             described[key] = function_name(value)
@@ -111,7 +135,7 @@ def _no_such_key(key: str, root: Algorithm, owner: Algorithm | Part, prefix: str
     role = key.partition(".")[0]
     if role in ROLES and not prefix and getattr(root, role) is None:
         return InputError(f"{root.name!r} has no {role}, so it has no use for {key!r}.")
-    known = describe(owner, prefix) if prefix else describe(root)
+    known = describe(owner, prefix) | {prefix + name: None for name in _children(owner)}
     return unknown(f"setting of {root.name!r}:", key, known)
 
 
@@ -126,9 +150,10 @@ def _as_value(key: str, value: object, current: object) -> object:
         if value == "none":
             return None
         known = built_in_parts(base)
-        if value not in known:
+        plain = {name.replace("-", ""): kind for name, kind in known.items()}
+        if value.replace("-", "") not in plain:
             raise unknown(f"value of {key}:", value, known)
-        value = known[value]
+        value = plain[value.replace("-", "")]
     if isinstance(value, type) and issubclass(value, Part):
         try:
             return value()

@@ -4,10 +4,19 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from offpac.algorithms import actors, behaviors, critics, exact_actors, regularizers
+from offpac.algorithms import (
+    actors,
+    behaviors,
+    critics,
+    exact_actors,
+    regularizers,
+    state_critics,
+    trace_critics,
+)
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.auto import Explorer, Harmonic, ScaleFree
 from offpac.algorithms.overrides import override
+from offpac.algorithms.protocol import Critic, Decay
 from offpac.errors import unknown
 
 PRESETS: dict[str, Callable[[], Algorithm]] = {}
@@ -145,6 +154,79 @@ def sarsa() -> Algorithm:
 def expected_sarsa() -> Algorithm:
     """Prediction: the values of actor.policy, while following behavior.policy."""
     return Algorithm(behaviors.Fixed(), critics.ExpectedSarsa(), actors.Frozen())
+
+
+def _predicting(critic: Critic) -> Algorithm:
+    """The state values of actor.policy, while following behavior.policy."""
+    return Algorithm(behaviors.Fixed(), critic, actors.Frozen())
+
+
+@_preset
+def td() -> Algorithm:
+    """Prediction: off-policy TD(lambda)."""
+    return _predicting(state_critics.TD())
+
+
+@_preset
+def gtd2() -> Algorithm:
+    """Prediction: gradient TD."""
+    return _predicting(state_critics.GTD2())
+
+
+@_preset
+def tdc() -> Algorithm:
+    """Prediction: TD with a gradient correction."""
+    return _predicting(state_critics.TDC())
+
+
+@_preset
+def tdrc() -> Algorithm:
+    """Prediction: TD with a regularised correction."""
+    return _predicting(state_critics.TDRC())
+
+
+@_preset
+def etd() -> Algorithm:
+    """Prediction: emphatic TD(lambda)."""
+    return _predicting(state_critics.ETD())
+
+
+@_preset
+def tree_backup() -> Algorithm:
+    """Prediction: tree backup."""
+    return _predicting(state_critics.TreeBackup())
+
+
+@_preset
+def v_trace() -> Algorithm:
+    """Prediction: V-trace."""
+    return _predicting(state_critics.VTrace())
+
+
+@_preset
+def retrace() -> Algorithm:
+    """Algorithm 1 with a Retrace(lambda) critic."""
+    return replace(kl(), critic=trace_critics.Retrace())
+
+
+@_preset
+def off_pac() -> Algorithm:
+    """Off-PAC: an actor on the TD error of a TDRC critic, while following behavior.policy."""
+    return replace(tdrc(), actor=actors.ACE(correction=0))
+
+
+@_preset
+def ace() -> Algorithm:
+    """Off-PAC with emphatic weights."""
+    return replace(tdrc(), actor=actors.ACE())
+
+
+@_preset
+def auto_tiles() -> Algorithm:
+    """What `auto` means where observations are continuous: Q(lambda) on tiles."""
+    step_size = Decay(scale=30, exponent=0.5, offset=10_000)
+    critic = trace_critics.WatkinsQ(step_size=step_size, trace_decay=0.9)
+    return Algorithm(behaviors.EpsilonGreedy(epsilon=0.05), critic, actors.Greedy())
 
 
 @_preset

@@ -16,20 +16,27 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, data
 
 import numpy as np
 from numpy.typing import ArrayLike
+from scipy import sparse
 
+from offpac.algorithms.vector import Vector
 from offpac.arrays import Array, as_floats, checksum, read_only, softmax_policy
 from offpac.errors import InputError, as_count, as_flag, as_number, unknown
+from offpac.mdp.features import Features, FeatureSource
 from offpac.mdp.labelled_arrays import by_label, is_labelled
+from offpac.mdp.tiles import Box
 from offpac.numerics.functions import inverse_power
 from offpac.numerics.random import fork, uniform
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
     from offpac.exact.tables import Tables
-    from offpac.mdp.model import MDP
+    from offpac.mdp.model import MDP, Prediction
 
 CLOCKS = ("steps", "state_visits", "pair_visits")
 _T = TypeVar("_T")
+_UNSET: Any = None  # so that a user's test can still build a `Step` from the first thirty entries
+_AXES = {"run": (1,), "state": ("state",), "pair": ("state", "action")}
+_AXES |= {"action": ("action",), "feature": ("feature",)}
 
 
 class Moment(NamedTuple):
@@ -115,6 +122,20 @@ class Step(NamedTuple):
         For critics only. Reading it defers their hooks until it is known.
     next_mask, next_theta, next_q, next_pi, next_log_pi : ndarray
         The rows of s'.
+    behavior : ndarray
+        The behavior's whole row, mu(. | s).
+    value, next_value : float
+        The critic's v(s) and v(s'). For a critic of action values, v = pi . q.
+    td_error : float
+        delta = r + next_discount * next_value - value.
+    last_pi, last_rho : float
+        pi(a) and rho at the episode's previous step, or 0 at its first.
+    follow_on : float
+        The emphatic trace F = 1 + gamma last_rho F.
+    x, next_x, y : Vector
+        The critic's features of s and s', and the actor's features of s, if they have any.
+    trace : Vector
+        A `StateCritic`'s trace, with this step in it. Its `decay` and `emphasis` cannot read it.
 
     Examples
     --------
@@ -154,6 +175,17 @@ class Step(NamedTuple):
     next_q: Array
     next_pi: Array
     next_log_pi: Array
+    behavior: Array = _UNSET
+    value: float = _UNSET
+    next_value: float = _UNSET
+    td_error: float = _UNSET
+    last_pi: float = _UNSET
+    last_rho: float = _UNSET
+    follow_on: float = _UNSET
+    x: Vector = _UNSET
+    next_x: Vector = _UNSET
+    y: Vector = _UNSET
+    trace: Vector = _UNSET
 
 
 @dataclass(frozen=True)
@@ -183,14 +215,23 @@ class Setting:
     reward_bound: float | None
     mdp: "MDP | None" = None
     _labels: Callable[[], tuple[Sequence[object], Sequence[object]]] | None = None  # if no model
+    _box: Box | None = None  # if the observations are continuous. The mask's rows are then slots
+
+    @property
+    def prediction(self) -> "Prediction | None":
+        """The features and policies that the problem brings, if any."""
+        return self.mdp.prediction if self.mdp else None
 
     @staticmethod
     def of(mdp: "MDP") -> "Setting":
         """The setting of a problem whose model is known."""
         return Setting(mdp.mask, mdp.discount, mdp.reward_bound, mdp)
 
-    def _by_label(self, name: str, table: _T, *kinds: str) -> _T | Array:
-        """A DataFrame or a Series over these kinds of axes as an array in the problem's order."""
+    def _by_label(self, name: str, table: _T, *kinds: str, columns: bool = False) -> _T | Array:
+        """A DataFrame or a Series over these kinds of axes as an array in the problem's order.
+
+        With `columns`, a DataFrame's columns are a further axis, which keeps its order.
+        """
         if not is_labelled(table):
             return table
         labels: Iterable[Sequence[object]] = map(range, self.mask.shape)
@@ -199,7 +240,10 @@ class Setting:
         elif self._labels is not None:
             labels = self._labels()
         known = dict(zip(("state", "action"), labels, strict=True))
-        return by_label(name, table, **{kind: known[kind] for kind in kinds or known})
+        axes = {kind: known[kind] for kind in kinds or known}
+        if columns and hasattr(table, "columns"):
+            axes["column"] = list(table.columns)
+        return by_label(name, table, **axes)
 
 
 @dataclass(frozen=True)
@@ -210,8 +254,11 @@ class Table:
 
     Parameters
     ----------
-    per : str
-        "pair" for shape (S, A), "state" for (S,), or "run" for a single entry, `[0]`.
+    per : str, int or tuple
+        "pair" for shape (S, A), "state" for (S,), "action" for (A,), "feature" for (d,), or "run"
+        for a single entry, `[0]`. Any other shape is a tuple of lengths and of "state", "action"
+        and "feature", such as `("state", "state", 3)`. The features are the actor's in an actor,
+        and otherwise the critic's.
     fill : float, default 0
         The value that every entry starts at.
 
@@ -224,12 +271,22 @@ class Table:
     ...         self.earned[step.state] += step.reward
     """
 
-    per: str
+    per: str | int | tuple[str | int, ...]
     fill: float = 0.0
 
     def __post_init__(self) -> None:
-        if self.per not in ("run", "state", "pair"):
-            raise unknown("kind of table", self.per, ("run", "state", "pair"))
+        if not self.axes:
+            raise InputError('A table needs at least one axis. For one number, use Table("run").')
+
+    @property
+    def axes(self) -> tuple[str | int, ...]:
+        """Each axis, as a length or as "state", "action" or "feature"."""
+        axes: list[str | int] = []
+        for axis in self.per if isinstance(self.per, tuple | list) else [self.per]:
+            if isinstance(axis, str) and axis not in _AXES:
+                raise unknown("kind of table", axis, _AXES)
+            axes += _AXES[axis] if isinstance(axis, str) else [as_count("A table's length", axis)]
+        return tuple(axes)
 
     if TYPE_CHECKING:  # inside a hook it is an array
 
@@ -285,6 +342,8 @@ class Part:
             if isinstance(value, Decay):
                 as_number(f"{name} at its first step", value.value(1), low, high)
             return value
+        if name == "features" and sparse.issparse(value):
+            return Features.of(value, name)
         if kind == "bool":
             return as_flag(name, value)
         if kind == "int":
@@ -363,7 +422,7 @@ class Part:
         return None
 
 
-_NEVER_SCHEDULED = ("inverse_temperature", "init_scale", "groups")
+_NEVER_SCHEDULED = ("inverse_temperature", "init_scale", "groups", "features")
 
 
 def _is_whole(value: object) -> bool:
@@ -473,7 +532,10 @@ class Critic(Part):
     step_size : float or Schedule
         alpha. By default the paper's, 101 / (t + 100000)^0.501.
     init_scale : float, default 1
-        q starts uniform within init_scale / sqrt(S) of 0.
+        q starts uniform within init_scale / sqrt(S) of 0. With features, w does, with d for S.
+    features : array_like, sparse array or str, optional
+        x, of shape (S, d), or a built-in kind such as "random:8". Then q[s, a] = w[:, a] . x(s),
+        and w[:, a] moves by x(s) times the change above.
 
     Examples
     --------
@@ -484,9 +546,10 @@ class Critic(Part):
     >>> algo = offpac.algorithm("kl", {"critic": Myopic(step_size=0.1)})
     """
 
-    hooks = ("target", *_SHARED_HOOKS)
+    hooks: ClassVar[tuple[str, ...]] = ("target", *_SHARED_HOOKS)
     step_size: float | Schedule = Decay(scale=101, exponent=0.501, offset=100_000)
     init_scale: float = 1.0
+    features: "FeatureSource | None" = None
 
 
 class Actor(Part):
@@ -505,6 +568,9 @@ class Actor(Part):
         theta starts uniform within init_scale / sqrt(S) of 0.
     groups : array_like, optional
         A number for each state. States with the same number share a row of theta.
+    features : array_like, sparse array or str, optional
+        y, of shape (S, d), or a built-in kind such as "random:8". Then the logits are y(s) times
+        weights of shape (d, A), which move by the outer product of y(s) and the change above.
 
     Examples
     --------
@@ -519,6 +585,7 @@ class Actor(Part):
     step_size: float | Schedule = Decay(scale=100, exponent=0.751, offset=100_000)
     init_scale: float = 1.0
     groups: ArrayLike | None = None
+    features: "FeatureSource | None" = None
 
     def initial_theta(self) -> Array | None:
         """Plain Python: logits to start from in place of random ones."""

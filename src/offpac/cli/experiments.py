@@ -216,6 +216,7 @@ def train(
     _say_results(results)
     if result.is_live and not result.diverged:
         say("Estimated by rollouts. The 95% interval is {:.4g} to {:.4g}.".format(*result.interval))
+        say(f"Without the discount, an episode returns {result.episode_return:.4g} on average.")
 
 
 def report(

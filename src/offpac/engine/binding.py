@@ -18,12 +18,16 @@ from numpy.typing import ArrayLike
 from offpac.algorithms.actors import SOFTMAX_ENTRIES, Greedy
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.protocol import CLOCKS, Decay, Moment, Part, Schedule, Step, Table
+from offpac.algorithms.trace_protocol import StateCritic, features_of
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
 from offpac.arrays import checksum, read_only
 from offpac.engine.layout import FIELDS, TICKS, Record
+from offpac.engine.linear_binding import LinearBinding
+from offpac.engine.memory import Memory, axes_of, is_dense
 from offpac.errors import InputError
 from offpac.jit.dependencies import is_ours, unwrap
 from offpac.jit.lane_struct import Field
+from offpac.mdp.features import Features
 
 # The loop's name for each call: its arguments, its result if no part has the hook, and the hook.
 _CALLS: dict[str, tuple[str, float | None, str, *tuple[str, ...]]] = {
@@ -35,6 +39,9 @@ _CALLS: dict[str, tuple[str, float | None, str, *tuple[str, ...]]] = {
     "emphasis": ("step", 1.0, "emphasis", "actor"),
     "regularize": ("step, out", None, "direction", "regularizer"),
     "update": ("step", None, "update", *ROLES),
+    "trace_decay": ("step, when", 0.0, "decay", "critic"),
+    "trace_emphasis": ("step", 1.0, "emphasis", "critic"),
+    "trace_direction": ("step, out, when", None, "direction", "critic"),
     "deferred_update": ("step, when", None, "update", "critic"),
 }
 _RATES = {
@@ -64,7 +71,7 @@ class Binding:
     fields, data
         All the fields of a run, and the values of those that are hyperparameters.
     tables
-        The field and the declaration of each of the parts' tables, by its dotted name.
+        The parts' tables, the weights and the trace, by their dotted names.
     curves
         For each schedule on the clock "steps": its fields' prefix, and what tells its values apart.
     held_rows
@@ -72,14 +79,20 @@ class Binding:
     """
 
     def __init__(
-        self, algorithm: Algorithm, n_actions: int, masked: bool, grouped: bool, count_visits: bool
+        self,
+        algorithm: Algorithm,
+        shape: tuple[int, int],
+        masked: bool,
+        grouped: bool,
+        count_visits: bool,
     ) -> None:
+        self._shape, n_actions = shape, shape[1]
+        self.linear = linear = LinearBinding(algorithm, n_actions)
         self.scope: dict[str, object] = {}
         self.selves: dict[str, Self] = {}
         self.hooks: dict[str, str] = {}  # from a name in the scope to "Class.hook"
-        self.fields = dict(FIELDS)
-        self.data: dict[str, ArrayLike] = {}
-        self.tables: dict[str, tuple[str, Table]] = {}
+        self.fields = FIELDS | linear.fields
+        self.data, self.tables = dict(linear.data), dict(linear.tables)
         self.curves: dict[str, Hashable] = {}
         self.held_rows: list[str] = []
         self._fills: dict[str, list[str]] = {clock: [] for clock in CLOCKS}
@@ -93,15 +106,20 @@ class Binding:
         def needed(*names: str) -> bool:
             return any(usage.needs(*names) for usage in self._usages.values())
 
+        tempers, logs = needed("tempered"), needed("log_pi", "next_log_pi")
+        has_theta = "actor.weights" not in linear.tables
         self.record = record = Record.of(
             n_actions,
             mask=masked,
-            tempered=needed("tempered"),
-            log_pi=needed("log_pi", "next_log_pi"),
+            q="critic.weights" not in linear.tables,
+            theta=has_theta,
+            pi=has_theta,
+            tempered=has_theta and tempers,
+            log_pi=has_theta and logs,
             state_visits=needed("state_visits") or bool(self._fills["state_visits"]),
             pair_visits=count_visits or needed("pair_visits") or bool(self._fills["pair_visits"]),
         )
-        self.flags = {
+        self.flags = linear.flags | {
             "A": n_actions,
             "AT": record,
             "MASKED": masked,
@@ -111,8 +129,10 @@ class Binding:
             "DEFERRED": self._deferred,
             "EPISODIC": any(f"{role}_begin_episode" in self.scope for role in ROLES),
             "CHECKS_MU": not is_ours(type(algorithm.behavior or algorithm).__module__),
-            "LOGS": record.log_pi >= 0,
-            "TEMPERS": record.tempered >= 0,
+            "LOGS": logs,
+            "TEMPERS": tempers,
+            "VALUES": bool(linear.flags["LINEAR_V"]) or needed("value", "next_value", "td_error"),
+            "FOLLOWS": needed("last_pi", "last_rho", "follow_on"),
             "COUNTS_STATES": record.state_visits >= 0,
             "COUNTS_PAIRS": record.pair_visits >= 0,
         }
@@ -121,6 +141,8 @@ class Binding:
             "behavior": Field(shape=(None, n_actions), is_view=True, writable=True),
             "unknown": Field(shape=(n_actions,), shared=True),
         }
+        for memory in self.tables.values():
+            self.fields |= memory.fields()
         self.data["unknown"] = np.nan
 
     @property
@@ -152,7 +174,11 @@ class Binding:
                     call = f"lanewise(WIDTH, {role}_{hook}, ({given}), {when}, {default})"
                     lines.append(f"    result = {call}")
             lines.append("    return result")
-        lines += self._holding()
+        lines += self._holding() + self.linear.lines
+        lines += ["def with_trace(step, z):", f"    return {_rebuilt(Step, {'trace': 'z'})}"]
+        for way, name in enumerate(("load", "store")):
+            moves = [line for memory in self.tables.values() for line in memory.moves()[way]]
+            lines += [f"def {name}(run):", *moves, "    return None"]
         for name, key in _RATES.items():
             lines += [f"def {name}(run, t):", f"    return {self._values.get(key, 0.0)}"]
         for clock, fills in self._fills.items():
@@ -236,10 +262,9 @@ class Binding:
         if isinstance(value, Schedule):
             return self._schedule(full, value)
         if isinstance(value, Table):
-            shape = {"run": (1,), "state": (None,), "pair": (None, self._n_actions)}[value.per]
-            name = self._field(Field(shape=shape, is_view=True, writable=True))
-            self.tables[full] = name, value
-            return f"run.{name}"
+            return self._table(full, value)
+        if isinstance(value, Features):
+            raise InputError(f"A hook cannot read {full}. A state's are in `step.x` and `step.y`.")
         if isinstance(value, numbers.Real | np.bool_ | np.ndarray | list | tuple):
             return self._datum(np.asarray(value))
         if inspect.isfunction(unwrap(value)) or value is None or isinstance(value, str):
@@ -249,6 +274,18 @@ class Binding:
             f"{full} is a {type(value).__name__}, but hooks can read only numbers, arrays, "
             "text, functions, schedules and tables."
         )
+
+    def _table(self, key: str, table: Table) -> str:
+        role = "actor" if key.startswith("actor.") else "critic"
+        features = features_of(getattr(self._algorithm, role))
+        if key in self.linear.tables and table is not StateCritic.weights:
+            raise InputError(f"{key} is the name of the {role}'s own weights. Rename your table.")
+        if key not in self.tables:
+            name, axes = f"table_{len(self.tables)}_", axes_of(key, table, self._shape, features)
+            self.tables[key] = Memory(name, axes, float(table.fill))
+            if table.axes == ("feature",) and features and is_dense(features, self._n_actions):
+                self.tables[key] = self.tables[key]._replace(resident=f"{name}resident")
+        return f"run.{self.tables[key].resident or self.tables[key].field}"
 
     def _field(self, field: Field) -> str:
         name = f"field_{len(self.fields)}_"

@@ -21,34 +21,6 @@ from offpac.jit.lane_struct import LaneStruct
 if TYPE_CHECKING:
     from offpac.engine.runs import Runs
 
-# A step is one long chain of dependent operations, so it pays to have several vectors in flight.
-# Each width needs its own compilation, so there are few.
-WIDE, NARROW = 16, 4
-_MOST_ACTIONS = {WIDE: 16, NARROW: 1000}  # past this, a step's rows crowd the stack
-_GROUP_BYTES = 256_000_000
-_BLOCK_BYTES = 16_000_000
-_MOST_RUNS = 64
-
-
-def _run_bytes(n_states: int, n_actions: int) -> int:
-    return 40 * n_states * n_actions
-
-
-def lanes_for(n_states: int, n_actions: int, runs: int = WIDE) -> int:
-    """How many runs of this size advance together. It changes the speed, never the numbers."""
-    for width, most_actions in _MOST_ACTIONS.items():
-        fits = width * _run_bytes(n_states, n_actions) <= _GROUP_BYTES
-        if fits and n_actions <= most_actions and 2 * runs >= width:
-            return width
-    return 1
-
-
-def most_runs(n_states: int, n_actions: int) -> int:
-    """How many runs of this size one block should hold at most: a whole number of groups."""
-    lanes = lanes_for(n_states, n_actions)
-    runs = min(_BLOCK_BYTES // _run_bytes(n_states, n_actions), _MOST_RUNS)
-    return max(runs - runs % lanes, lanes)
-
 
 class Block:
     """Makes one block of `members`, whose recipes have equal `structure` and that took no steps.
@@ -61,15 +33,14 @@ class Block:
         first, self.size, self.t = members[0], sum(len(runs.seeds) for runs in members), 0
         self.members, self._binding, self._debug = list(members), first.binding, first.recipe.debug
         found = dependencies_of(first.binding)
-        alone = self._debug or found.prints or first.algorithm.is_exact
-        self.width = 1 if alone else lanes_for(*first.mask.shape, self.size)
+        self.width = 1 if found.prints else first.recipe.lanes(self.size)
         self.kernels = kernels_for(first.binding, found.digest, self.width, self._debug)
         groups = math.ceil(self.size / self.width)
         self.struct = LaneStruct(first.binding.fields, groups, self.width)
         self._behavior: Array | None = None
         records, tables = self._gather(keys or range(len(members)))
         own = stream_keys([seed for runs in members for seed in runs.seeds]) | {"records": records}
-        own |= {field: tables[name] for name, (field, _) in first.binding.tables.items()}
+        own |= {memory.field: tables[name] for name, memory in first.binding.tables.items()}
         self.struct.fill(slice(0, self.size), own)
         for runs in members:
             values = runs.recipe.field_values()

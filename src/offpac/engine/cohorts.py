@@ -18,7 +18,8 @@ def cohort_key(recipe: Recipe, has_metrics: bool) -> Hashable:
     needs_weight = has_metrics or algorithm.refreshes or algorithm.is_exact
     weight = algorithm.regularizer.weight if algorithm.regularizer and needs_weight else None
     parts = map(_as_python_sees, algorithm.parts.values())
-    return id(recipe.setting.mdp), checksum(recipe.row_of), weight, *parts
+    features = [features.digest for features in recipe.features.values()]
+    return id(recipe.setting.mdp), checksum(recipe.row_of), weight, *features, *parts
 
 
 def _as_python_sees(part: Part) -> object:

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from offpac.engine import curves, loop, softmax, views
+from offpac.engine import curves, linear, loop, softmax, updates, views
 from offpac.engine.binding import Binding, Self
 from offpac.errors import InputError
 from offpac.jit.compiler import Compiled
@@ -20,7 +20,9 @@ from offpac.numerics.random import fork
 Hook: TypeAlias = Callable[..., object]
 # True for plain Python, or a function that also wraps each ("Class.hook", function).
 Debug: TypeAlias = bool | Callable[[str, Hook], Hook]
-_TEMPLATES = {module.__name__: vars(module) for module in (curves, views, softmax, loop)}
+_TEMPLATES = {
+    module.__name__: vars(module) for module in (curves, linear, views, softmax, updates, loop)
+}
 _compiled: dict[object, "Kernels"] = {}
 _lock = threading.Lock()
 

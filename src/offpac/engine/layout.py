@@ -36,6 +36,11 @@ class Run:
     bad_behavior: bool = _number("bool")
     last_mu: float = _number("float64")  # of the last transition that was given to the run
 
+    # Of the previous step, if a part reads them.
+    last_pi: float = _number("float64")
+    last_rho: float = _number("float64")
+    follow_on: float = _number("float64")
+
     # The transition that a deferred critic has yet to learn from.
     holding: bool = _number("bool")
     held_step_size: float = _number("float64")
@@ -56,6 +61,8 @@ class Run:
     discount: float = _number("float64")
     inverse_temperature: float = _number("float64")
     homes: Array = _array("int64", None)  # for each state, the first that shares its row of theta
+    critic_weights: Array  # flat, if it has features
+    actor_weights: Array
     records: Array  # (S, Record.size)
     behavior: Array  # (S, A): where `tabulate_behavior` writes
     unknown: Array  # a row of NaN, which stands for a softmax that no part reads
@@ -108,7 +115,7 @@ class Record(NamedTuple):
             starts.append(size if wanted.get(name, True) else -1)
             if wanted.get(name, True):
                 size += 1 if name == "state_visits" else n_actions
-        return Record(*starts, size + -size % 4)  # type: ignore[call-arg]
+        return Record(*starts, max(size + -size % 4, 4))  # type: ignore[call-arg]
 
     def allocate(self, n_runs: int, n_states: int) -> Array:
         """Zeros of shape (runs, S, size)."""

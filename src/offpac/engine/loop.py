@@ -19,11 +19,15 @@ from offpac.engine.slots import (
     COUNTS_STATES,
     DEFERRED,
     EPISODIC,
+    FOLLOWS,
     LEARNS_Q,
     LEARNS_THETA,
+    LINEAR_V,
     MASKED,
     WIDTH,
     A,
+    X,
+    Y,
     actor_step_size,
     begin_episode,
     critic_step_size,
@@ -31,18 +35,21 @@ from offpac.engine.slots import (
     direction,
     emphasis,
     hold,
+    load,
     probabilities,
     rates_by_pair_visits,
     rates_by_state_visits,
     rates_by_steps,
     recall,
     regularize,
+    store,
     target,
+    trace_of,
     update,
     wants_restart,
 )
-from offpac.engine.softmax import put_logits
-from offpac.engine.views import ROOM, Place, Transition, moment, place_of, step_of
+from offpac.engine.updates import move_q, move_theta, with_state_trace
+from offpac.engine.views import ROOM, Place, Transition, moment, past_of, place_of, step_of
 from offpac.jit.intrinsics import any_lane, select
 from offpac.jit.lane_struct import LaneStruct
 from offpac.jit.rows import blank_rows, put, zeros
@@ -53,21 +60,25 @@ def simulate(block: LaneStruct, groups: int, first: int, last: int) -> None:
     """Take steps first, ..., last - 1 in every run."""
     for group in range(groups):
         run = block[group]
+        load(run)
         for t in range(first, last):
             if t == first or t % TICKS == 0:
                 rates_by_steps(run, t, last)
-            here, room = place_of(run, draw_state(run, t)), blank_rows(ROOM, A, WIDTH)
-            now, mu = arrive(run, t, here, room), zeros(A, WIDTH)
+            room, mu = blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
+            here = place_of(run, draw_state(run, t), room)
+            now = arrive(run, t, here, room)
             behave(run, now, mu)
             action = choose(run, now, mu, t)
             reward, next_state, terminated = draw_outcome(run, here.state * A + action, t)
             taken = Transition(action, mu[action], reward, next_state, terminated, False)
-            learn(run, here, now, taken, room)
+            learn(run, here, now, mu, taken, room)
+        store(run)
 
 
 def replay(block: LaneStruct, log: Log, first: int) -> None:
     """Learn from given transitions in a block of one run, as steps first, first + 1, ..."""
     run = block[0]
+    load(run)
     for i in range(len(log.state)):
         t = first + i
         if t == first or t % TICKS == 0:
@@ -76,6 +87,7 @@ def replay(block: LaneStruct, log: Log, first: int) -> None:
         action, next_state = int(log.action[i]), int(log.next_state[i])
         taken = Transition(action, log.mu[i], log.reward[i], next_state, ends[0], ends[1])
         learn_given(run, t, int(log.state[i]), taken)
+    store(run)
 
 
 def observe(
@@ -91,17 +103,21 @@ def observe(
 ) -> tuple[bool, bool]:
     """`replay` for one transition. Returns whether the run is sound, and wants a restart."""
     run = block[0]
+    load(run)
     rates_by_steps(run, t, t + 1)
     learn_given(run, t, state, Transition(action, mu, reward, next_state, terminated, truncated))
+    store(run)
     return is_sound(run), run.restart
 
 
 def act(block: LaneStruct, t: int, state: int, counter: int) -> tuple[bool, int]:
     """Whether a block's one run is sound, and an action for it. Nothing is learned."""
-    run, room, mu = block[0], blank_rows(ROOM, A, WIDTH), zeros(A, WIDTH)
+    run, room, mu = block[0], blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
+    load(run)
     rates_by_steps(run, t, t + 1)
-    now = arrive(run, t, place_of(run, state), room)
+    now = arrive(run, t, place_of(run, state, room), room)
     behave(run, now, mu)
+    store(run)
     return is_sound(run), choose(run, now, mu, counter)
 
 
@@ -109,10 +125,11 @@ def tabulate_behavior(block: LaneStruct, groups: int, t: int) -> None:
     """Write every run's mu at step t into its `behavior`."""
     for group in range(groups):
         run = block[group]
+        load(run)
         rates_by_steps(run, t, t + 1)
         for state in range(len(run.records)):
-            room, mu = blank_rows(ROOM, A, WIDTH), zeros(A, WIDTH)
-            now = arrive(run, t, place_of(run, state), room)
+            room, mu = blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
+            now = arrive(run, t, place_of(run, state, room), room)
             if any_lane(now.n_available > 0):
                 probabilities(run, now, mu, now.n_available > 0)
             put(run.behavior[state], 0, mu)
@@ -155,16 +172,19 @@ def choose(run: Run, now: Moment, mu: Array, counter: int) -> int:
 
 def learn_given(run: Run, t: int, state: int, given: Transition) -> None:
     """Learn from a transition that the loop did not draw. A NaN mu means the behavior's own."""
-    here, room = place_of(run, state), blank_rows(ROOM, A, WIDTH)
-    now, mu = arrive(run, t, here, room), zeros(A, WIDTH)
+    room, mu = blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
+    here = place_of(run, state, room)
+    now = arrive(run, t, here, room)
     behave(run, now, mu)
     action, chance, reward, next_state, terminated, truncated = given
     run.last_mu = select(math.isnan(chance), mu[action], chance)
     taken = Transition(action, run.last_mu, reward, next_state, terminated, truncated)
-    learn(run, here, now, taken, room)
+    learn(run, here, now, mu, taken, room)
 
 
-def learn(run: Run, here: Place, now: Moment, taken: Transition, room: tuple[Array, ...]) -> None:
+def learn(
+    run: Run, here: Place, now: Moment, mu: Array, taken: Transition, room: tuple[Array, ...]
+) -> None:
     """Apply the parts to a transition. Every read comes before every write."""
     t, action = now.t, taken.action
     if DEFERRED and any_lane(run.holding):
@@ -172,7 +192,9 @@ def learn(run: Run, here: Place, now: Moment, taken: Transition, room: tuple[Arr
         now = moment(run, t, here, float(now.state_visits), room)  # since q has changed
     visits = here.record[AT.pair_visits + action] + 1.0 if COUNTS_PAIRS else 0.0
     rates_by_pair_visits(run, visits)
-    step = step_of(run, now, taken, visits, -1, blank_rows(ROOM, A, WIDTH))
+    spare, trace = blank_rows(ROOM, A, WIDTH, X, Y), trace_of(run)
+    seen = step_of(run, here, now, mu, taken, past_of(run), visits, -1, spare)
+    step = with_state_trace(run, seen, trace) if LINEAR_V else seen
 
     goal = 0.0 if DEFERRED else target(run, step, True)
     climb, pull = zeros(A, WIDTH), zeros(A, WIDTH)
@@ -186,7 +208,7 @@ def learn(run: Run, here: Place, now: Moment, taken: Transition, room: tuple[Arr
     if DEFERRED:
         defer(run, here, step, alpha, ended)
     elif LEARNS_Q:
-        move_q(run, here, step, alpha, goal, True)
+        move_q(run, here, step, trace, alpha, goal, True)
     if LEARNS_THETA:
         move_theta(run, here, step, beta, climb, pull)
     if COUNTS_PAIRS:
@@ -195,32 +217,10 @@ def learn(run: Run, here: Place, now: Moment, taken: Transition, room: tuple[Arr
         here.record[AT.state_visits] = step.state_visits
     run.state, run.episode_step = step.next_state, select(ended, 0, step.episode_step + 1)
     run.restart = restart
+    if FOLLOWS:
+        run.last_pi, run.last_rho, run.follow_on = step.pi[action], step.rho, step.follow_on
     if EPISODIC:
         run.begun = not ended
-
-
-def move_q(run: Run, here: Place, step: Step, alpha: float, goal: float, when: bool) -> None:
-    old = step.q[step.action]
-    new = select(when, old + alpha * (goal - old), old)
-    here.record[AT.q + step.action] = new
-    note_divergence(run, step.t, new - new)
-
-
-def move_theta(run: Run, here: Place, step: Step, beta: float, climb: Array, pull: Array) -> None:
-    theta, probe = blank_rows(1, A, WIDTH)[0], 0.0
-    for b in range(A):
-        moved = step.theta[b] + beta * (climb[b] + step.weight * pull[b])
-        theta[b] = select(step.mask[b], moved, step.theta[b])
-    for b in range(A):
-        probe += theta[b] - theta[b]
-    put_logits(run, here.home, theta, step.mask)
-    note_divergence(run, step.t, probe)
-
-
-def note_divergence(run: Run, t: int, probe: float) -> None:
-    """`probe` is x - x for what was written: 0, unless that was NaN or infinite."""
-    if any_lane(probe != 0.0):
-        run.diverged_at = select((probe != 0.0) & (run.diverged_at == 0), t, run.diverged_at)
 
 
 def defer(run: Run, here: Place, step: Step, alpha: float, ended: bool) -> None:
@@ -235,12 +235,15 @@ def defer(run: Run, here: Place, step: Step, alpha: float, ended: bool) -> None:
 
 def learn_held(run: Run, t: int, next_action: int) -> None:
     """Make the critic's deferred update for step t."""
-    here, action = place_of(run, run.held_state), run.held_action
+    room, spare = blank_rows(ROOM, A, WIDTH, X, Y), blank_rows(ROOM, A, WIDTH, X, Y)
+    here, action = place_of(run, run.held_state, room), run.held_action
     state_visits = here.record[AT.state_visits] if COUNTS_STATES else 0.0
     pair_visits = here.record[AT.pair_visits + action] if COUNTS_PAIRS else 0.0
-    then = moment(run, t, here, state_visits, blank_rows(ROOM, A, WIDTH))
+    then = moment(run, t, here, state_visits, room)
     taken = Transition(action, run.held_mu, run.held_reward, run.held_next_state, False, False)
-    step = step_of(run, then, taken, pair_visits, next_action, blank_rows(ROOM, A, WIDTH))
+    step = step_of(
+        run, here, then, run.unknown, taken, past_of(run), pair_visits, next_action, spare
+    )
     criticise(run, here, recall(run, step), run.held_step_size, run.holding)
 
 
@@ -248,4 +251,4 @@ def criticise(run: Run, here: Place, step: Step, alpha: float, when: bool) -> No
     """Run a deferred critic's hooks, in the same order as any other critic's."""
     goal = target(run, step, when)
     deferred_update(run, step, when)
-    move_q(run, here, step, alpha, goal, when)
+    move_q(run, here, step, trace_of(run), alpha, goal, when)

@@ -1,18 +1,23 @@
 """An algorithm as it applies to one problem: all that its runs share, whatever their seeds."""
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from offpac.algorithms.actors import Frozen
 from offpac.algorithms.aggregation import rows_of
 from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.behaviors import Fixed, OnPolicy
 from offpac.algorithms.protocol import Setting
+from offpac.algorithms.trace_protocol import features_of
 from offpac.engine.binding import Binding
 from offpac.engine.kernels import Debug
 from offpac.engine.layout import FIELDS
 from offpac.engine.sampler import sampling_fields
+from offpac.engine.widths import WIDE, lanes_for
 
 
 class Recipe:
@@ -35,17 +40,33 @@ class Recipe:
         self.row_of, self.first = rows_of(algorithm.actor.groups, setting.mask)
         self.grouped = len(self.first) < len(setting.mask)
         self.heat = float(getattr(algorithm.behavior, "inverse_temperature", 1.0))
+        found = {role: features_of(part) for role, part in algorithm.parts.items()}
+        self.features = {role: features for role, features in found.items() if features}
+        fixed = type(algorithm.actor) is Frozen and type(algorithm.behavior) in (Fixed, OnPolicy)
+        self.is_steady = fixed and algorithm.regularizer is None  # neither policy ever changes
 
     @cached_property
     def binding(self) -> Binding:
-        n_actions = self.setting.mask.shape[1]
-        return Binding(self.algorithm, n_actions, self.masked, self.grouped, self.count_visits)
+        shape = len(self.setting.mask), self.setting.mask.shape[1]
+        return Binding(self.algorithm, shape, self.masked, self.grouped, self.count_visits)
 
     @property
     def structure(self) -> tuple[object, ...]:
         """Equal for recipes whose runs can share a block."""
         shared = [value for name, value in self._model().items() if FIELDS[name].shared]
         return self.binding.structure, self.setting.mask.shape, self.debug, *shared
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """A run's memory, as the shape of a table that takes as much."""
+        n_states, n_actions = self.setting.mask.shape
+        own = sum(math.prod(memory.shape(n_states)) for memory in self.binding.tables.values())
+        return n_states + own // (5 * n_actions), n_actions
+
+    def lanes(self, runs: int = WIDE) -> int:
+        """How many of so many runs advance together."""
+        alone = self.debug or self.algorithm.is_exact or self.binding.linear.is_sparse
+        return 1 if alone else lanes_for(*self.size, runs)
 
     def _model(self) -> Mapping[str, ArrayLike]:
         mdp = self.setting.mdp

@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 from offpac.algorithms.aggregation import require_shared
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
+from offpac.algorithms.trace_protocol import StateCritic
 from offpac.arrays import Array, as_table, softmax
 from offpac.engine.block import Block
+from offpac.engine.initial import initial_table, weights_for
 from offpac.engine.kernels import Debug
 from offpac.engine.layout import Log
 from offpac.engine.recipe import Recipe
 from offpac.errors import InputError
+from offpac.exact.tables import Tables
 from offpac.mdp.model import MDP
 
 _SOFTMAXES = "pi", "log_pi", "tempered"
@@ -38,6 +41,7 @@ class Runs:
     """
 
     lanes: slice  # their places in the block
+    first_tables: "Tables | None" = None  # kept if the policies never change
 
     def __init__(
         self,
@@ -55,11 +59,8 @@ class Runs:
         own = algorithm.actor.initial_theta()
         if own is not None and theta is not None:
             raise InputError("The actor sets its own initial theta, so theta= cannot be given too.")
-        start = self._initial("theta", theta if own is None else own, algorithm.actor.init_scale)
-        if recipe.grouped and (own is not None or theta is not None):
-            require_shared("initial theta", start[0], self.row_of, recipe.first)
-        self._put_logits(self._homes, start[:, self._homes])
-        self.q[:] = self._initial("q", q, getattr(algorithm.critic, "init_scale", 0.0))
+        self._start("actor", "theta", theta if own is None else own)
+        self._start("critic", "q", q)
 
     @staticmethod
     def of(
@@ -79,10 +80,9 @@ class Runs:
         self.records = self.binding.record.allocate(count, n_states)
         if recipe.masked:
             self._rows("mask")[:] = self.mask
-        shapes = {"run": (1,), "state": (n_states,), "pair": self.mask.shape}
         self.tables = {
-            name: np.full((count, *shapes[table.per]), float(table.fill))
-            for name, (_, table) in self.binding.tables.items()
+            name: np.full((count, *memory.shape(n_states)), memory.fill, memory.dtype)
+            for name, memory in self.binding.tables.items()
         }
 
     def moved(self, records: Array, tables: Mapping[str, Array], lanes: slice) -> "Runs":
@@ -91,17 +91,38 @@ class Runs:
         self.tables = {name: table[lanes] for name, table in tables.items()}
         return self
 
-    def _initial(self, name: str, given: ArrayLike | None, scale: float) -> Array:
-        tables = np.zeros((len(self.seeds), *self.mask.shape))
+    def _start(self, role: str, name: str, given: ArrayLike | None) -> None:
+        """Set the actor's "theta" or the critic's "q"."""
+        part, features = getattr(self.algorithm, role), self.recipe.features.get(role)
+        scale = getattr(part, "init_scale", 0.0)
+        if features is None:
+            start = initial_table(name, given, scale, self.seeds, self.mask.shape)
+            start[:, ~self.mask] = 0.0
+            if role == "critic":
+                self.q[:] = start
+                return
+            if self._grouped and given is not None:
+                require_shared("initial theta", start[0], self.row_of, self.recipe.first)
+            self._put_logits(self._homes, start[:, self._homes])
+            return
+        weights = self._weights(role)
+        own = part.initial_weights if isinstance(part, StateCritic) else None
         if given is not None:
-            tables[:] = as_table(name, given, self.mask.shape)
-        elif scale:
-            radius = abs(scale) / np.sqrt(len(self.mask))
-            for table, seed in zip(tables, self.seeds, strict=True):
-                generator = np.random.default_rng([seed, 1 + (name == "q")])
-                table[:] = generator.uniform(-radius, radius, self.mask.shape)
-        tables[:, ~self.mask] = 0.0
-        return tables
+            table = as_table(name, given, self.mask.shape)
+            weights[:] = weights_for(name, table, features, weights.shape[2])
+        elif own is not None:
+            weights[..., 0] = as_table("critic.initial_weights", own, (features.size,))
+        else:
+            weights[:] = initial_table(name, None, scale, self.seeds, weights.shape[1:])
+
+    def _weights(self, role: str) -> Array:
+        """A view of shape (runs, d, columns)."""
+        flat = self.tables[f"{role}.weights"]
+        return flat.reshape(len(flat), self.recipe.features[role].size, -1)
+
+    def _from_weights(self, role: str) -> Array:
+        with np.errstate(all="ignore"):  # diverged runs hold NaN
+            return np.where(self.mask, self.recipe.features[role].times(self._weights(role)), 0.0)
 
     def _keeps(self, name: str) -> bool:
         return bool(getattr(self.binding.record, name) >= 0)
@@ -145,35 +166,55 @@ class Runs:
     @property
     def theta(self) -> Array:
         """(runs, S, A): the logits of each state. It may be a view, so copy it to keep it."""
+        if not self._keeps("theta"):
+            return self._from_weights("actor")
         theta = self._rows("theta")
         return theta[:, self._homes][:, self.row_of] if self._grouped else theta
 
     @property
     def q(self) -> Array:
-        """(runs, S, A): a view of the critic's values."""
-        return self._rows("q")
+        """(runs, S, A): the critic's values, which are a view if it has a table.
+
+        A critic of state values has v(s) for each action.
+        """
+        return self._rows("q") if self._keeps("q") else self._from_weights("critic")
 
     @property
     def visits(self) -> Array | None:
         """(runs, S, A): how often each pair was sampled, if that is counted."""
         return self._rows("pair_visits").astype(np.int64) if self._keeps("pair_visits") else None
 
+    def weights(self) -> dict[str, Array]:
+        """Views, by role: (runs, d) for state values, and otherwise (runs, d, A)."""
+        found = {role: self._weights(role) for role in self.recipe.features}
+        if isinstance(self.algorithm.critic, StateCritic):
+            found["critic"] = found["critic"][..., 0]
+        return found
+
+    def visible_tables(self) -> dict[str, Array]:
+        """Views of the weights and of the parts' own tables, by their dotted names."""
+        shown = [name for name, memory in self.binding.tables.items() if not memory.hidden]
+        weights = {f"{role}.weights": table for role, table in self.weights().items()}
+        return {name: self.tables[name] for name in shown} | weights
+
     def learned(self) -> dict[str, Array]:
         """What a result keeps of each run."""
-        return {"theta": self.theta, "q": self.q}
+        weights = {f"weights.{role}": table for role, table in self.weights().items()}
+        return {"theta": self.theta, "q": self.q} | weights
 
     def snapshot(self) -> dict[str, Array]:
         """What a snapshot keeps of each run."""
-        return self.learned()
+        return {"theta": self.theta, "q": self.q} | self.visible_tables()
 
     def add_to_theta(self, change: Array) -> None:
-        """Add (runs, S, A) to the logits of an exact actor. A group gets the sum of its states'."""
-        theta = self._rows("theta")
-        if self._grouped:
+        """Add (runs, S, A) to the logits of an exact actor. What states share gets their sum."""
+        if "actor" in self.recipe.features:
+            self._weights("actor")[:] += self.recipe.features["actor"].transposed_times(change)
+        elif self._grouped:
             homes = np.asarray(self._homes)[self.row_of]
-            np.add.at(theta.swapaxes(0, 1), homes, change.swapaxes(0, 1))
+            np.add.at(self._rows("theta").swapaxes(0, 1), homes, change.swapaxes(0, 1))
         else:
-            theta += change
+            self._rows("theta")[:] += change
 
     def set_mask(self, state: int, available: Array) -> None:
         """Change which actions a state has, and with it those that share its row of theta."""
@@ -185,18 +226,23 @@ class Runs:
         row = self.row_of[state]
         states = np.flatnonzero(self.row_of == row) if self._grouped else np.array([state])
         self.mask[states] = self._rows("mask")[:, states] = available
-        self._put_logits(states[:1], self._rows("theta")[:, states[:1]])
+        if self._keeps("theta"):
+            self._put_logits(states[:1], self._rows("theta")[:, states[:1]])
         self.block.forget_behavior()
 
     def state(self) -> dict[str, Array]:
         """All that the runs need to carry on, partly as views. Saved files hold these names."""
-        arrays = {"q": self.q, "t": np.array(self.t)} | self.tables
+        arrays = {"t": np.array(self.t)} | self.tables | ({"q": self.q} if self._keeps("q") else {})
         for name in filter(self._keeps, ("theta", *_SOFTMAXES)):
             arrays[name] = self._rows(name)[:, self._homes]
         for name in filter(self._keeps, _COUNTS):
             arrays[name] = self._rows(name).astype(np.int64)
         arrays |= {f"held.{name}": self.field(f"held_{name}") for name in self.binding.held_rows}
-        return arrays | {name: self.field(field) for name, field in _POSITION.items()}
+        return arrays | {name: self.field(field) for name, field in self._position().items()}
+
+    def _position(self) -> dict[str, str]:
+        past = ("last_pi", "last_rho", "follow_on") if self.binding.flags["FOLLOWS"] else ()
+        return _POSITION | {f"past.{name}": name for name in past}
 
     def restore(self, saved: Mapping[str, Array]) -> None:
         """Continue from an earlier `state` of the same runs.
@@ -206,31 +252,33 @@ class Runs:
         shapes = {name: array.shape for name, array in self.state().items()}
         found = {k for k, shape in shapes.items() if k in saved and saved[k].shape == shape}
         optional = {*_SOFTMAXES, *_COUNTS, *(f"held.{name}" for name in self.binding.held_rows)}
+        optional |= self._position().keys() - _POSITION.keys()
         for name in sorted(shapes.keys() - found - optional):
             raise InputError(f"The saved state has no array {name!r} of shape {shapes[name]}.")
         n_states, n_actions = self.mask.shape
         ends = {"now.state": n_states, "held.state": n_states, "held.next_state": n_states}
-        for name, end in (ends | {"held.action": n_actions}).items():
+        for name, end in (ends | {"held.action": n_actions} | self.binding.linear.ends).items():
             if not ((saved[name] >= 0) & (saved[name] < end)).all():  # the loop would follow it
                 raise InputError(
                     f"The saved state has a {name.partition('.')[2]} outside its tables."
                 )
 
         with np.errstate(all="ignore"):  # diverged runs hold NaN
-            self._put_logits(self._homes, saved["theta"])
+            if self._keeps("theta"):
+                self._put_logits(self._homes, saved["theta"])
         for name in found.intersection(_SOFTMAXES):
             self._rows(name)[:, self._homes] = saved[name]
         for name in found.intersection(("q", *_COUNTS)):
             self._rows(name)[:] = saved[name]
         for name, table in self.tables.items():
             table[:] = saved[name]
-        for name, field in _POSITION.items():
-            self.block.struct.write(field, self.lanes, saved[name])
+        for name, field in self._position().items():
+            self.block.struct.write(field, self.lanes, saved[name] if name in found else 0)
         for name in self.binding.held_rows:
-            source = name.removeprefix("next_")
-            rows = self.row_of[saved["held.state" if name == source else "held.next_state"]]
-            current = self._rows(source)[:, self._homes][np.arange(len(rows)), rows]
-            held = saved[f"held.{name}"] if f"held.{name}" in found else current
+            source, held = name.removeprefix("next_"), saved.get(f"held.{name}", 0.0)
+            if f"held.{name}" not in found:
+                rows = self.row_of[saved["held.state" if name == source else "held.next_state"]]
+                held = self._rows(source)[:, self._homes][np.arange(len(rows)), rows]
             self.block.struct.write(f"held_{name}", self.lanes, held)
         self.block.t = int(saved["t"])
         self.block.forget_behavior()

@@ -4,11 +4,15 @@ Here they are only placeholders. Tests of the upper-case constants cost nothing 
 """
 
 from collections.abc import Callable
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 from offpac.algorithms.protocol import Moment, Step
+from offpac.algorithms.vector import Vector
 from offpac.arrays import Array
 from offpac.engine.layout import Record, Run
+
+if TYPE_CHECKING:
+    from offpac.engine.linear import Trace
 
 WIDTH: int = 1  # the runs that advance together, one in each vector lane
 A: int = 1  # the number of actions
@@ -24,6 +28,15 @@ LOGS: bool = False  # log pi is read
 TEMPERS: bool = False  # the tempered softmax is read
 COUNTS_STATES: bool = False  # state visits are read
 COUNTS_PAIRS: bool = False
+VALUES: bool = False  # state values or the TD error are read
+FOLLOWS: bool = False  # the previous step's pi or rho is read, or the follow-on trace
+LINEAR_Q: bool = False  # the critic has features, and learns action values
+LINEAR_V: bool = False  # it learns state values
+LINEAR_THETA: bool = False  # the actor has features
+TRACED: bool = False  # the critic keeps a trace
+DENSE_TRACE: bool = False
+X: int = 1  # the number of the critic's features if they are dense, and else 1
+Y: int = 1  # the same for the actor's
 
 
 def _unbound(*arguments: object) -> NoReturn:
@@ -40,6 +53,17 @@ emphasis: Callable[[Run, Step], float] = _unbound
 regularize: Callable[[Run, Step, Array], None] = _unbound
 update: Callable[[Run, Step], None] = _unbound
 deferred_update: Callable[[Run, Step, bool], None] = _unbound  # which `update` then leaves out
+trace_decay: Callable[[Run, Step, bool], float] = _unbound
+trace_emphasis: Callable[[Run, Step], float] = _unbound
+trace_direction: Callable[[Run, Step, Array, bool], None] = _unbound
+# A state's features, or None, given a row to gather them into; and the critic's trace.
+critic_features: Callable[[Run, int, Array], Vector] = _unbound
+actor_features: Callable[[Run, int, Array], Vector] = _unbound
+trace_of: Callable[[Run], "Trace"] = _unbound
+with_trace: Callable[[Step, Vector], Step] = _unbound
+# To copy the resident arrays into the run, and back.
+load: Callable[[Run], None] = _unbound
+store: Callable[[Run], None] = _unbound
 # To keep the rows that a deferred critic reads, and to put them back.
 hold: Callable[[Run, Step], None] = _unbound
 recall: Callable[[Run, Step], Step] = _unbound

@@ -1,4 +1,4 @@
-"""The softmaxes of a row of theta, which the loop keeps beside it."""
+"""The softmaxes of a row of theta, which the loop keeps beside it unless the actor has features."""
 
 import math
 
@@ -11,11 +11,25 @@ from offpac.numerics.functions import exp, log
 
 
 def put_logits(run: Run, home: Array, theta: Array, mask: Array) -> None:
-    """Write a row of theta into its record, with the softmaxes that the parts read.
+    """Write a row of theta into its record, with the softmaxes that the parts read."""
+    pi, log_pi, tempered = blank_rows(3, A, WIDTH)
+    softmaxes(run, theta, mask, pi, log_pi, tempered)
+    put(home, AT.theta, theta)
+    put(home, AT.pi, pi)
+    if TEMPERS:
+        put(home, AT.tempered, tempered)
+    if LOGS:
+        put(home, AT.log_pi, log_pi)
+
+
+def softmaxes(
+    run: Run, theta: Array, mask: Array, pi: Array, log_pi: Array, tempered: Array
+) -> None:
+    """Write those of the last three rows that the parts read.
 
     The largest logit has weight exp(0) = 1, so only the other A - 1 need an exp.
     """
-    logits, gaps, pi, tempered = blank_rows(4, A, WIDTH)
+    logits, gaps = blank_rows(2, A, WIDTH)
     for b in range(A):
         logits[b] = select(mask[b], theta[b], -math.inf)
     top, highest = 0, logits[0]
@@ -28,16 +42,12 @@ def put_logits(run: Run, home: Array, theta: Array, mask: Array) -> None:
             heated = run.inverse_temperature * gaps[j]
             tempered[j] = exp(select(MASKED & (gaps[j] == -math.inf), -math.inf, heated))
     peak = normalise(pi, top)
-    put(home, AT.theta, theta)
-    put(home, AT.pi, pi)
     if TEMPERS:
         normalise(tempered, top)
-        put(home, AT.tempered, tempered)
     if LOGS:
         log_peak = log(peak)
         for b in range(A):
-            logits[b] = select(mask[b], theta[b] - highest + log_peak, 0.0)
-        put(home, AT.log_pi, logits)
+            log_pi[b] = select(mask[b], theta[b] - highest + log_peak, 0.0)
 
 
 def normalise(weights: Array, top: int) -> float:

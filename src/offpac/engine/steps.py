@@ -8,6 +8,7 @@ import numpy as np
 from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.protocol import ExactActor, as_schedule
 from offpac.algorithms.regularizers import SoftValues
+from offpac.algorithms.trace_protocol import StateCritic
 from offpac.arrays import read_only
 from offpac.engine.block import Block
 from offpac.engine.runs import Runs
@@ -23,11 +24,12 @@ def tables_of(runs: Runs) -> Tables:
         by_steps = schedule.clock == "steps"
         weight = float(schedule.value(runs.t + 1.0)) if by_steps else math.nan
     theta, q = runs.theta.copy(), read_only(runs.q.copy())
-    return Tables(
+    earlier = runs.first_tables
+    tables = Tables(
         mdp=runs.mdp,
         theta=theta,
         q=q,
-        policy=runs.policy(theta, q),
+        policy=earlier.policy if earlier else runs.policy(theta, q),
         t=runs.t,
         weight=weight,
         soft=isinstance(regularizer, SoftValues),
@@ -36,7 +38,14 @@ def tables_of(runs: Runs) -> Tables:
         _critic=type(runs.algorithm.critic),
         _regularizer=type(regularizer) if regularizer else None,
         _has_modes=has_modes(runs.algorithm),
+        _own=lambda: {name: np.array(table) for name, table in runs.visible_tables().items()},
+        _features=runs.recipe.features.get("critic"),
+        _by_state=isinstance(runs.algorithm.critic, StateCritic),
+        _earlier=earlier,
     )
+    if runs.recipe.is_steady and earlier is None:
+        runs.first_tables = tables
+    return tables
 
 
 def advance(block: Block, count: int) -> None:
@@ -54,7 +63,9 @@ def advance(block: Block, count: int) -> None:
 
 
 def _refresh(runs: Runs, roles: list[str]) -> None:
-    tables, writable = tables_of(runs), runs.tables | {"critic.q": runs.q}
+    tables, writable = tables_of(runs), runs.visible_tables()
+    if "critic" not in runs.recipe.features:
+        writable["critic.q"] = runs.q
     fresh = {role: getattr(runs.algorithm, role).refresh(tables) for role in roles}
     for role, arrays in fresh.items():
         for name, values in arrays.items():

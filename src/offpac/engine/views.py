@@ -1,15 +1,36 @@
 """What the parts see of a run: its rows of the tables, gathered into a `Moment` or a `Step`.
 
 Each is built in full, and the compiler drops whatever no part reads. The rows are gathered into
-`room`, which is `ROOM` blank rows on the stack of the caller.
+`room`, which is `blank_rows(ROOM, A, WIDTH, X, Y)` on the stack of the caller.
 """
 
+import math
 from typing import NamedTuple
 
 from offpac.algorithms.protocol import Moment, Step
+from offpac.algorithms.rows import dot
+from offpac.algorithms.vector import Vector
 from offpac.arrays import Array
 from offpac.engine.layout import Run
-from offpac.engine.slots import AT, DEFERRED, GROUPED, LOGS, MASKED, TEMPERS, A, weight
+from offpac.engine.linear import weighted_rows
+from offpac.engine.slots import (
+    AT,
+    DEFERRED,
+    FOLLOWS,
+    GROUPED,
+    LINEAR_Q,
+    LINEAR_THETA,
+    LINEAR_V,
+    LOGS,
+    MASKED,
+    TEMPERS,
+    VALUES,
+    A,
+    actor_features,
+    critic_features,
+    weight,
+)
+from offpac.engine.softmax import softmaxes
 from offpac.jit.intrinsics import any_lane, select
 from offpac.jit.rows import as_flags, fetch, frozen, trues
 from offpac.numerics.random import pick, uniform
@@ -18,11 +39,13 @@ ROOM = 7
 
 
 class Place(NamedTuple):
-    """A state, its record, and the record with its row of theta, which a group shares."""
+    """A state, its record, the record with its row of theta, and its features, if any."""
 
     state: int
     record: Array
     home: Array
+    x: Vector
+    y: Vector
 
 
 class Transition(NamedTuple):
@@ -36,21 +59,46 @@ class Transition(NamedTuple):
     truncated: bool
 
 
-def place_of(run: Run, state: int) -> Place:
+class Past(NamedTuple):
+    """What a step knows of those before it in its episode."""
+
+    last_pi: float
+    last_rho: float
+    follow_on: float
+
+
+def place_of(run: Run, state: int, room: tuple[Array, ...]) -> Place:
     record = run.records[state]
-    return Place(state, record, run.records[run.homes[state]] if GROUPED else record)
+    home = run.records[run.homes[state]] if GROUPED else record
+    x = critic_features(run, state, room[7]) if LINEAR_Q or LINEAR_V else None
+    y = actor_features(run, state, room[8]) if LINEAR_THETA else None
+    return Place(state, record, home, x, y)  # type: ignore[arg-type]
 
 
 def rows_at(run: Run, place: Place, room: tuple[Array, ...]) -> tuple[Array, ...]:
     """A state's rows of the mask, theta, q, pi, log pi and the tempered softmax."""
-    return (
-        as_flags(fetch(place.record, AT.mask, room[0])) if MASKED else trues(A),
-        fetch(place.home, AT.theta, room[1]),
-        fetch(place.record, AT.q, room[2]),
-        fetch(place.home, AT.pi, room[3]),
-        fetch(place.home, AT.log_pi, room[4]) if LOGS else run.unknown,
-        fetch(place.home, AT.tempered, room[5]) if TEMPERS else run.unknown,
-    )
+    mask = as_flags(fetch(place.record, AT.mask, room[0])) if MASKED else trues(A)
+    if LINEAR_Q:
+        q = available(mask, weighted_rows(run.critic_weights, place.x, room[2]))
+    else:
+        q = run.unknown if LINEAR_V else fetch(place.record, AT.q, room[2])
+    if LINEAR_THETA:
+        theta = available(mask, weighted_rows(run.actor_weights, place.y, room[1]))
+        softmaxes(run, theta, mask, room[3], room[4], room[5])
+        pi, log_pi, tempered = available(mask, room[3]), frozen(room[4]), frozen(room[5])
+    else:
+        theta, pi = fetch(place.home, AT.theta, room[1]), fetch(place.home, AT.pi, room[3])
+        log_pi = fetch(place.home, AT.log_pi, room[4]) if LOGS else run.unknown
+        tempered = fetch(place.home, AT.tempered, room[5]) if TEMPERS else run.unknown
+    return mask, theta, q, pi, log_pi, tempered
+
+
+def available(mask: Array, row: Array) -> Array:
+    """The row, with 0 for unavailable actions as a table has, even in a state with none."""
+    if MASKED:
+        for b in range(A):
+            row[b] = select(mask[b], row[b], 0.0)
+    return frozen(row)
 
 
 def n_true(mask: Array) -> int:
@@ -68,21 +116,47 @@ def moment(run: Run, t: int, here: Place, visits: float, room: tuple[Array, ...]
     )  # fmt: skip
 
 
+def past_of(run: Run) -> Past:
+    if not FOLLOWS:
+        return Past(math.nan, math.nan, math.nan)
+    follows = run.episode_step > 0
+    carried = select(follows, run.discount * run.last_rho * run.follow_on, 0.0)
+    return Past(select(follows, run.last_pi, 0.0), select(follows, run.last_rho, 0.0), 1 + carried)
+
+
+def value_of(run: Run, place: Place, pi: Array, q: Array) -> float:
+    return place.x.dot(run.critic_weights) if LINEAR_V else dot(pi, q)
+
+
 def step_of(
-    run: Run, m: Moment, taken: Transition, visits: float, next_action: int, room: tuple[Array, ...]
+    run: Run,
+    here: Place,
+    m: Moment,
+    mu: Array,
+    taken: Transition,
+    past: Past,
+    visits: float,
+    next_action: int,
+    room: tuple[Array, ...],
 ) -> Step:
     """Where no next action is taken (`next_action` < 0), a deferred critic gets one from pi."""
-    mask, theta, q, pi, log_pi, _ = rows_at(run, place_of(run, taken.next_state), room)
+    there = place_of(run, taken.next_state, room)
+    mask, theta, q, pi, log_pi, _ = rows_at(run, there, room)
     if DEFERRED and any_lane(next_action < 0):
         drawn = pick(pi, uniform(run.action_key, m.t + 2**62))
         next_action = select(next_action < 0, drawn, next_action)
-    one_hot = room[6]
+    one_hot, ahead = room[6], select(taken.terminated, 0.0, m.discount)
     for b in range(A):
         one_hot[b] = select(taken.action == b, 1.0, 0.0)
+    value = value_of(run, here, m.pi, m.q) if VALUES else math.nan
+    next_value = value_of(run, there, pi, q) if VALUES else math.nan
     return Step(
         m.t, m.episode_step, m.state, m.state_visits, A, m.n_available, m.discount,
         weight(run, m.t), m.mask, m.theta, m.q, m.pi, m.log_pi, m.tempered,
         taken.action, frozen(one_hot), int(visits), taken.mu, m.pi[taken.action] / taken.mu,
-        taken.reward, taken.terminated, taken.truncated, select(taken.terminated, 0.0, m.discount),
+        taken.reward, taken.terminated, taken.truncated, ahead,
         taken.next_state, next_action, mask, theta, q, pi, log_pi,
+        frozen(mu), value, next_value, taken.reward + ahead * next_value - value,
+        past.last_pi, past.last_rho, past.follow_on,
+        here.x, there.x, here.y, None,  # type: ignore[arg-type]
     )  # fmt: skip

@@ -6,10 +6,11 @@ from functools import cached_property
 
 import numpy as np
 
-from offpac.arrays import Array, over_actions, safe_log, uniform_policy
+from offpac.arrays import Array, average, over_actions, safe_log, uniform_policy
 from offpac.errors import InputError
 from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
+from offpac.mdp.features import Features
 from offpac.mdp.model import MDP
 
 
@@ -26,7 +27,7 @@ class Tables:
     mdp : MDP
         The model.
     theta, q : ndarray
-        The actor's logits and the critic's values.
+        The actor's logits and the critic's values. A critic of state values has v(s) in all of q[s].
     policy : ndarray
         The target policy pi.
     t : int
@@ -58,6 +59,10 @@ class Tables:
     _critic: type | None = None
     _regularizer: type | None = None
     _has_modes: bool = False  # whether the behavior changes between episodes, or restarts them
+    _own: Callable[[], dict[str, Array]] = dict
+    _features: Features | None = None  # the critic's
+    _by_state: bool = False  # whether the critic learns state values
+    _earlier: "Tables | None" = None  # with the same policies, whose exact quantities still hold
 
     def __getitem__(self, run: int | np.integer | slice | Array) -> "Tables":
         return replace(
@@ -67,15 +72,29 @@ class Tables:
             policy=self.policy[run],
             _behavior=lambda: self.behavior[run],
             _visits=None if self._visits is None else self._visits[run],
+            _own=lambda: {name: table[run] for name, table in self.own.items()},
+            _earlier=None,
         )
 
     def softened(self, soft: bool) -> "Tables":
         """These tables with soft exact values, or with plain ones."""
-        return self if soft == self.soft else replace(self, soft=soft)
+        return self if soft == self.soft else replace(self, soft=soft, _earlier=None)
+
+    @cached_property
+    def own(self) -> dict[str, Array]:
+        """The parts' own tables and weights, by names such as "actor.ratio" or "critic.weights"."""
+        return self._own()
+
+    @property
+    def values(self) -> Array:
+        """(..., S): the critic's estimate of v. For a critic of action values it is pi . q."""
+        return average(self.policy, self.q)
 
     @cached_property
     def behavior(self) -> Array:
         """mu. An exact preset has none of its own, so it is the target policy there."""
+        if self._earlier:
+            return self._earlier.behavior
         return self._behavior() if self._behavior else self.policy
 
     @property
@@ -87,6 +106,8 @@ class Tables:
 
     @cached_property
     def _values(self) -> tuple[Array, Array]:
+        if self._earlier:
+            return self._earlier._values
         return policy_values(self.mdp, self.policy, self.weight if self.soft else 0.0)
 
     @property
@@ -126,6 +147,8 @@ class Tables:
         A behavior with episode modes or restarts is no single chain, so it has the share of its
         visits so far.
         """
+        if self._earlier:
+            return self._earlier.behavior_distribution
         if not self._has_modes:
             return chains_of(self.mdp).stationary(self.behavior, self.mdp.start)
         start = np.broadcast_to(self.mdp.start, self.q.shape[:-1])

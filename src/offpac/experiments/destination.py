@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from offpac.algorithms.overrides import describe
+from offpac.algorithms.trace_protocol import features_of
 from offpac.errors import InputError, brief, warn
 from offpac.experiments.cells import NUMERICS_VERSION, Experiment
 from offpac.experiments.old_keys import obstacle
@@ -61,6 +62,7 @@ def file_names(experiment: Experiment) -> list[str]:
         "policy.csv": len(plans) == 1,
         "pooled.csv": experiment.pool,
         "snapshots.npz": any(plan.snapshots for plan in plans),
+        "weights.npz": any(features_of(p) for plan in plans for p in plan.algorithm.parts.values()),
         "rates.csv": metrics,
         f"{experiment.analysis}.csv": experiment.analysis,
     }

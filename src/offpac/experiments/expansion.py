@@ -210,11 +210,12 @@ def _plan(values: dict[str, Any], problems: dict[object, MDP | Live], debug: boo
         problems[identity] = _problem(asked)
     run = {key: values.pop(key) for key in RUN_KEYS if key in values}
     recipe = run.pop("algorithm", "auto")
+    problem = problems[identity]
+    if isinstance(problem, Live) and problem.box and recipe == "auto":
+        recipe = "auto-tiles"
     if isinstance(recipe, str) and ":" in recipe:
         recipe = _imported_algorithm(recipe)
-    return make_plan(
-        problems[identity], presets.algorithm(recipe, values), RunSettings(**run), debug
-    )
+    return make_plan(problem, presets.algorithm(recipe, values), RunSettings(**run), debug)
 
 
 def _problem(asked: dict[str, Any]) -> MDP | Live:

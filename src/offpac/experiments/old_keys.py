@@ -28,7 +28,7 @@ def obstacle(cell: Cell) -> str | None:
     plan, names = cell.plan, cell.identity.names
     if cells.NUMERICS_VERSION != 1:
         return "whose arithmetic gives other numbers"
-    if plan.kind == "live":
+    if plan.mdp is None:
         return "which could take one live environment for another"
     if plan.instance:
         return "in which pooled instances shared their random streams"

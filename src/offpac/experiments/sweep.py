@@ -171,7 +171,10 @@ def _gather(experiment: Experiment, finished: dict[str, list[Arrays]]) -> Result
         "figures": experiment.figures,
     }
     results = [
-        replace(assemble(cell.plan, finished[cell.key], cell.swept), _machines=machines)
+        replace(
+            assemble(cell.plan, finished[cell.key], cell.swept, experiment.is_study),
+            _machines=machines,
+        )
         for cell in cells
     ]
     return collect(results, [cell.key for cell in cells], facts)

@@ -11,7 +11,7 @@ from offpac.arrays import Array
 from offpac.errors import InputError
 from offpac.formats.npz import load_arrays, read_npz
 from offpac.formats.text import read_text
-from offpac.mdp import problems
+from offpac.mdp import prediction_problems, problems
 from offpac.mdp.grids import four_rooms, gridworld
 from offpac.mdp.model import MDP
 
@@ -89,6 +89,10 @@ PROBLEMS: dict[str, Callable[..., MDP]] = {
         problems.riverswim,
         problems.deepsea,
         problems.wet_chicken,
+        prediction_problems.baird,
+        prediction_problems.collision,
+        prediction_problems.boyan,
+        prediction_problems.two_circle,
         grid,
         four_rooms,
         icu_sepsis,

@@ -374,6 +374,22 @@ def entries(view: Array, first: int, count: int) -> tuple[Any, ...]:
     return tuple(view[first : first + count].tolist())
 
 
+def _stretch(_: Any, view: Any, first: Any, count: Any) -> Any:
+    kind = View(view.element, 1, 1, False)
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address, offset, _ = _locate(context, builder, view, args[0], [args[1]])
+        return make_view(context, builder, kind, builder.add(address, offset), [args[2]])
+
+    return kind(view, types.intp, types.intp), generate
+
+
+@compiled_as(intrinsic(_stretch))
+def stretch(view: Array, first: int, count: int) -> Array:
+    """`view[first : first + count]`, read-only, where there is one lane."""
+    return read_only(view[first : first + count])
+
+
 def _fetch(_: Any, view: Any, first: Any, room: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         pointers = _run_pointers(context, builder, view, args[0], args[1], room.length)
@@ -451,20 +467,24 @@ def zeros(length: int, width: int) -> Array:
     return np.zeros(length)
 
 
-def _blank_rows(count: int, length: int, width: int) -> Any:
-    kind = types.UniTuple(Row(length, width, True), count)
+def _blank_rows(count: int, length: int, width: int, *others: int) -> Any:
+    lengths = [length] * count + list(others)
+    kind = types.BaseTuple.from_types([Row(each, width, True) for each in lengths])
 
     def make(context: Any, builder: Any) -> Any:
-        rows = [stack_space(builder, _vector(DOUBLE, width), length) for _ in range(count)]
+        rows = [stack_space(builder, _vector(DOUBLE, width), each) for each in lengths]
         return context.make_tuple(builder, kind, rows)
 
     return kind, make
 
 
 @compiled_as(_of_constants(_blank_rows))
-def blank_rows(count: int, length: int, width: int) -> tuple[Array, ...]:
-    """Rows to write into, on the caller's stack. They must not be returned."""
-    return tuple(np.empty((count, length)))
+def blank_rows(count: int, length: int, width: int, *others: int) -> tuple[Array, ...]:
+    """Rows to write into, on the caller's stack: `count` of one length, and one of each other.
+
+    They must not be returned.
+    """
+    return (*np.empty((count, length)), *map(np.empty, others))
 
 
 def _trues(length: int) -> Any:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -28,6 +28,15 @@ Entries: TypeAlias = "ArrayLike | sparray | Sequence[object] | Mapping[Any, obje
 
 _LAYOUTS = "state,action,next", "action,state,next"
 _MOST_DENSE = 100_000_000  # entries of P, at 8 bytes each
+
+
+class Prediction(NamedTuple):
+    """A problem's own features (S, d), target policy, behavior and initial weights."""
+
+    features: Array
+    policy: Array | None = None
+    behavior: Array | None = None
+    weights: Array | None = None
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -61,6 +70,9 @@ class MDP:
         Each action's direction on the map, one of "LRUD".
     from_costs : bool
         Whether the source gave costs, of which `reward` is the negative.
+    prediction : named tuple or None
+        The `features`, target `policy`, `behavior` and initial `weights` that a few built-in
+        problems bring. They are defaults for an algorithm, so `save` and `==` leave them out.
 
     Examples
     --------
@@ -84,6 +96,7 @@ class MDP:
     grid: tuple[str, ...] | None = None
     moves: str = ""
     from_costs: bool = False
+    prediction: Prediction | None = None
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

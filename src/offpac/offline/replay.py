@@ -6,6 +6,7 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import OnPolicy
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.protocol import Setting
+from offpac.algorithms.trace_protocol import Traced
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, uniform_policy
 from offpac.engine.layout import Log
@@ -35,15 +36,20 @@ def require_fit_for_logs(algorithm: Algorithm, log: Transitions) -> None:
                 "beyond here, and a log does not have all of it. Read each entry plainly, as in "
                 "`step.reward`."
             )
-    in_order = algorithm.reads("next_action", "episode_step") or any(
+    in_order = algorithm.reads(
+        "next_action", "episode_step", "last_pi", "last_rho", "follow_on"
+    ) or any(
         hasattr(part, "begin_episode")
         for part in (algorithm.actor, algorithm.critic, algorithm.regularizer)
     )
+    in_order |= isinstance(algorithm.critic, Traced) and algorithm.critic.trace_decay != 0
     if in_order or isinstance(algorithm.behavior, OnPolicy):
         raise InputError(
             f"{algorithm.name!r} learns from whole episodes of its own, and a log gives it "
             "shuffled steps of another policy. Use an off-policy algorithm, such as 'auto'."
         )
+    if algorithm.reads("behavior"):
+        raise InputError(f"{algorithm.name!r} reads the behavior's whole row, which a log lacks.")
     if algorithm.reads("mu", "rho") and (log.mu is None or np.isnan(log.mu).any()):
         raise InputError(
             f"{algorithm.name!r} has an importance ratio, so every row of {log.name} needs a "

@@ -74,7 +74,7 @@ class Results(Sequence[Result]):
         The columns are the cell's labels, then `seeds`, `final_return`, `stderr`,
         `optimal_return` and `diverged`. A cell of `pooled` has `instances` in place of `seeds`,
         and also its final `normalised_gap` and `normalised_gap_stderr`. Its means and errors are
-        across instances.
+        across instances. The final `episode_return` and `value_error` follow, where recorded.
         """
         numbers = pd.DataFrame(map(_summary_row, self))
         return _label_table(self.cells).to_pandas().assign(**numbers)
@@ -193,6 +193,10 @@ def _summary_row(cell: Result) -> dict[str, float]:
         "optimal_return": cell.optimal_return,
         "diverged": len(cell.diverged),
     }
+    if cell.is_live and "episode_return" in cell.series:
+        row["episode_return"] = cell.episode_return
+    if "value_error" in cell.series:
+        row["value_error"] = float(cell.series["value_error"][:, -1].mean())
     if is_pooled(cell):
         gaps = cell.series["normalised_gap"][:, -1]
         row["normalised_gap"] = float(gaps.mean())
@@ -265,6 +269,7 @@ def collect(cells: Sequence[Result], keys: Sequence[str], facts: Mapping[str, ob
             "guaranteed_slopes": cell.guaranteed_slopes,
             "settings": cell.settings,
         }
+        | ({"weights": list(cell.weights)} if cell.weights else {})
         for cell, key in zip(cells, keys, strict=True)
     ]
     manifest = {**environment(), **facts, "problems": described, "cells": rows}

@@ -28,7 +28,7 @@ from offpac.results.pools import pooled_frame
 from offpac.results.result import Problem, Result
 
 COMMAND = "results"  # what a folder's list says wrote them: `train`, `sweep` or `reproduce`
-DATA = ("curves.parquet", "policies.parquet", "snapshots.npz")  # what is loaded
+DATA = ("curves.parquet", "policies.parquet", "snapshots.npz", "weights.npz")  # what is loaded
 TABLES = ("summary.csv", "policy.csv", "pooled.csv")  # made from the data, for people to read
 
 
@@ -73,7 +73,8 @@ def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
 def tables_of(results: Results) -> dict[str, pd.DataFrame]:
     """Those of `TABLES` that these results have."""
     tables = {"summary.csv": results.summary}
-    if len(results) == 1 and len(results[0].diverged) < len(results[0].seeds):
+    has_policy = results[0].problem.states and len(results[0].diverged) < len(results[0].seeds)
+    if len(results) == 1 and has_policy:
         problem, policy = results[0].problem, results[0].policies[results[0].median_run]
         tables["policy.csv"] = policy_frame(
             problem.states, problem.actions, policy * problem.choices
@@ -89,9 +90,12 @@ def write_results(results: Results, folder: Path) -> None:
     _write_parquet(_policy_tables(results), folder / "policies.parquet")
     for name, table in tables_of(results).items():
         write_csv(table, folder / name)
-    kept = {f"{i}.{k}": v for i, cell in enumerate(results) for k, v in cell.snapshots.items()}
-    if kept:
-        write_npz(kept, folder / "snapshots.npz")
+    for kind in ("snapshots", "weights"):
+        kept = {
+            f"{i}.{k}": v for i, cell in enumerate(results) for k, v in getattr(cell, kind).items()
+        }
+        if kept:
+            write_npz(kept, folder / f"{kind}.npz")
     write_manifest(folder, results.manifest)
 
 
@@ -152,8 +156,13 @@ def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[Result]:
     learned = {name: frame[name].to_numpy() for name in ("probability", "theta", "q", "value")}
     bounds = np.searchsorted(frame["cell"].to_numpy(), np.arange(len(manifest["cells"]) + 1))
     problems: dict[int, Problem] = {}
-    first, kept = 0, folder.locate("snapshots.npz")
-    snapshots = load_arrays(kept) if any(cell["snapshots"] for cell in manifest["cells"]) else {}
+    first = 0
+    snapshots, weights = (
+        load_arrays(folder.locate(f"{kind}.npz"))
+        if any(cell.get(kind) for cell in manifest["cells"])
+        else {}
+        for kind in ("snapshots", "weights")
+    )
     for index, cell in enumerate(manifest["cells"]):
         shape, rows = (len(cell["seeds"]), cell["evaluations"]), slice(*bounds[index : index + 2])
         number = cell["problem"]
@@ -162,7 +171,7 @@ def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[Result]:
         shown = problems[number].choices
         tables = {name: np.zeros((shape[0], *shown.shape)) for name in learned}
         for name, values in learned.items():
-            tables[name][:, shown] = values[rows].reshape(shape[0], -1)
+            tables[name][:, shown] = values[rows].reshape(shape[0], shown.sum())
         span = slice(first, first + shape[0] * shape[1])
         first = span.stop
         yield Result(
@@ -180,6 +189,7 @@ def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[Result]:
             swept=cell["swept"],
             guaranteed_slopes=cell["guaranteed_slopes"],
             snapshots={name: snapshots[f"{index}.{name}"] for name in cell["snapshots"]},
+            weights={role: weights[f"{index}.{role}"] for role in cell.get("weights", ())},
             _machines=manifest["machines"],
         )
 

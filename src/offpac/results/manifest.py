@@ -14,7 +14,7 @@ import numpy as np
 from offpac.errors import InputError, listing
 from offpac.files import MANIFEST, Folder, atomic, require_version
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which added weights. A folder with none is still written as version 1
 NAME = MANIFEST
 REPAIR = "Restore a copy, or run the command that made them again with --overwrite."
 _PACKAGES = ("offpac", "numpy", "scipy", "numba", "llvmlite", "pandas", "gymnasium", "matplotlib")
@@ -35,6 +35,7 @@ class StoredCell(TypedDict):
     evaluations: int
     metrics: list[str]
     snapshots: list[str]
+    weights: NotRequired[list[str]]
     diverged: dict[str, int]
     guaranteed_slopes: dict[str, float]
     settings: dict[str, object]
@@ -83,8 +84,8 @@ def plain(value: object, non_finite: Callable[[float], object] = str) -> Any:
 
 def write_manifest(folder: Path, content: Manifest) -> None:
     """One line for each cell and problem keeps it readable at any size."""
-    lines = []
-    for key, value in plain({"format_version": FORMAT_VERSION, **content}).items():
+    lines, version = [], FORMAT_VERSION if any("weights" in c for c in content["cells"]) else 1
+    for key, value in plain({"format_version": 0, **content} | {"format_version": version}).items():
         text = json.dumps(value)
         if isinstance(value, list) and value:
             text = "[\n  " + ",\n  ".join(map(json.dumps, value)) + "\n ]"

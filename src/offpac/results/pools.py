@@ -115,6 +115,7 @@ def _pooled(group: list[Result], key: str) -> Result:
         diverged={i: min(cell.diverged.values()) for i, cell in enumerate(group) if cell.diverged},
         swept={k: v for k, v in first.swept.items() if k != key},
         snapshots={},
+        weights={},
         guaranteed_slopes={
             name: slope
             for name, slope in first.guaranteed_slopes.items()

@@ -1,5 +1,6 @@
 """What `train` returns."""
 
+import math
 import os
 from collections.abc import Hashable
 from dataclasses import dataclass, field
@@ -12,9 +13,10 @@ import pandas as pd
 from scipy import special
 
 from offpac.arrays import Array, uniform_policy
-from offpac.errors import unknown
+from offpac.errors import InputError, as_count, brief, unknown
 from offpac.exact.returns import optimum_of, returns_and_gaps
 from offpac.mdp.model import MDP, once_per_model
+from offpac.results.acting import place_among, tiled_policy
 from offpac.results.manifest import Machine, environment
 from offpac.theory.rates import Rate, fit_rate
 
@@ -83,7 +85,12 @@ class Result:
         The step at which a run reached NaN or infinity, by its seed. Such a run's curves are NaN
         from there on, and so are its final tables and `final_return`.
     snapshots : dict of arrays of shape (seeds, steps, S, A)
-        "theta" and "q" at each evaluation, if they were asked for.
+        "theta", "q" and the parts' own tables at each evaluation, if they were asked for. Those
+        have names such as "critic.weights", and their own shapes.
+    weights : dict of arrays
+        The final weights of the "critic" and the "actor", for those that have features. Each has
+        shape (seeds, d, A), or (seeds, d) for state values. Where observations are continuous,
+        there are only these, and the tables have no rows.
     swept : dict
         This cell's value of each key that a sweep varied.
     guaranteed_slopes : dict
@@ -114,6 +121,7 @@ class Result:
     values: Array
     diverged: dict[int, int]
     snapshots: dict[str, Array] = field(default_factory=dict)
+    weights: dict[str, Array] = field(default_factory=dict)
     swept: dict[str, Any] = field(default_factory=dict)
     guaranteed_slopes: dict[str, float] = field(default_factory=dict)
     _machines: list[Machine] = field(default_factory=lambda: [environment()])
@@ -148,6 +156,15 @@ class Result:
         return float(self.final_returns.mean())
 
     @property
+    def episode_return(self) -> float:
+        """In a live environment, the mean undiscounted return of the last policies' rollouts.
+
+        It is NaN for a model, and where rollouts stopped before their episodes did.
+        """
+        returns = self.series.get("episode_return") if self.is_live else None
+        return math.nan if returns is None else float(returns[:, -1].mean())
+
+    @property
     def median_run(self) -> int:
         """The row of the run with the middle final return, among those that did not diverge."""
         healthy = len(self.seeds) - len(self.diverged)
@@ -173,6 +190,44 @@ class Result:
         factor = special.stdtrit(len(self.seeds) - 1, 0.975) if len(self.seeds) > 1 else 1.96
         reach = float(factor * self.stderr)
         return self.final_return - reach, self.final_return + reach
+
+    def act(
+        self, observation: object, run: int | None = None, rng: np.random.Generator | None = None
+    ) -> Hashable:
+        """An action of the learned policy.
+
+        Parameters
+        ----------
+        observation : object
+            A state's label, or an observation of the environment.
+        run : int, optional
+            The row of the run to ask. By default `median_run`.
+        rng : numpy.random.Generator, optional
+            If given, the action is drawn from the policy. Otherwise it is the likeliest.
+
+        Returns
+        -------
+        label
+            One of `problem.actions`, which for a `Discrete` space is what `env.step` takes.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> offpac.train("chain:3", "exact-natural", steps=500, seeds=1).act(0)
+        1
+        """
+        run = self.median_run if run is None else as_count("run", run, 0, len(self.seeds) - 1)
+        if self.seeds[run] in self.diverged:
+            raise InputError(f"The run with seed {self.seeds[run]} diverged, so it has no policy.")
+        if self.problem.states:
+            chances = self.policies[run, place_among(self.problem.states, observation)]
+        else:
+            weights = {role: table[run] for role, table in self.weights.items()}
+            chances = tiled_policy(self.settings, weights, observation)
+        if not chances.any():
+            raise InputError(f"The state {brief(observation)} has no action.")
+        index = chances.argmax() if rng is None else rng.choice(len(chances), p=chances)
+        return self.problem.actions[index]
 
     def rate(self, metric: str = "gap", since: float | None = None) -> Rate:
         """The slope of log(mean metric) against log(t + offset), with a 95% interval over seeds.

@@ -10,6 +10,7 @@ from offpac.algorithms import actors, auto, behaviors, critics, regularizers
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe, override
 from offpac.algorithms.protocol import Decay, Schedule, Setting
+from offpac.algorithms.trace_protocol import features_of
 from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
@@ -49,6 +50,8 @@ def shares_rows(algorithm: Algorithm) -> bool:
 def why_not_covered(algorithm: Algorithm, setting: Setting) -> str | None:
     """For an algorithm that is prepared for the setting."""
     actor = algorithm.actor
+    if features_of(actor) or features_of(algorithm.critic):
+        return "They stop at tables with one-step updates, and this has features or a trace."
     if not number_in_paper(algorithm):
         return "They are about the critic, actor and regularizer of the presets 'kl' and 'soft'."
     if setting.discount == 1:

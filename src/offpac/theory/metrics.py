@@ -14,10 +14,13 @@ from offpac.algorithms.critics import ExpectedSarsa, QLearning, Sarsa
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.protocol import as_schedule
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
+from offpac.algorithms.trace_protocol import StateCritic
 from offpac.arrays import Array, average, safe_log, uniform_policy
 from offpac.errors import InputError, brief, unknown
 from offpac.exact.gradients import exact_gradient
 from offpac.exact.graphs import live_states
+from offpac.exact.linear import chains_of
+from offpac.exact.projection import projected_norm, weighted_norm
 from offpac.exact.returns import shortfall
 from offpac.exact.tables import Tables
 from offpac.theory import bounds
@@ -76,6 +79,10 @@ def as_metrics(metrics: object) -> dict[str, Metric]:
 
 
 def require_measurable(metrics: Mapping[str, Metric], algorithm: Algorithm) -> None:
+    if isinstance(algorithm.critic, StateCritic) and critic_error in metrics.values():
+        raise InputError(
+            "This critic learns state values, so record value_error, not critic_error."
+        )
     regularizer = algorithm.regularizer
     if regularizer is None or as_schedule(regularizer.weight).clock == "steps":
         return
@@ -113,6 +120,30 @@ def critic_error(tables: Tables) -> Array:
     """|q - q_pi|^2, against the current policy's exact values, or its soft ones."""
     aim = tables.softened(False) if tables._critic in (ExpectedSarsa, Sarsa, QLearning) else tables
     return live_norm(tables, tables.q - aim.exact_q) ** 2
+
+
+@_metric
+def value_error(tables: Tables) -> Array:
+    """The root mean squared error of the critic's state values, under d_mu."""
+    return weighted_norm(tables.behavior_distribution, tables.values - tables.exact_values)
+
+
+@_metric
+def projected_bellman_error(tables: Tables) -> Array:
+    """The same for the mean TD error, once that is projected onto the critic's features."""
+    errors = tables.mdp.expected_reward + chains_of(tables.mdp).look_ahead(tables.values) - tables.q
+    shares = tables.behavior_distribution[..., None]
+    if tables._by_state:
+        errors = average(tables.policy, errors)[..., None]
+    else:  # each action's weights are fitted apart, where the behavior takes it
+        shares = shares * tables.behavior
+    features = tables._features.matrix if tables._features else None
+    squares = np.full(len(errors), np.nan)
+    for share in np.unique(shares[np.isfinite(shares).all((1, 2))], axis=0):
+        runs = (shares == share).all((1, 2))
+        columns = zip(share.T, np.moveaxis(errors[runs], -1, 0), strict=True)
+        squares[runs] = sum(projected_norm(features, *column) ** 2 for column in columns)
+    return np.sqrt(squares)
 
 
 @_metric

@@ -10,6 +10,7 @@ from offpac.arrays import Array
 from offpac.training.live_job import LiveJob
 from offpac.training.model_job import ExactJob, SampledJob
 from offpac.training.plan import Kind, Member, Plan
+from offpac.training.tiled_job import TiledJob
 
 PlanType = TypeVar("PlanType", bound=Plan, contravariant=True)
 
@@ -62,7 +63,12 @@ class JobKind(Protocol[PlanType]):
         """One core's time for all of the plan's seeds, within a factor of about three."""
 
 
-_KINDS: dict[Kind, JobKind[Any]] = {"sampled": SampledJob, "exact": ExactJob, "live": LiveJob}
+_KINDS: dict[Kind, JobKind[Any]] = {
+    "sampled": SampledJob,
+    "exact": ExactJob,
+    "live": LiveJob,
+    "tiled": TiledJob,
+}
 
 
 def kind_of(plan: Plan) -> JobKind[Plan]:

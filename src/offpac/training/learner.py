@@ -106,6 +106,21 @@ class Learner:
         return np.array(self._runs.q[0])
 
     @property
+    def critic_weights(self) -> Array:
+        """A copy of the critic's weights: (d,) for state values, and otherwise (d, A).
+
+        A table is its own weights.
+        """
+        weights = self._runs.weights()
+        return np.array(weights["critic"][0]) if "critic" in weights else self.q
+
+    @property
+    def actor_weights(self) -> Array:
+        """(d, A): a copy of the actor's weights. A table is its own weights."""
+        weights = self._runs.weights()
+        return np.array(weights["actor"][0]) if "actor" in weights else self.theta
+
+    @property
     def policy(self) -> Array:
         """(S, A): the target policy."""
         return self._runs.policy(self.theta, self.q)
@@ -263,7 +278,9 @@ class Learner:
         try:
             mask, seed = arrays["mask"], header["seed"]
             scale = header["discount"], header["reward_bound"]
-            recipe = learner_file.saved_algorithm(header) if algorithm is None else algorithm
+            recipe = (
+                learner_file.saved_algorithm(header, arrays) if algorithm is None else algorithm
+            )
             learner = Learner(
                 recipe, len(mask), mask.shape[1], *scale, mask, seed=seed, debug=debug
             )

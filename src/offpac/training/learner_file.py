@@ -5,17 +5,21 @@ from pathlib import Path
 from typing import TypedDict
 
 import numpy as np
+from scipy import sparse
 
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe
+from offpac.algorithms.trace_protocol import features_of
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
 from offpac.files import require_version
 from offpac.formats.npz import load_arrays, pack_json, unpack_json
 from offpac.formats.writers import write_npz
+from offpac.mdp.features import Features
 
 FORMAT_VERSION = 2
+_ROWS = "values", "active", "offsets", "size"
 
 
 class Header(TypedDict):
@@ -31,6 +35,12 @@ def write_learner(
     path: Path, algorithm: Algorithm, facts: Mapping[str, object], arrays: dict[str, Array]
 ) -> None:
     header = pack_json({**facts, "algorithm": algorithm.name, "settings": describe(algorithm)})
+    for role, part in algorithm.parts.items():
+        features = features_of(part)
+        if features:
+            arrays = arrays | {
+                f"features.{role}.{k}": np.asarray(getattr(features, k)) for k in _ROWS
+            }
     write_npz({"offpac_learner": np.array(FORMAT_VERSION), "header": header} | arrays, path)
 
 
@@ -47,15 +57,21 @@ def _is_code(value: object) -> bool:
     return isinstance(value, str) and ":" in value
 
 
-def saved_algorithm(header: Header) -> Algorithm:
+def saved_algorithm(header: Header, arrays: Mapping[str, Array]) -> Algorithm:
     """The algorithm from its settings. A file never makes us import anything."""
-    own = [value for value in header["settings"].values() if _is_code(value)]
+    settings = dict(header["settings"])
+    for key in {"critic.features", "actor.features"} & settings.keys():
+        *rows, size = (arrays[f"features.{key.partition('.')[0]}.{name}"] for name in _ROWS)
+        matrix = sparse.csr_array(tuple(rows), shape=(len(rows[2]) - 1, int(size)))
+        matrix.check_format()
+        settings[key] = Features.of(matrix, key, str(settings[key]))
+    own = [value for value in settings.values() if _is_code(value)]
     if own:
         raise InputError(
             f"it uses your own {brief(own[0])}, and a file holds no code. Pass the algorithm too, "
             "as in Learner.load(path, algorithm)."
         )
-    return presets.algorithm("kl", header["settings"], name=header["algorithm"])
+    return presets.algorithm("kl", settings, name=header["algorithm"])
 
 
 def require_same(header: Header, algorithm: Algorithm) -> None:

@@ -7,10 +7,11 @@ from typing import cast
 import numpy as np
 
 from offpac.arrays import Array, checksum
-from offpac.engine.block import Block, lanes_for, most_runs
+from offpac.engine.block import Block
 from offpac.engine.cohorts import cohort_key
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance, tables_of
+from offpac.engine.widths import most_runs
 from offpac.exact.evaluation import state_values
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import returns_and_gaps
@@ -42,7 +43,7 @@ class _ModelJob:
         for name, table in self.block.cohorts[0].snapshot().items() if self.plan.snapshots else ():
             self._records[f"snapshots.{name}"] = np.full(shape + table.shape[1:], np.nan)
         self._recorded = 0
-        self._waiting: list[list[tuple[Array, Array]]] = []  # for each evaluation and cohort
+        self._waiting: list[list[tuple[Array, ...]]] = []  # for each evaluation and cohort
         self._pace = Pace(first_slice)
 
     @staticmethod
@@ -98,7 +99,7 @@ class _ModelJob:
                     advance(block, count)
             if block.t == points[index]:
                 self._measure(index)
-                self._waiting.append([(runs.theta.copy(), runs.q.copy()) for runs in block.cohorts])
+                self._waiting.append(list(map(_copies, block.cohorts)))
                 index += 1
             if len(self._waiting) == room or clock() > deadline:
                 break
@@ -122,6 +123,8 @@ class _ModelJob:
         columns = slice(self._recorded, self._recorded + len(self._waiting))
         for runs, *waiting in zip(self.block.cohorts, *self._waiting, strict=True):
             if waiting:
+                if runs.recipe.is_steady:
+                    waiting = [(runs.theta, runs.q)]
                 theta, q = (np.stack(tables, axis=1) for tables in zip(*waiting, strict=True))
                 returns, gaps = returns_and_gaps(runs.mdp, runs.policy(theta, q))
                 self._records["series.expected_return"][runs.lanes, columns] = returns
@@ -144,6 +147,11 @@ class _ModelJob:
         return self._by_member(joined | self._records | {"diverged_at": diverged})
 
 
+def _copies(runs: Runs) -> tuple[Array, ...]:
+    """What the target policy follows from, unless it never changes."""
+    return () if runs.recipe.is_steady else (runs.theta.copy(), runs.q.copy())
+
+
 class SampledJob(_ModelJob):
     """Runs that sample the model's transitions, in the compiled loop."""
 
@@ -153,12 +161,12 @@ class SampledJob(_ModelJob):
 
     @staticmethod
     def most_seeds(plan: ModelPlan) -> int:
-        most = most_runs(*plan.mdp.mask.shape)
+        most = most_runs(*plan.recipe.size)
         return max(most, ExactJob.most_seeds(plan)) if plan.algorithm.refreshes else most
 
     @staticmethod
     def lanes(plan: ModelPlan) -> int:
-        return lanes_for(*plan.mdp.mask.shape)
+        return plan.recipe.lanes()
 
     @staticmethod
     def gains_from_threads(plan: ModelPlan) -> bool:

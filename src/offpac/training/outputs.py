@@ -10,6 +10,7 @@ from offpac.errors import brief, warn
 from offpac.results.result import Result
 from offpac.training.plan import Plan
 
+_GROWN = 100
 _CLEARLY = 0.1  # of the distance from the uniform policy's return to the optimum
 
 
@@ -44,30 +45,51 @@ def _warn_if_below_uniform(plan: Plan, returns: Array, in_sweep: bool) -> None:
         )
 
 
+def _warn_if_growing(plan: Plan, cell: str, joined: Mapping[str, Array]) -> None:
+    """A linear critic can diverge for a long time before it overflows."""
+    errors = joined.get("series.value_error")
+    if errors is None or plan.mdp is None:
+        return
+    scale = errors[:, 0] + np.abs(joined["values"]).max(1) + plan.mdp.reward_bound
+    if (errors[:, -1] > _GROWN * scale).any():
+        warn(
+            f"Runs of {cell} are diverging: their value error has grown to over {_GROWN} times the "
+            "size of the values. It is still finite, so it is in the means. offpac.fixed_points "
+            "tells whether the update is stable at any step size."
+        )
+
+
 def assemble(
-    plan: Plan, outputs: Sequence[Mapping[str, Array]], swept: Mapping[str, object]
+    plan: Plan,
+    outputs: Sequence[Mapping[str, Array]],
+    swept: Mapping[str, object],
+    quiet: bool = False,
 ) -> Result:
-    """The result for the plan's seeds, from outputs that cover them. Warns of failed runs."""
+    """The result for the plan's seeds, from outputs that cover them.
+
+    It warns of failed runs, unless `quiet` says that some are expected.
+    """
     row = {int(seed): i for i, seed in enumerate(np.concatenate([o["seeds"] for o in outputs]))}
     order = [row[seed] for seed in plan.seeds]
     joined = {
         name: np.concatenate([o[name] for o in outputs])[order]
         for name in outputs[0]
-        if name != "machines"
+        if name != "machines" and all(name in output for output in outputs)
     }
+    cell = f"{plan.algorithm.name} on {plan.name}"
     diverged = {s: int(t) for s, t in zip(plan.seeds, joined["diverged_at"], strict=True) if t}
-    if diverged:
+    if diverged and not quiet:
         where = ", ".join(f"seed {s} at step {t:,}" for s, t in list(diverged.items())[:8])
         if len(diverged) > 8:
             where += ", ..."
-        cell = "".join(f" with {key} = {brief(value)}" for key, value in swept.items())
+        settings = "".join(f" with {key} = {brief(value)}" for key, value in swept.items())
         warn(
-            f"{len(diverged)} of {len(order)} runs of {plan.algorithm.name} on {plan.name}{cell} "
-            f"diverged to NaN or infinity ({where}), so they have "
-            "no mean. Try smaller step sizes."
+            f"{len(diverged)} of {len(order)} runs of {cell}{settings} diverged to NaN or infinity "
+            f"({where}), so they have no mean. Try smaller step sizes."
         )
-
-    _warn_if_below_uniform(plan, joined["series.expected_return"], in_sweep=bool(swept))
+    if not quiet:
+        _warn_if_below_uniform(plan, joined["series.expected_return"], in_sweep=bool(swept))
+        _warn_if_growing(plan, cell, joined)
 
     def under(prefix: str) -> dict[str, Array]:
         return {k.removeprefix(prefix): v for k, v in joined.items() if k.startswith(prefix)}
@@ -79,6 +101,7 @@ def assemble(
         steps=plan.points,
         series=under("series."),
         snapshots=under("snapshots."),
+        weights=under("weights."),
         policies=joined["policy"],
         values=joined["values"],
         theta=joined["theta"],

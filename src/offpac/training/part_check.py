@@ -9,6 +9,7 @@ import numpy as np
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.protocol import ExactActor, Part, Setting
+from offpac.algorithms.trace_protocol import StateCritic
 from offpac.arrays import Array
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance
@@ -54,6 +55,8 @@ def check_part(
     setting, base = Setting.of(mdp), presets.algorithm(algorithm)
     role = next((role for role, kind in ROLES.items() if isinstance(part, kind)), "actor.step_size")
     changes: dict[str, Part | None] = {role: part}
+    if isinstance(part, StateCritic) and base.actor_reads("q"):
+        base = presets.algorithm("off-pac")
     if isinstance(part, ExactActor):
         changes |= {"behavior": None, "critic": None}
     recipe = presets.algorithm(base, changes)
@@ -71,8 +74,8 @@ def check_part(
     if steps.any():
         raise InputError(f"{type(part).__name__}: the run diverged at step {steps.max()}.")
     advance(fast.block, _STEPS)
-    for name in ("theta", "q", *fast.tables):
-        if not np.allclose(plain.state()[name], fast.state()[name], rtol=1e-7, atol=1e-9):
+    for name, table in fast.snapshot().items():
+        if not np.allclose(plain.snapshot()[name], table, rtol=1e-7, atol=1e-9):
             raise InputError(
                 f"{type(part).__name__} gives another {name} when compiled than in plain Python. "
                 "Does it change a global variable, or rely on very large integers?"

@@ -14,6 +14,7 @@ from offpac.algorithms.actors import Frozen
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.protocol import Setting
+from offpac.algorithms.trace_protocol import StateCritic, require_fit_for_tiles
 from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array, as_table, checksum
 from offpac.engine.recipe import Recipe
@@ -21,6 +22,7 @@ from offpac.errors import InputError, as_count, as_flag, warn
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
 from offpac.formats.gym.live import Live
+from offpac.mdp.features import SLOTS
 from offpac.mdp.model import MDP
 from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
@@ -29,7 +31,7 @@ from offpac.theory.guarantees import assess
 from offpac.theory.metrics import METRICS, Metric, as_metrics, require_measurable
 from offpac.training.settings import RunSettings
 
-Kind = Literal["sampled", "exact", "live"]  # of job
+Kind = Literal["sampled", "exact", "live", "tiled"]  # of job
 
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
 _INSTANCE_STRIDE = 10**12
@@ -71,7 +73,7 @@ class Plan(ABC):
     @property
     def runs_python(self) -> bool:
         """Whether each step runs Python, which more threads would only slow down."""
-        return self.debug or self.kind == "live"
+        return self.debug or self.mdp is None
 
     @property
     def modules(self) -> frozenset[str]:
@@ -137,7 +139,7 @@ class LivePlan(Plan):
 
     @property
     def kind(self) -> Kind:
-        return "live"
+        return "tiled" if self.live.box else "live"
 
     @property
     def modules(self) -> frozenset[str]:
@@ -145,7 +147,8 @@ class LivePlan(Plan):
 
     @property
     def problem(self) -> Problem:
-        states, actions = self.live.states.labels(), self.live.actions.labels()
+        states = self.live.states.labels() if self.live.states else ()
+        actions = self.live.actions.labels()
         choices = np.ones((len(states), len(actions)), bool)
         known = self.live.name, self.digest, self.live.discount
         return Problem(*known, states, actions, choices, math.nan, math.nan)
@@ -164,12 +167,9 @@ def make_plan(
 ) -> Plan:
     """Check the settings against the problem and the algorithm, and fill in the defaults."""
     if isinstance(problem, Live):
-        mask = np.ones((problem.states.size, problem.actions.size), bool)
-        states, actions = problem.states, problem.actions
-        setting = Setting(
-            mask, problem.discount, None, _labels=lambda: (states.labels(), actions.labels())
-        )
-        usual = _USUAL["live"]
+        setting, usual = _live_setting(problem), _USUAL["live"]
+        if problem.box and presets.algorithm(algorithm) == presets.algorithm("auto"):
+            algorithm = "auto-tiles"
     else:
         setting, usual = Setting.of(problem), _USUAL["sampled"]
     prepared = presets.algorithm(algorithm).prepared(setting)
@@ -178,7 +178,10 @@ def make_plan(
     seeds = as_seeds(usual[1] if run.seeds is None else run.seeds)
     snapshots = as_flag("snapshots", run.snapshots)
     keeps_tables = snapshots or setting.mdp is None
-    most = MAX_POINTS // len(seeds) // (setting.mask.size if keeps_tables else 1)
+    kept = setting.mask.size
+    if snapshots or setting._box:
+        kept = math.prod(Recipe(prepared, setting).size)
+    most = MAX_POINTS // len(seeds) // (kept if keeps_tables else 1)
     if run.eval_every is None and run.eval_at is None and run.eval_log is None:
         every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
         run = replace(run, eval_every=every)
@@ -199,14 +202,18 @@ def make_plan(
     if isinstance(problem, Live):
         if recorded or snapshots:
             raise InputError(f"{problem.name} is live, and metrics and snapshots need a model.")
-        count = as_count("episodes", 20_000 if run.episodes is None else run.episodes, 30)
+        if problem.box:
+            require_fit_for_tiles(prepared)
+        episodes = 1000 if problem.box else 20_000
+        count = as_count("episodes", episodes if run.episodes is None else run.episodes, 30)
         return LivePlan(live=problem, episodes=count, **common)
     if run.episodes is not None:
         raise InputError(f"{problem.name} is evaluated exactly, so it has no use for `episodes`.")
     if problem.discount == 1:
         require_finite_returns(problem)
     if isinstance(prepared.actor, Frozen):  # its return is constant, so record what it learns
-        recorded.setdefault("critic_error", METRICS["critic_error"])
+        name = "value_error" if isinstance(prepared.critic, StateCritic) else "critic_error"
+        recorded.setdefault(name, METRICS[name])
     if prepared.is_exact and (q is not None or METRICS["regret"] in recorded.values()):
         raise InputError(f"{prepared.name!r} samples nothing, so it has no regret and no q to set.")
     require_measurable(recorded, prepared)
@@ -214,6 +221,16 @@ def make_plan(
         if metric is not METRICS.get(name):  # a user's function may have a built-in's name
             slopes.pop(name, None)
     return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
+
+
+def _live_setting(problem: Live) -> Setting:
+    states, actions = problem.states, problem.actions
+    mask = np.ones((states.size if states else SLOTS, actions.size), bool)
+
+    def labels() -> tuple[Sequence[object], Sequence[object]]:
+        return states.labels() if states else range(SLOTS), actions.labels()
+
+    return Setting(mask, problem.discount, None, _labels=labels, _box=problem.box)
 
 
 def warn_if_outside_theory(plans: Sequence[Plan]) -> None:

@@ -6,9 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, cast
 
-from offpac.arrays import checksum
+import numpy as np
+
+from offpac.arrays import Array, checksum
 from offpac.errors import InputError, brief
 from offpac.formats.gym.identity import Identity, copy_env, independent_copy
+from offpac.formats.gym.readings import Readings, is_continuous
 from offpac.formats.gym.recipe import Env, Made, make, parse_source, require_env
 from offpac.formats.gym.stepper import Numbering, Stepper
 from offpac.formats.gym.table import DEFAULT_DISCOUNT, NoTableError, env_name, read_gym
@@ -16,8 +19,10 @@ from offpac.formats.sources import Source, gym_name, is_gym, load_mdp
 from offpac.mdp.builder import as_discount, check_size
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
+from offpac.mdp.tiles import Box
 
 _MOST_STATES = 1_000_000
+_WANDER_STEPS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,11 +36,13 @@ class Live:
     name: str
     open: Callable[[], Env]
     discount: float
-    states: Numbering
+    states: Numbering | None  # None if the observations are continuous
     actions: Numbering
     identity: str
     opaque: tuple[str, ...]
     modules: frozenset[str]  # the user's own, which another machine would not have
+    time_limit: int | None = None
+    box: Box | None = None  # the usual range of continuous observations
 
     def stepping(self, env: Env) -> "Live":
         """The same problem, with every run in this very object."""
@@ -79,11 +86,12 @@ def load_problem(
 
 def _live(made: Made, name: str, discount: float) -> Live:
     env = made.env
-    states = Numbering(env.observation_space, "observation")
-    actions = Numbering(env.action_space, "action")
-    if states.size > _MOST_STATES:
+    space, actions = env.observation_space, Numbering(env.action_space, "action")
+    readings = Readings(space) if is_continuous(space) else None
+    states = None if readings else Numbering(space, "observation")
+    if states and states.size > _MOST_STATES:
         raise InputError(f"It has {states.size:,} observations, past the limit {_MOST_STATES:,}.")
-    check_size(states.size, actions.size)
+    check_size(states.size if states else 1, actions.size)
     found = Identity(env)
     twin = independent_copy(env, found)
     if found.opaque:
@@ -101,11 +109,27 @@ def _live(made: Made, name: str, discount: float) -> Live:
         identity=identity,
         opaque=tuple(dict.fromkeys(found.opaque)),
         modules=frozenset(found.modules),
+        time_limit=env.spec.max_episode_steps if env.spec else None,
     )
     # Copies of a generator that `reset` does not seed would give every run the same draws.
-    if not found.generators and twin is not None:
+    if found.generators or twin is None:
+        problem = replace(problem, open=made.again) if made.again else problem.stepping(env)
+    if readings is None:
         return problem
-    return replace(problem, open=made.again) if made.again else problem.stepping(env)
+    seen = np.empty(0) if readings.is_bounded else _wander(Stepper(problem.open()), actions.size)
+    return replace(problem, box=readings.box(seen))
+
+
+def _wander(env: Stepper, n_actions: int) -> Array:
+    """The observations of a fixed random walk, which show the range of unbounded ones."""
+    generator, arrival, seen = np.random.default_rng(0), env.reset(0), []
+    for _ in range(_WANDER_STEPS):
+        seen.append(arrival.numbers)
+        allowed = np.arange(n_actions) if arrival.mask is None else np.flatnonzero(arrival.mask)
+        arrival = env.step(allowed[generator.integers(len(allowed))])
+        if arrival.terminated or arrival.truncated:
+            arrival = env.reset()
+    return np.array(seen)
 
 
 def _digest_after_reset(spare: Env) -> str | None:

@@ -12,6 +12,7 @@ from gymnasium import spaces
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
 from offpac.formats.gym.identity import layers_of
+from offpac.formats.gym.readings import Readings, is_continuous
 from offpac.formats.gym.recipe import Env
 
 
@@ -115,6 +116,7 @@ class Arrival(NamedTuple):
     reward: float = 0.0
     terminated: bool = False
     truncated: bool = False
+    numbers: Array | None = None  # in place of `state`, if the observation is continuous
 
 
 class Stepper:
@@ -122,7 +124,8 @@ class Stepper:
 
     def __init__(self, env: Env) -> None:
         self._env = env
-        self._states = Numbering(env.observation_space, "observation")
+        space = env.observation_space
+        self._states = Readings(space) if is_continuous(space) else Numbering(space, "observation")
         self._actions = Numbering(env.action_space, "action")
         self._elements = self._actions.elements()
         self._masker = masker_of(env)
@@ -140,7 +143,7 @@ class Stepper:
         mask = self._mask(answer[1])
         if mask is not None and not mask.any():
             raise InputError("After reset, the action_mask allows no action.")
-        return Arrival(self._states.index(answer[0]), mask)
+        return self._arrival(answer[0], mask, 0.0, False)
 
     def step(self, action: int) -> Arrival:
         answer = self._env.step(self._elements[action])
@@ -149,7 +152,14 @@ class Stepper:
         mask = None if terminated else self._mask(info)
         if terminated or (mask is not None and not mask.any()):
             return Arrival(0, None, float(reward), True, bool(truncated))
-        return Arrival(self._states.index(observation), mask, float(reward), False, bool(truncated))
+        return self._arrival(observation, mask, float(reward), bool(truncated))
+
+    def _arrival(
+        self, observation: object, mask: Array | None, reward: float, cut: bool
+    ) -> Arrival:
+        if isinstance(self._states, Readings):
+            return Arrival(0, mask, reward, False, cut, self._states.numbers(observation))
+        return Arrival(self._states.index(observation), mask, reward, False, cut)
 
     def _mask(self, info: object) -> Array | None:
         """What every mask that the environment gives allows."""

@@ -1,0 +1,183 @@
+"""Critics that predict the target policy's state values from another behavior.
+
+x and x' are the features of s and s', z is the trace, lambda is `trace_decay`, and
+delta = r + gamma' w . x' - w . x, where gamma' is 0 after termination. Right-hand sides read the old
+weights and the new z. The forms are those of Ghiassian and Sutton (2021).
+"""
+
+from typing import ClassVar
+
+from offpac.algorithms.protocol import Schedule, Step, Table
+from offpac.algorithms.rows import current
+from offpac.algorithms.trace_protocol import StateCritic
+from offpac.jit.intrinsics import any_lane, select
+
+
+class TD(StateCritic):
+    """Off-policy TD(lambda), with an importance ratio for each step. It can diverge.
+
+        z = rho (gamma lambda z + x),    w += alpha delta z
+
+    Its hyperparameters are those of `StateCritic`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.algorithm("td", {"critic.trace_decay": 0.9}).critic.trace_decay
+    0.9
+    """
+
+    def decay(self, step: Step) -> float:
+        return step.rho * step.discount * current(self.trace_decay)
+
+    def emphasis(self, step: Step) -> float:
+        return step.rho
+
+    def update(self, step: Step) -> None:
+        step.trace.add_to(self.weights, current(self.step_size) * step.td_error)
+
+
+class ETD(TD):
+    """Emphatic TD(lambda) (Sutton, Mahmood and White 2016), whose mean update is always stable.
+
+        z = rho (gamma lambda z + (lambda + (1 - lambda) F) x),    w += alpha delta z
+
+    F is `step.follow_on`. Its hyperparameters are those of `StateCritic`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("etd").critic, offpac.parts.ETD)
+    True
+    """
+
+    def emphasis(self, step: Step) -> float:
+        decay = current(self.trace_decay)
+        return step.rho * (decay + (1.0 - decay) * step.follow_on)
+
+
+class TDC(TD):
+    """TD with a gradient correction (Sutton et al. 2009), which second weights h estimate.
+
+        w += alpha (delta z - gamma' (1 - lambda) (z . h) x')
+        h += eta alpha (delta z - (h . x) x)
+
+    z is that of `TD`.
+
+    Parameters
+    ----------
+    second_step_ratio : float or Schedule, default 1
+        eta.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.algorithm("tdc", {"critic.second_step_ratio": 4}).critic.second_step_ratio
+    4.0
+    """
+
+    limits: ClassVar = TD.limits | {"second_step_ratio": (0, 1e300)}
+    second_step_ratio: float | Schedule = 1.0
+    h = Table("feature")
+
+    def update(self, step: Step) -> None:
+        step.trace.add_to(self.weights, current(self.step_size) * step.td_error)
+        self.correct(step, 1.0, 1.0)
+
+    def correct(self, step: Step, scale: float, new_scale: float) -> None:
+        """Add the correction to w, and move h. `scale` times the table `h` is the true h."""
+        alpha, expected = current(self.step_size), scale * step.x.dot(self.h)
+        ahead = step.next_discount * (1.0 - current(self.trace_decay))
+        step.next_x.add_to(self.weights, -alpha * ahead * scale * step.trace.dot(self.h))
+        second = alpha * current(self.second_step_ratio) / new_scale
+        step.trace.add_to(self.h, second * step.td_error)
+        step.x.add_to(self.h, -second * expected)
+
+
+class GTD2(TDC):
+    """Gradient TD (Sutton et al. 2009), which descends the projected Bellman error.
+
+        w += alpha ((h . x) x - gamma' (1 - lambda) (z . h) x')
+
+    z, h and the hyperparameters are those of `TDC`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("gtd2").critic, offpac.parts.GTD2)
+    True
+    """
+
+    def update(self, step: Step) -> None:
+        step.x.add_to(self.weights, current(self.step_size) * step.x.dot(self.h))
+        self.correct(step, 1.0, 1.0)
+
+
+class TDRC(TDC):
+    """`TDC` with a regularised h (Ghiassian et al. 2020), which seldom needs eta tuned.
+
+        h += eta alpha (delta z - (h . x) x - h)
+
+    Shrinking every entry would cost d operations, so the true h is `h_scale[0]` times the table
+    `h`. Its hyperparameters are those of `TDC`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("tdrc").critic, offpac.parts.TDRC)
+    True
+    """
+
+    h_scale = Table("run", fill=1.0)
+
+    def update(self, step: Step) -> None:
+        alpha, scale = current(self.step_size), self.h_scale[0]
+        kept = 1.0 - alpha * current(self.second_step_ratio)
+        shrunk = scale * select(kept == 0, 1e-30, kept)
+        step.trace.add_to(self.weights, alpha * step.td_error)
+        self.correct(step, scale, shrunk)
+        extreme = (abs(shrunk) < 1e-20) | (abs(shrunk) > 1e20)
+        if any_lane(extreme):
+            for j in range(len(self.h)):
+                self.h[j] *= select(extreme, shrunk, 1.0)
+        self.h_scale[0] = select(extreme, 1.0, shrunk)
+
+
+class TreeBackup(StateCritic):
+    """Tree backup (Precup, Sutton and Singh 2000), whose trace has no importance ratio.
+
+        z = gamma lambda pi- z + x,    w += alpha rho delta z
+
+    pi- is the target's probability of the previous action. Its hyperparameters are those of
+    `StateCritic`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("tree-backup").critic, offpac.parts.TreeBackup)
+    True
+    """
+
+    def decay(self, step: Step) -> float:
+        return step.discount * current(self.trace_decay) * step.last_pi
+
+    def update(self, step: Step) -> None:
+        step.trace.add_to(self.weights, current(self.step_size) * step.rho * step.td_error)
+
+
+class VTrace(TreeBackup):
+    """V-trace (Espeholt et al. 2018), whose trace has the previous importance ratio, cut at 1.
+
+        z = gamma lambda min(1, rho-) z + x,    w += alpha rho delta z
+
+    Its hyperparameters are those of `StateCritic`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("v-trace").critic, offpac.parts.VTrace)
+    True
+    """
+
+    def decay(self, step: Step) -> float:
+        return step.discount * current(self.trace_decay) * min(1.0, step.last_rho)

@@ -1,0 +1,189 @@
+"""Linear features: a row of numbers for each state, from an array or by the name of a kind."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy import sparse
+
+from offpac.arrays import Array, as_floats, checksum
+from offpac.errors import InputError, as_count, brief, unknown
+from offpac.mdp.specs import parse_arguments
+from offpac.mdp.tiles import Box, Tiles
+
+FeatureSource: TypeAlias = "ArrayLike | sparse.sparray | str | Features"
+MOST_WEIGHTS = 50_000_000  # features times actions
+MOST_ENTRIES = 100_000_000  # that are not 0
+SLOTS = 4  # the "states" of a continuous problem, whose rows hold its latest observations
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Features:
+    """An (S, d) matrix in compressed rows. `name` is a kind's, or else tells its content apart."""
+
+    name: str
+    size: int
+    offsets: Array
+    active: Array
+    values: Array
+    tiles: Tiles | None = None  # if its rows are slots
+
+    @staticmethod
+    def of(matrix: "ArrayLike | sparse.sparray", what: str, name: str = "") -> "Features":
+        if not sparse.issparse(matrix):
+            matrix = as_floats(what, matrix)
+        shape = np.shape(matrix)
+        if len(shape) != 2 or not min(shape):
+            raise InputError(
+                f"{what} must have a row for each state and a column for each feature, but has "
+                f"shape {shape}."
+            )
+        _require_size(what, shape[1], 0)
+        rows = sparse.csr_array(matrix, copy=True)
+        rows.data = as_floats(what, rows.data)
+        rows.sum_duplicates()
+        rows.eliminate_zeros()
+        _require_size(what, shape[1], rows.nnz)
+        for entry in np.flatnonzero(~np.isfinite(rows.data))[:1]:
+            raise InputError(
+                f"{what} must be finite, but row {np.searchsorted(rows.indptr, entry, 'right') - 1}"
+                f", column {rows.indices[entry]} holds {rows.data[entry]}."
+            )
+        if not rows.nnz:
+            raise InputError(f"{what} are all 0, so nothing could be learned.")
+        arrays = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
+        name = name or f"{shape[0]} x {shape[1]} array {checksum(*arrays)[:8]}"
+        return Features(name, shape[1], *arrays)
+
+    @staticmethod
+    def in_slots(tiles: Tiles) -> "Features":
+        """Rows of their own, whose `active` features are written as observations arrive."""
+        offsets = tiles.tilings * np.arange(SLOTS + 1, dtype=np.int64)
+        active, values = np.zeros(offsets[-1], np.int64), np.full(offsets[-1], tiles.value)
+        return Features(tiles.name, tiles.size, offsets, active, values, tiles)
+
+    @cached_property
+    def matrix(self) -> sparse.csr_array:
+        shape = len(self.offsets) - 1, self.size
+        return sparse.csr_array((self.values, self.active, self.offsets), shape=shape)
+
+    def times(self, weights: Array) -> Array:
+        """From weights (runs, d, columns) to values (runs, S, columns)."""
+        product = self.matrix @ weights.swapaxes(0, 1).reshape(self.size, -1)
+        return np.ascontiguousarray(product.reshape(-1, *weights.shape[::2]).swapaxes(0, 1))
+
+    def transposed_times(self, table: Array) -> Array:
+        """From a table (runs, S, columns) to (runs, d, columns)."""
+        product = self.matrix.T @ table.swapaxes(0, 1).reshape(table.shape[1], -1)
+        return np.asarray(product.reshape(-1, *table.shape[::2]).swapaxes(0, 1))
+
+    @cached_property
+    def digest(self) -> str:
+        return checksum(self.size, self.offsets, self.active, self.values)
+
+    def __repr__(self) -> str:
+        return f"<Features {self.name}, {self.digest}>"
+
+
+def _require_size(what: str, weights: int, entries: int) -> None:
+    for kind, size, limit in (
+        ("weights", weights, MOST_WEIGHTS),
+        ("entries", entries, MOST_ENTRIES),
+    ):
+        if size > limit:
+            raise InputError(f"{what} would need {size:,} {kind}, past the limit of {limit:,}.")
+
+
+def _indicators(columns: Array, size: int, value: float = 1.0) -> sparse.csr_array:
+    """Rows with `value` in the given columns (S, k)."""
+    offsets = columns.shape[1] * np.arange(len(columns) + 1)
+    entries = np.full(columns.size, value), columns.ravel(), offsets
+    return sparse.csr_array(entries, shape=(len(columns), size))
+
+
+def _one_hot(places: Array) -> sparse.csr_array:
+    return _indicators(np.arange(len(places))[:, None], len(places))
+
+
+def _groups(places: Array, count: int) -> sparse.csr_array:
+    size = as_count("The number of groups", count, 1, len(places))
+    return _indicators(np.arange(len(places))[:, None] * size // len(places), size)
+
+
+def random_features(
+    places: Array, count: int, ones: int | None = None, seed: int = 0
+) -> "Array | sparse.csr_array":
+    """Normal rows of length 1, or rows with this many ones."""
+    size = as_count("The number of features", count, 1, MOST_WEIGHTS)
+    generator = np.random.default_rng([as_count("seed", seed, 0), 8])
+    each = size if ones is None else as_count("ones", ones, 1, size)
+    _require_size("Those features", size, len(places) * each)
+    if ones is None:
+        rows = generator.standard_normal((len(places), size))
+        return np.asarray(rows / np.linalg.norm(rows, axis=1, keepdims=True))
+    columns = [generator.choice(size, each, replace=False) for _ in range(len(places))]
+    return _indicators(np.array(columns), size)
+
+
+def _tiled(places: Array, tilings: int = 8, bins: ArrayLike | None = None) -> sparse.csr_array:
+    box = Box(tuple(places.min(0) - 0.5), tuple(places.max(0) + 0.5), (0,) * places.shape[1])
+    tiles = Tiles.over(box, tilings, bins)
+    _require_size("Those tiles", tiles.size, len(places) * tiles.tilings)
+    return _indicators(tiles.active(places), tiles.size, tiles.value)
+
+
+_KINDS: dict[str, Callable[..., "Array | sparse.csr_array"]] = {
+    "one-hot": _one_hot,
+    "groups": _groups,
+    "random": random_features,
+    "tiles": _tiled,
+}
+
+
+def _call(make: Callable[..., object], first: object, source: str, what: str) -> object:
+    values, named = parse_arguments(source.partition(":")[2])
+    try:
+        inspect.signature(make).bind(first, *values, **named)
+    except TypeError as error:
+        takes = ", ".join(list(inspect.signature(make).parameters)[1:]) or "nothing"
+        raise InputError(f"{what}: {brief(source)} takes {takes}, but {error}.") from None
+    return make(first, *values, **named)
+
+
+def as_features(
+    source: FeatureSource, what: str, shape: tuple[int, int], grid: tuple[str, ...] | None = None
+) -> Features:
+    """Checked features for a problem of this shape (S, A). Tiles follow its map, if it has one."""
+    if isinstance(source, str):
+        kind = source.partition(":")[0].strip().lower().replace("_", "-")
+        if kind not in _KINDS:
+            raise unknown(f"kind of {what}:", kind, _KINDS)
+        places = np.arange(shape[0])[:, None]
+        if grid:
+            places = np.argwhere(np.array([list(row) for row in grid]) != "#")
+        source = Features.of(_call(_KINDS[kind], places, source, what), what, source)
+    features = source if isinstance(source, Features) else Features.of(source, what)
+    if len(features.offsets) - 1 != shape[0]:
+        raise InputError(
+            f"{what} must have a row for each of the {shape[0]:,} states, but has shape "
+            f"{features.matrix.shape}."
+        )
+    _require_size(what, features.size * shape[1], 0)
+    return features
+
+
+def as_tiles(source: FeatureSource, what: str, box: Box) -> Tiles:
+    """The tiles for a continuous problem."""
+    if isinstance(source, Features) and source.tiles:
+        return source.tiles
+    if not isinstance(source, str) or source.partition(":")[0].strip().lower() != "tiles":
+        raise InputError(
+            f"The observations are continuous, so {what} must be 'tiles', but got {brief(source)}."
+        )
+    tiles = _call(Tiles.over, box, source, what)
+    assert isinstance(tiles, Tiles)
+    return tiles
