@@ -224,9 +224,9 @@ def ace() -> Algorithm:
 @_preset
 def auto_tiles() -> Algorithm:
     """What `auto` means where observations are continuous: Q(lambda) on tiles."""
-    step_size = Decay(scale=30, exponent=0.5, offset=10_000)
+    step_size = Decay(scale=6_000, exponent=1, offset=20_000)
     critic = trace_critics.WatkinsQ(step_size=step_size, trace_decay=0.9)
-    return Algorithm(behaviors.EpsilonGreedy(epsilon=0.05), critic, actors.Greedy())
+    return Algorithm(behaviors.EpsilonGreedy(), critic, actors.Greedy())
 
 
 @_preset

@@ -63,7 +63,9 @@ def write_npz(arrays: Mapping[str, ArrayLike], path: Path) -> None:
 
 
 def label_column(labels: Sequence[Hashable], index: Array) -> Array:
-    return np.array(labels, dtype=object if isinstance(labels[0], str) else None)[index]
+    return np.array(labels, dtype=None if labels and not isinstance(labels[0], str) else object)[
+        index
+    ]
 
 
 def pair_frame(
