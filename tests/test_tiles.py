@@ -12,7 +12,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::offpac.OffpacWarning")
 
 
 class Sign(gymnasium.Env):
-    """Three guesses of an unbounded number's sign, which a flag reverses. Action 2 is never allowed."""
+    """Three guesses of an unbounded number's sign, which a flag reverses."""
 
     observation_space = spaces.Dict(
         x=spaces.Box(-np.inf, np.inf, (1,), float), flip=spaces.Discrete(2)

@@ -119,9 +119,10 @@ class LiveJob:
                 action = learner.act(state)
                 arrival = self._env.step(action)
                 reward, terminated, truncated = arrival[2:5]
-                learner.observe(state, action, reward, self._meet(arrival), terminated, truncated)
+                following = self._meet(arrival)
+                learner.observe(state, action, reward, following, terminated, truncated)
                 ended = terminated or truncated or learner.wants_restart
-                state = self._meet(self._reset()) if ended else arrival.state
+                state = self._meet(self._reset()) if ended else following
                 if t % 100 == 0:
                     yield 50
             tables.append(self._learned())
