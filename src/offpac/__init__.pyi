@@ -27,6 +27,8 @@ from .report.curves import plot_curves as plot_curves
 from .report.grids import plot_policy as plot_policy
 from .report.sensitivity import plot_sensitivity as plot_sensitivity
 from .results.collection import Results as Results
+from .results.comparison import Comparison as Comparison
+from .results.comparison import compare as compare
 from .results.folder import load_results as load_results
 from .results.result import Result as Result
 from .theory.approximation import Tracking as Tracking

@@ -28,8 +28,10 @@ from offpac.algorithms.actors import (
 )
 from offpac.algorithms.auto import Explorer, Harmonic, InverseRoot, ScaleFree
 from offpac.algorithms.behaviors import EpsilonGreedy, Fixed, Mixture, OnPolicy
+from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.critics import Exact, ExpectedSarsa, QLearning, Sarsa, SoftExpectedSarsa
 from offpac.algorithms.exact_actors import ExpectedUpdate, NaturalPolicyGradient, PolicyGradient
+from offpac.algorithms.planner import Planning, Seeker
 from offpac.algorithms.protocol import (
     Actor,
     Behavior,
@@ -44,6 +46,7 @@ from offpac.algorithms.protocol import (
     Table,
 )
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
+from offpac.algorithms.replay import Replay
 from offpac.algorithms.state_critics import ETD, GTD2, TD, TDC, TDRC, TreeBackup, VTrace
 from offpac.algorithms.trace_critics import Compatible, Retrace, WatkinsQ
 from offpac.algorithms.trace_protocol import StateCritic, TraceCritic
@@ -60,6 +63,7 @@ __all__ = [
     "TDRC",
     "Actor",
     "Behavior",
+    "CentredSarsa",
     "Compatible",
     "CorrectedGradient",
     "Critic",
@@ -84,14 +88,17 @@ __all__ = [
     "OffPolicyGradient",
     "OnPolicy",
     "OnPolicyGradient",
+    "Planning",
     "PolicyGradient",
     "QLearning",
     "Regularizer",
+    "Replay",
     "Retrace",
     "SampledSoftGradient",
     "Sarsa",
     "ScaleFree",
     "Schedule",
+    "Seeker",
     "Setting",
     "SoftExpectedSarsa",
     "SoftGradient",

@@ -16,6 +16,7 @@ from offpac.algorithms.protocol import (
     Schedule,
     Setting,
 )
+from offpac.algorithms.replay import Replay
 from offpac.algorithms.trace_protocol import StateCritic, Traced, feature_source, takes_features
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
 from offpac.errors import InputError, brief
@@ -61,6 +62,8 @@ class Algorithm:
         Adds a pull to the actor's step.
     name : str
         Labels its results, and nothing else.
+    replay : Replay, optional
+        Makes it learn again from stored transitions.
 
     Raises
     ------
@@ -80,6 +83,7 @@ class Algorithm:
     actor: Actor = None  # type: ignore[assignment]
     regularizer: Regularizer | None = None
     name: str = field(default="custom", compare=False)
+    replay: Replay | None = None
 
     def __post_init__(self) -> None:
         optional = ("behavior", "critic", "regularizer") if self.is_exact else ("regularizer",)
@@ -94,6 +98,13 @@ class Algorithm:
             reason = self._objection(role, part) or part.objection(self)
             if reason:
                 raise InputError(f"The {role} {type(part).__name__} does not fit here: {reason}.")
+        if not isinstance(self.replay, Replay | None):
+            raise InputError(
+                f"replay must be a Replay, but got {brief(self.replay)}. Set replay.updates instead."
+            )
+        reason = self.replay.objection(self) if self.replay else None
+        if reason:
+            raise InputError(f"Replay does not fit here: {reason}.")
 
     def _objection(self, role: str, part: Part) -> str | None:
         clocks = {schedule.clock for schedule in _schedules(part)}
@@ -213,7 +224,7 @@ def _with_features(role: str, part: Part, setting: Setting) -> Part:
     source, what = feature_source(part), f"{role}.features"
     if setting._box is not None and takes_features(part) and usage_of(part).methods:
         tiles = as_tiles("tiles" if source is None else source, what, setting._box)
-        return replace(part, features=Features.in_slots(tiles))
+        return replace(part, features=Features.in_slots(tiles, len(setting.mask)))
     if source is None and not isinstance(part, Traced):
         return part
     if is_labelled(source):

@@ -65,7 +65,28 @@ class InverseRoot(Schedule):
         return 1.0 / math.sqrt(n)
 
 
-class Explorer(Behavior):
+class Restarting(Behavior):
+    """A behavior of which some episodes explore, and that restarts so that no state can trap it."""
+
+    limits: ClassVar = dict.fromkeys(("epsilon", "share", "rate", "restart", "g"), (0, 1))
+    epsilon: float | Schedule = 0.2
+    share: float = 0.5
+    exploring = Table("run")
+    if TYPE_CHECKING:  # each subclass lists it last
+        restart: float | Schedule | None = None
+
+    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
+        usual = (1 - setting.discount) / 4 or 0.0025
+        return replace(self, restart=usual if self.restart is None else self.restart)
+
+    def begin_episode(self, step: Moment) -> None:
+        self.exploring[0] = self.random(step, 0) < self.share
+
+    def wants_restart(self, step: Step) -> bool:
+        return self.random(step, 1) < current(self.restart)
+
+
+class Explorer(Restarting):
     """Directed exploration, after Laroche and Tachet's Jekyll and Hyde: the behavior of `auto`.
 
     Some episodes follow pi. The others act greedily on a second, optimistic critic u, which is
@@ -97,24 +118,15 @@ class Explorer(Behavior):
     0.25
     """
 
-    limits: ClassVar = dict.fromkeys(("epsilon", "share", "rate", "restart", "g"), (0, 1))
-    epsilon: float | Schedule = 0.2
-    share: float = 0.5
     rate: float = 0.2
     bonus: float | Schedule = InverseRoot(clock="pair_visits")
     g: float | Schedule | None = None
     restart: float | Schedule | None = None
-    exploring = Table("run")
     novelty = Table("pair", fill=1.0)
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
-        gamma = setting.discount
-        g = min(max(gamma, 0.95), 0.99) if self.g is None else self.g
-        restart = ((1 - gamma) / 4 or 0.0025) if self.restart is None else self.restart
-        return replace(self, g=g, restart=restart)
-
-    def begin_episode(self, step: Moment) -> None:
-        self.exploring[0] = self.random(step, 0) < self.share
+        g = min(max(setting.discount, 0.95), 0.99) if self.g is None else self.g
+        return replace(super().prepare(setting, algorithm), g=g)
 
     def probabilities(self, step: Moment, out: Array) -> None:
         novelty = self.novelty[step.state]
@@ -123,9 +135,6 @@ class Explorer(Behavior):
             taken = left * (step.mask[b] & (novelty[b] == top))
             out[b], left = taken + (1.0 - self.exploring[0]) * step.pi[b], left - taken
         mix_with_uniform(step, current(self.epsilon), out, out)
-
-    def wants_restart(self, step: Step) -> bool:
-        return self.random(step, 1) < current(self.restart)
 
     def update(self, step: Step) -> None:
         following = self.novelty[step.next_state]

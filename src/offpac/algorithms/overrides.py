@@ -11,8 +11,10 @@ from offpac.algorithms import (
     actors,
     auto,
     behaviors,
+    centred,
     critics,
     exact_actors,
+    planner,
     regularizers,
     state_critics,
     trace_critics,
@@ -20,11 +22,14 @@ from offpac.algorithms import (
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.protocol import Decay, Part, Schedule
+from offpac.algorithms.replay import Replay
 from offpac.errors import InputError, brief, unknown
 from offpac.mdp.features import Features
 from offpac.mdp.specs import check_depth
 
 _MODULES = (
+    centred,
+    planner,
     auto,
     behaviors,
     critics,
@@ -34,8 +39,8 @@ _MODULES = (
     exact_actors,
     regularizers,
 )
-_UNNAMED = (behaviors.FixedAmongAvailable,)  # stands in for a part that the user has chosen
-_LATER = ("features",)  # shown only if set, so that descriptions from version 0.1.0 still match
+_UNNAMED = behaviors.FixedAmongAvailable, auto.Restarting, centred.Centred  # not for choosing
+_LATER = "features", "replay"  # shown only if set, so that descriptions from 0.1.0 still match
 _Owner = TypeVar("_Owner", bound=Algorithm | Part)
 
 
@@ -52,7 +57,7 @@ def function_name(function: object) -> str:
 
 
 def built_in_parts(base: type[Part]) -> dict[str, type[Part]]:
-    kinds = [Decay] + [
+    kinds = [Decay, Replay] + [
         kind
         for module in _MODULES
         for name, kind in vars(module).items()
@@ -93,7 +98,7 @@ def describe(owner: Algorithm | Part, prefix: str = "") -> dict[str, Any]:
 def _children(owner: Algorithm | Part) -> dict[str, object]:
     if isinstance(owner, Part):
         return owner.settings()
-    return {role: getattr(owner, role) for role in ROLES}
+    return {role: getattr(owner, role) for role in (*ROLES, "replay")}
 
 
 def override(algorithm: Algorithm, overrides: Mapping[str, object]) -> Algorithm:
@@ -116,6 +121,8 @@ def _apply(owner: _Owner, overrides: dict[str, object], prefix: str, root: Algor
         if name in overrides:
             value = _as_value(key, overrides[name], value)
         if below:
+            if key == "replay" and value is None and name not in overrides:
+                value = Replay()
             if isinstance(value, float) and below.keys() <= Decay().settings().keys():
                 value = Decay(scale=value)
             if not isinstance(value, Part):
@@ -141,7 +148,9 @@ def _no_such_key(key: str, root: Algorithm, owner: Algorithm | Part, prefix: str
 
 def _as_value(key: str, value: object, current: object) -> object:
     """Turn the name or the class of a part into a part."""
-    base = ROLES.get(key, Schedule if isinstance(current, Schedule) else None)
+    base = (ROLES | {"replay": Replay}).get(
+        key, Schedule if isinstance(current, Schedule) else None
+    )
     if isinstance(current, float) and isinstance(value, str) and value in built_in_parts(Schedule):
         base = Schedule
     if isinstance(value, str) and ":" in value and (base or isinstance(current, float)):

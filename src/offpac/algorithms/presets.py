@@ -15,7 +15,9 @@ from offpac.algorithms import (
 )
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.auto import Explorer, Harmonic, ScaleFree
+from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.overrides import override
+from offpac.algorithms.planner import Planning, Seeker
 from offpac.algorithms.protocol import Critic, Decay
 from offpac.errors import unknown
 
@@ -70,9 +72,13 @@ def algorithm(
 def auto() -> Algorithm:
     """The default: one setting that learns real problems, outside the paper's theorems."""
     step_size = Harmonic(clock="pair_visits")
-    return Algorithm(
-        Explorer(), critics.ExpectedSarsa(step_size=step_size, init_scale=0), ScaleFree()
-    )
+    return Algorithm(Explorer(), CentredSarsa(step_size=step_size, init_scale=0), ScaleFree())
+
+
+@_preset
+def planner() -> Algorithm:
+    """For slow simulators: it plans on the counts of what it has seen, and needs few steps."""
+    return Algorithm(Seeker(), Planning(), actors.Greedy())
 
 
 @_preset

@@ -10,7 +10,7 @@ A part that needs the model defines `refresh(self, tables)`, which is never comp
 
 import dataclasses
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Self, TypeVar, dataclass_transform
 
@@ -136,6 +136,8 @@ class Step(NamedTuple):
         The critic's features of s and s', and the actor's features of s, if they have any.
     trace : Vector
         A `StateCritic`'s trace, with this step in it. Its `decay` and `emphasis` cannot read it.
+    replayed : bool
+        Whether the transition comes from the buffer of a `Replay`.
 
     Examples
     --------
@@ -186,6 +188,7 @@ class Step(NamedTuple):
     next_x: Vector = _UNSET
     y: Vector = _UNSET
     trace: Vector = _UNSET
+    replayed: bool = False
 
 
 @dataclass(frozen=True)
@@ -291,6 +294,14 @@ class Table:
     if TYPE_CHECKING:  # inside a hook it is an array
 
         def __get__(self, part: object, owner: type) -> Array: ...
+
+
+class CriticsTable(Table):
+    """In another part, the critic's table of the same name."""
+
+
+class GrowingTable(Table):
+    """Rows of `per` numbers, of which a step may add one. Entry [0, 0] counts those after row 0."""
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
@@ -550,6 +561,13 @@ class Critic(Part):
     step_size: float | Schedule = Decay(scale=101, exponent=0.501, offset=100_000)
     init_scale: float = 1.0
     features: "FeatureSource | None" = None
+
+    def _reported(self, q: Array, own: Mapping[str, Array]) -> Array:
+        """The values that results show, from the runs' q and this part's tables."""
+        return q
+
+    def _start_from_given(self, own: Mapping[str, Array]) -> None:
+        """Adjust this part's tables to an initial q that the user gave."""
 
 
 class Actor(Part):

@@ -44,7 +44,9 @@ def _say_results(results: "Results") -> None:
         say(f"\n{section.heading}")
         say_frame(section.table, 200)
     if not tables:
-        say_frame(results.summary)
+        say_frame(results.pooled.summary)
+        if results.pooled is not results:
+            say(f"These pool {len(results):,} cells, each of which has a row in summary.csv.")
     if any(cell.problem.from_costs for cell in results):
         say("Costs were negated: returns are minus the cost.")
 

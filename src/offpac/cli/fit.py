@@ -61,7 +61,7 @@ def fit(
         "seed": seed,
     }
     choices = o.log_options(column, bin_, option) | choices
-    parts = recipe if isinstance(recipe, str) else recipe.parts
+    parts = recipe if isinstance(recipe, str) else (recipe.parts, recipe.replay)
     inputs = Identity(advice.content_of(log), parts, sorted(choices.items())).digest
     names = (*_FIT_FILES, *decision.FILES)
     outputs = None if out is None else Outputs(out, names, "fit", inputs, overwrite, [log])

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import offpac
-from offpac.cli import catalog, check, estimate, experiments, fit, log, solve
+from offpac.cli import catalog, check, compare, estimate, experiments, fit, log, solve
 from offpac.cli.output import note, showing_log
 from offpac.errors import InputError
 
@@ -27,6 +27,7 @@ for command in (
     log.log,
     check.check,
     experiments.sweep,
+    compare.compare,
     experiments.report,
 ):
     app.command()(command)

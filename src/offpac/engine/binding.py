@@ -17,11 +17,21 @@ from numpy.typing import ArrayLike
 
 from offpac.algorithms.actors import SOFTMAX_ENTRIES, Greedy
 from offpac.algorithms.algorithm import ROLES, Algorithm
-from offpac.algorithms.protocol import CLOCKS, Decay, Moment, Part, Schedule, Step, Table
+from offpac.algorithms.protocol import (
+    CLOCKS,
+    CriticsTable,
+    Decay,
+    GrowingTable,
+    Moment,
+    Part,
+    Schedule,
+    Step,
+    Table,
+)
 from offpac.algorithms.trace_protocol import StateCritic, features_of
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
 from offpac.arrays import checksum, read_only
-from offpac.engine.layout import FIELDS, TICKS, Record
+from offpac.engine.layout import FIELDS, STORED, TICKS, Record
 from offpac.engine.linear_binding import LinearBinding
 from offpac.engine.memory import Memory, axes_of, is_dense
 from offpac.errors import InputError
@@ -136,6 +146,15 @@ class Binding:
             "COUNTS_STATES": record.state_visits >= 0,
             "COUNTS_PAIRS": record.pair_visits >= 0,
         }
+        self.flags |= {
+            "REPLAYS": algorithm.replay is not None,
+            "READS_BEHAVIOR": needed("behavior"),
+        }
+        if algorithm.replay:
+            self.tables["replay.buffer"] = Memory(
+                "buffer", (algorithm.replay.capacity, STORED), hidden=True
+            )
+            self.data["replays"] = algorithm.replay.updates
         self.fields |= {
             "records": Field(shape=(None, record.size), is_view=True, writable=True),
             "behavior": Field(shape=(None, n_actions), is_view=True, writable=True),
@@ -172,7 +191,10 @@ class Binding:
                     )
                     when = "when" if "when" in arguments else "True"
                     call = f"lanewise(WIDTH, {role}_{hook}, ({given}), {when}, {default})"
-                    lines.append(f"    result = {call}")
+                    once = (
+                        "if not step.replayed: " if (role, hook) == ("behavior", "update") else ""
+                    )
+                    lines.append(f"    {once}result = {call}")
             lines.append("    return result")
         lines += self._holding() + self.linear.lines
         lines += ["def with_trace(step, z):", f"    return {_rebuilt(Step, {'trace': 'z'})}"]
@@ -261,6 +283,8 @@ class Binding:
             return f"fork(run.part_key, {2**40 + role})"  # past any index of a draw
         if isinstance(value, Schedule):
             return self._schedule(full, value)
+        if isinstance(value, CriticsTable):
+            return self._table(f"critic.{field}", getattr(self._algorithm.critic, field))
         if isinstance(value, Table):
             return self._table(full, value)
         if isinstance(value, Features):
@@ -283,6 +307,8 @@ class Binding:
         if key not in self.tables:
             name, axes = f"table_{len(self.tables)}_", axes_of(key, table, self._shape, features)
             self.tables[key] = Memory(name, axes, float(table.fill))
+            if isinstance(table, GrowingTable):
+                self.tables[key] = Memory(name, (None, *axes), hidden=True, grows=True)
             if table.axes == ("feature",) and features and is_dense(features, self._n_actions):
                 self.tables[key] = self.tables[key]._replace(resident=f"{name}resident")
         return f"run.{self.tables[key].resident or self.tables[key].field}"

@@ -7,7 +7,7 @@ numbers do not depend on its neighbours, or on the number of lanes.
 import copy
 import itertools
 import math
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -16,6 +16,7 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array
 from offpac.engine.kernels import dependencies_of, kernels_for
 from offpac.engine.layout import TICKS, stream_keys
+from offpac.engine.memory import LEAST_ROOM
 from offpac.jit.lane_struct import LaneStruct
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class Block:
         self.struct = LaneStruct(first.binding.fields, groups, self.width)
         self._behavior: Array | None = None
         records, tables = self._gather(keys or range(len(members)))
+        self._growing = {name: tables[name] for name, m in self._binding.tables.items() if m.grows}
+        self.full_at = 0 if self._growing else math.inf  # the step by which one of those may fill
         own = stream_keys([seed for runs in members for seed in runs.seeds]) | {"records": records}
         own |= {memory.field: tables[name] for name, memory in first.binding.tables.items()}
         self.struct.fill(slice(0, self.size), own)
@@ -105,9 +108,32 @@ class Block:
 
     def simulate(self, count: int) -> None:
         """Take `count` sampled steps in every run."""
-        self.kernels.simulate(self.struct, self.struct.groups, self.t + 1, self.t + 1 + count)
-        self.t += count
+        for first, last in self.stretches(count):
+            self.kernels.simulate(self.struct, self.struct.groups, first, last)
+
+    def stretches(self, count: int) -> Iterator[tuple[int, int]]:
+        """The next `count` steps, in ranges for which the growing tables have room."""
+        end = self.t + count
+        while self.t < end:
+            if self.t >= self.full_at:
+                self.make_room()
+            last = int(min(end, self.full_at))
+            yield self.t + 1, last + 1
+            self.t = last
         self.forget_behavior()
+
+    def make_room(self, rows: int = 0) -> None:
+        """Give each growing table at least this many rows, with some of them free."""
+        self.full_at = math.inf
+        for name, table in self._growing.items():
+            used = int(table[:, 0, 0].max()) + 1
+            if table.shape[1] < max(rows, used + max(LEAST_ROOM // 2, used // 8)):
+                more = max(rows, used + max(LEAST_ROOM, used // 2)) - table.shape[1]
+                self._growing[name] = table = np.pad(table, ((0, 0), (0, more), (0, 0)))
+                self.struct.point(self._binding.tables[name].field, slice(0, self.size), table)
+                for runs in (*self.members, *self.cohorts):
+                    runs.tables[name] = table if len(self.members) == 1 else table[runs.lanes]
+            self.full_at = min(self.full_at, self.t + table.shape[1] - used)
 
     def behavior_policy(self) -> Array:
         """(runs, S, A): the mu that the next step would use in each state.

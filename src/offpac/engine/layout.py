@@ -10,6 +10,7 @@ from offpac.jit.lane_struct import Field, aligned_zeros
 from offpac.numerics.random import seed_key, split
 
 TICKS = 64  # the steps for which schedules are computed at once
+STORED = 6  # the numbers that a transition takes in the buffer
 _STREAMS = "action_key", "outcome_key", "start_key", "noise_key", "part_key"
 
 
@@ -57,6 +58,9 @@ class Run:
     start_key: np.uint64 = _number("uint64")
     noise_key: np.uint64 = _number("uint64")
     part_key: np.uint64 = _number("uint64")
+
+    replays: int = _number("int64", shared=True)  # for each step
+    buffer: Array  # (capacity, STORED): the transitions to replay
 
     discount: float = _number("float64")
     inverse_temperature: float = _number("float64")

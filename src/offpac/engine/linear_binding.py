@@ -39,6 +39,7 @@ class LinearBinding:
             "Y": dense["actor"] or 1,
         }
         self._trace("trace", critic if traced else None, bool(dense["critic"]))
+        self._trace("spare", critic if traced and algorithm.replay else None, bool(dense["critic"]))
 
     def _datum(self, name: str, value: np.ndarray, *shape: int | None, shared: bool = False) -> str:
         self.fields[name] = Field(value.dtype.name, shape, is_view=True, shared=shared)

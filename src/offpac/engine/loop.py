@@ -10,7 +10,8 @@ import math
 
 from offpac.algorithms.protocol import Moment, Step
 from offpac.arrays import Array
-from offpac.engine.layout import TICKS, Log, Run
+from offpac.engine.layout import STORED, TICKS, Log, Run
+from offpac.engine.linear import Trace
 from offpac.engine.sampler import draw_outcome, draw_state
 from offpac.engine.slots import (
     AT,
@@ -24,6 +25,8 @@ from offpac.engine.slots import (
     LEARNS_THETA,
     LINEAR_V,
     MASKED,
+    READS_BEHAVIOR,
+    REPLAYS,
     WIDTH,
     A,
     X,
@@ -42,6 +45,7 @@ from offpac.engine.slots import (
     rates_by_steps,
     recall,
     regularize,
+    spare_of,
     store,
     target,
     trace_of,
@@ -49,11 +53,11 @@ from offpac.engine.slots import (
     wants_restart,
 )
 from offpac.engine.updates import move_q, move_theta, with_state_trace
-from offpac.engine.views import ROOM, Place, Transition, moment, past_of, place_of, step_of
+from offpac.engine.views import ROOM, Past, Place, Transition, moment, past_of, place_of, step_of
 from offpac.jit.intrinsics import any_lane, select
 from offpac.jit.lane_struct import LaneStruct
-from offpac.jit.rows import blank_rows, put, zeros
-from offpac.numerics.random import pick, uniform
+from offpac.jit.rows import blank_rows, fetch, put, zeros
+from offpac.numerics.random import fork, pick, uniform
 
 
 def simulate(block: LaneStruct, groups: int, first: int, last: int) -> None:
@@ -143,7 +147,7 @@ def arrive(run: Run, t: int, here: Place, room: tuple[Array, ...]) -> Moment:
     """What is known before acting."""
     visits = here.record[AT.state_visits] + 1.0 if COUNTS_STATES else 0.0
     rates_by_state_visits(run, visits)
-    return moment(run, t, here, visits, room)
+    return moment(run, t, run.episode_step, here, visits, room)
 
 
 def behave(run: Run, now: Moment, mu: Array) -> None:
@@ -189,28 +193,15 @@ def learn(
     t, action = now.t, taken.action
     if DEFERRED and any_lane(run.holding):
         learn_held(run, t - 1, select(here.state == run.held_next_state, action, -1))
-        now = moment(run, t, here, float(now.state_visits), room)  # since q has changed
+        now = moment(run, t, now.episode_step, here, float(now.state_visits), room)  # q has changed
     visits = here.record[AT.pair_visits + action] + 1.0 if COUNTS_PAIRS else 0.0
     rates_by_pair_visits(run, visits)
-    spare, trace = blank_rows(ROOM, A, WIDTH, X, Y), trace_of(run)
-    seen = step_of(run, here, now, mu, taken, past_of(run), visits, -1, spare)
-    step = with_state_trace(run, seen, trace) if LINEAR_V else seen
-
-    goal = 0.0 if DEFERRED else target(run, step, True)
-    climb, pull = zeros(A, WIDTH), zeros(A, WIDTH)
-    direction(run, step, climb)
-    regularize(run, step, pull)
-    alpha, beta = critic_step_size(run, t), actor_step_size(run, t) * emphasis(run, step)
+    spare = blank_rows(ROOM, A, WIDTH, X, Y)
+    step = step_of(run, here, now, mu, taken, past_of(run), visits, -1, False, spare)
     restart = wants_restart(run, step) & (not step.terminated)
-    update(run, step)
-
     ended = step.terminated | step.truncated | restart
-    if DEFERRED:
-        defer(run, here, step, alpha, ended)
-    elif LEARNS_Q:
-        move_q(run, here, step, trace, alpha, goal, True)
-    if LEARNS_THETA:
-        move_theta(run, here, step, beta, climb, pull)
+    improve(run, here, step, trace_of(run), ended)
+
     if COUNTS_PAIRS:
         here.record[AT.pair_visits + action] = visits
     if COUNTS_STATES:
@@ -221,6 +212,58 @@ def learn(
         run.last_pi, run.last_rho, run.follow_on = step.pi[action], step.rho, step.follow_on
     if EPISODIC:
         run.begun = not ended
+    if REPLAYS:
+        remember(run, step)
+        for turn in range(run.replays):
+            relearn(run, t, turn)
+
+
+def improve(run: Run, here: Place, seen: Step, trace: Trace, ended: bool) -> None:
+    """Move the critic and the actor, and let the parts keep their own tables."""
+    step, t = with_state_trace(run, seen, trace) if LINEAR_V else seen, seen.t
+    goal = 0.0 if DEFERRED else target(run, step, True)
+    climb, pull = zeros(A, WIDTH), zeros(A, WIDTH)
+    direction(run, step, climb)
+    regularize(run, step, pull)
+    alpha, beta = critic_step_size(run, t), actor_step_size(run, t) * emphasis(run, step)
+    update(run, step)
+    if DEFERRED:
+        defer(run, here, step, alpha, ended)
+    elif LEARNS_Q:
+        move_q(run, here, step, trace, alpha, goal, True)
+    if LEARNS_THETA:
+        move_theta(run, here, step, beta, climb, pull)
+
+
+def remember(run: Run, step: Step) -> None:
+    """Put a transition in the place of the buffer's oldest."""
+    row = zeros(STORED, WIDTH)
+    row[0], row[1], row[2] = step.state, step.action, 2 * step.next_state + step.terminated
+    row[3], row[4], row[5] = step.reward, step.mu, step.follow_on if FOLLOWS else 1.0
+    put(run.buffer[(step.t - 1) % len(run.buffer)], 0, row)
+
+
+def relearn(run: Run, t: int, turn: int) -> None:
+    """Learn from a transition of the buffer, as if it were a whole episode."""
+    draw = uniform(fork(run.action_key, turn), t)
+    row = fetch(run.buffer[int(draw * min(t, len(run.buffer)))], 0, zeros(STORED, WIDTH))
+    room, spare = blank_rows(ROOM, A, WIDTH, X, Y), blank_rows(ROOM, A, WIDTH, X, Y)
+    here, word, mu = place_of(run, int(row[0]), room), int(row[2]), zeros(A, WIDTH)
+    taken = Transition(int(row[1]), row[4], row[3], word >> 1, word & 1 == 1, False)
+    state_visits, pair_visits = counts_at(here, taken.action)
+    rates_by_state_visits(run, state_visits)
+    rates_by_pair_visits(run, pair_visits)
+    then = moment(run, t, 0, here, state_visits, room)
+    if READS_BEHAVIOR:
+        probabilities(run, then, mu, True)
+    step = step_of(run, here, then, mu, taken, Past(0.0, 0.0, row[5]), pair_visits, -1, True, spare)
+    improve(run, here, step, spare_of(run), True)
+
+
+def counts_at(here: Place, action: int) -> tuple[float, float]:
+    """The visits so far to a state, and to it with an action."""
+    state_visits = here.record[AT.state_visits] if COUNTS_STATES else 0.0
+    return state_visits, here.record[AT.pair_visits + action] if COUNTS_PAIRS else 0.0
 
 
 def defer(run: Run, here: Place, step: Step, alpha: float, ended: bool) -> None:
@@ -237,12 +280,11 @@ def learn_held(run: Run, t: int, next_action: int) -> None:
     """Make the critic's deferred update for step t."""
     room, spare = blank_rows(ROOM, A, WIDTH, X, Y), blank_rows(ROOM, A, WIDTH, X, Y)
     here, action = place_of(run, run.held_state, room), run.held_action
-    state_visits = here.record[AT.state_visits] if COUNTS_STATES else 0.0
-    pair_visits = here.record[AT.pair_visits + action] if COUNTS_PAIRS else 0.0
-    then = moment(run, t, here, state_visits, room)
+    state_visits, pair_visits = counts_at(here, action)
+    then = moment(run, t, run.held_episode_step, here, state_visits, room)
     taken = Transition(action, run.held_mu, run.held_reward, run.held_next_state, False, False)
     step = step_of(
-        run, here, then, run.unknown, taken, past_of(run), pair_visits, next_action, spare
+        run, here, then, run.unknown, taken, past_of(run), pair_visits, next_action, False, spare
     )
     criticise(run, here, recall(run, step), run.held_step_size, run.holding)
 

@@ -8,6 +8,7 @@ from offpac.errors import InputError
 from offpac.jit.lane_struct import Field
 from offpac.mdp.features import MOST_WEIGHTS, Features
 
+LEAST_ROOM = 1024  # the rows that a growing table starts with, and grows by
 _FEW = 16  # features, for which leaving out the zeros saves nothing
 _MOST_DENSE = 64
 _MOST_RESIDENT = 512  # weights
@@ -27,8 +28,10 @@ class Memory(NamedTuple):
     dtype: str = "float64"
     resident: str = ""
     hidden: bool = False
+    grows: bool = False  # as a `GrowingTable`, whose None is its number of rows
 
     def shape(self, n_states: int) -> tuple[int, ...]:
+        n_states = LEAST_ROOM if self.grows else n_states
         return tuple(n_states if length is None else length for length in self.axes)
 
     def fields(self) -> dict[str, Field]:

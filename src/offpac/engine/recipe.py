@@ -63,9 +63,17 @@ class Recipe:
         own = sum(math.prod(memory.shape(n_states)) for memory in self.binding.tables.values())
         return n_states + own // (5 * n_actions), n_actions
 
+    @property
+    def shown(self) -> int:
+        """Roughly the entries of a snapshot's largest table."""
+        visible = [memory for memory in self.binding.tables.values() if not memory.hidden]
+        sizes = [math.prod(memory.shape(len(self.setting.mask))) for memory in visible]
+        return max([self.setting.mask.size, *sizes])
+
     def lanes(self, runs: int = WIDE) -> int:
         """How many of so many runs advance together."""
         alone = self.debug or self.algorithm.is_exact or self.binding.linear.is_sparse
+        alone = alone or any(memory.grows for memory in self.binding.tables.values())
         return 1 if alone else lanes_for(*self.size, runs)
 
     def _model(self) -> Mapping[str, ArrayLike]:

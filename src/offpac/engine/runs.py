@@ -61,6 +61,12 @@ class Runs:
             raise InputError("The actor sets its own initial theta, so theta= cannot be given too.")
         self._start("actor", "theta", theta if own is None else own)
         self._start("critic", "q", q)
+        if q is not None and algorithm.critic:
+            algorithm.critic._start_from_given(self._critics_tables())
+
+    def _critics_tables(self) -> dict[str, Array]:
+        own = [name for name in self.tables if name.startswith("critic.")]
+        return {name.removeprefix("critic."): self.tables[name] for name in own}
 
     @staticmethod
     def of(
@@ -81,9 +87,12 @@ class Runs:
         if recipe.masked:
             self._rows("mask")[:] = self.mask
         self.tables = {
-            name: np.full((count, *memory.shape(n_states)), memory.fill, memory.dtype)
+            name: np.zeros((count, *memory.shape(n_states)), memory.dtype)
             for name, memory in self.binding.tables.items()
         }
+        for name, memory in self.binding.tables.items():
+            if memory.fill:  # untouched zeros take no memory
+                self.tables[name][:] = memory.fill
 
     def moved(self, records: Array, tables: Mapping[str, Array], lanes: slice) -> "Runs":
         """Make these runs the given lanes of a block's arrays."""
@@ -99,7 +108,7 @@ class Runs:
             start = initial_table(name, given, scale, self.seeds, self.mask.shape)
             start[:, ~self.mask] = 0.0
             if role == "critic":
-                self.q[:] = start
+                self.q_table[:] = start
                 return
             if self._grouped and given is not None:
                 require_shared("initial theta", start[0], self.row_of, self.recipe.first)
@@ -172,12 +181,20 @@ class Runs:
         return theta[:, self._homes][:, self.row_of] if self._grouped else theta
 
     @property
+    def q_table(self) -> Array:
+        """(runs, S, A): a view of the table that the loop reads, for a critic with no features."""
+        return self._rows("q")
+
+    @property
     def q(self) -> Array:
-        """(runs, S, A): the critic's values, which are a view if it has a table.
+        """(runs, S, A): the critic's values. It may be a view, so copy it to keep it.
 
         A critic of state values has v(s) for each action.
         """
-        return self._rows("q") if self._keeps("q") else self._from_weights("critic")
+        q = self.q_table if self._keeps("q") else self._from_weights("critic")
+        critic = self.algorithm.critic
+        reported = critic._reported(q, self._critics_tables()) if critic else q
+        return q if reported is q else np.where(self.mask, reported, 0.0)
 
     @property
     def visits(self) -> Array | None:
@@ -232,7 +249,11 @@ class Runs:
 
     def state(self) -> dict[str, Array]:
         """All that the runs need to carry on, partly as views. Saved files hold these names."""
-        arrays = {"t": np.array(self.t)} | self.tables | ({"q": self.q} if self._keeps("q") else {})
+        arrays = (
+            {"t": np.array(self.t)}
+            | self.tables
+            | ({"q": self.q_table} if self._keeps("q") else {})
+        )
         for name in filter(self._keeps, ("theta", *_SOFTMAXES)):
             arrays[name] = self._rows(name)[:, self._homes]
         for name in filter(self._keeps, _COUNTS):
@@ -249,6 +270,12 @@ class Runs:
 
         Softmaxes and held rows that it lacks are taken from its theta, and counts start at 0.
         """
+        saved = dict(saved)
+        for name, memory in self.binding.tables.items():
+            if memory.grows and name in saved and saved[name].ndim == 3:
+                self.block.make_room(saved[name].shape[1])
+                more = self.tables[name].shape[1] - saved[name].shape[1]
+                saved[name] = np.pad(saved[name], ((0, 0), (0, more), (0, 0)))
         shapes = {name: array.shape for name, array in self.state().items()}
         found = {k for k, shape in shapes.items() if k in saved and saved[k].shape == shape}
         optional = {*_SOFTMAXES, *_COUNTS, *(f"held.{name}" for name in self.binding.held_rows)}
@@ -262,6 +289,10 @@ class Runs:
                 raise InputError(
                     f"The saved state has a {name.partition('.')[2]} outside its tables."
                 )
+        if "replay.buffer" in found:
+            indices = saved["replay.buffer"][..., :3]
+            if not ((indices >= 0) & (indices < [n_states, n_actions, 2 * n_states])).all():
+                raise InputError("The saved state has a replayed transition outside its tables.")
 
         with np.errstate(all="ignore"):  # diverged runs hold NaN
             if self._keeps("theta"):
@@ -281,13 +312,15 @@ class Runs:
                 held = self._rows(source)[:, self._homes][np.arange(len(rows)), rows]
             self.block.struct.write(f"held_{name}", self.lanes, held)
         self.block.t = int(saved["t"])
+        self.block.make_room()
         self.block.forget_behavior()
 
     def replay(self, transitions: Log) -> None:
         """Learn from given transitions. There must be one run."""
-        self.block.kernels.replay(self.block.struct, transitions, self.t + 1)
-        self.block.t += len(transitions.state)
-        self.block.forget_behavior()
+        origin = self.t + 1
+        for first, last in self.block.stretches(len(transitions.state)):
+            some = Log(*(column[first - origin : last - origin] for column in transitions))
+            self.block.kernels.replay(self.block.struct, some, first)
 
     def behavior_policy(self) -> Array:
         """(runs, S, A): the mu that the next step would use in each state."""
@@ -309,7 +342,7 @@ class Runs:
                 "that sum to 1, with 0 for unavailable actions. offpac.check_part shows where "
                 "it does not."
             )
-        for table in self.tables.values():
+        for table in self.visible_tables().values():
             self.note_divergence(table)
         return self.field("diverged_at")
 

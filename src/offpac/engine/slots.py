@@ -30,6 +30,8 @@ COUNTS_STATES: bool = False  # state visits are read
 COUNTS_PAIRS: bool = False
 VALUES: bool = False  # state values or the TD error are read
 FOLLOWS: bool = False  # the previous step's pi or rho is read, or the follow-on trace
+REPLAYS: bool = False
+READS_BEHAVIOR: bool = False  # the behavior's whole row is read
 LINEAR_Q: bool = False  # the critic has features, and learns action values
 LINEAR_V: bool = False  # it learns state values
 LINEAR_THETA: bool = False  # the actor has features
@@ -60,6 +62,7 @@ trace_direction: Callable[[Run, Step, Array, bool], None] = _unbound
 critic_features: Callable[[Run, int, Array], Vector] = _unbound
 actor_features: Callable[[Run, int, Array], Vector] = _unbound
 trace_of: Callable[[Run], "Trace"] = _unbound
+spare_of: Callable[[Run], "Trace"] = _unbound  # for replayed steps
 with_trace: Callable[[Step, Vector], Step] = _unbound
 # To copy the resident arrays into the run, and back.
 load: Callable[[Run], None] = _unbound

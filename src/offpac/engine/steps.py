@@ -65,7 +65,7 @@ def advance(block: Block, count: int) -> None:
 def _refresh(runs: Runs, roles: list[str]) -> None:
     tables, writable = tables_of(runs), runs.visible_tables()
     if "critic" not in runs.recipe.features:
-        writable["critic.q"] = runs.q
+        writable["critic.q"] = runs.q_table
     fresh = {role: getattr(runs.algorithm, role).refresh(tables) for role in roles}
     for role, arrays in fresh.items():
         for name, values in arrays.items():
@@ -86,4 +86,4 @@ def _take_exact_steps(block: Block, count: int) -> None:
         for runs in block.cohorts:
             runs.note_divergence(runs.theta)
     for runs in block.cohorts:
-        runs.q[:] = np.where(runs.mask, tables_of(runs).exact_q, 0.0)
+        runs.q_table[:] = np.where(runs.mask, tables_of(runs).exact_q, 0.0)

@@ -108,10 +108,12 @@ def n_true(mask: Array) -> int:
     return count
 
 
-def moment(run: Run, t: int, here: Place, visits: float, room: tuple[Array, ...]) -> Moment:
+def moment(
+    run: Run, t: int, episode_step: int, here: Place, visits: float, room: tuple[Array, ...]
+) -> Moment:
     mask, theta, q, pi, log_pi, tempered = rows_at(run, here, room)
     return Moment(
-        t, run.episode_step, here.state, int(visits), A, n_true(mask), run.discount, weight(run, t),
+        t, episode_step, here.state, int(visits), A, n_true(mask), run.discount, weight(run, t),
         mask, theta, q, pi, log_pi, tempered,
     )  # fmt: skip
 
@@ -137,6 +139,7 @@ def step_of(
     past: Past,
     visits: float,
     next_action: int,
+    replayed: bool,
     room: tuple[Array, ...],
 ) -> Step:
     """Where no next action is taken (`next_action` < 0), a deferred critic gets one from pi."""
@@ -158,5 +161,5 @@ def step_of(
         taken.next_state, next_action, mask, theta, q, pi, log_pi,
         frozen(mu), value, next_value, taken.reward + ahead * next_value - value,
         past.last_pi, past.last_rho, past.follow_on,
-        here.x, there.x, here.y, None,  # type: ignore[arg-type]
+        here.x, there.x, here.y, None, replayed,  # type: ignore[arg-type]
     )  # fmt: skip

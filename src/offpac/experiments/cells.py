@@ -29,7 +29,9 @@ class Cell:
     @cached_property
     def identity(self) -> Identity:
         """Of its parts, their settings and its metrics."""
-        return Identity(self.plan.algorithm.parts, self.plan.metrics)
+        algorithm = self.plan.algorithm
+        replay = {"replay": algorithm.replay} if algorithm.replay else {}
+        return Identity(algorithm.parts | replay, self.plan.metrics)
 
     @cached_property
     def key(self) -> str:

@@ -65,6 +65,7 @@ def file_names(experiment: Experiment) -> list[str]:
         "weights.npz": any(features_of(p) for plan in plans for p in plan.algorithm.parts.values()),
         "rates.csv": metrics,
         f"{experiment.analysis}.csv": experiment.analysis,
+        f"{experiment.analysis}-differences.csv": experiment.analysis,
     }
     return [
         *(manifest.NAME, "curves.parquet", "policies.parquet", "summary.csv", page.NAME),

@@ -153,8 +153,8 @@ def _axes(layer: Layer) -> dict[str, list[object]]:
     for key, values in flatten(layer.grid).items():
         if key in RUN_KEYS and key not in _AXES:
             raise InputError(f"{key!r} is under [grid], but belongs above it, before any [table].")
-        if key.partition(".")[0] not in (*ROLES, *_AXES):
-            raise unknown("axis", key.partition(".")[0], [*_AXES, *ROLES])
+        if key.partition(".")[0] not in (*ROLES, "replay", *_AXES):
+            raise unknown("axis", key.partition(".")[0], [*_AXES, *ROLES, "replay"])
         if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
             raise InputError(f"The axis {key!r} must be a list of values, but got {brief(values)}.")
         axes[key] = values.tolist() if isinstance(values, np.ndarray) else list(values)

@@ -1,16 +1,19 @@
 """Work saved under keys that have no numerics version, and which of it still holds."""
 
+import contextlib
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from offpac.algorithms.centred import CentredSarsa, uncentred
 from offpac.algorithms.critics import Sarsa
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.protocol import Step
 from offpac.arrays import Array, checksum
-from offpac.errors import InputError
+from offpac.errors import InputError, warn
 from offpac.experiments import cells
 from offpac.experiments.cells import Cell, Experiment
 from offpac.experiments.old_code import code_of_plan
@@ -52,6 +55,27 @@ def old_key(cell: Cell) -> str | None:
         return None  # a read that went unseen was given 0
     recipe = code.digest, describe(plan.algorithm), plan.theta, plan.q, plan.debug
     return checksum(_VERSION, plan.digest, plan.points, plan.snapshots, *recipe)
+
+
+def as_begun(experiment: Experiment, folder: Folder, store: Store) -> Experiment:
+    """The experiment with the `auto` of version 0.1.0, if the folder's work was done by that."""
+    known = store.keys()
+    with contextlib.suppress(InputError, IsADirectoryError, KeyError):
+        known |= {stored["key"] for stored in read_manifest(folder.path)["cells"]}
+    if folder.overwrite or not known - {cell.key for cell in experiment.cells}:
+        return experiment
+    older = {
+        cell: replace(cell, plan=replace(cell.plan, algorithm=uncentred(cell.plan.algorithm)))
+        for cell in experiment.cells
+        if type(cell.plan.algorithm.critic) is CentredSarsa
+    }
+    if not any(known & {cell.key, old_key(cell)} for cell in older.values()):
+        return experiment
+    warn(
+        f"{folder.path} was begun with the `auto` of offpac {_VERSION}, and carries on with it. For "
+        "today's, choose another folder."
+    )
+    return replace(experiment, cells=[older.get(cell, cell) for cell in experiment.cells])
 
 
 def adoptable(experiment: Experiment, folder: Folder, store: Store) -> dict[str, str]:

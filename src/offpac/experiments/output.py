@@ -8,7 +8,7 @@ from offpac.errors import InputError, warn
 from offpac.experiments.cells import NUMERICS_VERSION
 from offpac.experiments.destination import locked
 from offpac.experiments.old_files import recognise
-from offpac.experiments.studies import long_run, mismatch, optimality, tracking
+from offpac.experiments.studies import long_run, optimality, tracking, tuned
 from offpac.files import MANIFEST, Folder
 from offpac.report.figures import Section
 from offpac.report.page import NAME, write_report
@@ -22,7 +22,9 @@ from offpac.results.result import Result
 ANALYSES: dict[str, Callable[[Results], Iterator[Section]]] = {
     "tracking": tracking.findings,
     "optimality": optimality.findings,
-    "mismatch": mismatch.findings,
+    "mismatch": tuned.mismatch,
+    "features": tuned.features,
+    "collision": tuned.collision,
     "long-run": long_run.findings,
 }
 

@@ -15,7 +15,7 @@ from offpac.experiments.cells import NUMERICS_VERSION, Experiment
 from offpac.experiments.destination import check_destination, locked
 from offpac.experiments.dry_run import try_users_code
 from offpac.experiments.expansion import make_experiment, read_experiment
-from offpac.experiments.old_keys import adoptable
+from offpac.experiments.old_keys import adoptable, as_begun
 from offpac.experiments.output import open_folder, publish
 from offpac.experiments.store import Store
 from offpac.experiments.tasks import Arrays, Task, find_work, in_blocks, legs, machines_of
@@ -103,6 +103,7 @@ def run_experiment(
         home = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(locked(home))
         files, store = open_folder(home, overwrite), Store(home)
+        experiment = as_begun(experiment, files, store)
         new_keys = adoptable(experiment, files, store)
         check_destination(files, experiment, store, new_keys)
         if not experiment.is_study:

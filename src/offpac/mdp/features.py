@@ -18,7 +18,6 @@ from offpac.mdp.tiles import Box, Tiles
 FeatureSource: TypeAlias = "ArrayLike | sparse.sparray | str | Features"
 MOST_WEIGHTS = 50_000_000  # features times actions
 MOST_ENTRIES = 100_000_000  # that are not 0
-SLOTS = 4  # the "states" of a continuous problem, whose rows hold its latest observations
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -60,9 +59,9 @@ class Features:
         return Features(name, shape[1], *arrays)
 
     @staticmethod
-    def in_slots(tiles: Tiles) -> "Features":
+    def in_slots(tiles: Tiles, slots: int) -> "Features":
         """Rows of their own, whose `active` features are written as observations arrive."""
-        offsets = tiles.tilings * np.arange(SLOTS + 1, dtype=np.int64)
+        offsets = tiles.tilings * np.arange(slots + 1, dtype=np.int64)
         active, values = np.zeros(offsets[-1], np.int64), np.full(offsets[-1], tiles.value)
         return Features(tiles.name, tiles.size, offsets, active, values, tiles)
 

@@ -12,6 +12,7 @@ from scipy import special
 from offpac.arrays import Array
 from offpac.errors import unknown
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
+from offpac.results.collection import Results
 from offpac.results.pools import series_of
 from offpac.results.result import Result, standard_error
 
@@ -21,6 +22,9 @@ BANDS = {"ci": "a 95% confidence interval", "se": "one standard error"}
 
 
 def as_cells(results: Result | Iterable[Result]) -> list[Result]:
+    """An experiment's instances are pooled. A list of them, as `list(results)` is, stays as it is."""
+    if isinstance(results, Results):
+        return list(results.pooled)
     return [results] if isinstance(results, Result) else list(results)
 
 
@@ -124,7 +128,8 @@ def plot_curves(
     Parameters
     ----------
     results : Result, Results or list of Result
-        Each gets a line, labelled with what tells it from the others.
+        Each gets a line, labelled with what tells it from the others. An experiment's instances are
+        pooled: to see each, pass `list(results)`.
     metric : str
         A recorded metric, "expected_return", "gap" or "normalised_gap".
     ax : matplotlib.axes.Axes, optional

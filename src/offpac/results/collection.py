@@ -182,7 +182,8 @@ class Results(Sequence[Result]):
         return notebook_html(self.pooled)
 
     def __repr__(self) -> str:
-        return f"<Results of {len(self)} cells>\n{self.summary}"
+        pooled = "" if self.pooled is self else f", pooled into {len(self.pooled)}"
+        return f"<Results of {len(self)} cells{pooled}>\n{self.pooled.summary}"
 
 
 def _summary_row(cell: Result) -> dict[str, float]:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offpac.algorithms import actors, auto, behaviors, critics, regularizers
+from offpac.algorithms import actors, auto, behaviors, critics, planner, regularizers
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe, override
 from offpac.algorithms.protocol import Decay, Schedule, Setting
@@ -25,7 +25,7 @@ _FORMS: dict[tuple[type, ...], int] = {
     (critics.SoftExpectedSarsa, actors.SoftGradient, regularizers.SoftValues): 2,
 }
 _LIPSCHITZ = behaviors.Mixture, behaviors.Fixed, behaviors.OnPolicy
-_GREEDY = behaviors.EpsilonGreedy, auto.Explorer
+_GREEDY = behaviors.EpsilonGreedy, auto.Explorer, planner.Seeker
 _MIXTURE = {"behavior": "mixture"}
 
 
@@ -52,6 +52,8 @@ def why_not_covered(algorithm: Algorithm, setting: Setting) -> str | None:
     actor = algorithm.actor
     if features_of(actor) or features_of(algorithm.critic):
         return "They stop at tables with one-step updates, and this has features or a trace."
+    if algorithm.replay and algorithm.replay.updates:
+        return "They use each transition once, and this replays them."
     if not number_in_paper(algorithm):
         return "They are about the critic, actor and regularizer of the presets 'kl' and 'soft'."
     if setting.discount == 1:

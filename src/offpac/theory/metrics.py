@@ -10,10 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offpac.algorithms.algorithm import ROLES, Algorithm
+from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.critics import ExpectedSarsa, QLearning, Sarsa
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.protocol import as_schedule
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
+from offpac.algorithms.trace_critics import Retrace, WatkinsQ
 from offpac.algorithms.trace_protocol import StateCritic
 from offpac.arrays import Array, average, safe_log, uniform_policy
 from offpac.errors import InputError, brief, unknown
@@ -28,6 +30,7 @@ from offpac.theory.bounds import live_norm
 
 Metric = Callable[[Tables], ArrayLike]
 METRICS: dict[str, Metric] = {}
+_PLAIN_CRITICS = ExpectedSarsa, CentredSarsa, Retrace, Sarsa, QLearning, WatkinsQ
 _ALWAYS = "expected_return", "gap"  # every run records these
 _RESERVED = (
     "seed",
@@ -118,7 +121,7 @@ def regret(tables: Tables) -> Array:
 @_metric
 def critic_error(tables: Tables) -> Array:
     """|q - q_pi|^2, against the current policy's exact values, or its soft ones."""
-    aim = tables.softened(False) if tables._critic in (ExpectedSarsa, Sarsa, QLearning) else tables
+    aim = tables.softened(False) if tables._critic in _PLAIN_CRITICS else tables
     return live_norm(tables, tables.q - aim.exact_q) ** 2
 
 

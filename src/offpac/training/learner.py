@@ -218,6 +218,8 @@ class Learner:
                 "reward", reward.item() if isinstance(reward, np.ndarray) else reward
             )
         ended, block = terminated or not self._acts[following], self._runs.block
+        if block.t >= block.full_at:
+            block.make_room()
         sound, self._restart = block.kernels.observe(
             block.struct, block.t + 1, state, action, mu, float(reward), following, ended, truncated
         )
@@ -278,9 +280,7 @@ class Learner:
         try:
             mask, seed = arrays["mask"], header["seed"]
             scale = header["discount"], header["reward_bound"]
-            recipe = (
-                learner_file.saved_algorithm(header, arrays) if algorithm is None else algorithm
-            )
+            recipe = learner_file.algorithm_for(header, arrays, algorithm)
             learner = Learner(
                 recipe, len(mask), mask.shape[1], *scale, mask, seed=seed, debug=debug
             )

@@ -9,6 +9,7 @@ from scipy import sparse
 
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.centred import uncentred
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.trace_protocol import features_of
 from offpac.arrays import Array
@@ -57,7 +58,17 @@ def _is_code(value: object) -> bool:
     return isinstance(value, str) and ":" in value
 
 
-def saved_algorithm(header: Header, arrays: Mapping[str, Array]) -> Algorithm:
+def algorithm_for(
+    header: Header, arrays: Mapping[str, Array], given: Algorithm | None
+) -> Algorithm:
+    """What a saved learner carries on with. One built on the `auto` of 0.1.0 keeps its critic."""
+    if given is None:
+        return _saved_algorithm(header, arrays)
+    is_older = header["settings"].get("critic") == "expected-sarsa"
+    return uncentred(presets.algorithm(given)) if is_older else given
+
+
+def _saved_algorithm(header: Header, arrays: Mapping[str, Array]) -> Algorithm:
     """The algorithm from its settings. A file never makes us import anything."""
     settings = dict(header["settings"])
     for key in {"critic.features", "actor.features"} & settings.keys():

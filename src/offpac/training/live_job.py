@@ -39,7 +39,7 @@ class LiveJob:
         for role, part in algorithm.parts.items():
             features = features_of(part)
             if features and features.tiles:  # each run writes into slots of its own
-                own = replace(part, features=Features.in_slots(features.tiles))
+                own = replace(part, features=Features.in_slots(features.tiles, shape[0]))
                 algorithm = replace(algorithm, **{role: own})
         self._learner = Learner(
             algorithm,

@@ -4,14 +4,44 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from offpac.algorithms.actors import Frozen
 from offpac.algorithms.overrides import describe
+from offpac.algorithms.planner import Planning
+from offpac.algorithms.trace_protocol import features_of
 from offpac.arrays import Array
 from offpac.errors import brief, warn
 from offpac.results.result import Result
+from offpac.theory.assumptions import shares_rows
 from offpac.training.plan import Plan
 
 _GROWN = 100
 _CLEARLY = 0.1  # of the distance from the uniform policy's return to the optimum
+_FAR = 0.25  # of that distance, or of the optimum's own size if that is less
+
+
+def _warn_if_far(plan: Plan, finals: Array, room: float, in_sweep: bool) -> None:
+    """Tell of runs that ended far from the optimum, and of what to try."""
+    best, algorithm = plan.problem.optimal_return, plan.algorithm
+    far = best - finals > _FAR * (min(abs(best), room) if abs(best) > 1e-3 * room else room)
+    if not far.any() or not plan.steps or isinstance(algorithm.actor, Frozen):
+        return
+    advice = "Try more steps"
+    if features_of(algorithm.actor) or features_of(algorithm.critic) or shares_rows(algorithm):
+        advice += ", other step sizes, or features that can represent a better policy."
+    elif isinstance(algorithm.critic, Planning):
+        advice += ", or more planning with critic.effort."
+    elif algorithm.name == "auto":
+        advice += ", or the algorithm 'planner', which needs fewer and explores further."
+    else:
+        advice += ", other step sizes, or the algorithm 'auto' or 'planner', which need no tuning."
+    runs = f"{algorithm.name} on {plan.name} ended far from the optimum"
+    if in_sweep:
+        warn(f"In some cells, runs of {runs}. {advice}")
+    else:
+        warn(
+            f"{far.sum()} of {len(far)} runs of {runs} of {best:.6g}, the worst at "
+            f"{finals[far].min():.6g}. {advice}"
+        )
 
 
 def _warn_if_below_uniform(plan: Plan, returns: Array, in_sweep: bool) -> None:
@@ -23,8 +53,11 @@ def _warn_if_below_uniform(plan: Plan, returns: Array, in_sweep: bool) -> None:
     room = problem.optimal_return - problem.uniform_return
     if not 1e-9 * abs(problem.optimal_return) < room < np.inf:  # a live problem has neither
         return
+    if getattr(plan.algorithm.actor, "ignores_return", False):
+        return
     worse = returns[:, -1] < np.minimum(problem.uniform_return, returns[:, 0]) - _CLEARLY * room
-    if not worse.any() or getattr(plan.algorithm.actor, "ignores_return", False):
+    if not worse.any():
+        _warn_if_far(plan, returns[:, -1], room, in_sweep)
         return
     groups = plan.algorithm.actor.groups
     if groups is not None and len(np.unique(groups)) < len(problem.states):

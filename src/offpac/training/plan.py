@@ -22,7 +22,6 @@ from offpac.errors import InputError, as_count, as_flag, warn
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
 from offpac.formats.gym.live import Live
-from offpac.mdp.features import SLOTS
 from offpac.mdp.model import MDP
 from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
@@ -167,9 +166,9 @@ def make_plan(
 ) -> Plan:
     """Check the settings against the problem and the algorithm, and fill in the defaults."""
     if isinstance(problem, Live):
-        setting, usual = _live_setting(problem), _USUAL["live"]
         if problem.box and presets.algorithm(algorithm) == presets.algorithm("auto"):
             algorithm = "auto-tiles"
+        setting, usual = _live_setting(problem, presets.algorithm(algorithm)), _USUAL["live"]
     else:
         setting, usual = Setting.of(problem), _USUAL["sampled"]
     prepared = presets.algorithm(algorithm).prepared(setting)
@@ -180,7 +179,7 @@ def make_plan(
     keeps_tables = snapshots or setting.mdp is None
     kept = setting.mask.size
     if snapshots or setting._box:
-        kept = math.prod(Recipe(prepared, setting).size)
+        kept = Recipe(prepared, setting).shown
     most = MAX_POINTS // len(seeds) // (kept if keeps_tables else 1)
     if run.eval_every is None and run.eval_at is None and run.eval_log is None:
         every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
@@ -223,12 +222,14 @@ def make_plan(
     return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
 
 
-def _live_setting(problem: Live) -> Setting:
+def _live_setting(problem: Live, algorithm: Algorithm) -> Setting:
+    # A continuous problem's states are slots for its latest observations, at most two a step.
+    slots = 4 + (2 * algorithm.replay.capacity if algorithm.replay else 0)
     states, actions = problem.states, problem.actions
-    mask = np.ones((states.size if states else SLOTS, actions.size), bool)
+    mask = np.ones((states.size if states else slots, actions.size), bool)
 
     def labels() -> tuple[Sequence[object], Sequence[object]]:
-        return states.labels() if states else range(SLOTS), actions.labels()
+        return states.labels() if states else range(slots), actions.labels()
 
     return Setting(mask, problem.discount, None, _labels=labels, _box=problem.box)
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.formats.gym.stepper import Arrival
-from offpac.mdp.features import SLOTS
 from offpac.training.live_job import LiveJob
 
 
@@ -20,11 +19,12 @@ class TiledJob(LiveJob):
     _slot = 0
 
     def _meet(self, arrival: Arrival) -> int:
-        self._slot, runs = (self._slot + 1) % SLOTS, self._learner._runs
+        runs = self._learner._runs
+        self._slot = (self._slot + 1) % len(runs.mask)
         if arrival.numbers is not None:
             for features in runs.recipe.features.values():
                 assert features.tiles
-                features.active.reshape(SLOTS, -1)[self._slot] = features.tiles.active(
+                features.active.reshape(len(runs.mask), -1)[self._slot] = features.tiles.active(
                     arrival.numbers
                 )
         if arrival.mask is not None or runs.recipe.masked:

@@ -1,0 +1,83 @@
+"""The steps that `planner` needs, beside `auto` as version 0.1.0 had it and tuned Q-learning.
+
+Usage: python benchmarks/samples.py [quick], where `quick` leaves out Q-learning and ICU-Sepsis.
+"""
+
+import itertools
+import sys
+import warnings
+
+import numpy as np
+from timing import best_times
+
+import offpac
+from offpac import parts
+from offpac.algorithms.centred import uncentred
+
+DESIGNED_ON = [
+    *("chain:12", "gym:FrozenLake-v1", "gym:FrozenLake8x8-v1", "gym:CliffWalkingSlippery-v1"),
+    *("gym:Taxi-v4", "riverswim:20", "deepsea:20", "four-rooms:slip=0.2", "garnet:200"),
+]
+OTHERS = [
+    *("chain:40", "gym:CliffWalking-v1", "wet-chicken", "riverswim", "deepsea:12,seed=3"),
+    *(
+        "garnet:50,actions=8,seed=2",
+        "garnet:100,ending=0.05",
+        "grid:S..../.H.H./...../.H..G,slip=0.1",
+    ),
+]
+POINTS = np.unique(np.logspace(1, 6, 51).round())  # ten for each decade
+RELEASED = uncentred(offpac.algorithm("auto"))
+
+
+def needed(mdp, algorithm, seeds=range(16), most=1e6):
+    """The first step from which the median score stays at 0.95."""
+    result = offpac.train(mdp, algorithm, most, seeds, eval_at=POINTS[most >= POINTS])
+    best = result.optimal_return
+    scores = 1 - result.series["gap"] / min(abs(best), best - result.problem.uniform_return)
+    later = result.steps[np.flatnonzero(~(np.median(scores, 0) >= 0.95)).max(initial=-1) + 1 :]
+    return later[0] if len(later) else np.inf
+
+
+def tuned_q_learning(mdp):
+    """The best of 18 settings for this problem, chosen on other seeds."""
+    sizes = 0.1, 1.0, parts.Harmonic(patience=10, clock="pair_visits")
+    choices = [
+        offpac.algorithm(
+            "q-learning",
+            {"critic.step_size": size, "behavior.epsilon": e, "critic.init_scale": scale},
+        )
+        for size, e, scale in itertools.product(sizes, (0.1, 0.5, 1.0), (0, 1))
+    ]
+    return min(choices, key=lambda choice: needed(mdp, choice, range(100, 116), 4e5))
+
+
+def nanoseconds(mdp, steps=50_000):
+    algorithms = "planner", RELEASED, "q-learning"
+    runs = {
+        i: lambda a=a: offpac.train(mdp, a, steps, 16, steps, 1) for i, a in enumerate(algorithms)
+    }
+    return [1e9 * seconds / (16 * steps) for seconds in best_times(runs, 1).values()]
+
+
+def main(quick):
+    for names in (DESIGNED_ON, OTHERS):
+        ratios = []
+        for name in names:
+            mdp = offpac.load_mdp(name)
+            row = [needed(mdp, "planner", most=2e5), needed(mdp, RELEASED)]
+            row += [] if quick else [needed(mdp, tuned_q_learning(mdp)), *nanoseconds(mdp)]
+            ratios.append(min(row[1], POINTS[-1]) / row[0])
+            print(f"| `{name}` |", " | ".join(f"{x:,.0f}" for x in row), "|", flush=True)
+        print(
+            f"{np.exp(np.log(ratios).mean()):.1f} times fewer steps than auto, and at least {min(ratios):.1f}"
+        )
+    print("chain:200:", needed("chain:200", "planner"))
+    if not quick:
+        sepsis = offpac.train("icu-sepsis", "planner", 5e6, 4, 5e6)
+        print(f"ICU-Sepsis at 5,000,000 steps: {sepsis.final_return:.4f} ({sepsis.stderr:.4f})")
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore", offpac.OffpacWarning)
+    main("quick" in sys.argv)

@@ -1,0 +1,90 @@
+"""`offpac compare`."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Argument, Option
+
+from offpac.cli import options as o
+from offpac.cli.output import note, say, say_frame, say_json, working
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+_Keys = list[str] | None
+
+
+def compare(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A sweep's results folder.")],
+    tune: Annotated[
+        _Keys,
+        Option(
+            metavar="KEY", help="Choose this swept key's best value.", show_default="all settings"
+        ),
+    ] = None,
+    metric: Annotated[
+        str | None, Option(metavar="NAME", help="What to compare.", show_default="score")
+    ] = None,
+    threshold: Annotated[
+        float | None,
+        Option(help="Count the steps to this level.", show_default="0.95 for the score"),
+    ] = None,
+    tune_for: Annotated[str, Option(help="`final`, or the `area` under the curve.")] = "final",
+    by: Annotated[
+        _Keys, Option(metavar="KEY", help="Compare each value of this key apart.")
+    ] = None,
+    baseline: Annotated[
+        str | None, Option(metavar="NAME", help="Compare each algorithm with this one alone.")
+    ] = None,
+    maximize: Annotated[
+        bool | None, Option("--maximize/--minimize", help="Whether more of the metric is better.")
+    ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where to write.", show_default="the same folder")
+    ] = None,
+    overwrite: o.Overwrite = False,
+    json: o.Json = False,
+) -> None:
+    """Compare a sweep's algorithms fairly: tuned on some runs, and scored on the others."""
+    import offpac
+
+    with working("Comparing"):
+        found = offpac.compare(
+            folder,
+            tune or None,
+            metric=metric,
+            threshold=threshold,
+            tune_for=tune_for,
+            by=by or (),
+            baseline=baseline,
+            maximize=maximize,
+        )
+        found.save(out or folder, overwrite=overwrite)
+    note(f"The figure and the tables are in {out or folder}. Open comparison.pdf there.")
+    if json:
+        tables = {
+            name: getattr(found, name).to_dict("records") for name in ("table", "differences")
+        }
+        say_json({"metric": found.metric, "threshold": found.threshold} | tables)
+        return
+    level = "" if found.threshold is None else f" Steps are to {found.threshold:g}."
+    direction = "more" if found.maximize else "less"
+    say(f"By {found.metric}, of which {direction} is better, with 95% intervals.{level}")
+    say_frame(_with_intervals(found.table))
+    if "at_edge" in found.table and found.table.at_edge.any():
+        say("A setting that is at_edge of its grid might be beaten by one outside it.")
+    if len(found.differences):
+        say("\nPaired differences, with intervals that hold all at once:")
+        say_frame(found.differences)
+
+
+def _with_intervals(table: "pd.DataFrame") -> "pd.DataFrame":
+    for name, style in (("final", ".4g"), ("area", ".4g"), ("steps", ",.0f")):
+        if name in table:
+            ends = [name, f"{name}_low", f"{name}_high"]
+            texts = [
+                f"{a:{style}} ({b:{style}} to {c:{style}})" for a, b, c in table[ends].to_numpy()
+            ]
+            shown = [text.replace("inf", "never") if name == "steps" else text for text in texts]
+            table = table.drop(columns=ends[1:]).assign(**{name: shown})
+    return table

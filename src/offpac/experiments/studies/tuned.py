@@ -1,0 +1,64 @@
+"""The findings of the studies that compare tuned algorithms: `mismatch`, `features`, `collision`."""
+
+from collections.abc import Iterator
+
+from offpac.errors import InputError, warn
+from offpac.report.comparison import draw_tuning
+from offpac.report.figures import Section
+from offpac.results.collection import Results
+from offpac.results.comparison import Comparison, compare
+
+_ACTOR, _CRITIC = "actor.step_size.scale", "critic.step_size.scale"
+_HELD_OUT = (
+    "The table takes the settings that are best on half of the runs, and scores them on the other "
+    "half, with 95% t intervals. `at_edge` marks a best setting at an end of the grid."
+)
+_PAIRED = (
+    "Each update's gap minus that of the uncorrected one, paired by instance or seed. The intervals "
+    "hold all at once with a chance of 95%."
+)
+
+
+def _tuned_gaps(name: str, results: Results, by: tuple[str, ...] = ()) -> Iterator[Section]:
+    found = _compared(results, metric="normalised_gap", by=by, baseline="uncorrected")
+    if found is None:
+        return
+    caption = (
+        "The final normalised gap is 0 at the optimum and 1 for the uniform policy. The figure shows "
+        f"its mean over all runs. {_HELD_OUT}"
+    )
+    table = found.table.drop(columns=["area", "area_low", "area_high", "units"])
+    yield Section(
+        name, "Each update, tuned", caption, draw_tuning(found, _ACTOR, "final", 3, True), table
+    )
+    paired = found.differences.query("measure == 'final'").drop(columns=["measure", "second"])
+    yield Section(f"{name}-differences", "Paired differences", _PAIRED, table=paired)
+
+
+def _compared(results: Results, **choices: object) -> Comparison | None:
+    try:
+        return compare(results, **choices)  # type: ignore[arg-type]
+    except InputError as error:  # a shortened or edited copy of the study
+        warn(f"The study's findings are left out. {error}")
+        return None
+
+
+def mismatch(results: Results) -> Iterator[Section]:
+    return _tuned_gaps("mismatch", results)
+
+
+def features(results: Results) -> Iterator[Section]:
+    return _tuned_gaps("features", results, ("actor.features",))
+
+
+def collision(results: Results) -> Iterator[Section]:
+    found = _compared(results, tune_for="area", by="critic.trace_decay")
+    if found is None:
+        return
+    caption = (
+        "The value error, averaged over all the steps and runs. A cross marks a step size at which "
+        f"that is above the axis, or at which a run diverged. {_HELD_OUT}"
+    )
+    table = found.table.drop(columns=["final", "final_low", "final_high", "units"])
+    figure = draw_tuning(found, _CRITIC, "area", 0.8, False)
+    yield Section("collision", "Sensitivity to the step size", caption, figure, table)
