@@ -30,6 +30,7 @@ _KNOWN, _CURSOR, _ROUNDS, _CHANGE, _SIZE, _CREDIT = range(6)  # the entries of `
 _GROWTH = 1.3  # of a count, after which planning starts again
 _MOST_ROUNDS = 2000  # after that
 _SETTLED = 1e-7  # the change in a round, as a share of the largest value
+_UNSETTLED = 1e300
 _MOST_DISCOUNT = 0.9999  # so that at discount 1, getting on beats looping for free
 
 
@@ -44,7 +45,7 @@ class Planning(Centred):
 
     Parameters
     ----------
-    g : float, default 0.95
+    g : float, default 0.99
         The discount of u.
     effort : float, default 500
         The most outcomes that it goes through for each step, on average.
@@ -59,7 +60,7 @@ class Planning(Centred):
     limits: ClassVar = {"g": (0, 0.9999), "effort": (1, 1e9)}
     step_size: ClassVar[float] = 0.0  # type: ignore[misc]
     init_scale: ClassVar[float] = 0.0  # type: ignore[misc]
-    g: float = 0.95
+    g: float = 0.99
     effort: float = 500.0
     tries = Table("pair", fill=-1.0)  # -1 until the action is known to be available
     reward = Table("pair")
@@ -93,7 +94,7 @@ class Planning(Centred):
         self.reward[state, action] += (step.reward - self.reward[state, action]) / n
         if n >= self.replan_at[state, action]:
             self.replan_at[state, action], progress[_ROUNDS] = _GROWTH * n, _MOST_ROUNDS
-            progress[_CHANGE] = math.inf
+            progress[_CHANGE] = _UNSETTLED
         discount = min(step.discount, _MOST_DISCOUNT)
         progress[_CREDIT] = min(progress[_CREDIT], 0.0) + self.effort
         self.back_up(state, discount)
@@ -158,7 +159,7 @@ class Planning(Centred):
         top = top if top > -math.inf else 0.0
         change = abs(top - best[state, _VALUE])
         if abs(newest - best[state, _NOVELTY]) > 1e-3 * newest:
-            change = math.inf
+            change = _UNSETTLED
         progress[_CHANGE], progress[_SIZE] = (
             max(progress[_CHANGE], change),
             max(progress[_SIZE], abs(top)),
@@ -182,7 +183,7 @@ class Seeker(Restarting):
 
     Parameters
     ----------
-    epsilon : float or Schedule, default 0.2
+    epsilon : float or Schedule, default 0.1
         The probability of acting uniformly, in the episodes that follow q.
     share : float, default 0.5
         The share of episodes that follow u.
@@ -196,6 +197,7 @@ class Seeker(Restarting):
     0.25
     """
 
+    epsilon: float | Schedule = 0.1
     restart: float | Schedule | None = None
     tries = CriticsTable("pair")
     planned = CriticsTable("pair")

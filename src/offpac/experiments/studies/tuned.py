@@ -19,8 +19,8 @@ _PAIRED = (
 )
 
 
-def _tuned_gaps(name: str, results: Results, by: tuple[str, ...] = ()) -> Iterator[Section]:
-    found = _compared(results, metric="normalised_gap", by=by, baseline="uncorrected")
+def _tuned_gaps(name: str, results: Results) -> Iterator[Section]:
+    found = _compared(results, metric="normalised_gap", baseline="uncorrected")
     if found is None:
         return
     caption = (
@@ -48,7 +48,7 @@ def mismatch(results: Results) -> Iterator[Section]:
 
 
 def features(results: Results) -> Iterator[Section]:
-    return _tuned_gaps("features", results, ("actor.features",))
+    return _tuned_gaps("features", results)
 
 
 def collision(results: Results) -> Iterator[Section]:
