@@ -13,6 +13,7 @@ from .exact.evaluation import evaluate as evaluate
 from .exact.gradients import gradient as gradient
 from .exact.projection import FixedPoints as FixedPoints
 from .exact.projection import fixed_points as fixed_points
+from .exact.sensitivity import discount_range as discount_range
 from .experiments.sweep import sweep as sweep
 from .formats.policy_table import load_policy as load_policy
 from .formats.sources import load_mdp as load_mdp

@@ -182,6 +182,9 @@ def train(
     overwrite: o.Overwrite = False,
     json: o.Json = False,
     debug: o.Debug = False,
+    horizon: o.Horizon = None,
+    final_values: o.FinalValues = None,
+    average: o.Average = False,
 ) -> None:
     """Learn a problem with many seeds, and compare with the exact optimum."""
     from offpac.experiments.expansion import make_experiment
@@ -203,7 +206,7 @@ def train(
         "live": live or None,
         **run.given(),
         "set": o.settings(set_),
-        "options": o.source_options(column, option),
+        "options": o.source_options(column, option) | o.criterion(horizon, final_values, average),
     }
     with _preparing():
         experiment = make_experiment(content, f"{algorithm} on {source}", debug)

@@ -42,6 +42,14 @@ Bins = Annotated[
         "quantiles (q10). Or give the folder of an earlier fit, to use its ranges.",
     ),
 ]
+Horizon = Annotated[
+    str | None, Option(metavar="N", help="Stop after N periods. Needs no discount.")
+]
+FinalValues = Annotated[
+    str | None,
+    Option(metavar="FILE", help="What states are worth at the horizon: a table, or a=1,b=2."),
+]
+Average = Annotated[bool, Option("--average", help="Judge by the long-run reward of a step.")]
 Options = Annotated[
     list[str] | None,
     Option(
@@ -159,7 +167,15 @@ def load(
     start: str | None,
     columns: list[str] | None,
     options: list[str] | None,
+    criterion: dict[str, Any] | None = None,
 ) -> "MDP":
     from offpac.formats.sources import load_mdp
 
-    return load_mdp(source, discount=discount, start=start, **source_options(columns, options))
+    given = source_options(columns, options) | (criterion or {})
+    return load_mdp(source, discount=discount, start=start, **given)
+
+
+def criterion(horizon: str | None, final_values: str | None, average: bool) -> dict[str, Any]:
+    """Those of the three that were given."""
+    given = {"horizon": count(horizon), "final_values": final_values, "average": average or None}
+    return {key: value for key, value in given.items() if value is not None}

@@ -7,9 +7,14 @@ from typer import Option
 
 from offpac.cli import options as o
 from offpac.cli.output import note, say, say_frame, say_json
+from offpac.errors import InputError
 
 if TYPE_CHECKING:
+    import pandas as pd
+
     from offpac import MDP, Solution
+
+_QUICK = 20_000  # outcomes, up to which the page always has the range of discounts
 
 
 def solve(
@@ -17,7 +22,7 @@ def solve(
     discount: o.Discount = None,
     start: o.Start = None,
     policy: Annotated[
-        str | None, Option(metavar="FILE", help="A policy file, or `uniform`, to compare.")
+        str | None, Option(metavar="FILE", help="A policy file, `uniform`, or actions as in a,b,b.")
     ] = None,
     column: o.Columns = None,
     option: o.Options = None,
@@ -31,68 +36,140 @@ def solve(
         str | None,
         Option(metavar="FILE", help="The policy, such as `uniform`, for states that yours lacks."),
     ] = None,
+    horizon: o.Horizon = None,
+    final_values: o.FinalValues = None,
+    average: o.Average = False,
+    discount_range: Annotated[
+        bool, Option("--discount-range", help="Find the discounts at which the policy stays best.")
+    ] = False,
 ) -> None:
     """Find the exact optimum, and compare a policy of yours with it."""
     import offpac
     from offpac.arrays import checksum
     from offpac.cli.destination import Outputs
-    from offpac.formats.writers import value_frame
+    from offpac.exact.sensitivity import range_of
     from offpac.report import decision, decision_page, decision_summary
 
-    mdp = o.load(source, discount, start, column, option)
+    mdp = o.load(
+        source, discount, start, column, option, o.criterion(horizon, final_values, average)
+    )
     given = None if policy is None else o.policy(policy, mdp, column, otherwise)
+    if discount_range and mdp.average:
+        raise InputError("Average reward has no discount to vary.")
     if out is not None:
         names = ["policy.csv", "values.csv", *decision.FILES]
         if mdp.grid:
             names += ["policy.png", "policy.pdf"]
-        sources = [name for name in (source, policy, otherwise) if name]
+        sources = [name for name in (source, policy, otherwise, final_values) if name]
         outputs = Outputs(out, names, "solve", checksum(mdp._digest, given), overwrite, sources)
     best = offpac.solve(mdp)
-    table = value_frame(mdp, best.policy, best.values)
-    facts: dict[str, object] = {
-        "expected_return": best.expected_return,
-        "error_bound": best.error_bound,
-        "discount": mdp.discount,
-        "costs_negated": mdp.from_costs,
-    }
     yours = None if given is None else offpac.evaluate(mdp, given)
-    if yours is not None:
-        table["policy_value"] = yours.values
-        gap = max(0.0, best.expected_return - yours.expected_return)
-        facts |= {"policy_return": yours.expected_return, "gap": gap}
+    is_quick = len(mdp.reward) * (mdp.horizon or 1) <= _QUICK and (mdp.horizon or 1) <= 100
+    wanted = discount_range or (out is not None and is_quick and not mdp.average)
+    discounts = range_of(mdp, best.policy) if wanted else None
+    table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
     if out is not None:
-        page = decision_page.files_of(decision_summary.of_solution(mdp, best, yours, policy or ""))
-        with outputs.writing({"values.csv": table} | page) as staging:
+        summary = decision_summary.of_solution(mdp, best, yours, policy or "", discounts)
+        with outputs.writing({"values.csv": table} | decision_page.files_of(summary)) as staging:
             _write_policy(mdp, best, staging)
         note(f"The policy and the values are in {out}. Open {out / decision.PAGE}")
     if json:
-        by_state = {
-            "values": best.values.tolist(),
-            "policy": [a if a != "" else None for a in table["best_action"].tolist()],
-        }
-        say_json(facts | {k: dict(zip(mdp.states, v, strict=True)) for k, v in by_state.items()})
+        say_json(facts | _by_state(mdp, table))
         return
-    say(f"{mdp.name}: {mdp.n_states:,} states, {mdp.n_actions} actions, discount {mdp.discount:g}")
-    say(f"Optimal return: {best.expected_return:.10g} (values are within {best.error_bound:.1e})")
-    if policy is not None:
-        say(f"Your policy:    {facts['policy_return']:.10g} ({facts['gap']:.4g} below the optimum)")
-    if mdp.from_costs:
-        say("Costs were negated: returns and values are minus the cost.")
-    say()
+    _say(mdp, facts, discounts)
     say_frame(table, 20)
     if out is None:
         note("Add --out DIR to write the policy, the values and a page that explains them.")
 
 
+def _table(mdp: "MDP", best: "Solution", yours: "Solution | None") -> "pd.DataFrame":
+    """A row for each state, or for each period and state."""
+    import numpy as np
+    import pandas as pd
+
+    from offpac.formats.writers import label_column
+
+    periods = mdp.horizon or 1
+    rows = periods * mdp.n_states
+    choices = np.where(mdp.terminal, -1, best.choices).ravel()
+    columns = {
+        "period": np.arange(rows) // mdp.n_states + 1 if mdp.horizon else None,
+        "state": label_column(mdp.states, np.arange(rows) % mdp.n_states),
+        "value": best.values.ravel()[:rows],
+        "best_action": np.array([*mdp.actions, ""], object)[choices],
+        "policy_value": yours and yours.values.ravel()[:rows],
+        "bias": best.bias,
+        "margin": np.where(choices < 0, np.nan, best.margin.ravel()),
+    }
+    return pd.DataFrame({name: column for name, column in columns.items() if column is not None})
+
+
+def _facts(
+    mdp: "MDP", best: "Solution", yours: "Solution | None", discounts: tuple[float, float] | None
+) -> dict[str, object]:
+    facts: dict[str, object] = {
+        "expected_return": best.expected_return,
+        "error_bound": best.error_bound,
+        "discount": mdp.discount,
+        "costs_negated": mdp.from_costs,
+        "criterion": str(mdp.criterion),
+    }
+    if yours is not None:
+        gap = max(0.0, best.expected_return - yours.expected_return)
+        facts |= {"policy_return": yours.expected_return, "gap": gap}
+    optional = {"horizon": mdp.horizon, "discount_range": discounts}
+    return facts | {key: value for key, value in optional.items() if value}
+
+
+def _by_state(mdp: "MDP", table: "pd.DataFrame") -> dict[str, object]:
+    """With a horizon these are the first period's, and `periods` has every period's."""
+    names = {"value": "values", "best_action": "policy", "bias": "bias", "margin": "margin"}
+    lists = {key: table[name].tolist() for name, key in names.items() if name in table}
+    lists["policy"] = [None if action == "" else action for action in lists["policy"]]
+    periods = [
+        {
+            key: dict(zip(mdp.states, own[first : first + mdp.n_states], strict=True))
+            for key, own in lists.items()
+        }
+        for first in range(0, len(table), mdp.n_states)
+    ]
+    return {**periods[0], **({"periods": periods} if mdp.horizon else {})}
+
+
+def _say(mdp: "MDP", facts: dict[str, object], discounts: tuple[float, float] | None) -> None:
+    from offpac.report.decision_page import discount_text
+
+    say(f"{mdp.name}: {mdp.n_states:,} states, {mdp.n_actions} actions, {mdp._terms}")
+    each = " a step" if mdp.average else ""
+    bound = f"values are within {facts['error_bound']:.1e}"
+    say(f"Optimal return: {facts['expected_return']:.10g}{each} ({bound})")
+    if "gap" in facts:
+        say(f"Your policy:    {facts['policy_return']:.10g} ({facts['gap']:.4g} below the optimum)")
+    if discounts:
+        low, high = discount_text(discounts[0], True), discount_text(discounts[1], False)
+        say(f"The policy stays optimal for discounts from {low} to {high}.")
+    if mdp.average and mdp.terminated.any():
+        say("An episode that ends earns 0 for ever after. It is not started again.")
+    if mdp.from_costs:
+        say("Costs were negated: returns and values are minus the cost.")
+    say()
+
+
 def _write_policy(mdp: "MDP", best: "Solution", folder: Path) -> None:
+    import pandas as pd
+
     from offpac.formats.writers import policy_frame, write_csv
 
-    policy = policy_frame(mdp.states, mdp.actions, best.policy * ~mdp.terminal[:, None])
+    tables = (best.policy * ~mdp.terminal[:, None]).reshape(-1, *mdp.mask.shape)
+    frames = {t: policy_frame(mdp.states, mdp.actions, each) for t, each in enumerate(tables, 1)}
+    policy = pd.concat(frames, names=["period"]).reset_index(0, drop=not mdp.horizon)
     write_csv(policy, folder / "policy.csv")
     if mdp.grid:
         from offpac.report import grids, style
 
         with style.styled():
-            figure, (ax,) = style.panels(1, f"{mdp.name}: an optimal policy")
-            grids.draw_policy(ax, mdp.grid, mdp.moves, best.policy, best.values)
+            when = " for the first period" if mdp.horizon else ""
+            figure, (ax,) = style.panels(1, f"{mdp.name}: an optimal policy{when}")
+            values = best.values.reshape(-1, mdp.n_states)[0]
+            grids.draw_policy(ax, mdp.grid, mdp.moves, tables[0], values)
             style.save_figure(figure, folder / "policy")

@@ -10,6 +10,7 @@ The error is then at most the residual times the number of steps over which it c
 """
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import special
@@ -18,6 +19,7 @@ from offpac.arrays import Array, average
 from offpac.errors import InputError, listing, warn
 from offpac.exact.linear import RESIDUAL, Solved, chains_of
 from offpac.exact.loops import free_actions
+from offpac.mdp.criterion import DISCOUNTED, TOTAL
 from offpac.mdp.model import MDP
 
 TOLERANCE = 1e-8
@@ -28,6 +30,9 @@ _LARGE = 1e4  # above this size a tolerance grows with the value, since floats h
 @dataclass(frozen=True, eq=False)
 class Solution:
     """A policy with its exact values, as `solve` and `evaluate` return it.
+
+    With a horizon H, each array gains a first axis for the period, from 0. That of `values` has
+    H + 1 rows, of which the last is the final values.
 
     Attributes
     ----------
@@ -41,6 +46,10 @@ class Solution:
         The expected return from the model's start distribution.
     error_bound : float
         A limit on the error of every finite entry of `values`.
+    bias : ndarray of shape (S,) or None
+        Under average reward: the total by which starting in a state beats earning its gain from
+        the first step. `values` and `expected_return` are then the reward for each step, and `q` is
+        the bias after a first action, or an infinity if that changes the gain.
 
     Examples
     --------
@@ -54,6 +63,30 @@ class Solution:
     policy: Array
     expected_return: float
     error_bound: float
+    bias: Array | None = None
+
+    @property
+    def gain(self) -> Array | None:
+        """(S,): under average reward, `values` by their usual name. Otherwise None."""
+        return None if self.bias is None else self.values
+
+    @cached_property
+    def choices(self) -> Array:
+        """(S,): the position of each state's likeliest action, or -1 if it has none."""
+        return np.where(self.policy.any(-1), self.policy.argmax(-1), -1)
+
+    @cached_property
+    def margin(self) -> Array:
+        """(S,): what taking the next best action once, in place of the likeliest, would lose.
+
+        It is 0 in a tie, and infinite where there is no other action or the others lose gain.
+        """
+        chosen = self.choices[..., None] == np.arange(self.q.shape[-1])
+        own, rival = (np.where(where, self.q, -np.inf).max(-1) for where in (chosen, ~chosen))
+        with np.errstate(invalid="ignore"):
+            lead = np.where(rival > -np.inf, own - rival, np.inf)
+            is_tie = np.abs(lead) <= 2 * self.error_bound + 16 * _ROUNDING * np.abs(own)
+        return np.where(is_tie & np.isfinite(lead), 0.0, lead)
 
 
 @dataclass(frozen=True, eq=False)
@@ -128,7 +161,7 @@ def certify(
     size = np.where(finite, size, 0.0)
 
     fault, largest = None, float(np.abs(values[finite]).max(initial=0))
-    if mdp.discount == 1:
+    if mdp.criterion is TOTAL:
         trapped = chains.trapped(policy)[1]
         fault = _loop_fault(mdp, values, trapped, paid, size, optimal)
         horizon, magnitude = _episodes(mdp, policy, values, trapped, paid)
@@ -139,7 +172,9 @@ def certify(
     if found.eliminated and not (optimal and entropy):
         # Each entry of an elimination is right to about S roundings, however long episodes are.
         of_values = max(2 * mdp.n_states, 100) * _ROUNDING * magnitude
-        if optimal and mdp.discount < 1:  # another action may be better by what that hides
+        if (
+            optimal and mdp.criterion is DISCOUNTED
+        ):  # another action may be better by what that hides
             runner_up = np.where(policy > 0, -np.inf, q).max(1)
             beyond = np.fmax(runner_up - held + 2 * of_values, 0).max()
         else:
@@ -152,12 +187,12 @@ def certify(
         if wrong.any():
             fault = fault or f"they {words} in the states {name_states(mdp, wrong)}"
     solution = Solution(values, q, policy, float(average(mdp.start, values)), float(errors.max()))
-    if mdp.discount < 1:
+    if mdp.criterion is DISCOUNTED:
         fault = fault or _range_fault(mdp, solution, paid)
-    scale = size if mdp.discount < 1 else np.maximum(size, largest)
+    scale = size if mdp.criterion is DISCOUNTED else np.maximum(size, largest)
     precise = bool((errors <= tolerance * np.maximum(1, scale / _LARGE)).all())
     cancels = bool(magnitude > 100 * largest)
-    if cancels and mdp.discount == 1 and solution.error_bound > max(scale.max(), tolerance):
+    if cancels and mdp.criterion is TOTAL and solution.error_bound > max(scale.max(), tolerance):
         fault = fault or (
             f"rewards cancel over as many as {horizon:.0e} steps, so their rounding adds up to "
             "more than the values. Lower the discount"

@@ -13,14 +13,17 @@ import numpy as np
 
 from offpac.arrays import average, softmax, uniform_policy
 from offpac.errors import InputError, as_number
+from offpac.exact.average import solve_average
 from offpac.exact.certificate import Certificate, Solution, certify, overflow_error
 from offpac.exact.evaluation import state_values
+from offpac.exact.horizon import solve_horizon
 from offpac.exact.linear import chains_of
 from offpac.exact.loops import loops_of
 from offpac.exact.modified import modified_policy_iteration
 from offpac.exact.options import options_of
 from offpac.exact.policy_iteration import Optimum, optimise, policy_of
 from offpac.exact.undiscounted import solve_undiscounted
+from offpac.mdp.criterion import AVERAGE, DISCOUNTED, HORIZON, TOTAL
 from offpac.mdp.model import MDP, MDPSource, as_mdp
 
 _LARGE = 2_000  # states, above which modified policy iteration is tried first
@@ -30,7 +33,8 @@ def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> S
     """An optimal policy and its values, verified against the model.
 
     The values solve v(s) = max_a q(s, a) with q = r + G v, where G is the discount times the
-    chance of going on. The policy is deterministic.
+    chance of going on. The policy is deterministic. A model with a finite horizon or average reward
+    is solved for that: see `Solution`.
 
     Parameters
     ----------
@@ -54,9 +58,13 @@ def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> S
     >>> best.policy.argmax(1).tolist(), round(best.expected_return, 4)
     ([1, 1, 1], 0.9801)
     """
-    mdp = as_mdp(mdp)
+    mdp = as_mdp(mdp, any_criterion=not as_number("entropy", entropy, 0))
     tolerance = as_number("tolerance", tolerance, 0)
-    if as_number("entropy", entropy, 0):
+    if mdp.criterion is HORIZON:
+        return solve_horizon(mdp, tolerance)
+    if mdp.criterion is AVERAGE:
+        return solve_average(mdp, tolerance)
+    if entropy:
         return _soft_policy_iteration(mdp, entropy, tolerance)
     try:
         for found in _optima(mdp, tolerance):
@@ -65,7 +73,7 @@ def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> S
                 break
         reward = mdp.expected_reward
         doubtful = checked.fault or (checked.cancels and not checked.precise)
-        if doubtful and mdp.discount == 1 and reward.min() < 0 < reward.max():
+        if doubtful and mdp.criterion is TOTAL and reward.min() < 0 < reward.max():
             toll = 1e-13 * float(np.median(np.abs(reward[reward != 0])))
             hurried = _certified(mdp, solve_undiscounted(mdp, True, toll), tolerance)
             if not hurried.fault and (checked.fault or hurried.precise):
@@ -82,12 +90,16 @@ def _certified(mdp: MDP, found: Optimum, tolerance: float) -> Certificate:
 
 def _optima(mdp: MDP, tolerance: float) -> Iterator[Optimum]:
     idle = np.asarray(~mdp.mask.any(1))
-    if mdp.discount < 1 and mdp.n_states > _LARGE and not (mdp.terminated.any() or idle.any()):
+    if (
+        mdp.criterion is DISCOUNTED
+        and mdp.n_states > _LARGE
+        and not (mdp.terminated.any() or idle.any())
+    ):
         found = modified_policy_iteration(mdp, tolerance * min(1.0, mdp.reward_bound))
         if found:
             yield found
     for careful in (False, True):
-        if mdp.discount == 1:
+        if mdp.criterion is TOTAL:
             yield solve_undiscounted(mdp, careful)
         else:
             yield optimise(options_of(mdp, mdp.mask, idle), careful)
@@ -96,7 +108,7 @@ def _optima(mdp: MDP, tolerance: float) -> Iterator[Optimum]:
 def _soft_policy_iteration(mdp: MDP, entropy: float, tolerance: float) -> Solution:
     """Newton's method on the soft Bellman equation, which is policy iteration with a softmax."""
     chains, policy, earlier = chains_of(mdp), uniform_policy(mdp.mask), np.inf
-    if mdp.discount == 1 or mdp.n_states > _LARGE:  # a uniform walk may never find the rewards
+    if mdp.criterion is TOTAL or mdp.n_states > _LARGE:  # a uniform walk may never find the rewards
         policy = softmax(solve(mdp, tolerance=1.0).q / entropy, mdp.mask)[0]
     for _ in range(1000 + mdp.n_states):
         found = state_values(mdp, policy, entropy)
@@ -112,11 +124,11 @@ def _soft_policy_iteration(mdp: MDP, entropy: float, tolerance: float) -> Soluti
             )
             # Values that grow without limit also stall, once rounding hides what they gain.
             scale = entropy + np.abs(found.x).max()
-            if mdp.discount < 1 or checked.solution.error_bound < 1e-4 * scale:
+            if mdp.criterion is DISCOUNTED or checked.solution.error_bound < 1e-4 * scale:
                 return checked.accept()
             break
         policy, earlier = improved, residual
-    if mdp.discount < 1:
+    if mdp.criterion is DISCOUNTED:
         raise overflow_error(mdp)
     if not loops_of(mdp, mdp.mask).inside.any():
         raise InputError(

@@ -89,7 +89,7 @@ def stationary_distribution(
     """
     is_table = is_labelled(chain) and policy is not None
     if is_table or isinstance(chain, MDP | str | os.PathLike) or is_gym(chain):
-        mdp = as_mdp(chain)
+        mdp = as_mdp(chain, any_criterion=True)
         if policy is None:
             raise InputError("An MDP's stationary distribution depends on a policy. Give one.")
     else:

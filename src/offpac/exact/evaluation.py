@@ -9,12 +9,15 @@ from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, over_actions, safe_log
 from offpac.errors import InputError, as_number
+from offpac.exact.average import evaluate_average
 from offpac.exact.certificate import Solution, certify, name_states, overflow_error
 from offpac.exact.elimination import VALUES
 from offpac.exact.graphs import reachable
+from offpac.exact.horizon import evaluate_horizon
 from offpac.exact.linear import Solved, chains_of
+from offpac.mdp.criterion import AVERAGE, DISCOUNTED, HORIZON, TOTAL
 from offpac.mdp.model import MDP, MDPSource, as_mdp
-from offpac.mdp.policies import as_policy
+from offpac.mdp.policies import as_policy, for_each_period
 
 
 def _paid(mdp: MDP, policy: Array, entropy: float) -> Array:
@@ -37,7 +40,7 @@ def policy_values(mdp: MDP, policy: Array, entropy: float = 0.0) -> tuple[Array,
 def require_finite_return(mdp: MDP, policy: Array, entropy: float, subject: str) -> Array:
     """Refuse a policy that can go from the start into a loop that pays. Returns the other states
     that can."""
-    if mdp.discount < 1:
+    if mdp.criterion is DISCOUNTED:
         return np.zeros(mdp.n_states, dtype=bool)
     graph, trapped = chains_of(mdp).trapped(policy)
     paying = trapped & (_paid(mdp, policy, entropy) != 0)
@@ -60,7 +63,8 @@ def evaluate(mdp: MDPSource, policy: ArrayLike, *, entropy: float = 0.0) -> Solu
     mdp : MDP, str or path
         The model, or any source that `load_mdp` reads, such as "chain:3".
     policy : array of shape (S, A)
-        The probability of each action in each state.
+        The probability of each action in each state. It may also be a list with an action for each
+        state, or a mapping from state to action. With a horizon, it may be one for each period.
     entropy : float
         The weight of the policy's entropy, for soft values. Soft q leaves out the first state's
         entropy, and none accrues after termination.
@@ -76,11 +80,16 @@ def evaluate(mdp: MDPSource, policy: ArrayLike, *, entropy: float = 0.0) -> Solu
     >>> round(offpac.evaluate("chain:3", [[0.5, 0.5]] * 3).expected_return, 4)
     0.8047
     """
-    mdp = as_mdp(mdp)
-    entropy, table = as_number("entropy", entropy, 0), as_policy(policy, mdp.mask, mdp)
+    entropy = as_number("entropy", entropy, 0)
+    mdp = as_mdp(mdp, any_criterion=not entropy)
+    if mdp.criterion is HORIZON:
+        return evaluate_horizon(mdp, for_each_period(policy, mdp))
+    table = as_policy(policy, mdp.mask, mdp)
+    if mdp.criterion is AVERAGE:
+        return evaluate_average(mdp, table)
     endless = require_finite_return(mdp, table, entropy, "this policy")
     found = state_values(mdp, table, entropy)
-    if not np.isfinite(found.x[mdp.start > 0 if mdp.discount == 1 else ...]).all():
+    if not np.isfinite(found.x[mdp.start > 0 if mdp.criterion is TOTAL else ...]).all():
         raise overflow_error(mdp)
     found.x[endless & np.isfinite(found.x)] = np.nan  # rewards that cancel have no sum
     return certify(mdp, table, found, optimal=False, entropy=entropy).accept()

@@ -7,6 +7,7 @@ from offpac.exact.certificate import Solution
 from offpac.exact.control import solve
 from offpac.exact.evaluation import require_finite_return
 from offpac.exact.linear import chains_of
+from offpac.mdp.criterion import DISCOUNTED
 from offpac.mdp.model import MDP, once_per_model
 
 
@@ -38,7 +39,7 @@ def returns_and_gaps(mdp: MDP, policy: Array) -> tuple[Array, Array]:
         return returns, np.maximum(best - returns, 0.0)
     values, losses = chains.values(policy, paid, average(policy, shortfall(mdp)))
     returns, gaps = average(mdp.start, values), average(mdp.start, losses)
-    if mdp.discount < 1:
+    if mdp.criterion is DISCOUNTED:
         return returns, gaps
     with np.errstate(invalid="ignore"):  # at discount 1 a loop can lose without a single regret
         agree = np.abs(best - returns - gaps) <= 1e-9 * (abs(best) + np.abs(gaps))

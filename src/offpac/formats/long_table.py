@@ -1,5 +1,6 @@
 """The long table, with a row for each outcome: reading it, and writing it."""
 
+import zipfile
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -10,9 +11,10 @@ import pandas as pd
 from offpac.arrays import Array
 from offpac.errors import InputError, as_flag, listing, unknown
 from offpac.files import require_version
+from offpac.formats.criteria import as_saved
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags
-from offpac.formats.tables.headers import Columns, Roles
+from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.ignored_columns import warn_of_ignored
 from offpac.formats.tables.reader import TableSource, read_sheet
 from offpac.formats.tables.sheet import Sheet
@@ -22,16 +24,18 @@ from offpac.formats.tables.spellings import (
     warn_of_merges,
     warn_of_slips,
 )
+from offpac.formats.wide_table import read_wide
 from offpac.formats.writers import label_column, write_csv
 from offpac.mdp.builder import Outcomes, RowSumError, build_mdp, check_size
 from offpac.mdp.labels import positions
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which added a horizon and the average. Other models are still version 1
 _CORE = (("state",), ("action",), ("next_state",), ("probability",), ("reward", "cost"))
 # Lists beside the table, which keep what a plain long table cannot. Other programs ignore them.
-_SIDE = tuple(f"offpac_{n}" for n in ("format", "discount", "state", "start", "group", "action"))
+_LISTS = "format", "discount", "state", "start", "group", "action", "horizon", "average", "final"
+_SIDE = tuple(f"offpac_{name}" for name in _LISTS)
 _ROLES = Roles(_CORE, (*FLAGS, "reward_sd", "model", *_SIDE))
 
 
@@ -48,7 +52,9 @@ def write_long_table(mdp: MDP, path: Path) -> None:
         "terminated": mdp.terminated,
         "reward_sd": mdp.reward_sd,
     }
-    side = [FORMAT_VERSION], [mdp.discount], mdp.states, mdp.start, mdp.groups, mdp.actions
+    terms = [mdp.horizon] if mdp.horizon else None, [1] if mdp.average else None, mdp.final_values
+    version = FORMAT_VERSION if mdp.horizon or mdp.average else 1
+    side = [version], [mdp.discount], mdp.states, mdp.start, mdp.groups, mdp.actions, *terms
     columns |= zip(_SIDE, side, strict=True)
     lists = {k: pd.Series(pd.array(v)) for k, v in columns.items() if v is not None}
     write_csv(pd.DataFrame(lists), path)
@@ -66,7 +72,8 @@ def read_long_table(
     encoding: str | None = None,
     match_case: bool = False,
 ) -> MDP:
-    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
+    """A wide table and a workbook of matrices are read as the long table that they stand for."""
+    table = _outcomes(source, columns, sheet, decimal, encoding)
     side, table = _split_side_lists(table)
     table = _one_model(table, model)
     ends, cut = end_flags(table)
@@ -109,8 +116,34 @@ def read_long_table(
         acting, entered = mdp.mask.any(1), np.isin(np.arange(mdp.n_states), ahead[~ends])
         warn_of_dead_ends(table.name, states.labels, entered & ~acting, np.asarray(acting))
         warn_of_slips(table.name, mdp, entered)
-        return mdp
+        terms = side.get("horizon"), side.get("final"), side.get("average")
+        return as_saved(mdp, *terms, has_discount=discount is not None)
     raise failure or AssertionError
+
+
+def _outcomes(
+    source: TableSource,
+    columns: Columns | None,
+    sheet: str | None,
+    decimal: str | None,
+    encoding: str | None,
+) -> Sheet:
+    try:
+        return read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
+    except MissingColumnError:
+        table = read_wide(source, columns, sheet, decimal, encoding)
+        if (
+            table is None
+            and sheet is None
+            and isinstance(source, Path)
+            and zipfile.is_zipfile(source)
+        ):
+            from offpac.formats.matrix_book import read_matrices
+
+            table = read_matrices(source, decimal)
+        if table is None:
+            raise
+        return table
 
 
 def _split_side_lists(table: Sheet) -> tuple[dict[str, Any], Sheet]:
@@ -140,6 +173,11 @@ def _split_side_lists(table: Sheet) -> tuple[dict[str, Any], Sheet]:
         "start": dict(zip(states, listed.numbers("offpac_start"), strict=True)),
         "group": listed.numbers("offpac_group") if "offpac_group" in table else None,
     }
+    side |= {
+        key: single(f"offpac_{key}") for key in ("horizon", "average") if f"offpac_{key}" in table
+    }
+    if "offpac_final" in table:
+        side["final"] = dict(zip(states, listed.numbers("offpac_final"), strict=True))
     blank = [table.labels(role, True)[0] < 0 for role in ("state", "action", "probability")]
     return side, table.take(np.flatnonzero(~np.all(blank, axis=0)))
 

@@ -14,14 +14,16 @@ from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown, warn
 from offpac.files import require_version
 from offpac.formats.arrays.reader import read_arrays
+from offpac.formats.criteria import as_saved
 from offpac.formats.tables.column_names import log_reading, simplify, suggested_kind
 from offpac.formats.text import require_file
 from offpac.formats.writers import write_npz
 from offpac.mdp.builder import Outcomes, build_mdp, check_size
+from offpac.mdp.criterion import AVERAGE, HORIZON
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # which added a horizon and the average. Other models are still version 1
 MOST_ARRAY_BYTES = 4_000_000_000
 _HEADER = ("name", "states", "actions", "discount", "grid", "moves", "from_costs")
 _ARRAYS = (
@@ -33,6 +35,7 @@ _ARRAYS = (
     "terminated",
     "reward_sd",
     "groups",
+    "final_values",
 )
 _USUAL_KEYS = {
     "P": ("p", "t", "transitions", "transition", "tx_mat"),
@@ -109,8 +112,11 @@ def unpack_json(array: Array) -> Any:
 
 def write_model(mdp: MDP, path: Path) -> None:
     arrays = {name: getattr(mdp, name) for name in _ARRAYS if getattr(mdp, name) is not None}
-    header = pack_json({name: getattr(mdp, name) for name in _HEADER})
-    write_npz({"offpac_format": np.array(FORMAT_VERSION), "header": header} | arrays, path)
+    terms = ("horizon", "average") if mdp.criterion in (HORIZON, AVERAGE) else ()
+    header = pack_json({name: getattr(mdp, name) for name in (*_HEADER, *terms)})
+    write_npz(
+        {"offpac_format": np.array(FORMAT_VERSION if terms else 1), "header": header} | arrays, path
+    )
 
 
 def read_npz(
@@ -192,7 +198,7 @@ def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start
             a.shape != (counts.sum(),) for a in lists.values()
         ):
             raise ValueError("its arrays differ in length")
-        return build_mdp(
+        mdp = build_mdp(
             states,
             actions,
             Outcomes(np.repeat(np.arange(len(counts), dtype=np.int32), counts), **lists),
@@ -204,6 +210,8 @@ def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start
             moves=header["moves"],
             from_costs=header["from_costs"],
         )
+        terms = header.get("horizon"), arrays.get("final_values"), header.get("average", False)
+        return as_saved(mdp, *terms, has_discount=discount is not None)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:

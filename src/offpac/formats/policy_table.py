@@ -1,9 +1,10 @@
 """Policy files: `state,action,probability`, by label."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -21,14 +22,14 @@ from offpac.formats.tables.spellings import loose
 from offpac.mdp.builder import SUM_TOLERANCE
 from offpac.mdp.labels import Label
 from offpac.mdp.model import MDP
-from offpac.mdp.policies import as_policy, is_spent
+from offpac.mdp.policies import as_policy, for_each_period, is_spent, taking_actions
 
 T = TypeVar("T")
 _ROLES = Roles((("state",), ("action",)), ("probability",))
 
 
 def load_policy(
-    source: TableSource,
+    source: "TableSource | Sequence[object] | Mapping[Any, object]",
     mdp: Source,
     *,
     columns: Columns | None = None,
@@ -45,7 +46,8 @@ def load_policy(
     ----------
     source : str, path or DataFrame
         A CSV, TSV, xlsx or Parquet file or a DataFrame, with the columns `state`, `action` and
-        perhaps `probability`. It may also be `"uniform"`, or `"clinicians"` for ICU-Sepsis.
+        perhaps `probability`. It may also be `"uniform"`, or `"clinicians"` for ICU-Sepsis, or a list
+        with an action for each state. With a horizon, a table may have a `period` from 1.
     mdp : MDP or source
         The model whose labels the table uses, or anything that `load_mdp` takes.
     columns : mapping, optional
@@ -64,7 +66,8 @@ def load_policy(
     Returns
     -------
     ndarray of shape (S, A)
-        The probability of each action in each state, in the model's order.
+        The probability of each action in each state, in the model's order. A table with periods
+        gives (H, S, A).
 
     Examples
     --------
@@ -78,7 +81,30 @@ def load_policy(
     named = _named_policy(source, mdp)
     if named is not None:
         return named
-    table = read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
+    if (
+        isinstance(source, str)
+        and "," in source
+        and not os.path.exists(source)
+        and "." not in source
+    ):
+        source = [action.strip() for action in source.strip("[]").split(",")]
+    if isinstance(source, list | tuple | np.ndarray | Mapping | pd.Series):
+        return for_each_period(source, mdp) if mdp.horizon else as_policy(source, mdp.mask, mdp)
+    roles = replace(_ROLES, optional=("probability", "period")) if mdp.horizon else _ROLES
+    table = read_sheet(source, roles.choosing(columns), sheet, decimal, encoding)
+    if "period" not in table:
+        return _policy_of(table, mdp, otherwise)
+    period, last = table.numbers("period"), mdp.horizon or 0
+    period += period.min() == 0
+    table.require(np.isin(period, np.arange(1, last + 1)), f"the period must be from 1 to {last}")
+    order, missing = np.argsort(period, kind="stable"), np.setdiff1d(np.arange(1, last + 1), period)
+    if missing.size:
+        raise InputError(f"{table.name} has no rows for the periods {listing(missing.tolist())}.")
+    parts = np.split(order, np.flatnonzero(np.diff(period[order])) + 1)
+    return np.stack([_policy_of(table.take(rows), mdp, otherwise) for rows in parts])
+
+
+def _policy_of(table: Sheet, mdp: MDP, otherwise: TableSource | None) -> Array:
     state = _indices(table, "state", mdp.states, False)
     action = _indices(table, "action", mdp.actions, mdp.terminal[state])
     ignored = mdp.terminal[state]
@@ -114,6 +140,8 @@ def policy_for_log(
     if named is not None:
         return named
     if not isinstance(source, str | os.PathLike | pd.DataFrame):
+        if np.ndim(np.array(source, object)) < 2:
+            return np.asarray(taking_actions(source, mdp.states, mdp.actions, ~live, "policy"))
         table = as_floats("policy", source)
         if table.shape == mdp.mask.shape:
             table[~live] = 1 / mdp.n_actions

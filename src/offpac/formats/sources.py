@@ -21,8 +21,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 from offpac.errors import InputError, brief, closest, unknown
 from offpac.formats.built_in import PROBLEMS
-from offpac.mdp.builder import as_discount, with_settings
-from offpac.mdp.model import MDP
+from offpac.formats.criteria import with_criterion
+from offpac.mdp.builder import NEEDS_DISCOUNT, as_discount, with_settings
+from offpac.mdp.model import MDP, FinalValues
 from offpac.mdp.specs import Start, parse_arguments
 
 if TYPE_CHECKING:
@@ -30,24 +31,40 @@ if TYPE_CHECKING:
     import pandas as pd
 
 T = TypeVar("T")
-Source: TypeAlias = "str | os.PathLike[str] | pd.DataFrame | gymnasium.Env[Any, Any] | MDP"
+Source: TypeAlias = (
+    "str | os.PathLike[str] | pd.DataFrame | gymnasium.Env[Any, Any] | MDP | Mapping[Any, Any]"
+)
 
 
 def load_mdp(
-    source: Source, *, discount: float | None = None, start: Start = None, **options: object
+    source: Source,
+    *,
+    discount: float | None = None,
+    start: Start = None,
+    horizon: int | None = None,
+    final_values: FinalValues = None,
+    average: bool = False,
+    **options: object,
 ) -> MDP:
     """Read or build a model.
 
     Parameters
     ----------
-    source : str, path, DataFrame, gymnasium.Env or MDP
+    source : str, path, DataFrame, gymnasium.Env, dict or MDP
         A built-in problem such as `"chain:8"`, a Gymnasium id such as `"gym:Taxi-v4"`, an
-        environment, a DataFrame with a row for each outcome, or the path of a CSV, TSV, xlsx,
+        environment or its bare `P` dict, a DataFrame with a long or a wide table, or the path of a CSV, TSV, xlsx,
         Parquet, Cassandra or npz file, or of a folder of Parquet files.
     discount : float, optional
         Between 0 and 1. It replaces the source's own, and is needed if the source states none.
     start : label, mapping or array, optional
         The state in which episodes start, or a distribution over the states.
+    horizon : int, optional
+        The number of periods. The discount is then 1, unless it is given or a file states it.
+    final_values : array_like, mapping, DataFrame or path, optional
+        What each state is worth after the last period, or costs if the model gives costs. States
+        that a mapping or a table of `state` and `value` leaves out have 0.
+    average : bool
+        Whether to judge policies by their long-run reward for each step, with no discount.
     **options
         The parameters of a problem or an environment, or a reader's options. A table takes
         `columns` (your names for its columns), `sheet`, `model`, `decimal` and `match_case`. A text
@@ -72,6 +89,49 @@ def load_mdp(
     >>> offpac.load_mdp("grid", map="S.G").states
     ('r0c0', 'r0c1', 'r0c2')
     """
+    criterion: dict[str, Any] = {
+        "horizon": horizon,
+        "final_values": final_values,
+        "average": average,
+    }
+    options = options | own_options(source, criterion)
+    if criterion["horizon"] is not None or criterion["average"]:
+        has_default = is_gym(source) or (is_built_in(source) and "discount" not in str(source))
+        discount = 1.0 if discount is None and has_default else discount
+    return under_criterion(lambda: _load(source, discount, start, options), discount, **criterion)
+
+
+def own_options(source: object, criterion: dict[str, Any]) -> dict[str, object]:
+    """Take out of `criterion` what a Gymnasium environment has as a parameter of its own."""
+    given = [key for key, value in criterion.items() if value is not None and value is not False]
+    if not (given and isinstance(source, str) and is_gym(source)):
+        return {}
+    from offpac.formats.gym.recipe import parameters_of
+
+    taken = {key: criterion[key] for key in parameters_of(source).intersection(given)}
+    criterion |= {key: False if key == "average" else None for key in taken}
+    return taken
+
+
+def under_criterion(
+    read: Callable[[], MDP],
+    discount: object,
+    horizon: object,
+    final_values: object,
+    average: object,
+) -> MDP:
+    """A model from `read`, which needs no discount if there is a horizon or an average."""
+    if average and discount is not None and as_discount(discount) < 1:
+        raise InputError("Average reward has no discount. Give one or the other.")
+    token = NEEDS_DISCOUNT.set(horizon is None and not average)
+    try:
+        mdp = read()
+    finally:
+        NEEDS_DISCOUNT.reset(token)
+    return with_criterion(mdp, horizon, final_values, average)
+
+
+def _load(source: Source, discount: float | None, start: Start, options: dict[str, object]) -> MDP:
     if is_gym(source):
         from offpac.formats.gym.recipe import parse_source
         from offpac.formats.gym.table import make_env, read_gym
@@ -133,16 +193,18 @@ def _as_source(source: object) -> object:
 
 
 def _reader(source: object) -> Callable[..., MDP]:
-    from offpac.formats import long_table, npz
+    from offpac.formats import long_table, npz, outcome_dict
     from offpac.formats.cassandra import reader
     from offpac.formats.tables import frame
 
+    if isinstance(source, Mapping):
+        return outcome_dict.read_outcomes
     if frame.is_frame(source):
         return long_table.read_long_table
     if not isinstance(source, str | os.PathLike):
         raise InputError(
-            f"Cannot make an MDP from {brief(source)}. Give a name, a path, a DataFrame or a "
-            "Gymnasium environment. For arrays, use MDP.from_arrays."
+            f"Cannot make an MDP from {brief(source)}. Give a name, a path, a DataFrame, or a "
+            "Gymnasium environment or its P. For arrays, use MDP.from_arrays."
         )
     path, kind = Path(source).expanduser(), str(source).partition(":")[0]
     if not os.path.exists(path) and not set(kind) & set("./\\") and len(kind) > 1:

@@ -1,6 +1,7 @@
 """The one way from lists of outcomes to a valid `MDP`. Every reader ends here."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -50,7 +51,12 @@ def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
         raise InputError("A model needs at least one state and one action.")
 
 
+NEEDS_DISCOUNT = ContextVar("needs_discount", default=True)  # not with a horizon, or for an average
+
+
 def as_discount(discount: object) -> float:
+    if discount is None and not NEEDS_DISCOUNT.get():
+        return 1.0
     if discount is None:
         raise MissingDiscountError(
             "This source does not state a discount. Give one between 0 and 1, "
@@ -189,7 +195,7 @@ def _sorted_without_zeros(outcomes: Outcomes) -> Outcomes:
 def with_settings(mdp: MDP, discount: object = None, start: object = None) -> MDP:
     """The same model under another discount or start."""
     if discount is not None:
-        mdp = replace(mdp, discount=as_discount(discount))
+        mdp = replace(mdp, discount=as_discount(discount), average=False)
     if start is not None:
         mdp = replace(mdp, start=as_start(start, mdp.states, mdp.mask))
     return mdp

@@ -14,6 +14,7 @@ from scipy.sparse import csr_array, sparray
 
 from offpac.arrays import Array, checksum, read_only
 from offpac.errors import InputError, MissingDiscountError, as_flag, unknown
+from offpac.mdp.criterion import AVERAGE, HORIZON, Criterion
 from offpac.mdp.labels import Label
 
 if TYPE_CHECKING:
@@ -24,6 +25,7 @@ T = TypeVar("T")
 MDPSource: TypeAlias = "MDP | str | os.PathLike[str] | pd.DataFrame | gymnasium.Env[Any, Any]"
 LogSource: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
 Start: TypeAlias = "Label | ArrayLike | Mapping[str, float] | Mapping[int, float] | None"
+FinalValues: TypeAlias = "ArrayLike | Mapping[Any, float] | os.PathLike[str] | pd.DataFrame | None"
 Entries: TypeAlias = "ArrayLike | sparray | Sequence[object] | Mapping[Any, object]"
 
 _LAYOUTS = "state,action,next", "action,state,next"
@@ -53,6 +55,12 @@ class MDP:
         The labels, in the order of every array's axes.
     discount : float
         gamma.
+    horizon : int or None
+        The number of periods, if that is finite.
+    final_values : ndarray of shape (S,) or None
+        What each state is worth after the last period, as a reward.
+    average : bool
+        Whether policies are judged by their long-run reward for each step. The discount is then 1.
     start : ndarray of shape (S,)
         The distribution of an episode's first state.
     offsets : ndarray of shape (S * A + 1,)
@@ -97,6 +105,9 @@ class MDP:
     moves: str = ""
     from_costs: bool = False
     prediction: Prediction | None = None
+    horizon: int | None = None
+    final_values: Array | None = None
+    average: bool = False
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
@@ -115,6 +126,10 @@ class MDP:
         actions: Sequence[object] | None = None,
         mask: "Entries | None" = None,
         terminated: "Entries | None" = None,
+        pairs: "tuple[ArrayLike, ArrayLike] | None" = None,
+        horizon: int | None = None,
+        final_values: "FinalValues" = None,
+        average: bool = False,
     ) -> "MDP":
         """Make a model from dense or SciPy sparse arrays.
 
@@ -140,6 +155,11 @@ class MDP:
             True where an action is available.
         terminated : array_like, optional
             True where the episode ends, in any of the shapes that R may have.
+        pairs : tuple of two arrays, optional
+            The state and the action of each row, where P has one row for each available pair and R
+            one entry. Each is a position from 0, or a label.
+        horizon, final_values, average
+            As for `load_mdp`. With `horizon` or `average`, no discount is needed.
 
         Returns
         -------
@@ -154,10 +174,23 @@ class MDP:
         >>> offpac.solve(mdp).values.round(6).tolist()
         [9.0, 10.0]
         """
+        from offpac.formats.arrays.pairs import spread_pairs
         from offpac.formats.arrays.reader import read_arrays
+        from offpac.formats.sources import under_criterion
 
-        return read_arrays(
-            P, R, layout, states, actions, mask, terminated, discount=discount, start=start
+        tables: dict[str, Any] = {"P": P, "R": R, "mask": mask, "terminated": terminated}
+        if pairs is not None:
+            if layout is not None:
+                raise InputError("With `pairs`, P has a row for each pair, so it has no layout.")
+            tables, states, actions = spread_pairs(tables, pairs, states, actions)
+            layout = _LAYOUTS[0]
+        labels: dict[str, Any] = {"layout": layout, "states": states, "actions": actions}
+        return under_criterion(
+            lambda: read_arrays(**tables, **labels, discount=discount, start=start),
+            discount,
+            horizon,
+            final_values,
+            average,
         )
 
     @staticmethod
@@ -212,7 +245,7 @@ class MDP:
           the end, and those endings lead to it. So N is S or S + 1: read `values[:S]`.
         - An unavailable action has the reward -inf, and loops to its state.
 
-        Labels, the start, the discount, `groups` and the rewards' spread are not in the arrays.
+        Labels, the start, the criterion, `groups` and the rewards' spread are not in the arrays.
         To keep the whole model, use `save`.
 
         Parameters
@@ -302,6 +335,19 @@ class MDP:
         writers[suffix](self, Path(path))
 
     @property
+    def criterion(self) -> Criterion:
+        """What policies are judged by: "discounted", "total" at discount 1, "horizon" or "average"."""
+        return Criterion.of(self.discount, self.horizon, self.average)
+
+    @property
+    def _terms(self) -> str:
+        """The criterion in words."""
+        if self.criterion is AVERAGE:
+            return "average reward"
+        periods = f"{self.horizon:,} periods, " if self.criterion is HORIZON else ""
+        return f"{periods}discount {self.discount:g}"
+
+    @property
     def n_states(self) -> int:
         """S, the number of states."""
         return len(self.states)
@@ -365,7 +411,9 @@ class MDP:
         """Equal for equal models, whatever they are called and however they are drawn."""
         arrays = self.start, self.offsets, self.probability, self.next_state, self.terminated
         labels = self.states, self.actions
-        return checksum(*labels, self.discount, *arrays, self.reward, self.reward_sd, self.groups)
+        rest = self.reward, self.reward_sd, self.groups
+        terms = (self.horizon, self.final_values) if self.criterion in (HORIZON, AVERAGE) else ()
+        return checksum(*labels, self.discount, *arrays, *rest, *terms)
 
     def _sum_by_pair(self, terms: Array) -> Array:
         return segment_sums(terms, self.offsets).reshape(self.n_states, self.n_actions)
@@ -378,13 +426,24 @@ class MDP:
 
     def __repr__(self) -> str:
         size = f"{self.n_states:,} states, {self.n_actions} actions"
-        return f"<MDP {self.name!r}: {size}, discount {self.discount:g}>"
+        return f"<MDP {self.name!r}: {size}, {self._terms}>"
 
 
-def as_mdp(source: MDPSource) -> MDP:
-    """The model that a public function was given: itself, or what `load_mdp` reads."""
-    if isinstance(source, MDP):
-        return source
+def as_mdp(source: MDPSource, any_criterion: bool = False) -> MDP:
+    """The model that a public function was given: itself, or what `load_mdp` reads.
+
+    A finite horizon and average reward are refused, unless the caller can take `any_criterion`.
+    """
+    mdp = source if isinstance(source, MDP) else _loaded(source)
+    if mdp.criterion in (HORIZON, AVERAGE) and not any_criterion:
+        raise InputError(
+            f"This is for a model with a discount alone, and {mdp.name} has {mdp._terms}. `solve` "
+            "and `evaluate` take that. Otherwise, load it with a discount instead."
+        )
+    return mdp
+
+
+def _loaded(source: MDPSource) -> MDP:
     from offpac.formats.sources import load_mdp
 
     try:

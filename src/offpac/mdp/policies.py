@@ -1,6 +1,8 @@
 """Checking a user's policy table against a model's available actions."""
 
-from collections.abc import Sequence
+import numbers
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -8,6 +10,7 @@ from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
 from offpac.errors import InputError, brief
 from offpac.mdp.builder import SUM_TOLERANCE
 from offpac.mdp.labelled_arrays import by_label
+from offpac.mdp.labels import as_labels, positions
 from offpac.mdp.model import MDP
 
 
@@ -17,10 +20,70 @@ def is_spent(mdp: MDP) -> Array:
     return np.asarray(~going & ~mdp.expected_reward.any(1))
 
 
+def _lists_actions(policy: object) -> bool:
+    if isinstance(policy, Mapping):
+        return not any(isinstance(value, Mapping | list | np.ndarray) for value in policy.values())
+    if isinstance(policy, list | tuple):
+        return not any(isinstance(entry, list | tuple) or np.ndim(entry) for entry in policy)
+    return getattr(policy, "ndim", 0) == 1
+
+
+def taking_actions(
+    listed: Any, states: Sequence[object], actions: Sequence[object], ended: Array, name: str
+) -> Array:
+    """The table of a policy that is one action for each state, in order or by the state's label.
+
+    A whole number is a position among actions whose labels are words.
+    """
+    labels = as_labels("State", states)
+    if hasattr(listed, "items") and not hasattr(getattr(listed, "index", None), "step"):
+        where, taken = (
+            positions("state", labels, list(listed.keys())),
+            [a for _, a in listed.items()],
+        )
+    else:
+        where, taken = np.arange(len(states)), list(listed)
+        if len(taken) != len(states):
+            raise InputError(
+                f"{name} must have shape (states, actions) = {len(states), len(actions)}, or list an "
+                f"action for each state, but lists {len(taken)}."
+            )
+    table, known = np.zeros((len(states), len(actions))), as_labels("Action", actions)
+    live = [(state, action) for state, action in zip(where, taken, strict=True) if not ended[state]]
+    whole = [int(a) if isinstance(a, numbers.Real) and a % 1 == 0 else a for _, a in live]
+    if isinstance(known[0], str) and all(isinstance(a, int) and str(a) not in known for a in whole):
+        known = tuple(range(len(actions)))
+    table[[state for state, _ in live], positions(f"action of {name}:", known, whole)] = 1.0
+    return table
+
+
+def for_each_period(policy: Any, mdp: MDP) -> Array:
+    """(H, S, A), from one policy for all periods or from one for each."""
+    shape, periods = mdp.mask.shape, mdp.horizon or 0
+    listed = isinstance(policy, list | tuple | np.ndarray) and not _lists_actions(policy)
+    cells = np.array(policy, object) if listed and not isinstance(policy, np.ndarray) else policy
+    has_words = listed and np.ndim(cells) == 2 and any(isinstance(x, str) for x in np.ravel(cells))
+    if not listed or (np.shape(cells) == shape and not has_words):
+        return np.broadcast_to(as_policy(policy, mdp.mask, mdp), (periods, *shape))
+    tables = list(policy)
+    if len(tables) != periods:
+        raise InputError(
+            f"policy must have shape {shape}, or be one for each of the {periods:,} periods, but "
+            f"has {len(tables):,} rows."
+        )
+    return np.stack(
+        [as_policy(t, mdp.mask, mdp, f"policy of period {i}") for i, t in enumerate(tables, 1)]
+    )
+
+
 def as_policy(policy: object, mask: Array, mdp: MDP | None = None, name: str = "policy") -> Array:
     """A valid (S, A) policy. Terminal states' rows are ignored, and spent ones' may be zero."""
     states: Sequence[object] = mdp.states if mdp else range(mask.shape[0])
     actions: Sequence[object] = mdp.actions if mdp else range(mask.shape[1])
+    if _lists_actions(policy):
+        policy = taking_actions(
+            policy, states, actions, mdp.terminal if mdp else ~mask.any(1), name
+        )
     table = as_floats(name, by_label(name, policy, state=states, action=actions))
     table[masked_entries(policy)] = 0
     if table.shape != mask.shape:

@@ -42,6 +42,7 @@ class Row(_Record):
 
     `rising` is the action whose probability grows most, and `rising_rows` counts the log's rows
     that took it. `frequency` is the state's share of the proposed policy's discounted steps.
+    `margin` is what taking the next best action, `runner_up`, once would lose.
     """
 
     state: str
@@ -53,6 +54,8 @@ class Row(_Record):
     frequency: Share | None = None
     rows: Count | None = None
     rising_rows: Count | None = None
+    margin: float | None = None
+    runner_up: str = ""
 
 
 class Axis(_Record):
@@ -149,6 +152,8 @@ class Decision(_Record):
         The states whose action differs from today's and is no better.
     worth : float or None
         The sum of the worths of all states.
+    discount_range : pair of float or None
+        The discounts between which the best policy stays the same.
     """
 
     format_version: int = FORMAT_VERSION
@@ -172,6 +177,10 @@ class Decision(_Record):
     ties: Count = 0
     worth: float | None = None
     picture: Picture | None
+    horizon: Count | None = None
+    has_final_values: bool = False
+    average: bool = False
+    discount_range: tuple[Share, Share] | None = None
 
 
 def record_bytes(decision: Decision) -> bytes:

@@ -47,6 +47,13 @@ def percent(share: float | None) -> str:
     return f"{share:.1%}".replace(".0%", "%") if near_an_end else f"{share:,.0%}"
 
 
+def discount_text(discount: float, upward: bool) -> str:
+    """An end of a range, rounded inward to three digits of its distance from 1."""
+    places = _decimals(1 - discount, 3)
+    scaled = round(discount * 10**places, 6)
+    return f"{(math.ceil(scaled) if upward else math.floor(scaled)) / 10**places:.12g}"
+
+
 def _total_decimals(decision: Decision) -> int:
     """Enough for the totals' difference to show, as well as the totals."""
     totals = [total.value or 0.0 for total in (decision.proposed, decision.today) if total]
@@ -73,7 +80,12 @@ def render(decision: Decision) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters |= {"amount": amount, "percent": percent, "count": "{:,}".format}
+    environment.filters |= {
+        "amount": amount,
+        "percent": percent,
+        "count": "{:,}".format,
+        "discount": discount_text,
+    }
     few = decision.evidence.few if decision.evidence else 0
     return environment.get_template("decision.html").render(
         d=decision,

@@ -10,20 +10,24 @@ where m is the discounted occupancy. No term is negative, and by the performance
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 
 import offpac
 from offpac.arrays import Array, average
+from offpac.exact.average import long_run
 from offpac.exact.certificate import Solution
 from offpac.exact.linear import chains_of
+from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.model import MDP
+from offpac.mdp.periods import unrolled
 from offpac.report.decision import Decision, Evidence, Mix, Row, Total
 from offpac.report.decision_layout import Policies, picture_of, shown_label
 
 MOST_ROWS = 100
+_MOST_OUTCOMES = 5_000_000  # over all the periods that a page covers
 _SLIGHT = 0.005  # a smaller change of probability would be shown as 0%
 
 
@@ -47,6 +51,8 @@ class Advice:
         A log's rows.
     columns : sequence of str
         The names of the state's columns.
+    optimum : Solution
+        The proposed policy's own, whose margins are shown.
     """
 
     mdp: MDP
@@ -57,6 +63,7 @@ class Advice:
     values: Array | None = None
     visits: Array | None = None
     columns: Sequence[str] = ()
+    optimum: Solution | None = None
 
 
 def finite(number: float | None) -> float | None:
@@ -84,7 +91,14 @@ def _row(advice: Advice, state: int, frequency: Array | None) -> Row:
     mdp, proposed, visits = advice.mdp, advice.proposed[state], advice.visits
     today = np.zeros_like(proposed) if advice.today is None else advice.today[state]
     rising = int((proposed - today).argmax())
+    margin, runner_up = None, ""
+    if advice.optimum is not None and mdp.mask[state].sum() > 1:
+        others = np.flatnonzero(mdp.mask[state] & (proposed == 0))
+        margin = finite(advice.optimum.margin[state])
+        runner_up = shown_label(mdp.actions[others[advice.optimum.q[state, others].argmax()]], 60)
     return Row(
+        margin=margin,
+        runner_up=runner_up,
         state=shown_label(mdp.states[state]),
         proposed=_mix(mdp, proposed),
         today=_mix(mdp, today),
@@ -97,9 +111,15 @@ def _row(advice: Advice, state: int, frequency: Array | None) -> Row:
     )
 
 
+def _visits(mdp: MDP, policy: Array) -> Array:
+    if mdp.criterion is AVERAGE:
+        return long_run(mdp, policy).time_spent(mdp.start)
+    return chains_of(mdp).visits(policy, mdp.start)
+
+
 def _frequency(mdp: MDP, policy: Array) -> Array:
     """Each state's share of the discounted steps. A loop that never ends at discount 1 has none."""
-    visits = np.nan_to_num(chains_of(mdp).visits(policy, mdp.start), posinf=0.0).clip(0)
+    visits = np.nan_to_num(_visits(mdp, policy), posinf=0.0).clip(0)
     visits[mdp.terminal] = 0.0
     return np.asarray(visits / max(visits.sum(), 1e-300))
 
@@ -137,6 +157,8 @@ def summarise(
         changed = differ | (size > 1e-3 * size.max()) if advice.changed is None else advice.changed
         listed, ties = live[changed[live]], int((differ & ~changed)[live].sum())
     ranked = listed[np.lexsort((-common[listed], -size[listed]))[:MOST_ROWS]]
+    if advice.today is None and advice.columns[:1] == ("period",):
+        ranked = listed[:MOST_ROWS]
     starts = np.flatnonzero(mdp.start)
     return Decision(
         offpac=offpac.__version__,
@@ -179,24 +201,44 @@ def _verdict(
 
 
 def of_solution(
-    mdp: MDP, best: Solution, today: Solution | None = None, policy_source: str = ""
+    mdp: MDP,
+    best: Solution,
+    today: Solution | None = None,
+    policy_source: str = "",
+    discounts: tuple[float, float] | None = None,
 ) -> Decision:
     """The page of an optimum, and of how it compares with the policy in use."""
-    optimum = total(best.expected_return)
+    terms = {"horizon": mdp.horizon, "has_final_values": mdp.final_values is not None}
+    terms |= {"average": mdp.average, "discount_range": discounts, "source": shown_label(mdp.name)}
+    columns: tuple[str, ...] = ()
+    if mdp.criterion is HORIZON:
+        starts = np.flatnonzero(mdp.start)
+        terms["start"] = shown_label(mdp.states[starts[0]]) if len(starts) == 1 else None
+        periods = max(1, min(mdp.horizon or 0, _MOST_OUTCOMES // len(mdp.reward)))
+        best, today = _flat(best, periods), today and _flat(today, periods)
+        mdp, columns = unrolled(replace(mdp, horizon=periods)), ("period", "state")
+    values = best.values if best.bias is None else best.bias
+    advice = Advice(mdp=mdp, proposed=best.policy, values=values, optimum=best, columns=columns)
     if today is None:
-        return summarise(
-            Advice(mdp=mdp, proposed=best.policy, values=best.values), "solve", optimum
-        )
+        return summarise(advice, "solve", total(best.expected_return)).model_copy(update=terms)
     worth, changed = _losses(mdp, best, today)
     gap = best.expected_return - today.expected_return
     real = gap > best.error_bound + today.error_bound + 1e-12 * abs(best.expected_return)
     return summarise(
-        Advice(mdp=mdp, proposed=best.policy, today=today.policy, worth=worth, changed=changed),
+        replace(advice, today=today.policy, worth=worth, changed=changed, values=None),
         "solve",
-        optimum,
+        total(best.expected_return),
         today=total(today.expected_return),
         gain=total(gap if real else 0.0),
         policy_source=policy_source,
+    ).model_copy(update=terms)
+
+
+def _flat(found: Solution, periods: int) -> Solution:
+    """A solution's first periods, over the states of the unrolled model."""
+    q, policy = (table[:periods].reshape(-1, table.shape[-1]) for table in (found.q, found.policy))
+    return Solution(
+        found.values[:periods].ravel(), q, policy, found.expected_return, found.error_bound
     )
 
 
@@ -209,11 +251,11 @@ def _losses(mdp: MDP, best: Solution, today: Solution) -> tuple[Array, Array]:
     """
     chains = chains_of(mdp)
     with np.errstate(invalid="ignore"):
-        noise = 2 * best.error_bound + 1e-12 * np.abs(np.nan_to_num(best.values))
+        noise = 2 * best.error_bound + 1e-12 * np.abs(np.nan_to_num(average(best.policy, best.q)))
         regret = average(best.policy, best.q) - average(today.policy, best.q)
         changed = regret > noise
-        visits = chains.visits(today.policy, mdp.start)
-        if mdp.discount == 1:
+        visits = _visits(mdp, today.policy)
+        if mdp.criterion is TOTAL:
             behind = ~(today.values >= best.values - noise - today.error_bound)
             idle = chains.trapped(today.policy)[1] & behind
             changed |= idle & _differ(best.policy, today.policy)

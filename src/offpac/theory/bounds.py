@@ -13,6 +13,7 @@ from offpac.exact.graphs import live_pairs, live_states
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import optimum_of
 from offpac.exact.tables import Tables
+from offpac.mdp.criterion import TOTAL
 from offpac.mdp.model import MDP
 
 
@@ -39,7 +40,7 @@ def _covering_start(mdp: MDP) -> tuple[Array, Array]:
 
 def advantage_bound(tables: Tables) -> Array:
     """A bound on the gap: max Adv / (1 - gamma)."""
-    if tables.mdp.discount == 1:
+    if tables.mdp.criterion is TOTAL:
         return _no_bound(tables)
     largest = tables.softened(False).advantage[..., live_pairs(tables.mdp)].max(-1, initial=0)
     return np.asarray(largest / (1 - tables.mdp.discount))
@@ -51,7 +52,7 @@ def lemma26_bound(tables: Tables) -> Array:
     That premise is a quadratic inequality in eta / S, whose least root is `size / reach`.
     """
     mdp, pairs = tables.mdp, live_pairs(tables.mdp)
-    if mdp.discount == 1:
+    if mdp.criterion is TOTAL:
         return _no_bound(tables)
     (live, start), chains = _covering_start(mdp), chains_of(mdp)
     climb = expected_step(tables.softened(False), chains.visits(tables.policy, start))
@@ -68,7 +69,7 @@ def lemma43_bound(tables: Tables) -> Array:
     S max(me / md) |grad Js(d)|^2 / (2 eta min d (min pi)^2) + eta log A / (1 - gamma).
     """
     mdp, eta = tables.mdp, tables.weight
-    if mdp.discount == 1 or not eta > 0 or not live_pairs(mdp).any():
+    if mdp.criterion is TOTAL or not eta > 0 or not live_pairs(mdp).any():
         return _no_bound(tables)
     (live, start), chains = _covering_start(mdp), chains_of(mdp)
     own = chains.visits(tables.policy, start)

@@ -14,6 +14,7 @@ from offpac.algorithms.protocol import Setting
 from offpac.errors import as_number
 from offpac.exact.graphs import live_pairs
 from offpac.exact.linear import chains_of
+from offpac.mdp.criterion import DISCOUNTED
 from offpac.mdp.model import MDP, MDPSource, as_mdp
 from offpac.theory.assumptions import (
     floor_of,
@@ -241,7 +242,7 @@ def _constants(algorithm: Algorithm, mdp: MDP) -> dict[str, Any]:
         left_out.append(
             f"The contraction factor. An occupancy shown as 0 lies between 0 and {_TINY}."
         )
-    elif mdp.discount < 1:
+    elif mdp.criterion is DISCOUNTED:
         margin = (1 - mdp.discount) * least
         norm = 1 + math.log(2) / -math.log1p(-margin) if margin < 1 else 1.0
         found |= {"contraction_margin": margin, "contraction_norm": norm}

@@ -22,7 +22,9 @@ from offpac.errors import InputError, as_count, as_flag, warn
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
 from offpac.formats.gym.live import Live
+from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.model import MDP
+from offpac.mdp.periods import unrolled
 from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
 from offpac.results.result import Problem, problem_of
@@ -165,6 +167,8 @@ def make_plan(
     problem: MDP | Live, algorithm: Algorithm | str, run: RunSettings, debug: bool = False
 ) -> Plan:
     """Check the settings against the problem and the algorithm, and fill in the defaults."""
+    if isinstance(problem, MDP):
+        problem = _learnable(problem)
     if isinstance(problem, Live):
         if problem.box and presets.algorithm(algorithm) == presets.algorithm("auto"):
             algorithm = "auto-tiles"
@@ -208,7 +212,7 @@ def make_plan(
         return LivePlan(live=problem, episodes=count, **common)
     if run.episodes is not None:
         raise InputError(f"{problem.name} is evaluated exactly, so it has no use for `episodes`.")
-    if problem.discount == 1:
+    if problem.criterion is TOTAL:
         require_finite_returns(problem)
     if isinstance(prepared.actor, Frozen):  # its return is constant, so record what it learns
         name = "value_error" if isinstance(prepared.critic, StateCritic) else "critic_error"
@@ -220,6 +224,16 @@ def make_plan(
         if metric is not METRICS.get(name):  # a user's function may have a built-in's name
             slopes.pop(name, None)
     return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
+
+
+def _learnable(mdp: MDP) -> MDP:
+    if mdp.criterion is AVERAGE:
+        raise InputError(
+            "`train` cannot learn average reward: its critics estimate a sum of rewards, which has "
+            "no limit here. `solve` finds that optimum exactly. To learn, load the model with a "
+            "discount near 1, and `evaluate` the learned policy under the average."
+        )
+    return unrolled(mdp) if mdp.criterion is HORIZON else mdp
 
 
 def _live_setting(problem: Live, algorithm: Algorithm) -> Setting:

@@ -15,7 +15,7 @@ from offpac.formats.gym.readings import Readings, is_continuous
 from offpac.formats.gym.recipe import Env, Made, make, parse_source, require_env
 from offpac.formats.gym.stepper import Numbering, Stepper
 from offpac.formats.gym.table import DEFAULT_DISCOUNT, NoTableError, env_name, read_gym
-from offpac.formats.sources import Source, gym_name, is_gym, load_mdp
+from offpac.formats.sources import Source, gym_name, is_gym, load_mdp, own_options
 from offpac.mdp.builder import as_discount, check_size
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
@@ -62,6 +62,14 @@ def load_problem(
         if live:
             raise InputError(f"Only a Gymnasium environment can be live, but got {brief(source)}.")
         return load_mdp(source, discount=discount, start=start, **options)
+    terms = {
+        key: options.pop(key) for key in options.keys() & {"horizon", "final_values", "average"}
+    }
+    options |= own_options(source, terms)
+    if any(value is not None and value is not False for value in terms.values()):
+        if live:
+            raise InputError("A live environment ends its own episodes, so it takes no horizon.")
+        return load_mdp(source, discount=discount, start=start, **terms, **options)
     if isinstance(source, str):
         made, name = make(*parse_source(source, options)), gym_name(source, options)
     elif options:

@@ -187,3 +187,15 @@ def _is_stale(module: str, folder: Path) -> bool:
     here = folder.joinpath(*module.split("."))
     rivals = [path for path in (here.with_suffix(".py"), here / "__init__.py") if path.is_file()]
     return not file.is_file() or file.read_bytes() != text or bool(rivals and file not in rivals)
+
+
+def parameters_of(source: str) -> set[str]:
+    """The names that a registered environment's constructor takes, as far as they can be seen."""
+    try:
+        entry = gymnasium.spec(parse_source(source, {})[0].rpartition(":")[2]).entry_point
+        maker = (
+            entry if callable(entry) else gymnasium.envs.registration.load_env_creator(str(entry))
+        )
+        return set(inspect.signature(maker).parameters)
+    except (gymnasium.error.Error, ImportError, ValueError):
+        return set()

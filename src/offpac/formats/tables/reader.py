@@ -47,8 +47,8 @@ def read_raw(source: object, roles: Roles, sheet: object, encoding: str | None) 
     return raw
 
 
-def as_sheet(raw: RawTable, roles: Roles, decimal: str | None) -> Sheet:
-    """The second half of `read_sheet`."""
+def as_sheet(raw: RawTable, roles: Roles, decimal: str | None, says: bool = True) -> Sheet:
+    """The second half of `read_sheet`, which `says` how it read the columns."""
     header, positions = raw.match.header, dict(raw.match.positions)
     suspects = {header[i]: raw.columns[SUSPECT, i] for i in raw.match.suspects}
     for role in [role for role in FLAGS if role in positions and role not in roles.chosen]:
@@ -56,15 +56,13 @@ def as_sheet(raw: RawTable, roles: Roles, decimal: str | None) -> Sheet:
         if not _is_end_flag(raw, role, position):
             suspects[header[position]] = raw.columns[role, position]
             del positions[role]
-    log_reading(
-        raw.name,
-        {
-            _meaning(role, positions): [header[i] for i in parts]
-            for role, parts in positions.items()
-            if not role.startswith("offpac_")
-        },
-        _ignored(header, positions),
-    )
+    read = {
+        _meaning(role, positions): [header[i] for i in parts]
+        for role, parts in positions.items()
+        if not role.startswith("offpac_")
+    }
+    if says:
+        log_reading(raw.name, read, _ignored(header, positions))
     return Sheet(
         name=raw.name,
         columns={role: _joined(raw, role, parts) for role, parts in positions.items()},

@@ -139,7 +139,8 @@ class Body:
     def _data_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
         """Each is padded to the header's width."""
         header, positions, place = self.header, self.match.positions, f"{self.name}, {self.unit}"
-        width, first, second = len(header), positions["state"][0], positions["action"][0]
+        width, first, second = len(header), positions["state"][0], max(map(max, positions.values()))
+        second = positions.get("action", [second])[0]
         named = max(i + 1 for i, title in enumerate(self.match.header) if title)
         for number, cells in rows:
             usual = len(cells) == width == named and cells[first] != header[first]

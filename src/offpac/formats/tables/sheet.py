@@ -87,7 +87,11 @@ def _plain(value: object) -> object:
 
 def cell_texts(role: str, values: list[object]) -> list[str]:
     """A real number is written with an exponent, so that it cannot be misread as typed text."""
-    numeric = role in NUMBERS or role == "offpac_start"
+    numeric = (
+        role in NUMBERS
+        or role in ("offpac_start", "offpac_final", "value")
+        or role.startswith("next ")
+    )
     return [f"{v:.17e}" if numeric and isinstance(v, float) else label_text(v) for v in values]
 
 

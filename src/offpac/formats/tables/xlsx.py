@@ -1,5 +1,6 @@
 """The table in an xlsx workbook, whose cells do not always hold what the sheet shows."""
 
+import contextlib
 import re
 import warnings
 import zipfile
@@ -97,6 +98,24 @@ class _Parser(WorkSheetParser):  # type: ignore[misc]
 
 
 def read_xlsx(path: Path, roles: Roles, sheet: object) -> RawTable:
+    with _opened(path) as (pages, settings):
+        title, header = _choose_page(str(path), pages, roles, sheet)
+        return _read_page(f"{path}, sheet {title!r}", pages[title], header, roles, settings)
+
+
+def read_pages(path: Path) -> dict[str, list[Row]]:
+    """The filled rows of each visible sheet. A cell with no usable value is text that says why."""
+    with _opened(path) as (pages, _):
+        return {
+            title: list(islice(_Parser(page).rows(MOST_COLUMNS), HEADER_WITHIN + MOST_COLUMNS))
+            for title, page in pages.items()
+            if page.sheet_state == "visible"
+        }
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[tuple[dict[str, ReadOnlyWorksheet], bytes]]:
+    """The sheets by title, and the workbook's settings."""
     try:
         with zipfile.ZipFile(path) as archive:
             if sum(item.file_size for item in archive.infolist()) > _MOST_BYTES:
@@ -106,9 +125,7 @@ def read_xlsx(path: Path, roles: Roles, sheet: object) -> RawTable:
         with path.open("rb") as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")
             book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            pages = {page.title: page for page in book.worksheets}
-            title, header = _choose_page(str(path), pages, roles, sheet)
-            return _read_page(f"{path}, sheet {title!r}", pages[title], header, roles, settings)
+            yield {page.title: page for page in book.worksheets}, settings
     except (InputError, Warning):
         raise
     except Exception as error:  # openpyxl has no exception of its own for a damaged file

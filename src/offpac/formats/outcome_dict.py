@@ -1,0 +1,59 @@
+"""A bare table in Gymnasium's form: P[s][a] lists (probability, next state, reward, terminated)."""
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from offpac.errors import InputError, as_flag, as_number, brief, warn
+from offpac.mdp.builder import from_rows
+from offpac.mdp.model import MDP
+from offpac.mdp.specs import Start
+
+
+def _items(place: str, table: object) -> Iterable[tuple[object, object]]:
+    if not isinstance(table, Mapping | list | tuple):
+        raise InputError(f"{place} must be a dict or a list, but is {brief(table)}.")
+    return table.items() if isinstance(table, Mapping) else enumerate(table)
+
+
+def _in_order(labels: Iterable[object]) -> dict[object, int]:
+    distinct = list(dict.fromkeys(labels))
+    if all(hasattr(label, "__index__") for label in distinct):
+        distinct.sort(key=int)  # type: ignore[arg-type]
+    return {label: index for index, label in enumerate(distinct)}
+
+
+def read_outcomes(
+    P: Mapping[object, object], discount: float | None = None, start: Start = None
+) -> MDP:
+    """The end flag may be left out. A next state with no entry of its own ends the episode."""
+    rows = []
+    for state, choices in P.items():
+        for action, outcomes in _items(f"P[{brief(state)}]", choices):
+            place = f"P[{brief(state)}][{brief(action)}]"
+            for _, outcome in _items(place, outcomes):
+                if not isinstance(outcome, Sequence) or len(outcome) not in (3, 4):
+                    raise InputError(
+                        f"{place} must list (probability, next state, reward, terminated), but "
+                        f"holds {brief(outcome)}."
+                    )
+                chance = as_number(f"{place}: a probability", outcome[0], 0, 1 + 1e-9)
+                ends = len(outcome) == 4 and as_flag(f"{place}: terminated", outcome[3])
+                following = tuple(outcome[1]) if isinstance(outcome[1], list) else outcome[1]
+                if following not in P and not ends:
+                    warn(f"P has no entry for {brief(following)}, so it ends the episode.")
+                rows.append(
+                    (
+                        state,
+                        action,
+                        chance,
+                        following,
+                        as_number(f"{place}: a reward", outcome[2]),
+                        ends,
+                    )
+                )
+    if not rows:
+        raise InputError("P lists no outcomes.")
+    states, actions = _in_order([*P, *(row[3] for row in rows)]), _in_order(row[1] for row in rows)
+    numbered = [(states[s], actions[a], p, states[n], r, ends) for s, a, p, n, r, ends in rows]
+    return from_rows(
+        list(states), list(actions), numbered, discount=discount, start=start, name="P"
+    )

@@ -1,0 +1,61 @@
+"""Models with a finite horizon: what goes on from period to period, and one state for each period."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from offpac.arrays import Array
+from offpac.mdp.builder import Outcomes, build_mdp, check_size
+from offpac.mdp.model import MDP, once_per_model
+
+
+def final_values_of(mdp: MDP) -> Array:
+    return np.zeros(mdp.n_states) if mdp.final_values is None else mdp.final_values
+
+
+@once_per_model
+def onward_rows(mdp: MDP) -> sparse.csr_array:
+    """(S * A, S): the chance of being in each state in the next period.
+
+    A terminal state is stayed in, so that its final value counts. Any other ending leads nowhere.
+    """
+    if mdp.final_values is None:
+        return mdp._continuation
+    return replace(mdp, terminated=mdp.terminated & ~mdp.terminal[mdp.next_state])._continuation
+
+
+@once_per_model
+def unrolled(mdp: MDP) -> MDP:
+    """The same problem with no horizon, whose states are pairs such as "(1, worn)".
+
+    Periods count from 1, and final values are paid with the last reward of an episode.
+    """
+    periods, size = mdp.horizon or 0, mdp.n_states
+    check_size(periods * size, mdp.n_actions, periods * len(mdp.reward))
+    period = np.arange(periods)[:, None]
+    pair = np.repeat(np.arange(mdp.mask.size), np.diff(mdp.offsets))
+    ends = mdp.terminated | (period == periods - 1)
+    paid = ends & (~mdp.terminated | mdp.terminal[mdp.next_state])
+    later = paid * mdp.discount ** (periods - period) * final_values_of(mdp)[mdp.next_state]
+    outcomes = Outcomes(
+        pair=(pair + period * mdp.mask.size).ravel(),
+        probability=np.tile(mdp.probability, periods),
+        next_state=(mdp.next_state + size * np.minimum(period + 1, periods - 1)).ravel(),
+        reward=(mdp.reward + later).ravel(),
+        terminated=ends.ravel(),
+        reward_sd=None if mdp.reward_sd is None else np.tile(mdp.reward_sd, periods),
+    )
+    texts = [str(state) for state in mdp.states]
+    texts = [t if set(t).isdisjoint(',()"') else json.dumps(t, ensure_ascii=False) for t in texts]
+    built = build_mdp(
+        [f"({number}, {text})" for number in range(1, periods + 1) for text in texts],
+        mdp.actions,
+        outcomes,
+        discount=1,
+        start=np.pad(mdp.start, (0, (periods - 1) * size)),
+        name=f"{mdp.name} over {periods:,} periods",
+        from_costs=mdp.from_costs,
+    )
+    return replace(built, discount=mdp.discount)

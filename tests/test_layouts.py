@@ -1,0 +1,186 @@
+"""Wide tables, workbooks of matrices, state-action pairs, bare dicts and lists of actions."""
+
+import gymnasium
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+from scipy import sparse
+
+import offpac
+from offpac import MDP, InputError
+
+pytestmark = pytest.mark.filterwarnings("ignore:.*gives costs")
+STATES, ACTIONS = ["good", "worn", "broken"], ["run", "service"]
+P = np.array([[[0.7, 0.3, 0], [1, 0, 0]], [[0, 0.625, 0.375], [1, 0, 0]], [[0, 0, 0], [1, 0, 0]]])
+COST = np.array([[0, 40], [10.5, 40], [0, 1200]])
+PUMP = MDP.from_arrays(P, -COST, 0.9, states=STATES, actions=ACTIONS)
+WIDE = """state,action,good,worn,broken,cost
+good,run,0.7,0.3,0,0
+good,service,1,0,0,40
+worn,run,0,0.625,0.375,10.5
+worn,service,1,0,0,40
+broken,service,1,0,0,1200
+"""
+
+
+def values(mdp):
+    return dict(zip(mdp.states, offpac.solve(mdp).values, strict=True))
+
+
+def from_text(text, tmp_path):
+    (tmp_path / "wide.csv").write_text(text, encoding="utf-8")
+    return offpac.load_mdp(tmp_path / "wide.csv", discount=0.9)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        WIDE,
+        WIDE.replace(",", ";").replace(".", ","),
+        "Pump model\n\n" + WIDE.replace(",", "\t"),
+        WIDE.replace(",0,0,40", ",,,40").replace("1,0,0,1200", "100%,-,-,1200"),
+        WIDE.replace("good,worn,broken,cost", "Good,WORN,Broken,Cost"),
+        WIDE.replace("good,worn,broken,cost", "P(good),to worn,next_broken,cost"),
+        WIDE + "broken,run,,,,\n",
+        WIDE.replace("\n", ",1,checked\n").replace("cost,1,checked", "cost,Total,Note"),
+    ],
+)
+def test_a_wide_table_as_people_keep_it(text, tmp_path):
+    assert values(from_text(text, tmp_path)) == pytest.approx(values(PUMP))
+
+
+def test_a_wide_frame_is_matched_by_name_in_any_order(tmp_path):
+    from_text(WIDE, tmp_path)
+    frame = pd.read_csv(tmp_path / "wide.csv").iloc[::-1, [4, 0, 5, 3, 1, 2]]
+    frame.to_excel(tmp_path / "wide.xlsx", index=False)
+    for source in (frame, tmp_path / "wide.xlsx"):
+        assert values(offpac.load_mdp(source, discount=0.9)) == pytest.approx(values(PUMP))
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (WIDE.replace("0.625", "0.525"), "line 4.*sum to 0.9"),
+        (WIDE.replace("0.625", "most"), "line 4: the chance of 'worn' 'most' is not a number"),
+        (WIDE.replace(",10.5", ","), "line 4: the cost is missing"),
+        (WIDE + "broken,run,,,,5\n", "line 7: it has a cost but no chances"),
+        (WIDE.replace("good,worn,broken", "good,Good,broken"), "the same state"),
+    ],
+)
+def test_bad_wide_tables(text, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        from_text(text, tmp_path)
+
+
+def test_a_column_with_no_row_is_pointed_out(tmp_path):
+    with pytest.warns(offpac.OffpacWarning, match="no row is about 'brokn'"):
+        from_text(WIDE.replace("worn,broken,cost", "worn,brokn,cost"), tmp_path)
+
+
+RUN = [[None, *STATES], ["good", 0.7, 0.3], ["worn", None, 0.625, 0.375], ["broken"]]
+SERVICE = [["from \\ to", "Broken", "Good", "Worn"], *([s.title(), 0, 1, 0] for s in STATES[::-1])]
+COSTS = [["state", "service", "run"], ["broken", 1200], ["good", 40, 0], ["worn", 40, 10.5]]
+
+
+def from_book(tmp_path, **changes):
+    book = openpyxl.Workbook()
+    book.active.append(["Notes on the pump"])
+    for title, rows in ({"run": RUN, "service": SERVICE, "Costs": COSTS} | changes).items():
+        sheet = book.create_sheet(title) if rows else None
+        for row in rows or ():
+            sheet.append(row)
+    book.save(tmp_path / "book.xlsx")
+    return offpac.load_mdp(tmp_path / "book.xlsx", discount=0.9)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {},
+        {"run": [["Running the pump"], [], *([None, *row] for row in RUN)]},
+        {"run": None, "P(run)": [[*RUN[0], "Total"], [*RUN[1], 0, 1], [*RUN[2], 1]]},
+        {"Costs": [["", *STATES], ["Run", 0, "10,5"], ["Service", 40, 40, 1200]]},
+    ],
+)
+def test_a_workbook_of_matrices(changes, tmp_path):
+    found = {
+        state.lower(): value for state, value in values(from_book(tmp_path, **changes)).items()
+    }
+    assert found == pytest.approx(values(PUMP))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"Costs": None}, "exactly one sheet named 'rewards' or 'costs'"),
+        ({"Costs": [row[:2] for row in COSTS]}, "no costs for 'run'"),
+        ({"Costs": COSTS[:-1]}, "a row for 'worn', which has no cost"),
+        ({"service": None}, "costs for 'service', but no sheet is its matrix"),
+        ({"service": [[0, 1], [1, 0]]}, "no sheet is its matrix"),
+        (
+            {"service": [["", *STATES], ["good", 1, 1, 1], ["worn", 0], ["broken", 0]]},
+            "sheet 'service'",
+        ),
+        ({"run": [RUN[0], ["good", 0.7, 0.2], RUN[2]]}, "row 2: state 'good', action 'run'.*0.9"),
+    ],
+)
+def test_bad_workbooks(changes, message, tmp_path):
+    with pytest.raises(InputError, match=message):
+        from_book(tmp_path, **changes)
+
+
+@pytest.mark.parametrize("form", [np.array, sparse.csr_array])
+def test_state_action_pairs_in_any_order(form):
+    state, action = np.array([2, 0, 1, 1, 0]), np.array([1, 1, 0, 1, 0])
+    rows, labels = (
+        (form(P[state, action]), -COST[state, action], 0.9),
+        {"states": STATES, "actions": ACTIONS},
+    )
+    assert MDP.from_arrays(*rows, pairs=(state, action), **labels) == PUMP
+    named = np.array(STATES)[state], np.array(ACTIONS)[action]
+    assert MDP.from_arrays(*rows, pairs=named, **labels) == PUMP
+    assert offpac.solve(MDP.from_arrays(*rows, pairs=(state, action))).values == pytest.approx(
+        offpac.solve(PUMP).values
+    )
+    for pairs, message in (
+        ((state, 0 * action), "same state and action"),
+        ((state, [0]), "a row for each pair"),
+    ):
+        with pytest.raises(InputError, match=message):
+            MDP.from_arrays(*rows, pairs=pairs)
+
+
+def test_a_bare_gymnasium_table():
+    table = gymnasium.make("FrozenLake-v1").unwrapped.P
+    mdp = offpac.load_mdp(dict(reversed(table.items())), discount=0.99, start=0)
+    assert values(mdp) == pytest.approx(values(offpac.load_mdp("gym:FrozenLake-v1")))
+    with pytest.raises(InputError, match=r"P\[0\]\['a'\] must list"):
+        offpac.load_mdp({0: {"a": [1.0, 0, 0, False]}}, discount=0.9)
+
+
+@pytest.mark.parametrize(
+    "policy",
+    [
+        ["run", "service", "service"],
+        np.array([0, 1, 1]),
+        {"broken": "service", "good": "run", "worn": "service"},
+        pd.Series(["service", "service", "run"], STATES[::-1]),
+    ],
+)
+def test_a_policy_as_a_list_of_actions(policy):
+    assert offpac.evaluate(PUMP, policy).policy.tolist() == [[1, 0], [0, 1], [0, 1]]
+
+
+@pytest.mark.parametrize(
+    ("policy", "message"),
+    [
+        ([0, 1], "lists 2"),
+        ([0, 0, 0], "unavailable"),
+        ([0, 1, 2], "Unknown action"),
+        ([0.5] * 3, "Unknown action"),
+    ],
+)
+def test_bad_lists_of_actions(policy, message):
+    with pytest.raises(InputError, match=message):
+        offpac.evaluate(PUMP, policy)
