@@ -65,13 +65,12 @@ def main(quick):
         ratios = []
         for name in names:
             mdp = offpac.load_mdp(name)
-            row = [needed(mdp, "planner", most=2e5), needed(mdp, RELEASED)]
+            row = [needed(mdp, "planner"), needed(mdp, RELEASED)]
             row += [] if quick else [needed(mdp, tuned_q_learning(mdp)), *nanoseconds(mdp)]
-            ratios.append(min(row[1], POINTS[-1]) / row[0])
+            ratios.append(min(row[1], POINTS[-1]) / min(row[0], POINTS[-1]))
             print(f"| `{name}` |", " | ".join(f"{x:,.0f}" for x in row), "|", flush=True)
-        print(
-            f"{np.exp(np.log(ratios).mean()):.1f} times fewer steps than auto, and at least {min(ratios):.1f}"
-        )
+        mean = np.exp(np.log(ratios).mean())
+        print(f"{mean:.1f} times fewer steps than auto, and at least {min(ratios):.1f}")
     print("chain:200:", needed("chain:200", "planner"))
     if not quick:
         sepsis = offpac.train("icu-sepsis", "planner", 5e6, 4, 5e6)

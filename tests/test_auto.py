@@ -22,6 +22,24 @@ def test_auto_does_not_depend_on_the_scale_of_rewards(factor):
     assert score(run(replace(mdp, reward=mdp.reward * factor))) >= 0.98
 
 
+@pytest.mark.parametrize("shift", [10_000, -10_000])
+@pytest.mark.parametrize("name", ["garnet:200", "garnet:50,discount=0.999", "riverswim:20"])
+def test_auto_does_not_depend_on_a_constant_added_to_rewards(name, shift):
+    mdp = offpac.load_mdp(name)
+    assert score(run(replace(mdp, reward=mdp.reward + shift))) >= 0.98
+
+
+def test_the_values_that_auto_reports_have_their_offset():
+    mdp = random_mdp(1)
+    mdp = replace(mdp, reward=mdp.reward + 1000)
+    np.testing.assert_allclose(run(mdp, seeds=1).q[0], offpac.solve(mdp).q, atol=0.3)
+
+
+def test_a_run_that_ends_far_from_the_optimum_says_what_to_try():
+    with pytest.warns(offpac.OffpacWarning, match="8 of 8 runs .* far from the optimum.*'planner'"):
+        run(offpac.load_mdp("chain:120"), 20_000)
+
+
 def test_auto_restarts_out_of_a_trap():
     P = np.zeros((3, 2, 3))
     P[0, 0, 1] = P[0, 1, 2] = P[1, :, 1] = P[2, :, 2] = 1

@@ -109,7 +109,7 @@ def test_workers_give_the_local_bits_also_when_one_is_killed(cluster, cli):
     assert offpac.sweep(live | {"mdp": changed}, scheduler=client)[0].final_return == 6
 
 
-def test_workers_that_were_queued_get_a_share_of_the_work(monkeypatch):
+def test_workers_that_were_queued_get_a_share_of_the_work(monkeypatch, tmp_path):
     """One thread comes after the sweep has begun, and three more once it has a checkpoint."""
     experiment = {"mdp": "chain:5", "algorithm": "kl", "steps": 4e5, "seeds": 8, "eval_every": 1e3}
     local, blocks, save = offpac.sweep(experiment), [], Store.save
@@ -125,14 +125,12 @@ def test_workers_that_were_queued_get_a_share_of_the_work(monkeypatch):
 
     monkeypatch.setattr(Store, "save", watched)
     monkeypatch.setattr("offpac.experiments.tasks.LEG_SECONDS", 0)
-    monkeypatch.setattr(
-        "offpac.training.model_job._BATCH_ENTRIES", 2000
-    )  # so that there are many legs
+    monkeypatch.setattr("offpac.training.model_job._BATCH_ENTRIES", 2000)  # for many legs
     monkeypatch.setattr("offpac.experiments.cluster._POLL_SECONDS", 0.001)
     monkeypatch.setattr("offpac.experiments.cluster.one_blas_thread", lambda: None)
     with pool, distributed.Client(pool, set_as_default=False) as client:
         monkeypatch.setattr("offpac.experiments.cluster.warn", lambda _: pool.scale(1))
-        assert same_bits(offpac.sweep(experiment, scheduler=client), local)
+        assert same_bits(offpac.sweep(experiment, tmp_path, scheduler=client), local)
     assert blocks[0] == (4, False)
     assert sum(finished for _, finished in blocks) >= 4
 

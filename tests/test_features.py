@@ -20,7 +20,7 @@ MDP = random_mdp(1, episodic=True, masked=True)
 
 
 def widened(features):
-    """The same features among many that are never active, so that the loop treats them as sparse."""
+    """The same features among many that are never active, so that the loop takes them as sparse."""
     return sparse.hstack([features, sparse.csr_array((len(features), 80))])
 
 

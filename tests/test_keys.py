@@ -12,6 +12,7 @@ import pytest
 
 import offpac
 from helpers import DATA, same_bits
+from offpac.algorithms.centred import uncentred
 from offpac.algorithms.presets import PRESETS
 from offpac.experiments import cells, old_keys, store
 from offpac.experiments.expansion import make_experiment, read_experiment
@@ -178,7 +179,7 @@ def test_users_code_counts_by_what_it_does(tmp_path, has_source, old, new, matte
 
 def test_users_code_with_source_has_one_digest_in_every_python(tmp_path):
     text = CODE.replace("FRAME, PATTERN, RANDOM, ", "")  # libraries' objects follow their versions
-    assert identity_of(text, tmp_path / "mine.py") == "9bfb120dc084f58ee1c98502"
+    assert identity_of(text, tmp_path / "mine.py") == "941e16c3102633b297b61e6e"
 
 
 def test_a_file_edited_after_its_import_does_not_speak_for_the_running_code(tmp_path):
@@ -198,7 +199,9 @@ def old(cli):
 @same_bytecode
 def test_old_keys_are_rebuilt_for_presets_studies_and_users_code(old):
     keys = json.loads(Path("keys.json").read_text())
-    assert [old_keys.old_key(cell_of(content)) for content in keys.values()] == list(keys)
+    todays = [cell_of(content) for content in keys.values()]
+    plans = [replace(cell.plan, algorithm=uncentred(cell.plan.algorithm)) for cell in todays]
+    assert [old_keys.old_key(cells.Cell(plan, {})) for plan in plans] == list(keys)
 
 
 @same_bytecode
@@ -224,7 +227,7 @@ def test_a_manifest_vouches_for_built_in_code_under_any_python(old, cli, compute
     monkeypatch.setattr(old_keys, "old_key", lambda _: None)
     assert "1 of its 4 cells" in cli("sweep sound.toml --out sound").err
     assert cli("sweep sound.toml --out sound --overwrite").status == 0
-    assert len(computed) == 2  # the user's metric
+    assert len(computed) == 4  # the user's metric, and today's auto
 
 
 @pytest.mark.parametrize(

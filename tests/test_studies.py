@@ -33,7 +33,7 @@ def test_the_mismatch_study_is_fair_and_ends_in_its_findings(tmp_path):
     content = tomllib.loads(study_file("mismatch").read_text(encoding="utf-8"))
     variants = [variant | {"steps": 20} for variant in content["variants"][:4]]
     offpac.sweep(content | {"variants": variants, "seeds": 4}, tmp_path)
-    assert pd.read_csv(tmp_path / "mismatch.csv").gap.between(0, 2).tolist() == [True] * 4
+    assert pd.read_csv(tmp_path / "mismatch.csv").final.between(0, 2).tolist() == [True] * 4
 
 
 def table_of(analysis, series, **content):
@@ -80,7 +80,19 @@ def test_a_step_size_is_scored_on_other_seeds_than_chose_it():
         return {"gap": room * np.ones_like(t) * np.array(finals)[:, None]}
 
     grid = {"actor.step_size.scale": [1, 2]}
-    (row,) = table_of(
-        "mismatch", series, grid=grid, variants=[{"name": "a: uncorrected"}]
-    ).itertuples()
-    assert (row.scale, row.edge, row.gap) == (1, True, pytest.approx(0.7))
+    table = table_of("mismatch", series, grid=grid, variants=[{"name": "a: uncorrected"}])
+    (row,) = table[["actor.step_size.scale", "at_edge", "final"]].values.tolist()
+    assert row == [1, True, pytest.approx(0.7)]
+
+
+@pytest.mark.parametrize(("study", "measure"), [("collision", "area"), ("features", "final")])
+def test_a_study_of_features_ends_in_its_findings(study, measure, tmp_path):
+    """Each algorithm needs its own loop compiled, so two of them stand for the rest."""
+    content = tomllib.loads(study_file(study).read_text(encoding="utf-8"))
+    assert len(read_experiment(study_file(study)).cells) > 4000
+    grid = {key: values[:2] for key, values in content["grid"].items()}
+    content |= {"steps": 200, "instances": 4, "grid": grid}
+    content |= {"variants": content["variants"][3:5]} if "variants" in content else {}
+    offpac.sweep(content, tmp_path)
+    assert pd.read_csv(tmp_path / f"{study}.csv")[measure].between(0, 2).all()
+    assert (tmp_path / f"{study}.png").exists()

@@ -66,15 +66,20 @@ def _explained(path: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def atomic(path: Path) -> Iterator[Path]:
-    """Yield a temporary path, which replaces `path` only if the block completes."""
+def atomic(path: Path, durable: bool = True) -> Iterator[Path]:
+    """Yield a temporary path, which replaces `path` only if the block completes.
+
+    Unless it is `durable`, nothing waits for the disk, so a power cut may damage the file.
+    """
     partial = path.with_name(f".{path.name[:60]}.{secrets.randbelow(10**12)}.partial")
     with _explained(path):
         try:
             yield partial
-            _sync(partial)
+            if durable:
+                _sync(partial)
             os.replace(partial, path)
-            _sync(path.parent)
+            if durable:
+                _sync(path.parent)
         finally:
             partial.unlink(missing_ok=True)
 

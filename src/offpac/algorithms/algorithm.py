@@ -17,7 +17,13 @@ from offpac.algorithms.protocol import (
     Setting,
 )
 from offpac.algorithms.replay import Replay
-from offpac.algorithms.trace_protocol import StateCritic, Traced, feature_source, takes_features
+from offpac.algorithms.trace_protocol import (
+    StateCritic,
+    Traced,
+    feature_source,
+    takes_features,
+    with_features,
+)
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
 from offpac.errors import InputError, brief
 from offpac.mdp.features import Features, as_features, as_tiles
@@ -100,7 +106,7 @@ class Algorithm:
                 raise InputError(f"The {role} {type(part).__name__} does not fit here: {reason}.")
         if not isinstance(self.replay, Replay | None):
             raise InputError(
-                f"replay must be a Replay, but got {brief(self.replay)}. Set replay.updates instead."
+                f"replay must be a Replay, but got {brief(self.replay)}. Set replay.updates."
             )
         reason = self.replay.objection(self) if self.replay else None
         if reason:
@@ -148,7 +154,7 @@ class Algorithm:
         return reasons
 
     def _lacking_linear(self, role: str) -> dict[str, str]:
-        reasons, critic = {}, self.critic
+        reasons, critic = dict[str, str](), self.critic
         if isinstance(critic, StateCritic):
             why = f"it reads action values, and {type(critic).__name__} learns only state values"
             reasons |= dict.fromkeys(("q", "next_q", "next_action"), why)
@@ -201,7 +207,7 @@ class Algorithm:
             )
         parts = {role: self._prepare(p, setting) for role, p in self.parts.items()}
         for role in parts.keys() & {"critic", "actor"}:
-            parts[role] = _with_features(role, parts[role], setting)
+            parts[role] = _checked_features(role, parts[role], setting)
         actor = cast(Actor, parts["actor"])
         has_table = actor.groups is None and feature_source(actor) is None
         if has_table and setting.mdp and setting.mdp.groups is not None:
@@ -219,12 +225,12 @@ class Algorithm:
         return (replace(part, **changes) if changes else part).prepare(setting, self)
 
 
-def _with_features(role: str, part: Part, setting: Setting) -> Part:
+def _checked_features(role: str, part: Part, setting: Setting) -> Part:
     """The part with its features checked, or with those that it has by default."""
     source, what = feature_source(part), f"{role}.features"
     if setting._box is not None and takes_features(part) and usage_of(part).methods:
         tiles = as_tiles("tiles" if source is None else source, what, setting._box)
-        return replace(part, features=Features.in_slots(tiles, len(setting.mask)))
+        return with_features(part, Features.in_slots(tiles, len(setting.mask)))
     if source is None and not isinstance(part, Traced):
         return part
     if is_labelled(source):
@@ -232,7 +238,7 @@ def _with_features(role: str, part: Part, setting: Setting) -> Part:
     grid = setting.mdp.grid if setting.mdp else None
     shape = len(setting.mask), setting.mask.shape[1]
     features = as_features("one-hot" if source is None else source, what, shape, grid)
-    return part if features is source else replace(part, features=features)
+    return part if features is source else with_features(part, features)
 
 
 def code_of(owner: Algorithm | Part) -> list[object]:

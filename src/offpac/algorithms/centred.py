@@ -16,42 +16,46 @@ from offpac.arrays import Array
 from offpac.jit.intrinsics import select
 
 _FAR = 1e300
+_UNDECIDED_STEPS = 100
 
 
 class Centred(Critic):
-    """The offset is that of the reward nearest to 0, of those between the least and the most seen.
-
-    It is 0 at discount 1, and for good once an episode has ended.
-    """
+    """The offset is `centre` / (1 - gamma). It is 0 at discount 1, or once an episode ends."""
 
     lowest = Table("run", fill=_FAR)
     highest = Table("run", fill=-_FAR)
+    goes_on = Table("run", fill=1.0)
     offset = Table("run")
+
+    def centre(self, step: Step) -> float:
+        """The number nearest to 0 within the range of the rewards seen. It seldom moves."""
+        return float(min(max(0.0, self.lowest[0]), self.highest[0]))
 
     def recentred(self, step: Step) -> float:
         """The offset, with this step's reward taken in."""
-        counted = select(step.terminated | (step.discount == 1), 0.0, step.reward)
-        low, high = min(self.lowest[0], counted), max(self.highest[0], counted)
-        self.lowest[0], self.highest[0] = low, high
-        self.offset[0] = min(max(0.0, low), high) / max(1.0 - step.discount, 1e-300)
+        self.lowest[0] = min(self.lowest[0], step.reward)
+        self.highest[0] = max(self.highest[0], step.reward)
+        self.goes_on[0] = select(step.terminated | (step.discount == 1), 0.0, self.goes_on[0])
+        self.offset[0] = self.goes_on[0] * self.centre(step) / max(1.0 - step.discount, 1e-300)
         return float(self.offset[0])
 
     def _reported(self, q: Array, own: Mapping[str, Array]) -> Array:
         return q + own["offset"][..., None] if "offset" in own else q
 
     def _start_from_given(self, own: Mapping[str, Array]) -> None:
-        for name in own.keys() & {"lowest", "highest"}:
-            own[name][:] = 0.0
+        if "goes_on" in own:
+            own["goes_on"][:] = 0.0
 
 
 class CentredSarsa(Centred, ExpectedSarsa):
     """`ExpectedSarsa` with its values measured from an offset: the critic of `auto`.
 
-        target = r + gamma (pi' . q[s'] + offset) - offset
+        target = r + gamma (pi' . q[s'] + offset) - offset,  offset = mean r / (1 - gamma)
 
-    The offset is c / (1 - gamma), where c is the number nearest to 0 within the range of the rewards
-    seen. It is 0 at discount 1, once an episode has ended, or if an initial q is given. Hooks see q
-    without it, and results have it added back. Its hyperparameters are those of `Critic`.
+    The offset is 0 at discount 1, once an episode has ended, or if an initial q is given. It is
+    also 0 where the mean reward is negative by less than the rewards' range: that is usually a task
+    with a goal, whose search is helped by starting at 0. Hooks see q without the offset, and
+    results have it added back. The hyperparameters are those of `Critic`.
 
     Examples
     --------
@@ -59,6 +63,18 @@ class CentredSarsa(Centred, ExpectedSarsa):
     >>> isinstance(offpac.algorithm("auto").critic, offpac.parts.CentredSarsa)
     True
     """
+
+    seen = Table("run")
+    mean = Table("run")
+    decided = Table("run")
+
+    def centre(self, step: Step) -> float:
+        seen = self.seen[0] + 1.0
+        mean = self.mean[0] + (step.reward - self.mean[0]) / seen
+        used = (mean > 0) | (mean < self.lowest[0] - self.highest[0]) | (self.decided[0] > 0)
+        self.seen[0], self.mean[0] = seen, mean
+        self.decided[0] = select(used & (seen >= _UNDECIDED_STEPS), 1.0, 0.0)
+        return select(used, mean, 0.0)
 
     def target(self, step: Step) -> float:
         offset, ahead = self.recentred(step), dot(step.next_pi, step.next_q)

@@ -177,7 +177,7 @@ class Planning(Centred):
 
 
 class Seeker(Restarting):
-    """The behavior of `planner`. Some episodes are greedy in its novelty u, and the others in its q.
+    """The behavior of `planner`. Some episodes are greedy in its novelty u, and others in its q.
 
     Both kinds take an action that was never tried before any other.
 

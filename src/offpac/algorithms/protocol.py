@@ -35,8 +35,8 @@ if TYPE_CHECKING:
 CLOCKS = ("steps", "state_visits", "pair_visits")
 _T = TypeVar("_T")
 _UNSET: Any = None  # so that a user's test can still build a `Step` from the first thirty entries
-_AXES = {"run": (1,), "state": ("state",), "pair": ("state", "action")}
-_AXES |= {"action": ("action",), "feature": ("feature",)}
+_AXES: dict[str, tuple[str | int, ...]] = {"run": (1,), "pair": ("state", "action")}
+_AXES |= {"state": ("state",), "action": ("action",), "feature": ("feature",)}
 
 
 class Moment(NamedTuple):

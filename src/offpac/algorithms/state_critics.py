@@ -1,8 +1,8 @@
 """Critics that predict the target policy's state values from another behavior.
 
 x and x' are the features of s and s', z is the trace, lambda is `trace_decay`, and
-delta = r + gamma' w . x' - w . x, where gamma' is 0 after termination. Right-hand sides read the old
-weights and the new z. The forms are those of Ghiassian and Sutton (2021).
+delta = r + gamma' w . x' - w . x, where gamma' is 0 after termination. Right-hand sides read the
+old weights and the new z. The forms are those of Ghiassian and Sutton (2021).
 """
 
 from typing import ClassVar

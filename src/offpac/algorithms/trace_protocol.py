@@ -116,7 +116,13 @@ def _keeps_its_own_features(kind: type) -> bool:
 
 
 def takes_features(part: Part | None) -> bool:
-    return hasattr(part, "features") and not _keeps_its_own_features(type(part))
+    kind: type = type(part)
+    return hasattr(part, "features") and not _keeps_its_own_features(kind)
+
+
+def with_features(part: Part, features: Features | None) -> Part:
+    """A copy of a part that `takes_features`."""
+    return replace(part, features=features)  # type: ignore[call-arg]
 
 
 def feature_source(part: Part | None) -> "FeatureSource | None":

@@ -302,7 +302,7 @@ class Binding:
     def _table(self, key: str, table: Table) -> str:
         role = "actor" if key.startswith("actor.") else "critic"
         features = features_of(getattr(self._algorithm, role))
-        if key in self.linear.tables and table is not StateCritic.weights:
+        if key in self.linear.tables and table is not vars(StateCritic)["weights"]:
             raise InputError(f"{key} is the name of the {role}'s own weights. Rename your table.")
         if key not in self.tables:
             name, axes = f"table_{len(self.tables)}_", axes_of(key, table, self._shape, features)

@@ -155,7 +155,7 @@ def evaluate_average(mdp: MDP, policy: Array) -> Solution:
 def _certified(
     mdp: MDP, policy: Array, found: LongRun, optimal: bool, tolerance: float
 ) -> Solution:
-    """The gain's error is the mean residual over a class, plus the most that an action could add."""
+    """The gain's error is the mean residual over a class, plus the most an action could add."""
     drift, drift_size, advantage, size = (average(policy, terms) for terms in _outlook(mdp, found))
     ranked, sizes = _ranked(mdp, found)
     floor = 1e-6 * mdp.reward_bound + 1e-250

@@ -42,13 +42,13 @@ class _Schedule(Solution):
         vars(self).update(known, values=values, expected_return=found, error_bound=bound, _mdp=mdp)
 
     @cached_property
-    def q(self) -> Array:  # type: ignore[override]
+    def q(self) -> Array:
         mdp = vars(self)["_mdp"]
         _require_room(mdp, mdp.n_actions, "Each action's value")
         return np.stack([_action_values(mdp, following) for following in self.values[1:]])
 
     @cached_property
-    def policy(self) -> Array:  # type: ignore[override]
+    def policy(self) -> Array:
         mdp = vars(self)["_mdp"]
         _require_room(mdp, mdp.n_actions, "Each action's probability")
         return np.asarray(1.0 * (self.choices[..., None] == np.arange(mdp.n_actions)))

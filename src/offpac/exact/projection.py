@@ -33,7 +33,7 @@ def whitener(features: sparse.csr_array, shares: Array) -> Array:
     """W, of shape (d, rank), such that the columns of X W are orthonormal under `shares`."""
     if features.shape[1] > MOST_FEATURES:
         raise InputError(
-            f"Projecting onto {features.shape[1]:,} features is past the limit of {MOST_FEATURES:,}."
+            f"Projecting onto {features.shape[1]:,} features is past the limit, {MOST_FEATURES:,}."
         )
     moments = (features.T @ (features * shares[:, None])).toarray()
     units = 1 / np.sqrt(np.where(moments.diagonal() > 0, moments.diagonal(), np.inf))

@@ -18,7 +18,7 @@ _NOISE = 1e-12  # of the values
 
 
 def discount_range(mdp: MDPSource) -> tuple[float, float]:
-    """The least and the greatest discount between which `solve`'s policy stays optimal in every state.
+    """The range of discounts over which the policy of `solve` stays optimal in every state.
 
     It steps outward from the model's own discount, by 0.01 or by a fifth of the way to 1 if that is
     less, until some other action is better. Bisection then finds the place to nine digits. So a

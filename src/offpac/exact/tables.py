@@ -27,7 +27,7 @@ class Tables:
     mdp : MDP
         The model.
     theta, q : ndarray
-        The actor's logits and the critic's values. A critic of state values has v(s) in all of q[s].
+        The actor's logits and the critic's values. A state critic has v(s) in all of q[s].
     policy : ndarray
         The target policy pi.
     t : int

@@ -286,7 +286,8 @@ class Identity:
         members = {k: v for k, v in sorted(vars(kind).items()) if _is_written(kind, k, v)}
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
         factories = [f.default_factory for f in fields if callable(f.default_factory)]
-        return [kind.__name__, kind.__bases__, members, [f.name for f in fields], factories]
+        own = [f.name for f in fields if f.name in vars(kind).get("__annotations__", ())]
+        return [kind.__name__, kind.__bases__, members, own, factories]
 
     def _of_object(self, value: Any) -> list[object]:
         kind = type(value)
@@ -297,6 +298,8 @@ class Identity:
         if is_ours(kind.__module__) and dataclasses.is_dataclass(kind):
             settings = {f.name: getattr(value, f.name) for f in dataclasses.fields(kind)}
             return [kind, {k: v for k, v in sorted(settings.items()) if v is not None}]
+        if isinstance(value, Part):  # a setting that a later offpac adds, as None, changes nothing
+            return [kind, {k: v for k, v in sorted(vars(value).items()) if v is not None}]
         if not _is_users(kind.__module__) and callable(value):
             for name in ("py_func", "pyfunc", "__wrapped__", "__func__"):
                 if _is_users(getattr(getattr(value, name, None), "__module__", "builtins")):

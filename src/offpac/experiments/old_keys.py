@@ -59,9 +59,12 @@ def old_key(cell: Cell) -> str | None:
 
 def as_begun(experiment: Experiment, folder: Folder, store: Store) -> Experiment:
     """The experiment with the `auto` of version 0.1.0, if the folder's work was done by that."""
-    known = store.keys()
+    known, described = store.keys(), False
     with contextlib.suppress(InputError, IsADirectoryError, KeyError):
-        known |= {stored["key"] for stored in read_manifest(folder.path)["cells"]}
+        manifest = read_manifest(folder.path)
+        known |= {stored["key"] for stored in manifest["cells"]}
+        names = {stored["algorithm"] for stored in manifest["cells"]}
+        described = "auto" in names and "numerics_version" not in manifest
     if folder.overwrite or not known - {cell.key for cell in experiment.cells}:
         return experiment
     older = {
@@ -69,11 +72,11 @@ def as_begun(experiment: Experiment, folder: Folder, store: Store) -> Experiment
         for cell in experiment.cells
         if type(cell.plan.algorithm.critic) is CentredSarsa
     }
-    if not any(known & {cell.key, old_key(cell)} for cell in older.values()):
+    if not any(described or known & {cell.key, old_key(cell)} for cell in older.values()):
         return experiment
     warn(
-        f"{folder.path} was begun with the `auto` of offpac {_VERSION}, and carries on with it. For "
-        "today's, choose another folder."
+        f"{folder.path} was begun with the `auto` of offpac {_VERSION}, and carries on with it. "
+        "For today's, choose another folder."
     )
     return replace(experiment, cells=[older.get(cell, cell) for cell in experiment.cells])
 

@@ -73,10 +73,14 @@ class Store:
                 self._damaged.add(path)
 
     def save(self, key: str, arrays: Mapping[str, Array], finished: bool) -> Path:
+        """Work that finished within one leg does not wait for the disk, which could take longer."""
+        return self._write(key, arrays, finished, not finished or (key, "part") in self._found)
+
+    def _write(self, key: str, arrays: Mapping[str, Array], finished: bool, durable: bool) -> Path:
         stem = f"{key}-{checksum(arrays['seeds'])[:8]}"
         partial = self.folder / f"{stem}.part.npz"
         path = self.folder / f"{stem}.done.npz" if finished else partial
-        write_npz({**arrays, "seal": _seal(key, arrays)}, path)
+        write_npz({**arrays, "seal": _seal(key, arrays)}, path, durable)
         self._damaged.discard(path)
         if finished:
             partial.unlink(missing_ok=True)
@@ -90,7 +94,7 @@ class Store:
     def rename(self, old: str, new: str) -> None:
         """Move a cell's work to another key. The old files go only once the new ones are whole."""
         for finished, kind in ((True, "done"), (False, "part")):
-            paths = {self.save(new, block, finished) for block in self.load(old, finished)}
+            paths = {self._write(new, block, finished, True) for block in self.load(old, finished)}
             self._found[new, kind] = sorted(paths.union(self._found[new, kind]))
             for path in self._found.pop((old, kind), ()):
                 path.unlink()

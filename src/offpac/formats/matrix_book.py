@@ -24,7 +24,7 @@ _MONEY = {"reward": r"(?i)reward|profit|payoff|^r$", "cost": r"(?i)cost|^c$"}
 
 
 class _Grid(NamedTuple):
-    """A labelled table. `cells[row label][column label]` is a cell, and `numbers` each row's own."""
+    """A labelled table. `cells[row][column]` is a cell, and `numbers` has each row's number."""
 
     corner: str
     columns: list[str]
@@ -90,15 +90,7 @@ def read_matrices(path: Path, decimal: str | None) -> Sheet | None:
             f"one sheet named 'rewards' or 'costs', and has {listing(dict(kinds)) or 'none'}."
         )
     ((title, money),) = kinds
-    columns = [label for grid in matrices.values() for label in grid.columns]
-    states = [label for grid in matrices.values() for label in grid.cells]
-    states = list(
-        dict.fromkeys(
-            label
-            for label in states
-            if named(label, columns) or any(named(c, [label]) for c in columns)
-        )
-    )
+    states = _states(list(matrices.values()))
     amounts = _amounts(f"{path}, sheet {title!r}", pages[title], states, list(matrices), money)
     parts = [
         _outcomes(f"{path}, sheet {sheet!r}", grid, states, *amounts[sheet], money, decimal)
@@ -115,6 +107,20 @@ def read_matrices(path: Path, decimal: str | None) -> Sheet | None:
     )
 
 
+def _states(matrices: list[_Grid]) -> list[str]:
+    """The labels that head both a row and a column, as the first sheet that has each spells it."""
+    columns = list(dict.fromkeys(label for grid in matrices for label in grid.columns))
+    states: list[str] = []
+    for grid in matrices:
+        states += [
+            label
+            for label in grid.cells
+            if not named(label, states)
+            and (named(label, columns) or any(named(title, [label]) for title in columns))
+        ]
+    return states
+
+
 def _column(cells: list[object]) -> pa.ChunkedArray:
     return pa.chunked_array([pa.array(cell_texts("probability", cells), pa.string())])
 
@@ -122,7 +128,7 @@ def _column(cells: list[object]) -> pa.ChunkedArray:
 def _amounts(
     place: str, rows: list[Row], states: list[str], sheets: list[str], money: str
 ) -> dict[str, tuple[str, dict[str, object]]]:
-    """For each matrix's sheet, its action's name and each state's cell. States may run either way."""
+    """For each matrix's sheet, its action's name and each state's cell. States run either way."""
 
     def about_actions(titles: list[str]) -> bool:
         return any(

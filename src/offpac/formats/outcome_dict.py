@@ -10,7 +10,10 @@ from offpac.mdp.specs import Start
 
 def _items(place: str, table: object) -> Iterable[tuple[object, object]]:
     if not isinstance(table, Mapping | list | tuple):
-        raise InputError(f"{place} must be a dict or a list, but is {brief(table)}.")
+        raise InputError(
+            f"Cannot make an MDP from this dict. As in a Gymnasium table, {place} must be a dict "
+            f"or a list, but is {brief(table)}. For arrays, use MDP.from_arrays."
+        )
     return table.items() if isinstance(table, Mapping) else enumerate(table)
 
 
@@ -40,16 +43,8 @@ def read_outcomes(
                 following = tuple(outcome[1]) if isinstance(outcome[1], list) else outcome[1]
                 if following not in P and not ends:
                     warn(f"P has no entry for {brief(following)}, so it ends the episode.")
-                rows.append(
-                    (
-                        state,
-                        action,
-                        chance,
-                        following,
-                        as_number(f"{place}: a reward", outcome[2]),
-                        ends,
-                    )
-                )
+                reward = as_number(f"{place}: a reward", outcome[2])
+                rows.append((state, action, chance, following, reward, ends))
     if not rows:
         raise InputError("P lists no outcomes.")
     states, actions = _in_order([*P, *(row[3] for row in rows)]), _in_order(row[1] for row in rows)

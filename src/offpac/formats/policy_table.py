@@ -46,8 +46,8 @@ def load_policy(
     ----------
     source : str, path or DataFrame
         A CSV, TSV, xlsx or Parquet file or a DataFrame, with the columns `state`, `action` and
-        perhaps `probability`. It may also be `"uniform"`, or `"clinicians"` for ICU-Sepsis, or a list
-        with an action for each state. With a horizon, a table may have a `period` from 1.
+        perhaps `probability`. It may also be `"uniform"`, or `"clinicians"` for ICU-Sepsis, or a
+        list with an action for each state. With a horizon, a table may have a `period` from 1.
     mdp : MDP or source
         The model whose labels the table uses, or anything that `load_mdp` takes.
     columns : mapping, optional

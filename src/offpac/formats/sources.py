@@ -52,8 +52,8 @@ def load_mdp(
     ----------
     source : str, path, DataFrame, gymnasium.Env, dict or MDP
         A built-in problem such as `"chain:8"`, a Gymnasium id such as `"gym:Taxi-v4"`, an
-        environment or its bare `P` dict, a DataFrame with a long or a wide table, or the path of a CSV, TSV, xlsx,
-        Parquet, Cassandra or npz file, or of a folder of Parquet files.
+        environment or its bare `P` dict, a DataFrame with a long or a wide table, or the path of a
+        CSV, TSV, xlsx, Parquet, Cassandra or npz file, or of a folder of Parquet files.
     discount : float, optional
         Between 0 and 1. It replaces the source's own, and is needed if the source states none.
     start : label, mapping or array, optional

@@ -24,7 +24,8 @@ from offpac.mdp.numerals import is_dash
 
 _REQUIRED = ("state",), ("action",), ("reward", "cost")
 _AROUND = re.compile(
-    r"(?i)(?:p|pr|prob|probability|transitions?|matrix|action|next(?:[ _]state)?|to|->|\N{RIGHTWARDS ARROW})"
+    r"(?i)(?:p|pr|prob|probability|transitions?|matrix|action"
+    r"|next(?:[ _]state)?|to|->|\N{RIGHTWARDS ARROW})"
     r"[\s_:=-]*[(\[]?(.+?)[)\]]?"
 )
 _TOTALS = ("total", "sum", "rowsum", "rowtotal", "check", "checksum")
@@ -75,7 +76,7 @@ def read_wide(
         title: raw.columns[role, raw.match.positions[role][0]] for role, (title,) in own.items()
     }
     main = {role: parts for role, parts in raw.match.positions.items() if role not in own}
-    table = as_sheet(raw._replace(match=raw.match._replace(positions=main)), roles, decimal, False)
+    table = as_sheet(raw._replace(match=replace(raw.match, positions=main)), roles, decimal, False)
     long, following = lengthened(table, cells, states)
     read = {role: [header[i] for i in parts] for role, parts in main.items()}
     log_reading(
@@ -117,13 +118,14 @@ def lengthened(
     if others and (completes or not _are_whole(sums[sums != 0])):
         warn(f"{table.name}: no row is about {listing(others)}, so those are read as final states.")
         known, matrix = known + others, np.hstack([matrix, chances(others)])
-    amounts = whole.numbers(money, may_be_blank=~matrix.any(1))
-    for row in np.flatnonzero(~matrix.any(1) & (np.nan_to_num(amounts) != 0))[:1]:
+    empty = np.count_nonzero(matrix, 1) == 0
+    amounts = whole.numbers(money, may_be_blank=empty)
+    for row in np.flatnonzero(empty & (np.nan_to_num(amounts) != 0))[:1]:
         raise InputError(
             f"{table.where(row)}: it has a {money} but no chances. Fill them in, or leave the "
             f"{money} blank if the action is unavailable there."
         )
-    if not _are_whole(matrix.sum(1)[matrix.any(1)]) and _are_whole(matrix.sum(0)):
+    if not _are_whole(matrix.sum(1)[~empty]) and _are_whole(matrix.sum(0)):
         raise InputError(
             f"{table.name}: its columns sum to 1 and its rows do not. Each row must be the state "
             "that is left, so transpose it."

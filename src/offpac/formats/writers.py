@@ -57,8 +57,8 @@ def write_csv(frame: "pd.DataFrame", path: Path) -> None:
         partial.write_bytes(csv_bytes(frame))
 
 
-def write_npz(arrays: Mapping[str, ArrayLike], path: Path) -> None:
-    with atomic(path) as partial, partial.open("wb") as file:
+def write_npz(arrays: Mapping[str, ArrayLike], path: Path, durable: bool = True) -> None:
+    with atomic(path, durable) as partial, partial.open("wb") as file:
         np.savez(file, allow_pickle=False, **arrays)
 
 

@@ -336,7 +336,7 @@ class MDP:
 
     @property
     def criterion(self) -> Criterion:
-        """What policies are judged by: "discounted", "total" at discount 1, "horizon" or "average"."""
+        """What judges a policy: "discounted", "total" at discount 1, "horizon" or "average"."""
         return Criterion.of(self.discount, self.horizon, self.average)
 
     @property

@@ -1,4 +1,4 @@
-"""Models with a finite horizon: what goes on from period to period, and one state for each period."""
+"""A finite horizon: what goes on from period to period, and one state for each period."""
 
 import json
 from dataclasses import replace

@@ -45,12 +45,12 @@ def taking_actions(
         where, taken = np.arange(len(states)), list(listed)
         if len(taken) != len(states):
             raise InputError(
-                f"{name} must have shape (states, actions) = {len(states), len(actions)}, or list an "
-                f"action for each state, but lists {len(taken)}."
+                f"{name} must have shape (states, actions) = {len(states), len(actions)}, or list "
+                f"an action for each state, but lists {len(taken)}."
             )
     table, known = np.zeros((len(states), len(actions))), as_labels("Action", actions)
     live = [(state, action) for state, action in zip(where, taken, strict=True) if not ended[state]]
-    whole = [int(a) if isinstance(a, numbers.Real) and a % 1 == 0 else a for _, a in live]
+    whole = [round(a) if isinstance(a, numbers.Real) and a % 1 == 0 else a for _, a in live]
     if isinstance(known[0], str) and all(isinstance(a, int) and str(a) not in known for a in whole):
         known = tuple(range(len(actions)))
     table[[state for state, _ in live], positions(f"action of {name}:", known, whole)] = 1.0
@@ -81,9 +81,8 @@ def as_policy(policy: object, mask: Array, mdp: MDP | None = None, name: str = "
     states: Sequence[object] = mdp.states if mdp else range(mask.shape[0])
     actions: Sequence[object] = mdp.actions if mdp else range(mask.shape[1])
     if _lists_actions(policy):
-        policy = taking_actions(
-            policy, states, actions, mdp.terminal if mdp else ~mask.any(1), name
-        )
+        ended = mdp.terminal if mdp else mask.sum(1) == 0
+        policy = taking_actions(policy, states, actions, ended, name)
     table = as_floats(name, by_label(name, policy, state=states, action=actions))
     table[masked_entries(policy)] = 0
     if table.shape != mask.shape:

@@ -22,7 +22,7 @@ BANDS = {"ci": "a 95% confidence interval", "se": "one standard error"}
 
 
 def as_cells(results: Result | Iterable[Result]) -> list[Result]:
-    """An experiment's instances are pooled. A list of them, as `list(results)` is, stays as it is."""
+    """An experiment's instances are pooled. Those of `list(results)` stay as they are."""
     if isinstance(results, Results):
         return list(results.pooled)
     return [results] if isinstance(results, Result) else list(results)

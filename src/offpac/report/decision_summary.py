@@ -208,7 +208,8 @@ def of_solution(
     discounts: tuple[float, float] | None = None,
 ) -> Decision:
     """The page of an optimum, and of how it compares with the policy in use."""
-    terms = {"horizon": mdp.horizon, "has_final_values": mdp.final_values is not None}
+    terms: dict[str, object] = {"horizon": mdp.horizon}
+    terms["has_final_values"] = mdp.final_values is not None
     terms |= {"average": mdp.average, "discount_range": discounts, "source": shown_label(mdp.name)}
     columns: tuple[str, ...] = ()
     if mdp.criterion is HORIZON:

@@ -274,7 +274,7 @@ def _row(entry: Entry, tuned: Sequence[str], level: float | None, rises: bool) -
 
 
 def _median(values: Array) -> tuple[float, float, float]:
-    """With the sign test's 95% interval, which takes infinities in its stride. It needs 6 values."""
+    """With the sign test's 95% interval, which allows infinities. It needs 6 values."""
     ordered, count = np.concatenate([[0], np.sort(values), [np.inf]]), len(values)
     rank = int((special.bdtr(np.arange(count), count, 0.5) <= 0.025).sum())
     return float(np.median(values)), float(ordered[rank]), float(ordered[-1 - rank])

@@ -27,7 +27,7 @@ class Setting(NamedTuple):
 
 
 class Contest(NamedTuple):
-    """The algorithms on one problem, each with its settings, all on the same instances and seeds."""
+    """The algorithms on one problem, each with its settings, on the same instances and seeds."""
 
     problem: str
     entrants: dict[str, list[Setting]]

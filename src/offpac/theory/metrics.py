@@ -146,7 +146,7 @@ def projected_bellman_error(tables: Tables) -> Array:
         runs = (shares == share).all((1, 2))
         columns = zip(share.T, np.moveaxis(errors[runs], -1, 0), strict=True)
         squares[runs] = sum(projected_norm(features, *column) ** 2 for column in columns)
-    return np.sqrt(squares)
+    return np.asarray(np.sqrt(squares))
 
 
 @_metric

@@ -9,7 +9,7 @@ from typing import cast
 import numpy as np
 
 from offpac.algorithms.behaviors import Fixed, FixedAmongAvailable
-from offpac.algorithms.trace_protocol import features_of
+from offpac.algorithms.trace_protocol import features_of, with_features
 from offpac.arrays import Array
 from offpac.errors import InputError, warn
 from offpac.formats.gym.stepper import Arrival, Stepper
@@ -39,8 +39,8 @@ class LiveJob:
         for role, part in algorithm.parts.items():
             features = features_of(part)
             if features and features.tiles:  # each run writes into slots of its own
-                own = replace(part, features=Features.in_slots(features.tiles, shape[0]))
-                algorithm = replace(algorithm, **{role: own})
+                own = with_features(part, Features.in_slots(features.tiles, shape[0]))
+                algorithm = replace(algorithm, **{role: own})  # type: ignore[arg-type]
         self._learner = Learner(
             algorithm,
             *shape,

@@ -1,4 +1,4 @@
-"""The findings of the studies that compare tuned algorithms: `mismatch`, `features`, `collision`."""
+"""Findings of the studies that compare tuned algorithms: `mismatch`, `features`, `collision`."""
 
 from collections.abc import Iterator
 
@@ -14,8 +14,8 @@ _HELD_OUT = (
     "half, with 95% t intervals. `at_edge` marks a best setting at an end of the grid."
 )
 _PAIRED = (
-    "Each update's gap minus that of the uncorrected one, paired by instance or seed. The intervals "
-    "hold all at once with a chance of 95%."
+    "Each update's gap minus that of the uncorrected one, paired by instance or seed. The "
+    "intervals hold all at once with a chance of 95%."
 )
 
 
@@ -24,8 +24,8 @@ def _tuned_gaps(name: str, results: Results) -> Iterator[Section]:
     if found is None:
         return
     caption = (
-        "The final normalised gap is 0 at the optimum and 1 for the uniform policy. The figure shows "
-        f"its mean over all runs. {_HELD_OUT}"
+        "The final normalised gap is 0 at the optimum and 1 for the uniform policy. The figure "
+        f"shows its mean over all runs. {_HELD_OUT}"
     )
     table = found.table.drop(columns=["area", "area_low", "area_high", "units"])
     yield Section(

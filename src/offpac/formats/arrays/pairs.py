@@ -47,7 +47,7 @@ def spread_pairs(
     columns = list(pairs) if isinstance(pairs, Sequence | np.ndarray) else []
     if rows.ndim != 2 or [np.shape(each) for each in columns] != [rows.shape[:1]] * 2:
         raise InputError(
-            "With `pairs`, P has a row for each pair, and `pairs` is (their states, their actions). "
+            "With `pairs`, P has a row for each pair, and `pairs` is (states, actions). "
             f"But P has shape {rows.shape}, and pairs is {brief(pairs)}."
         )
     if actions is None and np.asarray(columns[1]).dtype.kind in "UO":

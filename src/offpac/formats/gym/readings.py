@@ -60,7 +60,7 @@ class Readings:
 
 
 def _bounds(space: "spaces.Space[Any]") -> Array:
-    """Rows of lower bounds, upper bounds and levels. A whole number's range has one bin for each."""
+    """Rows of lower bounds, upper bounds and levels. Whole numbers have a bin each."""
     if isinstance(space, spaces.Dict):
         return np.hstack([_bounds(space[key]) for key in sorted(space.keys(), key=str)])
     if isinstance(space, spaces.Tuple):

@@ -122,7 +122,7 @@ def _rectangle(body: Body, block: str, delimiter: str) -> dict[int, pa.Array] | 
         table = table[:-1]
     columns = {i: _unindented(table[names[i]]) for i in needed}
     doubtful = np.zeros(len(table), bool)  # rows that may be blank, or repeat the header
-    for role in ("state", "action"):
+    for role in body.match.positions.keys() & {"state", "action"}:
         position = body.match.positions[role][0]
         column = columns[position] = columns[position].dictionary_encode()
         odd = pc.is_in(

@@ -1,0 +1,125 @@
+"""`compare`, on sweeps whose curves are replaced by ones with a known answer."""
+
+import itertools
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+import offpac
+
+pytestmark = pytest.mark.filterwarnings("ignore::offpac.OffpacWarning")
+KEY, STEPS = "actor.step_size.scale", np.array([0, 100, 200, 400])
+
+
+def template(names="ab", scales=(1,), seeds=8, **more):
+    variants = [{"name": name} for name in names]
+    content = {"mdp": "chain:2", "algorithm": "kl", "steps": 1, "seeds": seeds} | more
+    return offpac.sweep(content | {"variants": variants, "grid": {KEY: list(scales)}})
+
+
+def scoring(results, scores):
+    """The results with `scores(cell)`, of shape (seeds, steps), as each cell's score."""
+
+    def changed(cell):
+        gap = (cell.optimal_return - cell.problem.uniform_return) * (1 - scores(cell))
+        return replace(cell, steps=STEPS, series={"gap": gap, "expected_return": -gap})
+
+    return offpac.Results(tuple(map(changed, results)), results.manifest)
+
+
+@pytest.mark.parametrize(
+    "sweep",
+    [
+        {"names": "ab", "scales": range(1, 11)},
+        {"names": "abcd", "scales": range(1, 4)},
+        {"scales": range(1, 4), "mdp": "garnet:3", "instances": 20, "seeds": 2},
+    ],
+)
+def test_identical_algorithms_seldom_differ_even_when_tuned(sweep):
+    results, rng, repeats = template(**sweep), np.random.default_rng(0), 300
+    found, covered = 0, []
+    for _ in range(repeats):
+        noisy = scoring(results, lambda cell: rng.normal(size=(len(cell.seeds), len(STEPS))))
+        comparison = offpac.compare(noisy)
+        found += (comparison.differences.better != "").any()
+        covered += list((comparison.table.final_low < 0) & (comparison.table.final_high > 0))
+    assert found <= stats.binom.ppf(0.99, repeats, 0.05)
+    assert sum(covered) >= stats.binom.ppf(0.01, len(covered), 0.95)
+
+
+def test_the_measures_and_the_paired_difference():
+    luck = np.random.default_rng(1).normal(size=(8, 1))
+    extra = 0.1 + 0.01 * np.arange(8)[:, None]
+    curve = np.array([0, 0.5, 1, 1])
+    results = scoring(template(), lambda c: curve + luck + extra * (c.labels["variant"] == "b"))
+    comparison = offpac.compare(results)
+    first = comparison.table.iloc[0]
+    assert [first.final, first.area] == pytest.approx(luck.mean() + np.array([1, 0.75]))
+    expected = stats.ttest_1samp(-extra[:, 0], 0).confidence_interval(1 - 0.05 / 2)
+    final = comparison.differences.iloc[0]
+    assert (final.low, final.high, final.better) == (*map(pytest.approx, expected), "b")
+
+
+def test_runs_that_never_get_there_are_counted():
+    reached = {"a": 5, "b": 3}
+
+    def scores(cell):
+        return 1.0 * ((np.arange(8)[:, None] < reached[cell.labels["variant"]]) & (STEPS >= 200))
+
+    table = offpac.compare(scoring(template(), scores)).table
+    assert table[["steps", "never"]].values.tolist() == [[200, 3], [np.inf, 5]]
+
+
+def test_a_diverged_run_is_never_averaged_away():
+    def scores(cell):
+        values = np.full((8, 4), 0.5 * cell.swept[KEY])
+        values[:2, -1] = np.nan if cell.swept[KEY] == 2 or cell.labels["variant"] == "b" else 0.5
+        return values
+
+    comparison = offpac.compare(scoring(template(scales=(1, 2)), scores))
+    sound, lost = comparison.table.to_dict("records")
+    assert (sound[KEY], sound["diverged"], lost["diverged"]) == (1, 0, 1)
+    assert np.isnan(lost["final"]) and set(comparison.differences.better) == {""}
+    assert "b (1 diverged)" in [t.get_text() for t in comparison.figure().legends[0].get_texts()]
+
+
+def test_labels_stay_text(tmp_path):
+    names = [r"=50% & $x_1$ \input{a}", "[b]~^#"]
+    offpac.compare(template(names)).save(tmp_path)
+    latex = (tmp_path / "comparison.tex").read_text()
+    assert r"=50\% \& \$x\_1\$ \textbackslash{}input\{a\}" in latex
+    assert r"{[}b{]}\textasciitilde{}\textasciicircum{}\#" in latex
+    assert pd.read_csv(tmp_path / "comparison.csv").algorithm[0] == "'" + names[0]
+
+
+def test_from_the_command_line(cli, no_report):
+    grid = {"algorithm": ["kl", "auto"], "mdp": ["chain:3", "chain:5"]}
+    offpac.sweep({"steps": 3000, "seeds": 6, "grid": grid}, "run")
+    printed = cli("compare run")
+    assert printed.status == 0 and "Paired differences" in printed.out
+    rows = cli("compare run --baseline kl --json").json["table"]
+    found = {(row["problem"], row["algorithm"]) for row in rows}
+    assert found == set(itertools.product(grid["mdp"], grid["algorithm"]))
+    assert {path.suffix for path in Path("run").glob("comparison.*")} == {
+        *(".pdf", ".png", ".csv", ".tex")
+    }
+    assert len(offpac.load_results("run")) == 4
+
+
+@pytest.mark.parametrize(
+    ("sweep", "choices", "message"),
+    [
+        ({"seeds": 1}, {}, "too few runs"),
+        ({"seeds": 2, "scales": (1, 2)}, {}, "too few runs"),
+        ({}, {"tune": "actor.step_size"}, KEY),
+        ({}, {"baseline": "c"}, "Unknown baseline"),
+        ({}, {"metric": "entropy"}, "Unknown metric"),
+    ],
+)
+def test_what_cannot_be_compared_says_why(sweep, choices, message):
+    with pytest.raises(offpac.InputError, match=message):
+        offpac.compare(template(**sweep), **choices)
