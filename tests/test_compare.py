@@ -36,7 +36,7 @@ def scoring(results, scores):
     [
         {"names": "ab", "scales": range(1, 11)},
         {"names": "abcd", "scales": range(1, 4)},
-        {"scales": range(1, 4), "mdp": "garnet:3", "instances": 20, "seeds": 2},
+        {"scales": range(1, 4), "mdp": "garnet:5", "instances": 20, "seeds": 2},
     ],
 )
 def test_identical_algorithms_seldom_differ_even_when_tuned(sweep):

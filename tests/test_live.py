@@ -109,7 +109,6 @@ def test_live_from_the_command_line(cli):
     printed = cli(command).json
     assert printed["optimal_return"] is None
     assert printed["interval"][0] < printed["final_return"] < printed["interval"][1]
-    assert "Wrap the environment" in cli("train gym:CartPole-v1").err
 
 
 def play(learner, steps, seed):

@@ -38,7 +38,7 @@ def fed(learner, mdp, steps, seed=0):
     for _ in range(steps):
         action = learner.act(state)
         following = rng.choice(mdp.n_states, p=P[state, action])
-        learner.observe(R[state, action], following, False)
+        learner.observe(state, action, R[state, action], following, False)
         rows.append((state, action, following))
         state = following
     return np.array(rows).T

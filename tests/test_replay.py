@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import offpac
-from helpers import random_mdp, same_bits, score
+from helpers import random_mdp, same_bits
 from offpac import parts
 
 pytestmark = pytest.mark.filterwarnings("ignore::offpac.OffpacWarning")
@@ -46,8 +46,7 @@ def test_replays_are_uniform_over_the_latest_transitions():
 def test_replaying_the_last_step_is_repeating_its_update():
     settings = {"critic.step_size": 0.1, "critic.init_scale": 0, "replay.capacity": 1}
     learner = offpac.Learner(replaying("q-learning", 4, **settings), 2, 1, 0.9)
-    learner.act(0)
-    learner.observe(1.0, 1, True)
+    learner.observe(0, learner.act(0), 1.0, 1, True)
     assert learner.q[0, 0] == pytest.approx(1 - 0.9**5)
 
 
@@ -59,10 +58,11 @@ def test_no_replayed_update_is_the_plain_algorithm(preset):
 
 
 def test_replay_saves_steps():
-    settings = {"critic.step_size": 0.05, "critic.init_scale": 0, "behavior.epsilon": 1}
-    plain = offpac.train("four-rooms", offpac.algorithm("q-learning", settings), 30_000, 16)
-    replayed = offpac.train("four-rooms", replaying("q-learning", 32, **settings), 30_000, 16)
-    assert score(replayed) > 0.95 > 0.8 > score(plain)
+    content = {"mdp": "gym:Taxi-v4", "algorithm": "q-learning", "steps": 300_000, "seeds": 4}
+    settings = {"critic.step_size": 0.1, "critic.init_scale": 0, "behavior.epsilon": 0.5}
+    results = offpac.sweep(content | {"set": settings, "grid": {"replay.updates": [0, 16]}})
+    plain, replayed = offpac.compare(results, tune=[]).table.steps
+    assert 4 * replayed < plain
 
 
 def test_replay_reaches_the_td_fixed_point_of_features():
@@ -84,8 +84,7 @@ def test_a_seed_does_not_depend_on_its_block():
 def test_a_saved_learner_keeps_its_buffer(tmp_path):
     def feed(learner, seed):
         for state, reward in np.random.default_rng(seed).integers(4, size=(30, 2)):
-            learner.act(state)
-            learner.observe(reward, (state + 1) % 4, False)
+            learner.observe(state, learner.act(state), reward, (state + 1) % 4, False)
         return learner.q
 
     learner = offpac.Learner(replaying("q-learning", **{"replay.capacity": 20}), 4, 2, 0.9)

@@ -18,7 +18,7 @@ from offpac.exact.graphs import mix_rows
 from offpac.exact.linear import Chains, chains_of
 from offpac.mdp.features import FeatureSource, as_features
 from offpac.mdp.labelled_arrays import by_label, is_labelled
-from offpac.mdp.model import MDPSource, Prediction, as_mdp
+from offpac.mdp.model import MDP, MDPSource, Prediction, as_mdp
 
 MOST_FEATURES = 2_000  # for work whose time grows with their cube
 _MOST_ENTRIES = 50_000_000  # of X, held densely
@@ -118,6 +118,12 @@ class FixedPoints:
         return f"<FixedPoints with value errors {', '.join(errors)}; stable: {self.stable}>"
 
 
+def _chosen(mdp: MDP, given: ArrayLike | None, usual: ArrayLike | None) -> ArrayLike:
+    policy = usual if given is None else given
+    is_uniform = isinstance(policy, str) and policy == "uniform"
+    return uniform_policy(mdp.mask) if policy is None or is_uniform else policy
+
+
 def fixed_points(
     mdp: MDPSource,
     features: "FeatureSource | None" = None,
@@ -138,7 +144,7 @@ def fixed_points(
         The model, or any source that `load_mdp` reads, such as "collision".
     features : array_like, sparse array or str, optional
         X, of shape (S, d) with d at most 2,000, or a built-in kind. By default the problem's own.
-    policy, behavior : array_like of shape (S, A), optional
+    policy, behavior : array_like of shape (S, A) or "uniform", optional
         The target policy and the behavior. By default the problem's own, or else uniform.
     trace_decay : float
         lambda.
@@ -168,19 +174,10 @@ def fixed_points(
     ).matrix
     if X.shape[0] * X.shape[1] > _MOST_ENTRIES:
         raise InputError(f"States times features, {X.shape}, is past the limit {_MOST_ENTRIES:,}.")
-    target, behaving = (
-        next(table for table in (given, usual, uniform_policy(mdp.mask)) if table is not None)
-        for given, usual in ((policy, own.policy), (behavior, own.behavior))
-    )
-    truth, shares, chains = (
-        evaluate(mdp, target),
-        stationary_distribution(mdp, behaving),
-        chains_of(mdp),
-    )
-    steps, rewards = (
-        mdp.discount * mix_rows(chains.continuation, truth.policy),
-        average(truth.policy, mdp.expected_reward),
-    )
+    truth, chains = evaluate(mdp, _chosen(mdp, policy, own.policy)), chains_of(mdp)
+    shares = stationary_distribution(mdp, _chosen(mdp, behavior, own.behavior))
+    steps = mdp.discount * mix_rows(chains.continuation, truth.policy)
+    rewards = average(truth.policy, mdp.expected_reward)
 
     # Orthonormal weights for the directions that matter, so that A keeps its eigenvalues there.
     basis = np.linalg.qr((X.T @ (X * shares[:, None])) @ whitener(X, shares))[0]

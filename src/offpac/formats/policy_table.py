@@ -95,7 +95,7 @@ def load_policy(
     if "period" not in table:
         return _policy_of(table, mdp, otherwise)
     period, last = table.numbers("period"), mdp.horizon or 0
-    period += period.min() == 0
+    period = period + (period.min() == 0)
     table.require(np.isin(period, np.arange(1, last + 1)), f"the period must be from 1 to {last}")
     order, missing = np.argsort(period, kind="stable"), np.setdiff1d(np.arange(1, last + 1), period)
     if missing.size:
