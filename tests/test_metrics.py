@@ -29,7 +29,7 @@ MODELS = st.builds(
 def value(name, mdp, theta, **more):
     theta = np.reshape(theta, (-1, *mdp.mask.shape)).astype(float)
     tables = Tables(mdp, theta, np.zeros_like(theta), softmax(theta, mdp.mask), **more)
-    return measure(name, METRICS[name], tables, np.ones(len(theta), bool))
+    return measure(name, METRICS[name], tables, lambda: np.zeros(len(theta)))
 
 
 def gaps(mdp, theta):

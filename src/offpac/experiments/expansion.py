@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 import tomllib
-from collections.abc import Iterator, Mapping
+from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -84,11 +84,12 @@ def make_experiment(content: Mapping[str, object], name: str, debug: bool = Fals
     count = sum(math.prod(map(len, axes.values())) for _, axes in branches)
     if count > MAX_CELLS:
         raise InputError(f"It has {count:,} cells, past the limit of {MAX_CELLS:,}.")
-    cells, numbers, problems = [], 0, dict[object, MDP | Live]()
+    cells, numbers = [], 0
+    problems, algorithms = dict[Hashable, MDP | Live](), dict[Hashable, Algorithm]()
     for fixed, point in _points(branches):
         swept = {key: label_of(value) for key, value in point.items()}
         try:
-            plan = _plan(fixed | point, problems, debug)
+            plan = _plan(fixed | point, problems, algorithms, debug)
         except InputError as error:
             if not swept:
                 raise
@@ -195,17 +196,27 @@ def _points(branches: list[_Branch]) -> Iterator[tuple[dict[str, object], dict[s
             yield fixed, dict(zip(axes, values, strict=True))
 
 
-def _plan(values: dict[str, Any], problems: dict[object, MDP | Live], debug: bool) -> Plan:
+def _identity(values: Mapping[str, object]) -> Hashable:
+    """An object's repr may leave out what tells it from another, so objects count by their ids."""
+    return tuple(
+        (key, repr(value) if isinstance(value, str | Path | int | float) else id(value))
+        for key, value in values.items()
+    )
+
+
+def _plan(
+    values: dict[str, Any],
+    problems: dict[Hashable, MDP | Live],
+    algorithms: dict[Hashable, Algorithm],
+    debug: bool,
+) -> Plan:
+    """`problems` and `algorithms` keep those that earlier cells have made."""
     values = {key: value for key, value in values.items() if key != "variant"}
     if "mdp" not in values:
         raise InputError('It names no problem. Add a line such as mdp = "chain:8" at the top.')
     of_problem = ("mdp", "discount", "start", "live", "instance")
     asked = {key: values.pop(key) for key in list(values) if key.partition(".")[0] in of_problem}
-    # An object's repr may leave out what tells it from another, so objects count by their ids.
-    identity = tuple(
-        (key, repr(value) if isinstance(value, str | Path | int | float) else id(value))
-        for key, value in asked.items()
-    )
+    identity = _identity(asked)
     if identity not in problems:
         problems[identity] = _problem(asked)
     run = {key: values.pop(key) for key in RUN_KEYS if key in values}
@@ -213,9 +224,12 @@ def _plan(values: dict[str, Any], problems: dict[object, MDP | Live], debug: boo
     problem = problems[identity]
     if isinstance(problem, Live) and problem.box and recipe == "auto":
         recipe = "auto-tiles"
-    if isinstance(recipe, str) and ":" in recipe:
-        recipe = _imported_algorithm(recipe)
-    return make_plan(problem, presets.algorithm(recipe, values), RunSettings(**run), debug)
+    identity = _identity(values | {"algorithm": recipe})
+    if identity not in algorithms:
+        is_imported = isinstance(recipe, str) and ":" in recipe
+        recipe = _imported_algorithm(recipe) if is_imported else recipe
+        algorithms[identity] = presets.algorithm(recipe, values)
+    return make_plan(problem, algorithms[identity], RunSettings(**run), debug)
 
 
 def _problem(asked: dict[str, Any]) -> MDP | Live:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 
 from offpac.errors import InputError, brief, warn
 from offpac.experiments import cluster
+from offpac.experiments.ahead import compiling_ahead
 from offpac.experiments.cells import NUMERICS_VERSION, Experiment
 from offpac.experiments.destination import check_destination, locked
 from offpac.experiments.dry_run import try_users_code
@@ -96,9 +97,10 @@ def run_experiment(
     watch_trial: Callable[[], contextlib.AbstractContextManager[object]] = contextlib.nullcontext,
 ) -> Results:
     threads = worker_count(workers)
-    with watch_trial():
-        try_users_code(experiment)
     with contextlib.ExitStack() as stack:
+        stack.enter_context(compiling_ahead(experiment.cells, threads if scheduler is None else 1))
+        with watch_trial():
+            try_users_code(experiment)
         client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
         home = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(locked(home))

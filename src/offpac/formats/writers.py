@@ -1,6 +1,7 @@
 """Writing tables and arrays, with text that stays text in a spreadsheet."""
 
 import csv
+import io
 import re
 from collections.abc import Hashable, Mapping, Sequence
 from pathlib import Path
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
     from offpac.mdp.model import MDP
 
+_SMALL = 1 << 20  # bytes
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _ODD_BREAK = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -58,8 +60,14 @@ def write_csv(frame: "pd.DataFrame", path: Path) -> None:
 
 
 def write_npz(arrays: Mapping[str, ArrayLike], path: Path, durable: bool = True) -> None:
+    """A small file is put together in memory, since zipfile seeks and writes for each array."""
     with atomic(path, durable) as partial, partial.open("wb") as file:
-        np.savez(file, allow_pickle=False, **arrays)
+        if sum(np.asarray(array).nbytes for array in arrays.values()) > _SMALL:
+            np.savez(file, allow_pickle=False, **arrays)
+        else:
+            content = io.BytesIO()
+            np.savez(content, allow_pickle=False, **arrays)
+            file.write(content.getbuffer())
 
 
 def label_column(labels: Sequence[Hashable], index: Array) -> Array:

@@ -93,11 +93,16 @@ _INLINED = {
 
 
 class _ForgivingCache(FunctionCache):  # type: ignore[misc]
-    """A full disk or a damaged cache file costs a compilation, not the run."""
+    """A full disk or a damaged cache file costs a compilation, not the run.
+
+    Two processes that save at once can leave one signature's code under another's name.
+    """
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         try:
-            return super().load_overload(signature, context)
+            found = super().load_overload(signature, context)
+            wanted = tuple(getattr(signature, "args", signature))
+            return found if found is not None and found.signature.args == wanted else None
         except Exception:
             with contextlib.suppress(OSError):
                 self.flush()
@@ -207,13 +212,19 @@ class Compiled:
 
     def __init__(self, function: Any, one_signature: bool = False) -> None:
         found = dependencies.Dependencies(function, TOOLCHAIN)
-        self._files = found.files
+        self._files, self._digest = found.files, found.digest
         copy = _Copier(found.digest).function(function)
         self.dispatcher = numba.njit(**_options(function), **_KERNEL)(copy)
         if found.stable:
             with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
                 _override(self.dispatcher, "_cache", _ForgivingCache(copy))
         self._call = self._first_call if one_signature else self.dispatcher
+
+    @property
+    def is_missing(self) -> bool:
+        """Whether it has yet to be compiled, and could then be loaded by another process."""
+        folder = self.dispatcher.stats.cache_path
+        return bool(folder) and not any(Path(folder).glob(f"*{self._digest}*.nbi"))
 
     def _first_call(self, *args: Any) -> Any:
         self._call = self.dispatcher.compile(tuple(map(numba.typeof, args)))

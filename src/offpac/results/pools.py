@@ -95,10 +95,11 @@ def _group(labels: Mapping[str, object], key: str) -> str:
 def _pooled(group: list[Result], key: str) -> Result:
     first, steps = group[0], group[0].steps
     for cell in group:  # default evaluation points depend on a model's size
-        steps = np.intersect1d(steps, cell.steps)
+        steps = steps if np.array_equal(steps, cell.steps) else np.intersect1d(steps, cell.steps)
+    columns = [np.searchsorted(cell.steps, steps) for cell in group]
 
     def means(metric: str) -> Array:
-        rows = [(series_of(cell, metric), np.isin(cell.steps, steps)) for cell in group]
+        rows = zip((series_of(cell, metric) for cell in group), columns, strict=True)
         return np.stack([np.asarray(values)[:, shared].mean(0) for values, shared in rows])
 
     name = f"{len(group)} models" if key == "mdp" else first.problem.name

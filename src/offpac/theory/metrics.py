@@ -98,13 +98,13 @@ def require_measurable(metrics: Mapping[str, Metric], algorithm: Algorithm) -> N
         )
 
 
-def measure(name: str, metric: Metric, tables: Tables, healthy: Array) -> Array:
+def measure(name: str, metric: Metric, tables: Tables, diverged_at: Callable[[], Array]) -> Array:
     """A metric's value for each run. A user's function sees one healthy run at a time."""
     if metric in METRICS.values():
         with np.errstate(all="ignore"):
             return np.asarray(metric(tables))
-    values = np.full(len(healthy), np.nan)
-    for run in np.flatnonzero(healthy):
+    values = np.full(len(tables.q), np.nan)
+    for run in np.flatnonzero(diverged_at() == 0):
         value = metric(tables[run])
         if np.ndim(value) or np.asarray(value).dtype.kind not in "biuf":
             raise InputError(f"The metric {name!r} must return one number, not {brief(value)}.")

@@ -111,9 +111,9 @@ class _ModelJob:
     def _measure(self, index: int) -> None:
         plan = self.plan
         for runs in self.block.cohorts if plan.metrics else ():
-            tables, healthy = tables_of(runs), runs.diverged_at() == 0
+            tables = tables_of(runs)
             for name, metric in plan.metrics.items():
-                values = measure(name, metric, tables, healthy)
+                values = measure(name, metric, tables, runs.diverged_at)
                 self._records[f"series.{name}"][runs.lanes, index] = values
         for runs in self.block.cohorts if plan.snapshots else ():
             for name, table in runs.snapshot().items():
