@@ -22,6 +22,9 @@ docs: .venv/installed-docs
 
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
+	$(BIN)/python benchmarks/linear.py
+	$(BIN)/python benchmarks/release.py
+	$(BIN)/python benchmarks/release.py studies
 	$(BIN)/python benchmarks/solving.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/reading.py
@@ -29,6 +32,8 @@ bench: .venv/installed-bench
 
 scores: .venv/installed-dev
 	$(BIN)/python benchmarks/scores.py
+	$(BIN)/python benchmarks/samples.py
+	$(BIN)/python benchmarks/control.py
 	$(BIN)/python benchmarks/advice.py
 
 # In an environment of its own, with every direct dependency at its declared lower bound.

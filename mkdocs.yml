@@ -52,22 +52,28 @@ nav:
       - Load a model: models.md
       - Use Gymnasium: gymnasium.md
       - Solve a model exactly: exact.md
+      - Use a horizon or an average: criteria.md
       - Train an agent: training.md
+      - Use features and traces: features.md
       - Read a log: logs.md
       - Get advice from a log: advice.md
       - Run a grid of experiments: sweeps.md
       - Read the results: results.md
+      - Compare algorithms: compare.md
       - Write your own rule: own-rule.md
   - Background:
       - The paper's idea: idea.md
       - The theory: theory.md
       - The default algorithm: auto.md
+      - Learning from few steps: planner.md
       - Studies:
           - Figures 2 and 3: studies/chain.md
           - Tracking: studies/tracking.md
           - Optimality: studies/optimality.md
           - The mismatch: studies/mismatch.md
           - Long runs: studies/long-run.md
+          - Collision: studies/collision.md
+          - Features: studies/features.md
           - Safe advice: studies/safety.md
   - Reference:
       - Algorithms and settings: algorithms.md

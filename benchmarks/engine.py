@@ -16,7 +16,6 @@ def train(mdp, algorithm, seeds, steps, workers=1):
 
 
 def baselines_learn_the_same():
-
     for name, theta in [
         ("kl", baselines.scalar(CHAIN, 30, 300_000)),
         ("soft", baselines.scalar(CHAIN, 30, 300_000, soft=True)),
@@ -39,13 +38,14 @@ def against_scalar(label, mdp, algorithm, seeds, steps):
     report(f"{label}: {engine:.1f} ns, scalar loop {scalar:.1f} ns", scalar / engine)
 
 
-def against_jax(total=12_000_000):
+def against_jax(total=12_800_000):
     contestants = {
-        n: lambda n=n: baselines.with_jax(CHAIN, n, total // n) for n in (60, 300, 1200, 3000)
+        n: lambda n=n: baselines.with_jax(CHAIN, n, total // n) for n in (64, 256, 1024, 2560)
     }
-    times = best_times(contestants | {"engine": lambda: train(CHAIN, "kl", 60, total // 60)}, 5)
+    times = best_times(contestants | {"engine": lambda: train(CHAIN, "kl", 64, total // 64)}, 5)
     engine, batch = times.pop("engine"), min(times, key=times.get)
-    label = f"JAX at its best batch, {batch}: {1e9 * times[batch] / total:.1f} ns"
+    theirs, ours = 1e9 * times[batch] / total, 1e9 * engine / total
+    label = f"kl, chain:8, 64 seeds: {ours:.1f} ns, JAX at its best batch, {batch}: {theirs:.1f} ns"
     report(label, times[batch] / engine)
 
 
@@ -61,13 +61,13 @@ class CopiedActor(offpac.parts.Actor):
 def own_part():
     recipes = {"own": offpac.algorithm("kl", {"actor": CopiedActor()}), "built in": "kl"}
     times = best_times(
-        {k: lambda r=r: train(CHAIN, r, 60, 100_000) for k, r in recipes.items()}, 25
+        {k: lambda r=r: train(CHAIN, r, 64, 100_000) for k, r in recipes.items()}, 25
     )
     report("time of a user's copy of the actor", times["own"] / times["built in"])
 
 
 def two_threads():
-    times = best_times({n: lambda n=n: train(CHAIN, "kl", 60, 400_000, n) for n in (1, 2)})
+    times = best_times({n: lambda n=n: train(CHAIN, "kl", 64, 400_000, n) for n in (1, 2)})
     report("two threads against one", times[1] / times[2])
 
 
@@ -84,9 +84,9 @@ def memory():
 if __name__ == "__main__":
     use_cores(1)
     baselines_learn_the_same()
-    against_scalar("kl, chain:8, 60 seeds", CHAIN, "kl", 60, 400_000)
-    against_scalar("soft, chain:8, 60 seeds", CHAIN, "soft", 60, 100_000)
-    against_scalar("kl, Taxi, 60 seeds", TAXI, "kl", 60, 50_000)
+    against_scalar("kl, chain:8, 64 seeds", CHAIN, "kl", 64, 400_000)
+    against_scalar("soft, chain:8, 64 seeds", CHAIN, "soft", 64, 100_000)
+    against_scalar("kl, Taxi, 64 seeds", TAXI, "kl", 64, 50_000)
     against_scalar("kl, chain:8, 1 seed", CHAIN, "kl", 1, 2_000_000)
     against_jax()
     own_part()

@@ -6,14 +6,14 @@ import warnings
 from pathlib import Path
 
 import numpy as np
-from quantecon.markov import DiscreteDP
+from quantecon.markov import DiscreteDP, backward_induction
 from scipy import sparse
 from timing import best_times, in_child, report
 
 import offpac
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
-from families import inventory, lattice, tandem_queue
+from families import from_outcomes, inventory, lattice, tandem_queue
 
 MAP = """
 import resource, sys, time, offpac
@@ -67,6 +67,31 @@ def against_quantecon(name, mdp, policy_iteration=False):
     report(label, times[best] / ours)
 
 
+def finite_horizon(name, mdp, horizon):
+    theirs, finite = as_quantecon(mdp), offpac.load_mdp(mdp, horizon=horizon)
+    runs = {
+        "ours": lambda: offpac.solve(dataclasses.replace(finite)).values,
+        "theirs": lambda: backward_induction(theirs, horizon)[0],
+    }
+    np.testing.assert_allclose(runs["ours"](), runs["theirs"](), atol=1e-8, rtol=0)
+    ours, other = best_times(runs, 5).values()
+    report(f"{name}, {horizon} periods: {ours:.3f} s, QuantEcon {other:.3f} s", other / ours)
+
+
+def average_reward(name, mdp):
+    model = offpac.load_mdp(mdp, discount=1, average=True)
+    (seconds,) = best_times({0: lambda: offpac.solve(dataclasses.replace(model))}, 2).values()
+    report(f"average reward of {name}", seconds, "s")
+
+
+def single_queue(room):
+    """Serve slowly for nothing, or quickly at a cost. Each customer who waits costs 1."""
+    state, action, move = np.meshgrid(range(room), range(2), (-1, 0, 1), indexing="ij")
+    chance = np.array([[0.25, 0.45, 0.3], [0.6, 0.1, 0.3]])[action, move + 1]
+    reward, following = -(state + 20.0 * action)[..., 0], np.clip(state + move, 0, room - 1)
+    return from_outcomes(room, 2, state, action, following, chance, reward, discount=0.99)
+
+
 def long_corridors():
     for discount in (0.99, 0.999999, 1):
         models = {n: lattice((n,), discount=discount) for n in (100_000, 1_000_000)}
@@ -92,4 +117,10 @@ if __name__ == "__main__":
     against_quantecon("tandem queue of 200 x 200", tandem_queue(200), policy_iteration=True)
     against_quantecon("inventory of 20,000", inventory(20_000), policy_iteration=True)
     against_quantecon("Garnet of 100,000", offpac.load_mdp("garnet:100000,actions=4,successors=5"))
+    finite_horizon("inventory of 20,000", inventory(20_000), 100)
+    finite_horizon("tandem queue of 200 x 200", tandem_queue(200), 100)
+    finite_horizon("Garnet of 100,000", offpac.load_mdp("garnet:100000"), 50)
+    finite_horizon("inventory of 200", inventory(200), 5000)
+    average_reward("a queue of 100,000", single_queue(100_000))
+    average_reward("a tandem queue of 316 x 316", tandem_queue(316))
     long_corridors()

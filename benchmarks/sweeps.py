@@ -54,6 +54,20 @@ def overhead():
     )
 
 
+def few_seeds():
+    base = {"mdp": "chain:8", "algorithm": "kl", "steps": 1_000_000, "eval_every": 1_000_000}
+    grid = {"behavior.epsilon": [(i + 1) / 500 for i in range(500)]}
+    random = base | {"mdp": "garnet:20"}
+    for label, spread, single in (
+        ("500 settings of 2 seeds", base | {"seeds": 2, "grid": grid}, base),
+        ("200 instances of 5 seeds", random | {"seeds": 5, "instances": 200}, random),
+    ):
+        contents = spread, single | {"seeds": 1000}
+        runs = {i: lambda c=content: offpac.sweep(c) for i, content in enumerate(contents)}
+        many, one = best_times(runs, 2).values()
+        report(f"{label}: {many:.1f} s, one cell of 1,000 seeds {one:.1f} s", many / one)
+
+
 def many_cells():
     small, large = (in_child(CHILD, n) for n in ("1000", "10000"))
     report(
@@ -66,4 +80,5 @@ def many_cells():
 if __name__ == "__main__":
     warnings.simplefilter("ignore", offpac.OffpacWarning)
     many_cells()  # first, since a child's peak memory starts from its parent's
+    few_seeds()
     overhead()

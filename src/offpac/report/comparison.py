@@ -65,19 +65,17 @@ def draw_tuning(comparison: Comparison, key: str, measure: str, top: float, log:
             for name, settings in contest.entrants.items():
                 means: dict[object, float] = {}
                 for setting in settings:
-                    mean, x = (
-                        measured(measure, setting.steps, setting.curves).mean(),
-                        setting.values[key],
-                    )
+                    mean = measured(measure, setting.steps, setting.curves).mean()
+                    x = setting.values[key]
                     means[x] = min(means.get(x, top), mean if np.isfinite(mean) else top)
                 xs, ys = np.array(list(means)), np.array(list(means.values()))
                 style = line_style(names.index(name), len(names))
                 ax.plot(xs, ys, marker="o", markersize=2.5, label=literal(name), **style)
-                ax.plot(xs[ys == top], ys[ys == top], "x", color=style["color"], clip_on=False)
+                if top in ys:
+                    ax.plot(xs[ys == top], ys[ys == top], "x", color=style["color"], clip_on=False)
             ax.set(xscale="log", yscale="log" if log else "linear", xlabel=literal(key))
-            ax.set_ylabel(
-                f"{'final' if measure == 'final' else 'mean'} {comparison.metric}".replace("_", " ")
-            )
+            kind = "final" if measure == "final" else "mean"
+            ax.set_ylabel(f"{kind} {comparison.metric}".replace("_", " "))
             ax.set_ylim(1e-4 if log else 0, top)
         shared_legend(figure)
     return figure

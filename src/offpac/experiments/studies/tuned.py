@@ -19,7 +19,7 @@ _PAIRED = (
 )
 
 
-def _tuned_gaps(name: str, results: Results) -> Iterator[Section]:
+def _tuned_gaps(name: str, results: Results, top: float, log: bool) -> Iterator[Section]:
     found = _compared(results, metric="normalised_gap", baseline="uncorrected")
     if found is None:
         return
@@ -29,7 +29,7 @@ def _tuned_gaps(name: str, results: Results) -> Iterator[Section]:
     )
     table = found.table.drop(columns=["area", "area_low", "area_high", "units"])
     yield Section(
-        name, "Each update, tuned", caption, draw_tuning(found, _ACTOR, "final", 3, True), table
+        name, "Each update, tuned", caption, draw_tuning(found, _ACTOR, "final", top, log), table
     )
     paired = found.differences.query("measure == 'final'").drop(columns=["measure", "second"])
     yield Section(f"{name}-differences", "Paired differences", _PAIRED, table=paired)
@@ -44,11 +44,11 @@ def _compared(results: Results, **choices: object) -> Comparison | None:
 
 
 def mismatch(results: Results) -> Iterator[Section]:
-    return _tuned_gaps("mismatch", results)
+    return _tuned_gaps("mismatch", results, top=3, log=True)
 
 
 def features(results: Results) -> Iterator[Section]:
-    return _tuned_gaps("features", results)
+    return _tuned_gaps("features", results, top=1.2, log=False)
 
 
 def collision(results: Results) -> Iterator[Section]:
