@@ -316,3 +316,18 @@ def test_labelled_features_are_lined_up_and_the_theorems_stop_at_tables():
     np.testing.assert_array_equal(plain.q, labelled.q)
     found = offpac.check("chain:3", offpac.algorithm("kl", {"actor.features": "one-hot"}))
     assert not found.covered and "stop at tables" in found.scope and found.actor_exponent is None
+
+
+def test_stored_weights_open():
+    """Both files hold `tdc` on `collision` with a trace decay of 0.5."""
+    (result,) = offpac.load_results(DATA / "results-v2")
+    X = offpac.load_mdp("collision").prediction.features
+    np.testing.assert_allclose(result.weights["critic"] @ X.T, result.q[..., 0])
+    tdc = offpac.algorithm("tdc", {"critic.trace_decay": 0.5, "critic.features": X})
+    fresh = offpac.Learner(tdc, 8, 2, 0.9, debug=True)
+    loaded = offpac.Learner.load(DATA / "learner-features-v2.npz", debug=True)
+    for learner, first in ((fresh, 0), (loaded, 12)):
+        for state in np.arange(first, 24) % 8:
+            learner.observe(state, 0, 1.0 * (state == 7), (state + 1) % 8, state == 7)
+    assert result.q.any() and fresh.q.any()
+    np.testing.assert_allclose(loaded.q, fresh.q, rtol=1e-12)
