@@ -97,6 +97,12 @@ def test_a_rare_way_to_a_better_class_is_taken():
     assert best.choices[0] == 1 and best.gain == pytest.approx([1.001, 1.001])
 
 
+def test_the_bias_ignores_what_all_rewards_share():
+    P = [[[1, 0, 0]], [[0, 1 - 1e-9, 1e-9]], [[1, 0, 0]]]
+    mdp = MDP.from_arrays(P, [[1e6], [1e6], [1e6 + 1]], average=True)
+    assert offpac.solve(mdp).bias == pytest.approx([0, 1, 1])
+
+
 def test_a_long_queue_has_its_closed_form_in_either_order():
     size = 20_000
     P = sparse.diags_array([0.6, 0.4], offsets=[-1, 1], shape=(size, size)).tolil()
@@ -171,6 +177,11 @@ def test_a_horizon_from_the_command_line(cli, no_report):
     assert pd.read_csv("best/policy.csv").period.tolist() == np.repeat([1, 2, 3, 4], 4).tolist()
     assert "It stops after 4 periods" in Path("best/report.html").read_text(encoding="utf-8")
     assert cli(f"solve {flags} broken=6.5,major=2 --policy best/policy.csv --json").json["gap"] == 0
+    endless = cli("solve machine.csv --discount 0.9 --out endless --json").json["values"]
+    again = cli(f"solve {flags} endless/values.csv --discount 0.9 --json").json["values"]
+    assert again == pytest.approx(endless)
+    Path("other.csv").write_text("state,salvage\nbroken,1\n")
+    assert "has the columns state and value" in cli(f"solve {flags} other.csv").err
     learned = cli(f"train {flags} final.csv --steps 1e5 --seeds 2 --json").json
     assert learned["final_return"] == pytest.approx(found["expected_return"], rel=0.01)
 
@@ -209,6 +220,10 @@ def test_the_criterion_is_saved(name, suffix, tmp_path):
         (
             lambda: offpac.evaluate(offpac.load_mdp("chain:3", horizon=2), [[0, 1, 1]] * 4),
             "2 periods",
+        ),
+        (
+            lambda: offpac.evaluate(offpac.load_mdp(random_mdp(0, 2, 2), horizon=2), [[0, 1]] * 2),
+            "could be each period's actions or",
         ),
     ],
 )

@@ -43,6 +43,8 @@ def from_text(text, tmp_path):
         WIDE.replace("good,worn,broken,cost", "Good,WORN,Broken,Cost"),
         WIDE.replace("good,worn,broken,cost", "P(good),to worn,next_broken,cost"),
         WIDE + "broken,run,,,,\n",
+        WIDE + "Total,,3.7,0.925,0.375,1290.5\n",
+        WIDE.replace("good,worn,broken,cost", "State good,To state worn,to-broken,cost"),
         WIDE.replace("\n", ",1,checked\n").replace("cost,1,checked", "cost,Total,Note"),
     ],
 )
@@ -66,6 +68,7 @@ def test_a_wide_frame_is_matched_by_name_in_any_order(tmp_path):
         (WIDE.replace(",10.5", ","), "line 4: the cost is missing"),
         (WIDE + "broken,run,,,,5\n", "line 7: it has a cost but no chances"),
         (WIDE.replace("good,worn,broken", "good,Good,broken"), "the same state"),
+        (WIDE.replace("good,worn,broken", "a,b,c"), "A wide table has instead a column"),
     ],
 )
 def test_bad_wide_tables(text, message, tmp_path):
@@ -78,9 +81,24 @@ def test_a_column_with_no_row_is_pointed_out(tmp_path):
         from_text(WIDE.replace("worn,broken,cost", "worn,brokn,cost"), tmp_path)
 
 
+def test_a_minus_sign_in_a_heading_is_kept(tmp_path):
+    mdp = from_text("state,action,to -1,to 0,reward\n-1,a,1,0,1\n0,a,1,0,0\n1,a,0,1,0\n", tmp_path)
+    assert list(values(mdp).values()) == pytest.approx([10, 9, 8.1])
+
+
+def test_the_other_columns_of_a_wide_table_are_accounted_for(tmp_path):
+    text = "state,action,a,done,reward,{}\na,go,0,1,1,0\ndone,go,1,0,2,1\n"
+    assert list(values(from_text(text.format("terminated"), tmp_path)).values()) == [2.8, 2]
+    with pytest.warns(offpac.OffpacWarning, match="'discount' is ignored"):
+        from_text(text.format("discount"), tmp_path)
+    mdp = offpac.load_mdp(tmp_path / "wide.csv", discount=0.9, columns={"terminated": "discount"})
+    assert list(values(mdp).values()) == [2.8, 2]
+
+
 RUN = [[None, *STATES], ["good", 0.7, 0.3], ["worn", None, 0.625, 0.375], ["broken"]]
 SERVICE = [["from \\ to", "Broken", "Good", "Worn"], *([s.title(), 0, 1, 0] for s in STATES[::-1])]
 COSTS = [["state", "service", "run"], ["broken", 1200], ["good", 40, 0], ["worn", 40, 10.5]]
+LISTED = [[STATES[s], ACTIONS[a], COST[s, a]] for s, a in np.argwhere(P.any(2))]
 
 
 def from_book(tmp_path, **changes):
@@ -101,6 +119,9 @@ def from_book(tmp_path, **changes):
         {"run": [["Running the pump"], [], *([None, *row] for row in RUN)]},
         {"run": None, "P(run)": [[*RUN[0], "Total"], [*RUN[1], 0, 1], [*RUN[2], 1]]},
         {"Costs": [["", *STATES], ["Run", 0, "10,5"], ["Service", 40, 40, 1200]]},
+        {"run": [[*RUN[0], "Total"], [*RUN[1], 0, 1], [*RUN[2], 1], ["Total", 0.7, 0.9, 0.4, 2]]},
+        {"Costs": [[*COSTS[0], "Total"], [*COSTS[1], None, 1200], *COSTS[2:]]},
+        {"Costs": [["State", "Action", "Cost"], *LISTED]},
     ],
 )
 def test_a_workbook_of_matrices(changes, tmp_path):
@@ -116,6 +137,7 @@ def test_a_workbook_of_matrices(changes, tmp_path):
         ({"Costs": None}, "exactly one sheet named 'rewards' or 'costs'"),
         ({"Costs": [row[:2] for row in COSTS]}, "no costs for 'run'"),
         ({"Costs": COSTS[:-1]}, "a row for 'worn', which has no cost"),
+        ({"Costs": [["state", "action", "cost"], *LISTED * 2]}, "row 7.*listed twice"),
         ({"service": None}, "costs for 'service', but no sheet is its matrix"),
         ({"service": [[0, 1], [1, 0]]}, "no sheet is its matrix"),
         (
@@ -127,6 +149,19 @@ def test_a_workbook_of_matrices(changes, tmp_path):
 )
 def test_bad_workbooks(changes, message, tmp_path):
     with pytest.raises(InputError, match=message):
+        from_book(tmp_path, **changes)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"repair": [[0.5, 0.5, 0], [1, 0, 0], [1, 0, 0]]}, "'repair' is ignored, but looks like"),
+        ({"service": SERVICE[:-1]}, "no chances for 'good', so 'service' is unavailable"),
+        ({"run": [[*RUN[0], "cost"], [*RUN[1], 0, 5], [*RUN[2], 7]]}, "column 'cost' is ignored"),
+    ],
+)
+def test_what_a_workbook_leaves_out_is_pointed_out(changes, message, tmp_path):
+    with pytest.warns(offpac.OffpacWarning, match=message):
         from_book(tmp_path, **changes)
 
 

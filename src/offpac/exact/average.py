@@ -71,6 +71,12 @@ def _shares(graph: sparse.csr_array, label: Array, recurrent: Array) -> Array:
     return share
 
 
+def _above(mdp: MDP, gain: Array) -> Array:
+    """r - g for each pair, outcome by outcome, so that what all rewards share is not rounded."""
+    own = np.repeat(gain, np.diff(mdp.offsets[:: mdp.n_actions]))
+    return mdp._sum_by_pair(mdp.probability * (mdp.reward - own))
+
+
 def long_run(mdp: MDP, policy: Array) -> LongRun:
     graph, ones = mix_rows(mdp._continuation, policy), np.ones((mdp.n_states, 1))
     ends, paid = average(policy, mdp._ending) + ~policy.any(1), average(policy, mdp.expected_reward)
@@ -91,7 +97,8 @@ def long_run(mdp: MDP, policy: Array) -> LongRun:
 
     with np.errstate(all="ignore"):
         gain = in_the_long_run(paid)
-        (total,) = chain.values(ones, np.where(homes, 0.0, paid - gain))
+        excess = average(policy, _above(mdp, gain))
+        (total,) = chain.values(ones, np.where(homes, 0.0, excess - in_the_long_run(excess)))
         bias = total - in_the_long_run(total)
     if not np.isfinite(bias).all():
         raise InputError(
@@ -114,7 +121,7 @@ def _outlook(mdp: MDP, found: LongRun) -> tuple[Array, Array, Array, Array]:
     def mean(terms: Array) -> Array:
         return mdp._sum_by_pair(mdp.probability * terms)
 
-    advantage = mdp.expected_reward - found.gain[:, None] + mean(biases - found.bias[owner])
+    advantage = _above(mdp, found.gain) + mean(biases - found.bias[owner])
     own = np.abs(found.gain) + np.abs(found.bias) + found.share @ np.abs(found.bias)
     size = np.abs(mdp.expected_reward) + own[:, None] + mean(np.abs(biases))
     return mean(rises), mean((rises != 0) * scale), advantage, size

@@ -58,12 +58,22 @@ def _final_values(mdp: MDP, given: object) -> Array:
 
 
 def _read_table(source: object) -> tuple[Mapping[str, float], str]:
-    from offpac.formats.tables.headers import Roles
+    """Each state's amount, and whether it is a reward, a cost or a value in the model's terms."""
+    from offpac.formats.tables.headers import MissingColumnError, Roles
     from offpac.formats.tables.reader import read_sheet
 
-    table = read_sheet(source, Roles((("state",), ("value", "reward", "cost")), ()))
+    try:
+        table = read_sheet(
+            source, Roles((("state",), ("value", "reward", "cost")), ("best_action",))
+        )
+    except MissingColumnError as error:
+        raise InputError(
+            f"{error.cause} A table of final values has the columns state and value."
+        ) from None
     kind = next(role for role in ("value", "reward", "cost") if role in table)
     table = replace(table, numeric=(kind,))
     codes, labels = table.labels("state")
     table.require(codes == np.arange(len(codes)), "this state is listed twice")
-    return dict(zip(labels, table.numbers(kind).tolist(), strict=True)), kind
+    amounts = dict(zip(labels, table.numbers(kind).tolist(), strict=True))
+    is_ours = kind == "value" and "best_action" in table  # a values.csv, where costs are negated
+    return amounts, "reward" if is_ours else kind

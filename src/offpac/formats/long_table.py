@@ -130,7 +130,7 @@ def _outcomes(
 ) -> Sheet:
     try:
         return read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
-    except MissingColumnError:
+    except MissingColumnError as error:
         table = read_wide(source, columns, sheet, decimal, encoding)
         if (
             table is None
@@ -141,6 +141,11 @@ def _outcomes(
             from offpac.formats.matrix_book import read_matrices
 
             table = read_matrices(source, decimal)
+        if table is None and error.role == "next_state":
+            raise InputError(
+                f"{error} A wide table has instead a column headed by each state's own name, "
+                "beside state, action, and either reward or cost."
+            ) from None
         if table is None:
             raise
         return table

@@ -11,13 +11,15 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from offpac.errors import InputError, brief, listing
+from offpac.errors import InputError, brief, listing, warn
 from offpac.formats.tables.column_names import log_reading
+from offpac.formats.tables.headers import Roles
 from offpac.formats.tables.reader import decimal_mark
 from offpac.formats.tables.rows import HEADER_WITHIN, Row
 from offpac.formats.tables.sheet import Sheet, cell_texts, label_text
 from offpac.formats.tables.xlsx import read_pages
-from offpac.formats.wide_table import lengthened, named
+from offpac.formats.wide_table import REQUIRED, is_total, lengthened, named
+from offpac.mdp.builder import SUM_TOLERANCE
 from offpac.mdp.labels import tidy
 
 _MONEY = {"reward": r"(?i)reward|profit|payoff|^r$", "cost": r"(?i)cost|^c$"}
@@ -81,7 +83,7 @@ def read_matrices(path: Path, decimal: str | None) -> Sheet | None:
         (title, kind) for title in pages for kind, word in _MONEY.items() if re.search(word, title)
     ]
     kinds = [each for each in kinds if not found[each[0]]] or kinds
-    matrices = {t: grid for t, grid in found.items() if grid and t not in dict(kinds)}
+    matrices = {t: _without_sums(g) for t, g in found.items() if g and t not in dict(kinds)}
     if not matrices:
         return None
     if len(kinds) != 1:
@@ -97,7 +99,13 @@ def read_matrices(path: Path, decimal: str | None) -> Sheet | None:
         for sheet, grid in matrices.items()
     ]
     read = {"an action's matrix": list(matrices), money: [title]}
-    log_reading(str(path), read, [t for t in pages if t != title and t not in matrices])
+    ignored = [t for t in pages if t != title and t not in matrices]
+    log_reading(str(path), read, ignored)
+    for sheet in (sheet for sheet in ignored if _has_chances(pages[sheet])):
+        warn(
+            f"{path}: the sheet {brief(sheet)} is ignored, but looks like a matrix. If it is, head "
+            f"its rows and its columns with the states, such as {listing(states, 3)}."
+        )
     joined = {
         role: pa.chunked_array([chunk for part in parts for chunk in part.columns[role].chunks])
         for role in parts[0].columns
@@ -105,6 +113,35 @@ def read_matrices(path: Path, decimal: str | None) -> Sheet | None:
     return Sheet(
         f"{path}, sheet of the action", joined, np.concatenate([p.rows for p in parts]), "row"
     )
+
+
+def _has_chances(rows: list[Row]) -> bool:
+    """Whether two rows, or two columns, hold numbers from 0 to 1 that sum to 1."""
+    cells = [
+        (number, column, cell)
+        for number, own in rows
+        for column, cell in enumerate(own)
+        if isinstance(cell, int | float) and 0 <= cell <= 1
+    ]
+    *lines, chances = np.reshape(cells, (-1, 3)).T
+    return any((abs(np.bincount(x.astype(int), chances) - 1) < 0.02).sum() > 1 for x in lines)
+
+
+def _without_sums(grid: _Grid) -> _Grid:
+    """A column that is named as a total and holds only ones is no state, and nor is its row."""
+    rows = {label: cells for label, cells in grid.cells.items() if not is_total(label)}
+    sums = [
+        title
+        for title in filter(is_total, grid.columns)
+        if all(
+            _text(cell) in ("", "0", "1", "100%")
+            or (isinstance(cell, float) and abs(cell - 1) <= SUM_TOLERANCE)
+            for cell in (cells[title] for cells in rows.values())
+        )
+    ]
+    if not sums:
+        return grid
+    return grid._replace(columns=[title for title in grid.columns if title not in sums], cells=rows)
 
 
 def _states(matrices: list[_Grid]) -> list[str]:
@@ -125,6 +162,23 @@ def _column(cells: list[object]) -> pa.ChunkedArray:
     return pa.chunked_array([pa.array(cell_texts("probability", cells), pa.string())])
 
 
+def _listed_amounts(place: str, rows: list[Row]) -> dict[str, dict[str, object]] | None:
+    """Each action's cell for each state, if the sheet has a row for each state and action."""
+    roles = Roles(REQUIRED)
+    for index, (_, header) in enumerate(rows[:HEADER_WITHIN]):
+        if roles.score(header) < len(REQUIRED):
+            continue
+        places = [parts[0] for parts in roles.match(header, place).positions.values()]
+        cells: dict[str, dict[str, object]] = {}
+        for number, own in rows[index + 1 :]:
+            state, action, amount = (own[i] if i < len(own) else "" for i in places)
+            if _text(state) in cells.setdefault(_text(action), {}):
+                raise InputError(f"{place}, row {number}: this state and action are listed twice.")
+            cells[_text(action)][_text(state)] = amount
+        return cells
+    return None
+
+
 def _amounts(
     place: str, rows: list[Row], states: list[str], sheets: list[str], money: str
 ) -> dict[str, tuple[str, dict[str, object]]]:
@@ -139,15 +193,18 @@ def _amounts(
         alone = len(titles) == 1 and bool(re.search(_MONEY[money], titles[0]))
         return _mostly(labels, states) and (about_actions(titles) or alone)
 
-    grid = _grid(place, rows, by_state)
-    turned = _grid(place, rows, lambda titles, labels: by_state(labels, titles))
+    listed = _listed_amounts(place, rows)
+    grid = None if listed else _grid(place, rows, by_state)
+    turned = None if listed else _grid(place, rows, lambda titles, labels: by_state(labels, titles))
     if grid and turned and not re.match(r"(?i)state|condition", grid.corner):
         raise InputError(
             f"{place}: the states and the actions have the same names. Put the states in the rows, "
             "and write 'state' above them."
         )
     cells: Mapping[str, Mapping[str, object]]
-    if grid:
+    if listed:
+        cells = listed
+    elif grid:
         cells = {
             title: {label: row[title] for label, row in grid.cells.items()}
             for title in grid.columns
@@ -162,13 +219,13 @@ def _amounts(
     found = {}
     for sheet in sheets:
         title = named(sheet, cells) or next((t for t in cells if named(t, [sheet])), None)
-        if title is None and about_actions(list(cells)):
+        if title is None and (listed or about_actions(list(cells))):
             raise InputError(f"{place} has no {money}s for {brief(sheet)}, only {listing(cells)}.")
         own = cells[title or next(iter(cells))]
         found[sheet] = title or sheet, {named(label, states) or label: own[label] for label in own}
     used = {action for action, _ in found.values()}
     for title in cells.keys() - used if used & cells.keys() else ():
-        if any(isinstance(cell, int | float) for cell in cells[title].values()):
+        if not is_total(title) and any(isinstance(x, int | float) for x in cells[title].values()):
             raise InputError(
                 f"{place} has {money}s for {brief(title)}, but no sheet is its matrix."
             )
@@ -200,6 +257,19 @@ def _outcomes(
             for cell in grid.cells[rows[labels.index(label)]].values()
         ):
             raise InputError(f"{place} has a row for {brief(label)}, which has no {money} for it.")
+    for title in (title for title in grid.columns if not named(title, states)):
+        if any(re.search(word, title) for word in _MONEY.values()):
+            warn(
+                f"{place}: the column {brief(title)} is ignored. Only the sheet of {money}s counts."
+            )
+    idle = [
+        s for s in states if s not in labels and _text(amounts.get(s, "")) not in ("", "0", "-")
+    ]
+    if idle:
+        warn(
+            f"{place} has no chances for {listing(idle)}, so {brief(action)} is unavailable there, "
+            f"though it has a {money}."
+        )
     columns = {
         "state": pa.chunked_array([pa.array(labels, pa.string())]),
         "action": pa.chunked_array([pa.array([action] * len(rows), pa.string())]),

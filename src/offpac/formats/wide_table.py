@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, warn
-from offpac.formats.tables.column_names import log_reading, simplify
+from offpac.formats.tables.column_names import FLAGS, log_reading, simplify
 from offpac.formats.tables.headers import IGNORE, Columns, Roles
 from offpac.formats.tables.reader import TableSource, as_sheet, read_raw
 from offpac.formats.tables.rows import MOST_COLUMNS
@@ -22,13 +22,19 @@ from offpac.mdp.builder import SUM_TOLERANCE
 from offpac.mdp.labels import tidy
 from offpac.mdp.numerals import is_dash
 
-_REQUIRED = ("state",), ("action",), ("reward", "cost")
+REQUIRED = ("state",), ("action",), ("reward", "cost")
+_OPTIONAL = (*FLAGS, "reward_sd", "model")
 _AROUND = re.compile(
-    r"(?i)(?:p|pr|prob|probability|transitions?|matrix|action"
+    r"(?i)(?:p|pr|prob|probability|transitions?|matrix|action|state"
     r"|next(?:[ _]state)?|to|->|\N{RIGHTWARDS ARROW})"
-    r"[\s_:=-]*[(\[]?(.+?)[)\]]?"
+    r"(?:[\s_:=]|(?<=[a-z])-|-(?![\d.]))*"  # a dash before a number may be its sign
+    r"[(\[]?(.+?)[)\]]?"
 )
 _TOTALS = ("total", "sum", "rowsum", "rowtotal", "check", "checksum")
+
+
+def is_total(label: str) -> bool:
+    return simplify(label) in _TOTALS
 
 
 def named(title: object, labels: Iterable[str]) -> str | None:
@@ -53,9 +59,10 @@ def read_wide(
     encoding: str | None,
 ) -> Sheet | None:
     """Its outcomes as a long table, or None if it has no column that is named for a state."""
-    roles = Roles(_REQUIRED, ())
     try:
-        roles = roles.choosing(columns)
+        full = Roles(REQUIRED, _OPTIONAL).choosing(columns)
+        # A flag's name, such as "done", may be a state's, so the states are looked for first.
+        roles = replace(full, optional=tuple(r for r in _OPTIONAL if r in full.chosen))
         raw = read_raw(source, roles, sheet, encoding)
     except InputError:
         return None
@@ -70,19 +77,29 @@ def read_wide(
     for title in (title for title in titles if titles.count(title) > 1):
         raise InputError(f"{raw.name} has several columns named {brief(title)}.")
     own = {f"next {index}": [title] for index, title in enumerate(titles)}
-    roles = replace(roles, optional=tuple(own), chosen={**roles.chosen, **own})
+    roles = replace(roles, optional=(*roles.optional, *own), chosen={**roles.chosen, **own})
     raw = read_raw(source, roles, sheet, encoding)
     cells = {
         title: raw.columns[role, raw.match.positions[role][0]] for role, (title,) in own.items()
     }
     main = {role: parts for role, parts in raw.match.positions.items() if role not in own}
     table = as_sheet(raw._replace(match=replace(raw.match, positions=main)), roles, decimal, False)
-    long, following = lengthened(table, cells, states)
-    read = {role: [header[i] for i in parts] for role, parts in main.items()}
-    log_reading(
-        raw.name, read | {"next states": following}, [t for t in titles if t not in following]
+    (state, _), (action, actions) = table.texts("state"), table.texts("action")
+    is_sum = (
+        np.array([is_total(text) for text in states])[state] & (np.array(actions) == "")[action]
     )
-    return long
+    kept = np.flatnonzero(~is_sum)
+    states = table.take(kept).texts("state")[1]
+    cells = {title: column.take(kept) for title, column in cells.items()}
+    long, following = lengthened(table.take(kept), cells, states)
+
+    full = replace(full, chosen={**full.chosen, IGNORE: [*full.chosen.get(IGNORE, ()), *following]})
+    raw = read_raw(source, full, sheet, encoding)
+    beside = as_sheet(raw, full, decimal, False).take(np.searchsorted(table.rows, long.rows))
+    read = {role: [header[i] for i in raw.match.positions[role]] for role in beside.columns}
+    ignored = [t for t in titles if t not in following and t not in beside.titles.values()]
+    log_reading(raw.name, read | {"next states": following}, ignored)
+    return replace(beside, columns=beside.columns | long.columns, samples={})
 
 
 def lengthened(
@@ -112,7 +129,7 @@ def lengthened(
 
     matrix = chances(known)
     sums = matrix.sum(1)
-    others = [title for title in cells if not labels[title] and simplify(title) not in _TOTALS]
+    others = [title for title in cells if not labels[title] and not is_total(title)]
     others = [title for title in others if _is_numeric(whole, roles[title])]
     completes = _are_whole(sums + chances(others).sum(1)) and not _are_whole(sums)
     if others and (completes or not _are_whole(sums[sums != 0])):

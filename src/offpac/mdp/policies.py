@@ -63,7 +63,14 @@ def for_each_period(policy: Any, mdp: MDP) -> Array:
     listed = isinstance(policy, list | tuple | np.ndarray) and not _lists_actions(policy)
     cells = np.array(policy, object) if listed and not isinstance(policy, np.ndarray) else policy
     has_words = listed and np.ndim(cells) == 2 and any(isinstance(x, str) for x in np.ravel(cells))
-    if not listed or (np.shape(cells) == shape and not has_words):
+    is_table = listed and np.shape(cells) == shape and not has_words
+    if is_table and periods == shape[0] == shape[1] > 1 and np.array(policy).dtype.kind in "iu":
+        raise InputError(
+            f"With {periods} periods, states and actions, these whole numbers could be each "
+            "period's actions or each state's probabilities. Write probabilities as floats, such "
+            "as 1.0, or give a table of them for each period."
+        )
+    if not listed or is_table:
         return np.broadcast_to(as_policy(policy, mdp.mask, mdp), (periods, *shape))
     tables = list(policy)
     if len(tables) != periods:

@@ -20,9 +20,9 @@ _SETTLED_BY = {
 
 
 class MissingColumnError(InputError):
-    """A table has no column for `role`."""
+    """A table has no column for `role`. `cause` is the message without its advice."""
 
-    role = ""
+    role = cause = ""
 
 
 @dataclass(frozen=True)
@@ -162,12 +162,13 @@ class Roles:
                     raise InputError(f"{where}: {unknown('column', name, present)}")
         for group in self.required:
             if found.keys().isdisjoint(group):
+                wanted = " or ".join(map(repr, group))
+                cause = f"{where}: there is no column {wanted} among {listing(present, 20)}."
                 error = MissingColumnError(
-                    f"{where}: there is no column {' or '.join(map(repr, group))} among "
-                    f"{listing(present, 20)}. Name yours with --column {group[0]}=NAME, "
+                    f"{cause} Name yours with --column {group[0]}=NAME, "
                     f"or columns={{{group[0]!r}: NAME}}."
                 )
-                error.role = group[0]
+                error.role, error.cause = group[0], cause
                 raise error
 
 
