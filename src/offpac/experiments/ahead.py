@@ -42,7 +42,7 @@ def compiling_ahead(cells: Sequence[Cell], workers: int) -> Iterator[None]:
 
 def _uncompiled(cells: Sequence[Cell]) -> list[Member]:
     """A small block for each mix of built-in parts whose loop is not in the cache."""
-    first: dict[Hashable, tuple[Cell, ModelPlan]] = {}
+    first: dict[tuple[object, ...], tuple[Cell, ModelPlan]] = {}
     runs = Counter[Hashable]()
     for cell in cells:
         plan = cell.plan
