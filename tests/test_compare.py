@@ -84,7 +84,24 @@ def test_a_diverged_run_is_never_averaged_away():
     sound, lost = comparison.table.to_dict("records")
     assert (sound[KEY], sound["diverged"], lost["diverged"]) == (1, 0, 1)
     assert np.isnan(lost["final"]) and set(comparison.differences.better) == {""}
-    assert "b (1 diverged)" in [t.get_text() for t in comparison.figure().legends[0].get_texts()]
+    assert comparison.figure().axes[0].get_title().endswith("b: 1 diverged")
+
+
+def test_each_target_policy_is_a_problem_of_its_own():
+    grid = {"actor.policy": [[0.5, 0.5], [0.1, 0.9]], "critic.step_size": [0.01, 0.1]}
+    results = offpac.sweep(
+        {"mdp": "chain:2", "algorithm": "td", "steps": 100, "seeds": 4, "grid": grid}
+    )
+    assert offpac.compare(results).table.problem.nunique() == 2
+    with pytest.raises(offpac.InputError, match="no score"):
+        offpac.compare(results, metric="score")
+
+
+def test_unequal_steps_are_pointed_out():
+    variants = [{"name": "a", "steps": 1}, {"name": "b", "steps": 2}]
+    results = offpac.sweep({"mdp": "chain:2", "algorithm": "kl", "seeds": 2, "variants": variants})
+    with pytest.warns(offpac.OffpacWarning, match="different steps: 'a' 1, 'b' 2"):
+        offpac.compare(results)
 
 
 def test_labels_stay_text(tmp_path):

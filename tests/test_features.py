@@ -331,3 +331,12 @@ def test_stored_weights_open():
             learner.observe(state, 0, 1.0 * (state == 7), (state + 1) % 8, state == 7)
     assert result.q.any() and fresh.q.any()
     np.testing.assert_allclose(loaded.q, fresh.q, rtol=1e-12)
+
+
+def test_a_behavior_that_misses_the_targets_actions_is_pointed_out():
+    message = "which the behavior never takes"
+    with pytest.warns(offpac.OffpacWarning, match=message):
+        offpac.fixed_points("chain:2", "one-hot", [0.5, 0.5], [0, 1])
+    algorithm = offpac.algorithm("td", {"actor.policy": [0.5, 0.5], "behavior.policy": [0, 1]})
+    with pytest.warns(offpac.OffpacWarning, match=message):
+        offpac.train("chain:2", algorithm, 10, 4)

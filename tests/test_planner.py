@@ -82,3 +82,8 @@ def test_it_learns_a_live_environment():
 def test_what_it_cannot_do_is_refused(settings, message):
     with pytest.raises(offpac.InputError, match=message):
         offpac.train("chain:4", offpac.algorithm("planner", settings), 10)
+
+
+def test_replay_is_refused():
+    with pytest.raises(offpac.InputError, match="replay adds nothing"):
+        offpac.algorithm("planner", {"replay.updates": 4})

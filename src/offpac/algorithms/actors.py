@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offpac.algorithms.behaviors import has_modes, needs_on_policy, policy_table
+from offpac.algorithms.behaviors import Fixed, has_modes, needs_on_policy, policy_table
 from offpac.algorithms.protocol import (
     Actor,
     Decay,
@@ -27,6 +27,7 @@ from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.tables import Tables
 from offpac.jit.intrinsics import select
+from offpac.mdp.policies import warn_if_uncovered
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
@@ -370,7 +371,11 @@ class Frozen(_Still):
         policy = task.policy if self.policy is None and task else self.policy
         if policy is None:
             return self
-        return replace(self, policy=policy_table(policy, setting, "actor.policy"))
+        table = policy_table(policy, setting, "actor.policy")
+        if type(algorithm.behavior) is Fixed:
+            followed = algorithm.behavior.prepare(setting, algorithm).policy
+            warn_if_uncovered(table, np.asarray(followed), setting.mdp)
+        return replace(self, policy=table)
 
     def initial_theta(self) -> Array | None:
         if self.policy is None:

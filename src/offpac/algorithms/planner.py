@@ -76,13 +76,13 @@ class Planning(Centred):
     def objection(self, algorithm: "Algorithm") -> str | None:
         if feature_source(self) is not None:
             return "it counts each state, so it cannot have features"
+        if algorithm.replay and algorithm.replay.updates:
+            return "it already plans on every transition that it has seen, so replay adds nothing"
         if not isinstance(algorithm.actor, Greedy) or not isinstance(algorithm.behavior, Seeker):
             return "it needs the behavior 'seeker' and the actor 'greedy'"
         return None
 
     def update(self, step: Step) -> None:
-        if step.replayed:
-            return
         state, action, progress = step.state, step.action, self.progress
         self.recentred(step)
         self.meet(state, step.mask)

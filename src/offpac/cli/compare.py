@@ -73,9 +73,13 @@ def compare(
     say_frame(_with_intervals(found.table))
     if "at_edge" in found.table and found.table.at_edge.any():
         say("A setting that is at_edge of its grid might be beaten by one outside it.")
+    if "steps" in found.table and (found.table.units < 6).any():
+        say("With fewer than 6 units, the interval of the steps says nothing. Run more seeds.")
     if len(found.differences):
         say("\nPaired differences, with intervals that hold all at once:")
         say_frame(found.differences)
+        if found.table.diverged.any():
+            say("A pair with a diverged run has no mean, so no winner is named. That is no tie.")
 
 
 def _with_intervals(table: "pd.DataFrame") -> "pd.DataFrame":

@@ -19,6 +19,7 @@ from offpac.exact.linear import Chains, chains_of
 from offpac.mdp.features import FeatureSource, as_features
 from offpac.mdp.labelled_arrays import by_label, is_labelled
 from offpac.mdp.model import MDP, MDPSource, Prediction, as_mdp
+from offpac.mdp.policies import as_policy, warn_if_uncovered
 
 MOST_FEATURES = 2_000  # for work whose time grows with their cube
 _MOST_ENTRIES = 50_000_000  # of X, held densely
@@ -121,7 +122,12 @@ class FixedPoints:
 def _chosen(mdp: MDP, given: ArrayLike | None, usual: ArrayLike | None) -> ArrayLike:
     policy = usual if given is None else given
     is_uniform = isinstance(policy, str) and policy == "uniform"
-    return uniform_policy(mdp.mask) if policy is None or is_uniform else policy
+    if policy is None or is_uniform:
+        return uniform_policy(mdp.mask)
+    if np.shape(policy) != (mdp.n_actions,):
+        return policy
+    row = np.asarray(by_label("policy", policy, action=mdp.actions))
+    return np.broadcast_to(row, mdp.mask.shape)
 
 
 def fixed_points(
@@ -145,7 +151,8 @@ def fixed_points(
     features : array_like, sparse array or str, optional
         X, of shape (S, d) with d at most 2,000, or a built-in kind. By default the problem's own.
     policy, behavior : array_like of shape (S, A) or "uniform", optional
-        The target policy and the behavior. By default the problem's own, or else uniform.
+        The target policy and the behavior, each a table or one row that all states share. By
+        default the problem's own, or else uniform.
     trace_decay : float
         lambda.
 
@@ -175,7 +182,9 @@ def fixed_points(
     if X.shape[0] * X.shape[1] > _MOST_ENTRIES:
         raise InputError(f"States times features, {X.shape}, is past the limit {_MOST_ENTRIES:,}.")
     truth, chains = evaluate(mdp, _chosen(mdp, policy, own.policy)), chains_of(mdp)
-    shares = stationary_distribution(mdp, _chosen(mdp, behavior, own.behavior))
+    followed = as_policy(_chosen(mdp, behavior, own.behavior), mdp.mask, mdp, "behavior")
+    shares = stationary_distribution(mdp, followed)
+    warn_if_uncovered(truth.policy * (shares > 0)[:, None], followed, mdp)
     steps = mdp.discount * mix_rows(chains.continuation, truth.policy)
     rewards = average(truth.policy, mdp.expected_reward)
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
-from offpac.errors import InputError, brief
+from offpac.errors import InputError, brief, warn
 from offpac.mdp.builder import SUM_TOLERANCE
 from offpac.mdp.labelled_arrays import by_label
 from offpac.mdp.labels import as_labels, positions
@@ -81,6 +81,17 @@ def for_each_period(policy: Any, mdp: MDP) -> Array:
     return np.stack(
         [as_policy(t, mdp.mask, mdp, f"policy of period {i}") for i, t in enumerate(tables, 1)]
     )
+
+
+def warn_if_uncovered(target: Array, behavior: Array, mdp: MDP | None) -> None:
+    """No importance ratio can make up for an action that the behavior never takes."""
+    for state, action in np.argwhere((target > 0) & (behavior == 0))[:1].tolist():
+        labels = (mdp.states[state], mdp.actions[action]) if mdp else (state, action)
+        warn(
+            f"In state {brief(labels[0])} the target policy may take the action "
+            f"{brief(labels[1])}, which the behavior never takes. So learning from that behavior "
+            "does not reach the target's values, or its fixed points."
+        )
 
 
 def as_policy(policy: object, mask: Array, mdp: MDP | None = None, name: str = "policy") -> Array:

@@ -35,7 +35,7 @@ def numbers_of(observation: object) -> Array:
     if isinstance(observation, Mapping):
         observation = tuple(observation[key] for key in sorted(observation, key=str))
     if isinstance(observation, tuple):
-        return np.concatenate([numbers_of(part) for part in observation])
+        return np.concatenate([np.empty(0), *map(numbers_of, observation)])
     return as_floats("An observation", observation).ravel()
 
 

@@ -14,7 +14,7 @@ from offpac.formats.writers import write_csv
 from offpac.report.curves import draw_mean, label_axes
 from offpac.report.figures import MOST_PANELS
 from offpac.report.style import line_style, literal, panels, save_figure, shared_legend, styled
-from offpac.results.comparison import MEASURES, Comparison, measured
+from offpac.results.comparison import MEASURES, Comparison, Entry, measured
 from offpac.results.contest import Contest
 
 _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*-`'"}
@@ -32,6 +32,13 @@ def _panels(comparison: Comparison) -> tuple[Figure, Iterator[tuple[Axes, Contes
     return figure, zip(axes, shown, strict=True), names
 
 
+def _spans_decades(entries: list[Entry]) -> bool:
+    """Whether errors grow so far that a linear axis would show the smaller ones as 0."""
+    errors = np.concatenate([entry.runs.ravel() for entry in entries])
+    first = max(np.nanmax(entry.runs[..., 0], initial=0) for entry in entries)
+    return bool(first > 0 and not (errors < 0).any() and (errors > 100 * first).any())
+
+
 def draw_comparison(comparison: Comparison) -> Figure:
     with styled():
         figure, pairs, names = _panels(comparison)
@@ -41,9 +48,12 @@ def draw_comparison(comparison: Comparison) -> Figure:
             gaps = np.diff(entries[0].steps)
             if len(gaps) > 2 and gaps[-1] > 100 * gaps[0]:  # it was evaluated at log-spaced steps
                 ax.set_xscale("log")
+            if not comparison.maximize and _spans_decades(entries):
+                ax.set_yscale("log")
             for entry in entries:
-                lost = int((~np.isfinite(entry.runs[..., -1])).sum())
-                label = literal(entry.algorithm) + (f" ({lost} diverged)" if lost else "")
+                label, lost = literal(entry.algorithm), (~np.isfinite(entry.runs[..., -1])).sum()
+                if lost:
+                    ax.set_title(f"{ax.get_title()}\n{label}: {lost} diverged")
                 style = line_style(names.index(entry.algorithm), len(names))
                 draw_mean(ax, entry.steps, entry.runs.mean(1), "ci", label=label, **style)
             if comparison.threshold is not None:

@@ -15,7 +15,7 @@ from scipy import special
 from offpac.arrays import Array
 from offpac.errors import InputError, as_number, brief, unknown
 from offpac.results.collection import Results
-from offpac.results.contest import Contest, Setting, contests, tunable
+from offpac.results.contest import Contest, Setting, are_predictions, contests, tunable
 from offpac.results.folder import load_results
 from offpac.results.result import standard_error
 
@@ -176,6 +176,8 @@ def compare(
     tuned = [key for key in known if key not in apart]
     tuned = tuned if tune is None else _keys("key to tune:", tune, tuned)
     metric = metric or _usual_metric(cells)
+    if metric == "score" and are_predictions(cells):
+        raise InputError("These runs learn no policy, so they have no score. Use value_error.")
     rises = metric in _RISING if maximize is None else bool(maximize)
     level = 0.95 if metric == "score" else None
     level = level if threshold is None else as_number("threshold", threshold)
@@ -205,7 +207,7 @@ def _keys(what: str, given: str | Sequence[str], known: Sequence[str]) -> list[s
 def _usual_metric(cells: Results) -> str:
     if any(cell.is_live for cell in cells):
         return "expected_return"
-    if all(cell.settings.get("actor") == "frozen" for cell in cells):
+    if are_predictions(cells):
         return "value_error" if all("value_error" in c.series for c in cells) else "critic_error"
     return "score"
 

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.errors import InputError, listing, unknown
+from offpac.errors import InputError, brief, listing, unknown, warn
 from offpac.results.pools import is_pooled, series_of
 from offpac.results.result import Result
 
@@ -54,10 +54,19 @@ def curve_of(cell: Result, metric: str) -> Array:
     return np.asarray(1 - recorded if metric == "score" else recorded)
 
 
+def are_predictions(cells: Sequence[Result]) -> bool:
+    return all(cell.settings.get("actor") == "frozen" for cell in cells)
+
+
+def _task_keys(cells: Sequence[Result]) -> tuple[str, ...]:
+    """In prediction, the two policies say what is to be learned and how its error is weighted."""
+    return ("actor.policy", "behavior.policy") if are_predictions(cells) else ()
+
+
 def tunable(cells: Sequence[Result], pool: str | None) -> list[str]:
     """The swept keys that are settings of an algorithm."""
     keys = dict.fromkeys(key for cell in cells for key in cell.swept)
-    fixed = (*_OF_PROBLEM, pool, "variant", "instance", "steps")
+    fixed = (*_OF_PROBLEM, pool, "variant", "instance", "steps", *_task_keys(cells))
     return [key for key in keys if key not in fixed and not key.startswith("mdp.")]
 
 
@@ -73,6 +82,7 @@ def contests(
     for cell in cells:
         algorithms[cell.labels.get("variant")].add(cell.algorithm)
     others = [key for key in tunable(cells, pool) if key not in (*tune, *by)]
+    apart = [*_task_keys(cells), *by]
     found: dict[str, dict[str, dict[str, list[Result]]]] = {}
     for cell in cells:
         labels = cell.labels
@@ -84,14 +94,19 @@ def contests(
             problem, _, name = name.partition(": ")
         splits = [key for key in labels if key.partition(".")[0] in (*_OF_PROBLEM[1:], "steps")]
         problem = _joined(
-            problem or "pooled", labels, [key for key in (*splits, *by) if key != pool]
+            problem or "pooled", labels, [key for key in (*splits, *apart) if key != pool]
         )
         if "variant" in labels and len(algorithms[labels["variant"]]) > 1:
             name = f"{name}, {cell.algorithm}"
         settings = found.setdefault(problem, {}).setdefault(_joined(name, labels, others), {})
         settings.setdefault(_joined("", labels, tune), []).append(cell)
     for problem, entrants in found.items():
-        yield Contest(problem, _aligned(problem, entrants, pool, tune, metric))
+        contest = Contest(problem, _aligned(problem, entrants, pool, tune, metric))
+        budgets = {name: int(own[0].steps[-1]) for name, own in contest.entrants.items()}
+        if len(set(budgets.values())) > 1:
+            each = ", ".join(f"{brief(name)} {steps:,}" for name, steps in budgets.items())
+            warn(f"On {problem}, the algorithms are compared at different steps: {each}.")
+        yield contest
 
 
 def _joined(name: str, labels: Mapping[str, object], keys: Sequence[str]) -> str:

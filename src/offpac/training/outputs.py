@@ -87,8 +87,9 @@ def _warn_if_growing(plan: Plan, cell: str, joined: Mapping[str, Array]) -> None
     if (errors[:, -1] > _GROWN * scale).any():
         warn(
             f"Runs of {cell} are diverging: their value error has grown to over {_GROWN} times the "
-            "size of the values. It is still finite, so it is in the means. offpac.fixed_points "
-            "tells whether the update is stable at any step size."
+            "size of the values. Their weights are still finite, so they are in the means, and are "
+            "not counted as diverged. offpac.fixed_points tells whether the update is stable at "
+            "any step size."
         )
 
 
