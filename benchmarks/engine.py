@@ -1,6 +1,7 @@
 """The engine against a scalar Numba loop and against JAX, and on two threads."""
 
 import tracemalloc
+import warnings
 
 import baselines
 from timing import best_times, report, use_cores
@@ -82,6 +83,7 @@ def memory():
 
 
 if __name__ == "__main__":
+    warnings.simplefilter("ignore", offpac.OffpacWarning)
     use_cores(1)
     baselines_learn_the_same()
     against_scalar("kl, chain:8, 64 seeds", CHAIN, "kl", 64, 400_000)

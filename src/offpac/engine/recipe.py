@@ -74,7 +74,7 @@ class Recipe:
         """How many of so many runs advance together."""
         alone = self.debug or self.algorithm.is_exact or self.binding.linear.is_sparse
         alone = alone or any(memory.grows for memory in self.binding.tables.values())
-        return 1 if alone else lanes_for(*self.size, runs)
+        return 1 if alone else lanes_for(*self.size, runs, bool(self.features))
 
     def _model(self) -> Mapping[str, ArrayLike]:
         mdp = self.setting.mdp

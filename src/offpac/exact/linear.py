@@ -54,6 +54,11 @@ def _acts(policy: Array) -> Array:
     return over_actions(np.logical_or, policy != 0)
 
 
+def _for_each(policy: Array, start: Array) -> Array:
+    """(..., 1, S): `start` as the one right-hand side of each policy."""
+    return np.full(policy.shape[:-1], start, float)[..., None, :]
+
+
 def compiled_rows(matrix: sparse.csr_array) -> tuple[Array, Array, Array]:
     """A sparse matrix as compiled code takes it: offsets, columns and entries."""
     offsets, columns = (a.astype(np.int32, copy=False) for a in (matrix.indptr, matrix.indices))
@@ -172,8 +177,7 @@ class Chains:
 
     def visits(self, policy: Array, start: Array) -> Array:
         """The unnormalised discounted occupancy, start (I - G_pi)^-1."""
-        sides = np.broadcast_to(start, policy.shape[:-1])[..., None, :]
-        return self.solve(policy, sides, VISITS).x[..., 0, :]
+        return self.solve(policy, _for_each(policy, start), VISITS).x[..., 0, :]
 
     def stationary(self, policy: Array, start: Array) -> Array:
         """The long-run share of steps in each state, restarting from `start` after each end.
@@ -181,8 +185,7 @@ class Chains:
         It is NaN where `start` leads to more than one closed class. States with no action take
         no step, so their share is 0.
         """
-        sides = np.broadcast_to(start, policy.shape[:-1])[..., None, :]
-        visits = self.solve(policy, sides, STATIONARY).x[..., 0, :] * _acts(policy)
+        visits = self.solve(policy, _for_each(policy, start), STATIONARY).x[..., 0, :] * _acts(policy)
         with np.errstate(invalid="ignore"):
             return np.asarray(visits / visits.sum(-1, keepdims=True))
 
@@ -202,7 +205,7 @@ class Chains:
             model = self._rows[2], self._ending, policies, discount
             solved, failed = eliminate(self._shared_plan, *model, given, mode)
             failed |= self._failures(policies, given, solved, mode, 0.0)
-        for n in np.flatnonzero(failed):
+        for n in failed.nonzero()[0]:
             solved[n], sure = self._solve_one(policies[n], given[n], mode)
             eliminated &= sure
         return Solved(solved.reshape(sides.shape), eliminated)

@@ -124,7 +124,8 @@ class Tables:
     def advantage(self) -> Array:
         """q - v, or for soft values q - lambda log pi - v. It is 0 for unavailable actions."""
         q = self.exact_q - self.weight * safe_log(self.policy) if self.soft else self.exact_q
-        likeliest = np.take_along_axis(q, self.policy.argmax(-1)[..., None], -1)
+        best = self.policy.argmax(-1).ravel()
+        likeliest = q.reshape(len(best), -1)[np.arange(len(best)), best].reshape(*q.shape[:-1], 1)
         gains = np.where(self.mdp.mask, q - likeliest, 0.0)  # so that a sure action's is not noise
         return np.where(
             self.mdp.mask, gains - over_actions(np.add, self.policy * gains)[..., None], 0.0
