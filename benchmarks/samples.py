@@ -73,7 +73,7 @@ def main(quick):
         print(f"{mean:.1f} times fewer steps than auto, and at least {min(ratios):.1f}")
     print("chain:200:", needed("chain:200", "planner"))
     if not quick:
-        sepsis = offpac.train("icu-sepsis", "planner", 5e6, 4, 5e6)
+        sepsis = offpac.train("icu-sepsis", "planner", 5e6, 2, 5e6)
         print(f"ICU-Sepsis at 5,000,000 steps: {sepsis.final_return:.4f} ({sepsis.stderr:.4f})")
 
 

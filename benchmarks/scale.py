@@ -17,7 +17,7 @@ print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_m
 """
 FIT = """
 import resource, sys, time, offpac
-offpac.fit(offpac.make_log("garnet:500", steps=100_000), discount=0.95)  # compiles
+offpac.fit(offpac.make_log(offpac.load_mdp("garnet:500"), steps=100_000), discount=0.95)  # compiles
 began = time.perf_counter()
 offpac.fit(sys.argv[1], discount=0.95)
 print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)

@@ -97,7 +97,8 @@ class Planning(Centred):
             progress[_CHANGE] = _UNSETTLED
         discount = min(step.discount, _MOST_DISCOUNT)
         progress[_CREDIT] = min(progress[_CREDIT], 0.0) + self.effort
-        self.back_up(state, discount)
+        if progress[_CREDIT] > self.effort / 2:  # so that costly states leave half for the rounds
+            self.back_up(state, discount)
         while progress[_ROUNDS] > 0 and progress[_CREDIT] > 0:
             self.go_on(discount)
 
