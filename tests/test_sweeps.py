@@ -142,10 +142,10 @@ def fill_disk(monkeypatch, after):
     """Make short legs, and let only so many checkpoints be written."""
     room, write = iter(range(after)), store.write_npz
 
-    def failing(arrays, path):
+    def failing(arrays, path, *more):
         if next(room, None) is None:
             raise OSError(errno.ENOSPC, "No space left on device")
-        write(arrays, path)
+        write(arrays, path, *more)
 
     monkeypatch.setattr(tasks, "LEG_SECONDS", 0)
     monkeypatch.setattr("offpac.training.model_job.SLICE_SECONDS", 0)
