@@ -51,9 +51,9 @@ def draw_comparison(comparison: Comparison) -> Figure:
             if not comparison.maximize and _spans_decades(entries):
                 ax.set_yscale("log")
             for entry in entries:
-                label, lost = literal(entry.algorithm), (~np.isfinite(entry.runs[..., -1])).sum()
-                if lost:
-                    ax.set_title(f"{ax.get_title()}\n{label}: {lost} diverged")
+                label = literal(entry.algorithm)
+                if entry.diverged:
+                    ax.set_title(f"{ax.get_title()}\n{label}: {entry.diverged} diverged")
                 style = line_style(names.index(entry.algorithm), len(names))
                 draw_mean(ax, entry.steps, entry.runs.mean(1), "ci", label=label, **style)
             if comparison.threshold is not None:

@@ -40,6 +40,11 @@ class Entry(NamedTuple):
         """For each unit."""
         return np.asarray(measured(name, self.steps, self.runs).mean(1))
 
+    @property
+    def diverged(self) -> int:
+        """How many runs ended as NaN or infinity."""
+        return int((~np.isfinite(self.runs[..., -1])).sum())
+
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
 class Comparison:
@@ -272,7 +277,7 @@ def _row(entry: Entry, tuned: Sequence[str], level: float | None, rises: bool) -
         times = np.where(reached.any(-1), entry.steps[reached.argmax(-1)], np.inf)
         row |= zip(("steps" + end for end in ends), _median(np.median(times, 1)), strict=True)
         counts["never"] = int(np.isinf(times).sum())
-    return row | counts | {"diverged": int((~np.isfinite(entry.runs[..., -1])).sum())}
+    return row | counts | {"diverged": entry.diverged}
 
 
 def _median(values: Array) -> tuple[float, float, float]:
