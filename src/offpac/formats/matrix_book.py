@@ -38,6 +38,10 @@ def _text(cell: object) -> str:
     return tidy(label_text(cell))
 
 
+def _is_something(cell: object) -> bool:
+    return _text(cell) not in ("", "0", "-")
+
+
 def _grid(
     place: str, rows: list[Row], fits: Callable[[list[str], list[str]], bool]
 ) -> _Grid | None:
@@ -179,47 +183,51 @@ def _listed_amounts(place: str, rows: list[Row]) -> dict[str, dict[str, object]]
     return None
 
 
-def _amounts(
-    place: str, rows: list[Row], states: list[str], sheets: list[str], money: str
-) -> dict[str, tuple[str, dict[str, object]]]:
-    """For each matrix's sheet, its action's name and each state's cell. States run either way."""
+def _about_actions(titles: list[str], sheets: list[str]) -> bool:
+    return any(
+        named(sheet, titles) or named(title, [sheet]) for sheet in sheets for title in titles
+    )
 
-    def about_actions(titles: list[str]) -> bool:
-        return any(
-            named(sheet, titles) or named(title, [sheet]) for sheet in sheets for title in titles
-        )
+
+def _crossed_amounts(
+    place: str, rows: list[Row], states: list[str], sheets: list[str], money: str
+) -> dict[str, dict[str, object]]:
+    """Each action's cell for each state, from a table of states by actions, either way round."""
 
     def by_state(titles: list[str], labels: list[str]) -> bool:
         alone = len(titles) == 1 and bool(re.search(_MONEY[money], titles[0]))
-        return _mostly(labels, states) and (about_actions(titles) or alone)
+        return _mostly(labels, states) and (_about_actions(titles, sheets) or alone)
 
-    listed = _listed_amounts(place, rows)
-    grid = None if listed else _grid(place, rows, by_state)
-    turned = None if listed else _grid(place, rows, lambda titles, labels: by_state(labels, titles))
+    grid = _grid(place, rows, by_state)
+    turned = _grid(place, rows, lambda titles, labels: by_state(labels, titles))
     if grid and turned and not re.match(r"(?i)state|condition", grid.corner):
         raise InputError(
             f"{place}: the states and the actions have the same names. Put the states in the rows, "
             "and write 'state' above them."
         )
-    cells: Mapping[str, Mapping[str, object]]
-    if listed:
-        cells = listed
-    elif grid:
-        cells = {
+    if grid:
+        return {
             title: {label: row[title] for label, row in grid.cells.items()}
             for title in grid.columns
         }
-    elif turned:
-        cells = turned.cells
-    else:
-        raise InputError(
-            f"{place} must have a row for each state, such as {listing(states, 3)}, and a column "
-            f"for each action, named like the sheets: {listing(sheets)}."
-        )
+    if turned:
+        return turned.cells
+    raise InputError(
+        f"{place} must have a row for each state, such as {listing(states, 3)}, and a column "
+        f"for each action, named like the sheets: {listing(sheets)}."
+    )
+
+
+def _amounts(
+    place: str, rows: list[Row], states: list[str], sheets: list[str], money: str
+) -> dict[str, tuple[str, dict[str, object]]]:
+    """For each matrix's sheet, its action's name and each state's cell."""
+    listed = _listed_amounts(place, rows)
+    cells = listed or _crossed_amounts(place, rows, states, sheets, money)
     found = {}
     for sheet in sheets:
         title = named(sheet, cells) or next((t for t in cells if named(t, [sheet])), None)
-        if title is None and (listed or about_actions(list(cells))):
+        if title is None and (listed or _about_actions(list(cells), sheets)):
             raise InputError(f"{place} has no {money}s for {brief(sheet)}, only {listing(cells)}.")
         own = cells[title or next(iter(cells))]
         found[sheet] = title or sheet, {named(label, states) or label: own[label] for label in own}
@@ -252,19 +260,14 @@ def _outcomes(
     ]
     labels = [named(label, states) or label for label in rows]
     for label in (label for label in labels if not _text(amounts.get(label, ""))):
-        if any(
-            _text(cell) not in ("", "0", "-")
-            for cell in grid.cells[rows[labels.index(label)]].values()
-        ):
+        if any(map(_is_something, grid.cells[rows[labels.index(label)]].values())):
             raise InputError(f"{place} has a row for {brief(label)}, which has no {money} for it.")
     for title in (title for title in grid.columns if not named(title, states)):
         if any(re.search(word, title) for word in _MONEY.values()):
             warn(
                 f"{place}: the column {brief(title)} is ignored. Only the sheet of {money}s counts."
             )
-    idle = [
-        s for s in states if s not in labels and _text(amounts.get(s, "")) not in ("", "0", "-")
-    ]
+    idle = [s for s in states if s not in labels and _is_something(amounts.get(s, ""))]
     if idle:
         warn(
             f"{place} has no chances for {listing(idle)}, so {brief(action)} is unavailable there, "
