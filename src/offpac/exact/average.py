@@ -71,10 +71,14 @@ def _shares(graph: sparse.csr_array, label: Array, recurrent: Array) -> Array:
     return share
 
 
+def _owners(mdp: MDP) -> Array:
+    """The state that each outcome leaves."""
+    return np.repeat(np.arange(mdp.n_states), np.diff(mdp.offsets[:: mdp.n_actions]))
+
+
 def _above(mdp: MDP, gain: Array) -> Array:
     """r - g for each pair, outcome by outcome, so that what all rewards share is not rounded."""
-    own = np.repeat(gain, np.diff(mdp.offsets[:: mdp.n_actions]))
-    return mdp._sum_by_pair(mdp.probability * (mdp.reward - own))
+    return mdp._sum_by_pair(mdp.probability * (mdp.reward - gain[_owners(mdp)]))
 
 
 def long_run(mdp: MDP, policy: Array) -> LongRun:
@@ -113,7 +117,7 @@ def _outlook(mdp: MDP, found: LongRun) -> tuple[Array, Array, Array, Array]:
 
     They are sums of differences, so they are exactly 0 between equal states.
     """
-    owner = np.repeat(np.arange(mdp.n_states), np.diff(mdp.offsets[:: mdp.n_actions]))
+    owner = _owners(mdp)
     gains, biases = (np.where(mdp.terminated, 0.0, x[mdp.next_state]) for x in found[:2])
     rises, scale = gains - found.gain[owner], np.abs(gains) + np.abs(found.gain[owner])
     rises[np.abs(rises) <= _NOISE * (scale + np.abs(found.gain).max())] = 0.0

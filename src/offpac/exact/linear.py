@@ -185,9 +185,8 @@ class Chains:
         It is NaN where `start` leads to more than one closed class. States with no action take
         no step, so their share is 0.
         """
-        visits = self.solve(policy, _for_each(policy, start), STATIONARY).x[..., 0, :] * _acts(
-            policy
-        )
+        solved = self.solve(policy, _for_each(policy, start), STATIONARY)
+        visits = solved.x[..., 0, :] * _acts(policy)
         with np.errstate(invalid="ignore"):
             return np.asarray(visits / visits.sum(-1, keepdims=True))
 

@@ -124,7 +124,7 @@ class Tables:
     def advantage(self) -> Array:
         """q - v, or for soft values q - lambda log pi - v. It is 0 for unavailable actions."""
         q = self.exact_q - self.weight * safe_log(self.policy) if self.soft else self.exact_q
-        best = self.policy.argmax(-1).ravel()
+        best = self.policy.argmax(-1).ravel()  # np.take_along_axis costs more on small tables
         likeliest = q.reshape(len(best), -1)[np.arange(len(best)), best].reshape(*q.shape[:-1], 1)
         gains = np.where(self.mdp.mask, q - likeliest, 0.0)  # so that a sure action's is not noise
         return np.where(
