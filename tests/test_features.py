@@ -333,6 +333,26 @@ def test_stored_weights_open():
     np.testing.assert_allclose(loaded.q, fresh.q, rtol=1e-12)
 
 
+@pytest.mark.parametrize("role", ["policy", "behavior", "actor.policy", "behavior.policy"])
+def test_a_shared_row_that_could_be_each_states_action_is_pointed_out(role, recwarn):
+    def is_doubted(n_states, row):
+        mdp = offpac.MDP.from_arrays(
+            np.full((n_states, 2, n_states), 1 / n_states),
+            np.eye(n_states, 2),
+            discount=0.9,
+            layout="state,action,next",
+        )
+        recwarn.clear()
+        if "." in role:
+            offpac.train(mdp, offpac.algorithm("td", {role: row}), 10, 4)
+        else:
+            offpac.fixed_points(mdp, "one-hot", **{role: row})
+        return any(str(w.message).startswith(f"{role} is read as the") for w in recwarn)
+
+    assert is_doubted(2, [0, 1]) and is_doubted(2, [1.0, 0.0])
+    assert not is_doubted(2, [0.25, 0.75]) and not is_doubted(3, [0, 1])
+
+
 def test_a_behavior_that_misses_the_targets_actions_is_pointed_out():
     message = "which the behavior never takes"
     with pytest.warns(offpac.OffpacWarning, match=message):

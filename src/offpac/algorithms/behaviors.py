@@ -10,7 +10,7 @@ from offpac.algorithms.protocol import Behavior, Moment, Schedule, Setting
 from offpac.algorithms.rows import current, greedy
 from offpac.arrays import Array, uniform_policy
 from offpac.jit.intrinsics import select
-from offpac.mdp.policies import as_policy
+from offpac.mdp.policies import as_policy, for_each_state
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
@@ -58,7 +58,7 @@ def policy_table(policy: ArrayLike | None, setting: Setting, name: str) -> Array
     kinds = ("action",) if np.ndim(policy) == 1 else ("state", "action")
     table = setting._by_label(name, policy, *kinds)
     if np.shape(table) == setting.mask.shape[1:]:
-        table = np.broadcast_to(table, setting.mask.shape)
+        table = for_each_state(table, setting.mask, name)
     return as_policy(table, setting.mask, setting.mdp, name)
 
 

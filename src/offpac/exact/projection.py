@@ -19,7 +19,7 @@ from offpac.exact.linear import Chains, chains_of
 from offpac.mdp.features import FeatureSource, as_features
 from offpac.mdp.labelled_arrays import by_label, is_labelled
 from offpac.mdp.model import MDP, MDPSource, Prediction, as_mdp
-from offpac.mdp.policies import as_policy, warn_if_uncovered
+from offpac.mdp.policies import as_policy, for_each_state, warn_if_uncovered
 
 MOST_FEATURES = 2_000  # for work whose time grows with their cube
 _MOST_ENTRIES = 50_000_000  # of X, held densely
@@ -119,15 +119,14 @@ class FixedPoints:
         return f"<FixedPoints with value errors {', '.join(errors)}; stable: {self.stable}>"
 
 
-def _chosen(mdp: MDP, given: ArrayLike | None, usual: ArrayLike | None) -> ArrayLike:
+def _chosen(mdp: MDP, name: str, given: ArrayLike | None, usual: ArrayLike | None) -> ArrayLike:
     policy = usual if given is None else given
     is_uniform = isinstance(policy, str) and policy == "uniform"
     if policy is None or is_uniform:
         return uniform_policy(mdp.mask)
     if np.shape(policy) != (mdp.n_actions,):
         return policy
-    row = np.asarray(by_label("policy", policy, action=mdp.actions))
-    return np.broadcast_to(row, mdp.mask.shape)
+    return for_each_state(by_label(name, policy, action=mdp.actions), mdp.mask, name)
 
 
 def fixed_points(
@@ -181,8 +180,10 @@ def fixed_points(
     ).matrix
     if X.shape[0] * X.shape[1] > _MOST_ENTRIES:
         raise InputError(f"States times features, {X.shape}, is past the limit {_MOST_ENTRIES:,}.")
-    truth, chains = evaluate(mdp, _chosen(mdp, policy, own.policy)), chains_of(mdp)
-    followed = as_policy(_chosen(mdp, behavior, own.behavior), mdp.mask, mdp, "behavior")
+    truth, chains = evaluate(mdp, _chosen(mdp, "policy", policy, own.policy)), chains_of(mdp)
+    followed = as_policy(
+        _chosen(mdp, "behavior", behavior, own.behavior), mdp.mask, mdp, "behavior"
+    )
     shares = stationary_distribution(mdp, followed)
     warn_if_uncovered(truth.policy * (shares > 0)[:, None], followed, mdp)
     steps = mdp.discount * mix_rows(chains.continuation, truth.policy)

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
 from offpac.errors import InputError, brief, warn
@@ -81,6 +82,18 @@ def for_each_period(policy: Any, mdp: MDP) -> Array:
     return np.stack(
         [as_policy(t, mdp.mask, mdp, f"policy of period {i}") for i, t in enumerate(tables, 1)]
     )
+
+
+def for_each_state(row: ArrayLike, mask: Array, name: str) -> Array:
+    """(S, A), from one row of probabilities that all states share."""
+    entries = np.asarray(row).tolist()
+    if len(mask) == len(entries) > 1 and entries.count(1) == 1 and set(entries) == {0, 1}:
+        warn(
+            f"{name} is read as the probabilities that all states share, though with "
+            f"{len(mask)} states and actions it could also be each state's action. To leave no "
+            "doubt, give a table with a row for each state."
+        )
+    return np.broadcast_to(row, mask.shape)
 
 
 def warn_if_uncovered(target: Array, behavior: Array, mdp: MDP | None) -> None:
