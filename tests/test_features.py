@@ -1,6 +1,7 @@
 """Linear features and traces, against published weights, tables, forward views and closed forms."""
 
 import json
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -335,6 +336,8 @@ def test_stored_weights_open():
 
 @pytest.mark.parametrize("role", ["policy", "behavior", "actor.policy", "behavior.policy"])
 def test_a_shared_row_that_could_be_each_states_action_is_pointed_out(role, recwarn):
+    warnings.simplefilter("always")  # the fixture alone records a repeated warning once
+
     def is_doubted(n_states, row):
         mdp = offpac.MDP.from_arrays(
             np.full((n_states, 2, n_states), 1 / n_states),
