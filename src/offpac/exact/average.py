@@ -71,14 +71,9 @@ def _shares(graph: sparse.csr_array, label: Array, recurrent: Array) -> Array:
     return share
 
 
-def _owners(mdp: MDP) -> Array:
-    """The state that each outcome leaves."""
-    return np.repeat(np.arange(mdp.n_states), np.diff(mdp.offsets[:: mdp.n_actions]))
-
-
-def _above(mdp: MDP, gain: Array) -> Array:
+def _above(mdp: MDP, outcome_gain: Array) -> Array:
     """r - g for each pair, outcome by outcome, so that what all rewards share is not rounded."""
-    return mdp._sum_by_pair(mdp.probability * (mdp.reward - gain[_owners(mdp)]))
+    return mdp._sum_by_pair(mdp.probability * (mdp.reward - outcome_gain))
 
 
 def long_run(mdp: MDP, policy: Array) -> LongRun:
@@ -101,7 +96,7 @@ def long_run(mdp: MDP, policy: Array) -> LongRun:
 
     with np.errstate(all="ignore"):
         gain = in_the_long_run(paid)
-        excess = average(policy, _above(mdp, gain))
+        excess = average(policy, _above(mdp, gain[mdp._owners()]))
         (total,) = chain.values(ones, np.where(homes, 0.0, excess - in_the_long_run(excess)))
         bias = total - in_the_long_run(total)
     if not np.isfinite(bias).all():
@@ -117,15 +112,16 @@ def _outlook(mdp: MDP, found: LongRun) -> tuple[Array, Array, Array, Array]:
 
     They are sums of differences, so they are exactly 0 between equal states.
     """
-    owner = _owners(mdp)
+    owner = mdp._owners()
+    outcome_gain = found.gain[owner]
     gains, biases = (np.where(mdp.terminated, 0.0, x[mdp.next_state]) for x in found[:2])
-    rises, scale = gains - found.gain[owner], np.abs(gains) + np.abs(found.gain[owner])
+    rises, scale = gains - outcome_gain, np.abs(gains) + np.abs(outcome_gain)
     rises[np.abs(rises) <= _NOISE * (scale + np.abs(found.gain).max())] = 0.0
 
     def mean(terms: Array) -> Array:
         return mdp._sum_by_pair(mdp.probability * terms)
 
-    advantage = _above(mdp, found.gain) + mean(biases - found.bias[owner])
+    advantage = _above(mdp, outcome_gain) + mean(biases - found.bias[owner])
     own = np.abs(found.gain) + np.abs(found.bias) + found.share @ np.abs(found.bias)
     size = np.abs(mdp.expected_reward) + own[:, None] + mean(np.abs(biases))
     return mean(rises), mean((rises != 0) * scale), advantage, size

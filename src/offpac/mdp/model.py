@@ -379,8 +379,7 @@ class MDP:
     @cached_property
     def terminal(self) -> Array:
         """(S,): states that have no action, or can only loop to themselves with zero reward."""
-        bounds = self.offsets[:: self.n_actions]
-        owner = np.repeat(np.arange(self.n_states, dtype=np.int32), np.diff(bounds))
+        owner = self._owners()
         moving = (self.next_state != owner) | (self.reward != 0)
         if self.reward_sd is not None:
             moving |= self.reward_sd != 0
@@ -414,6 +413,11 @@ class MDP:
         rest = self.reward, self.reward_sd, self.groups
         terms = (self.horizon, self.final_values) if self.criterion in (HORIZON, AVERAGE) else ()
         return checksum(*labels, self.discount, *arrays, *rest, *terms)
+
+    def _owners(self) -> Array:
+        """The state that each outcome leaves. It is as long as the outcomes, so it is not kept."""
+        bounds = self.offsets[:: self.n_actions]
+        return np.repeat(np.arange(self.n_states, dtype=np.int32), np.diff(bounds))
 
     def _sum_by_pair(self, terms: Array) -> Array:
         return segment_sums(terms, self.offsets).reshape(self.n_states, self.n_actions)

@@ -175,8 +175,7 @@ def _try_table(core: Any, mdp: MDP, own_start: bool) -> dict[int, Array]:
 
 def _require_every_mask(mdp: MDP, masks: dict[int, Array]) -> None:
     """A state's mask shows only on arriving there, and the model needs that of each in reach."""
-    sources = np.repeat(np.arange(mdp.mask.size) // mdp.n_actions, np.diff(mdp.offsets))
-    onward = mdp.next_state[np.isin(sources, list(masks)) & ~mdp.terminated]
+    onward = mdp.next_state[np.isin(mdp._owners(), list(masks)) & ~mdp.terminated]
     unknown = {*onward.tolist(), *np.flatnonzero(mdp.start).tolist()} - masks.keys()
     if unknown:
         state = brief(mdp.states[min(unknown)])
