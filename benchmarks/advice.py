@@ -15,10 +15,10 @@ from scipy import stats
 
 import offpac
 from offpac.experiments.studies.logged_problems import LoggedProblem, random_mdp, wet_chicken
-from offpac.formats.logs.transitions import read_log
 from offpac.formats.writers import policy_frame
-from offpac.offline.counts import CountedLog
-from offpac.offline.improvement import LowerSpibb
+from offpac.logs.advice.counts import CountedLog
+from offpac.logs.advice.improvement import LowerSpibb
+from offpac.logs.reading.transitions import read_log
 
 warnings.simplefilter("ignore", offpac.OffpacWarning)
 LAYOUT = "state,action,next"

@@ -57,7 +57,7 @@ def test_examples_run_and_links_resolve(page, cli, monkeypatch):
 def test_the_map_of_the_paper_names_real_code_and_tests():
     text = (ROOT / "docs/paper.md").read_text(encoding="utf-8")
     rows = re.findall(r"`([\w.]+):(\w+)` \| `(\w+)`", text)
-    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/test_*.py"))
+    tests = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("tests/**/test_*.py"))
     assert len(rows) == text.count("\n| ") - 1
     for module, name, test in rows:
         assert hasattr(importlib.import_module(f"offpac.{module}"), name)

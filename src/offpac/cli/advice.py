@@ -44,7 +44,7 @@ def facts_of(result: "Fit | PolicyEstimate", format_version: int) -> dict[str, o
 
 def say_verdict(result: "Fit | PolicyEstimate", subject: str) -> None:
     """The first lines of output. `subject` names the policy."""
-    from offpac.offline.counts import THIN
+    from offpac.logs.advice.counts import THIN
 
     gain, mdp = result.gain, result.mdp
     words = f"{subject.capitalize()} is {result.verdict} than the logged one"
@@ -67,7 +67,7 @@ def say_verdict(result: "Fit | PolicyEstimate", subject: str) -> None:
 def page_of(result: "Fit | PolicyEstimate", policy_source: str = "") -> dict[str, bytes]:
     """The decision page and its record, by file name."""
     from offpac import Estimate, Fit
-    from offpac.offline.counts import THIN
+    from offpac.logs.advice.counts import THIN
     from offpac.report.decision import Evidence, Total
     from offpac.report.decision_page import files_of
     from offpac.report.decision_summary import Advice, summarise, total

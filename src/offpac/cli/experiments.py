@@ -115,7 +115,7 @@ def _reproduce_safety(
     out: Path, steps: str | None, seeds: str | None, overwrite: bool, dry_run: bool
 ) -> None:
     from offpac.experiments.studies import safety
-    from offpac.offline.improvement import METHODS
+    from offpac.logs.advice.improvement import METHODS
 
     design = safety.Design.of(o.count(steps), o.seed_list(seeds))
     if dry_run:

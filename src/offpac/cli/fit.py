@@ -47,7 +47,7 @@ def fit(
     from offpac.arrays import checksum
     from offpac.cli.destination import Outputs
     from offpac.experiments.identity import Identity
-    from offpac.offline.improvement import method_named
+    from offpac.logs.advice.improvement import method_named
     from offpac.report import decision
 
     name = algorithm or ("auto" if set_ else "cautious")
@@ -125,7 +125,7 @@ def _tables(result: "Fit") -> dict[str, "pd.DataFrame"]:
 
 
 def _say_fit(result: "Fit", facts: dict[str, Any], values: "pd.DataFrame") -> None:
-    from offpac.offline.improvement import METHODS
+    from offpac.logs.advice.improvement import METHODS
 
     advice.say_verdict(result, "the recommended policy")
     say(

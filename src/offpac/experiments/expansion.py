@@ -18,11 +18,11 @@ from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.overrides import flatten, function_name, part_name
 from offpac.algorithms.protocol import Part
+from offpac.envs.live import Live, load_problem
 from offpac.errors import InputError, as_count, brief, listing, unknown, warn
 from offpac.experiments.cells import Cell, Experiment
 from offpac.experiments.schema import RUN_KEYS, File, Layer, Variant, check_shape
 from offpac.formats.built_in import PROBLEMS
-from offpac.formats.gym.live import Live, load_problem
 from offpac.formats.sources import is_built_in
 from offpac.formats.text import read_text
 from offpac.mdp.model import MDP

@@ -13,12 +13,12 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array, as_floats, uniform_policy
 from offpac.errors import InputError, listing, unknown, warn
 from offpac.formats.built_in import clinicians_policy
-from offpac.formats.logs.bins import enclosing
 from offpac.formats.sources import Source, load_mdp
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.reader import TableSource, read_sheet
 from offpac.formats.tables.sheet import Sheet
 from offpac.formats.tables.spellings import loose
+from offpac.logs.reading.bins import enclosing
 from offpac.mdp.builder import SUM_TOLERANCE
 from offpac.mdp.labels import Label
 from offpac.mdp.model import MDP

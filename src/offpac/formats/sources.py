@@ -106,7 +106,7 @@ def own_options(source: object, criterion: dict[str, Any]) -> dict[str, object]:
     given = [key for key, value in criterion.items() if value is not None and value is not False]
     if not (given and isinstance(source, str) and is_gym(source)):
         return {}
-    from offpac.formats.gym.recipe import parameters_of
+    from offpac.envs.recipe import parameters_of
 
     taken = {key: criterion[key] for key in parameters_of(source).intersection(given)}
     criterion |= {key: False if key == "average" else None for key in taken}
@@ -133,8 +133,8 @@ def under_criterion(
 
 def _load(source: Source, discount: float | None, start: Start, options: dict[str, object]) -> MDP:
     if is_gym(source):
-        from offpac.formats.gym.recipe import parse_source
-        from offpac.formats.gym.table import make_env, read_gym
+        from offpac.envs.recipe import parse_source
+        from offpac.envs.table import make_env, read_gym
 
         if not isinstance(source, str):
             return call_with_options(read_gym, source, discount, start, options=options)

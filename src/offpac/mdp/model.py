@@ -226,7 +226,7 @@ class MDP:
         >>> round(offpac.solve(offpac.MDP.from_log(log, 0.99)).expected_return, 4)
         0.9801
         """
-        from offpac.formats.logs import transitions
+        from offpac.logs.reading import transitions
 
         rows, discount = transitions.load_log(log, discount, options)
         return transitions.counted_model(rows, discount, start)

@@ -11,8 +11,8 @@ import numpy as np
 from offpac.algorithms.behaviors import Fixed, FixedAmongAvailable
 from offpac.algorithms.trace_protocol import features_of, with_features
 from offpac.arrays import Array
+from offpac.envs.stepper import Arrival, Stepper
 from offpac.errors import InputError, warn
-from offpac.formats.gym.stepper import Arrival, Stepper
 from offpac.mdp.features import Features
 from offpac.training.learner import DivergenceError, Learner
 from offpac.training.plan import LivePlan, Member

@@ -18,10 +18,10 @@ from offpac.algorithms.trace_protocol import StateCritic, require_fit_for_tiles
 from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array, as_table, checksum
 from offpac.engine.recipe import Recipe
+from offpac.envs.live import Live
 from offpac.errors import InputError, as_count, as_flag, warn
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
-from offpac.formats.gym.live import Live
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.model import MDP
 from offpac.mdp.periods import unrolled

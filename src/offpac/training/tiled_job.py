@@ -9,7 +9,7 @@ from collections.abc import Callable
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.formats.gym.stepper import Arrival
+from offpac.envs.stepper import Arrival
 from offpac.training.live_job import LiveJob
 
 

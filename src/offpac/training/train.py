@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from offpac.algorithms.algorithm import Algorithm
 from offpac.arrays import Array
-from offpac.formats.gym.live import Live, load_problem
+from offpac.envs.live import Live, load_problem
 from offpac.mdp.model import MDPSource
 from offpac.results.result import Result
 from offpac.training.blocks import form_blocks

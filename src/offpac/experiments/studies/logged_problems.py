@@ -10,10 +10,10 @@ from scipy import optimize
 from offpac.arrays import Array, softmax, uniform_policy
 from offpac.exact.evaluation import state_values
 from offpac.exact.returns import optimum_of
+from offpac.logs.advice.simulated_log import make_log
 from offpac.mdp import problems
 from offpac.mdp.builder import Outcomes, build_mdp
 from offpac.mdp.model import MDP
-from offpac.offline.simulated_log import make_log
 
 
 @dataclass(frozen=True, eq=False)

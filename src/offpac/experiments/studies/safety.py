@@ -18,11 +18,11 @@ from offpac.errors import InputError, OffpacWarning, as_count
 from offpac.experiments.studies import SAFETY, SAFETY_TITLE
 from offpac.experiments.studies.logged_problems import random_mdp, wet_chicken
 from offpac.files import MANIFEST, Folder, require_version
-from offpac.formats.logs.transitions import read_log
 from offpac.formats.writers import write_csv
+from offpac.logs.advice.counts import CountedLog
+from offpac.logs.advice.improvement import METHODS
+from offpac.logs.reading.transitions import read_log
 from offpac.numerics.random import as_seeds
-from offpac.offline.counts import CountedLog
-from offpac.offline.improvement import METHODS
 from offpac.report import style
 from offpac.report.figures import Section
 from offpac.report.page import NAME, write_sections

@@ -1,0 +1,1 @@
+"""Logs: from a table to transitions, and from those to advice."""

@@ -1,0 +1,249 @@
+"""`fit`: a policy from logged transitions, and whether it beats the logged one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from offpac.algorithms import presets
+from offpac.algorithms.algorithm import Algorithm
+from offpac.arrays import Array, average
+from offpac.errors import InputError, as_number, warn
+from offpac.exact.certificate import name_states
+from offpac.exact.evaluation import policy_values
+from offpac.exact.returns import optimum_of
+from offpac.logs.advice.counts import THIN, CountedLog
+from offpac.logs.advice.estimate import Estimate, verdict_of
+from offpac.logs.advice.gain import chosen_gain, worth_of
+from offpac.logs.advice.held_out import estimate_returns
+from offpac.logs.advice.improvement import Learned, Method, Optimum, method_named
+from offpac.logs.advice.replay import replay_until_settled, require_fit_for_logs
+from offpac.logs.reading.bins import Cut
+from offpac.logs.reading.transitions import Transitions, load_log, start_of
+from offpac.mdp.model import MDP, LogSource, Start
+from offpac.numerics.random import as_seed
+from offpac.training.threads import one_blas_thread
+
+
+@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
+class Fit:
+    """A policy learned from a log, as `fit` returns it.
+
+    Attributes
+    ----------
+    mdp : MDP
+        The counted model, which has the labels.
+    policy : ndarray of shape (S, A)
+        The probability of each action.
+    logged_policy : ndarray of shape (S, A)
+        How often the log took each action in each state.
+    gain : Estimate
+        The policy's return minus the logged one's, with a 95% interval. Both allow for the policy's
+        having been chosen on the same rows.
+    worth : ndarray of shape (S,)
+        What the change in each state adds to the gain, taking the counted model at face value.
+    thin_share : float
+        The share of those worths that rests on actions with fewer than 10 rows, from 0 to 1.
+    logged_return : float
+        The logged policy's return in the counted model.
+    values, q : ndarray
+        The policy's values in the counted model, so they are optimistic.
+    visits : ndarray of shape (S, A)
+        The number of rows of each pair.
+    bins : dict
+        Each binned column's width or edges. As `bins`, it cuts another log in the same places.
+    state_columns : tuple of str
+        What the log calls the state.
+    expected_return : float
+        The policy's return in the counted model, which is optimistic too.
+    held_out : dict of Estimate
+        Estimates for "learned" and "logged", from rows that were not learned from.
+    basis : str
+        What the gain and those estimates rest on, or why one is missing.
+    passes : int
+        The number of passes over the log, or of rounds of planning.
+    settled : bool
+        Whether the policy had stopped changing.
+    algorithm : str
+        The name of the method or the algorithm.
+    settings : dict
+        Its hyperparameters, by dotted key.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> fitted = offpac.fit(offpac.make_log("chain:3", steps=2000), discount=0.99)
+    >>> fitted.verdict, fitted.policy.shape, int(fitted.visits.sum())
+    ('better', (3, 2), 2000)
+    """
+
+    mdp: MDP
+    policy: Array
+    logged_policy: Array
+    gain: Estimate
+    worth: Array
+    thin_share: float
+    logged_return: float
+    values: Array
+    q: Array
+    visits: Array
+    bins: dict[str, Cut]
+    state_columns: tuple[str, ...]
+    expected_return: float
+    held_out: dict[str, Estimate]
+    basis: str
+    passes: int
+    settled: bool
+    algorithm: str
+    settings: dict[str, object]
+
+    @property
+    def verdict(self) -> str:
+        """One word: "better" or "worse" if the gain's interval excludes 0, or else "unclear"."""
+        return verdict_of(self.gain)
+
+    @property
+    def thin(self) -> Array:
+        """(S,): the states whose recommended action has fewer than 10 rows in the log."""
+        chosen = np.take_along_axis(self.visits, self.policy.argmax(1)[:, None], 1)[:, 0]
+        return np.asarray((chosen < THIN) & ~self.mdp.terminal)
+
+    def __repr__(self) -> str:
+        gain = self.gain
+        return (
+            f"<Fit of {self.algorithm} to {self.visits.sum():,} rows of {self.mdp.name}: "
+            f"{self.verdict}, gain {gain.expected_return:.4g} ({gain.low:.4g} to {gain.high:.4g})>"
+        )
+
+
+def fit(
+    log: LogSource,
+    algorithm: Algorithm | str = "cautious",
+    *,
+    discount: float | None = None,
+    start: Start = None,
+    held_out: float = 0.2,
+    seed: int = 0,
+    **options: object,
+) -> Fit:
+    """Learn a policy from logged transitions, and say whether it beats the logged one.
+
+    The policy uses all the rows, and takes only actions that the log tried in that state. Nothing
+    guarantees that it is better, so read `verdict` before acting on it.
+
+    Parameters
+    ----------
+    log : str, path or DataFrame
+        One row for each transition.
+    algorithm : str or Algorithm
+        "cautious" leaves the logged practice only as far as the evidence goes. "lower-spibb" never
+        takes an action more often than the log did unless it has more than 7 rows, or N with
+        "lower-spibb:N". "optimum" is the counted model's best policy, which chases lucky rows.
+        A preset's name, such as "auto", or an `Algorithm` replays the rows through that update.
+    discount : float
+        gamma, between 0 and 1. A log of single decisions needs none.
+    start : label, array_like or mapping, optional
+        Where returns are measured from. By default it is taken from the log.
+    held_out : float
+        The share that is kept from a second fit, for `Fit.held_out`. 0 skips that.
+    seed : int
+        The same seed gives the same fit.
+    **options
+        How to read the log, such as `columns` and `bins`. See docs/logs.md.
+
+    Returns
+    -------
+    Fit
+        The policy, its gain over the logged one, and the verdict.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> log = offpac.make_log("chain:3", steps=2000)
+    >>> offpac.fit(log, discount=0.99).policy.argmax(1).tolist()
+    [1, 1, 1]
+    """
+    recipe = method_named(algorithm) or presets.algorithm(algorithm)
+    share, seed = as_number("held_out", held_out, 0, 0.9), as_seed(seed)
+    transitions, discount = load_log(log, discount, options)
+    with one_blas_thread():
+        result, shortfall = _fit(transitions, recipe, discount, start, share, seed)
+    _warn_of_doubts(result, shortfall)
+    return result
+
+
+def _learner(
+    recipe: Method | Algorithm, log: Transitions, seed: int
+) -> Callable[[CountedLog], Learned]:
+    if isinstance(recipe, Method):
+        return recipe.learn
+    require_fit_for_logs(recipe, log)
+    return lambda counted: replay_until_settled(counted.wary_log, counted.wary_mdp, recipe, seed)
+
+
+def _fit(
+    log: Transitions,
+    recipe: Method | Algorithm,
+    discount: float,
+    start: Start,
+    share: float,
+    seed: int,
+) -> tuple[Fit, float]:
+    learn, counted = _learner(recipe, log, seed), CountedLog(log, discount, start)
+    learned, counts, mdp = learn(counted), counted.counts, counted.wary_mdp
+    policy = np.where(learned.policy < 1e-12, 0.0, learned.policy)
+    # Replay heads for the counted optimum, so it is flattered as that is.
+    gain, basis = chosen_gain(
+        counted, recipe if isinstance(recipe, Method) else Optimum(), policy, seed
+    )
+    try:
+        estimates, held_basis = estimate_returns(counted, learn, share, seed)
+    except InputError as error:
+        estimates, held_basis = {}, f"There is no held-out estimate. On part of the log: {error}"
+    basis += (
+        f" {held_basis} All this assumes that the state holds all that affected both the logged "
+        "choices and their outcomes."
+    )
+    if start is None:
+        basis += f" Returns start from {start_of(log)[1]}."
+    values, q = policy_values(mdp, policy)
+    worth, thin_share = worth_of(counts, policy)
+    result = Fit(
+        mdp=mdp,
+        policy=policy,
+        logged_policy=counts.logged,
+        gain=gain,
+        worth=worth,
+        thin_share=thin_share,
+        logged_return=counts.expected_return(counts.logged),
+        values=values,
+        q=np.where(mdp.mask, q, -np.inf),
+        visits=counts.rows.astype(np.int64),
+        bins=log.bins,
+        state_columns=log.state_columns,
+        expected_return=float(average(mdp.start, values)),
+        held_out=estimates,
+        basis=basis,
+        passes=learned.passes,
+        settled=learned.settled,
+        algorithm=recipe.name,
+        settings=learned.settings,
+    )
+    return result, learned.shortfall
+
+
+def _warn_of_doubts(result: Fit, shortfall: float) -> None:
+    if not result.settled or shortfall > 0.01:
+        worst = np.nan_to_num(optimum_of(result.mdp).values - result.values, posinf=np.inf)
+        warn(
+            f"After {result.passes:,} passes the policy has {'' if result.settled else 'not '}"
+            f"settled, {worst.max():.3g} below the counted model's optimum in the state "
+            f"{name_states(result.mdp, np.arange(len(worst)) == worst.argmax())}. "
+            "offpac.solve(MDP.from_log(...)) gives that optimum's policy."
+        )
+    if result.thin.any():
+        warn(
+            f"Thin coverage: in {result.thin.sum():,} of {(~result.mdp.terminal).sum():,} states, "
+            f"the recommended action has fewer than {THIN} rows in the log: "
+            f"{name_states(result.mdp, result.thin)}."
+        )
