@@ -372,9 +372,3 @@ def test_a_wrong_result_is_recomputed_or_refused(monkeypatch):
     assert offpac.occupancy(mdp, policy) == pytest.approx(visits, rel=1e-10)
     with pytest.raises(offpac.InputError, match="No method could solve"):
         offpac.evaluate(lattice((330,), discount=1), np.tile([0.6, 0.4], (330, 1)))
-
-
-def test_an_interest_rate_given_as_the_discount_gets_a_hint(cli):
-    printed = cli("solve chain:3 --discount 0.035")
-    assert printed.status == 0
-    assert printed.err.count("1 / (1 + 0.035) = 0.966184") == 1

@@ -209,6 +209,7 @@ def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start
             grid=header["grid"] and tuple(header["grid"]),
             moves=header["moves"],
             from_costs=header["from_costs"],
+            obey_flags=True,
         )
         terms = header.get("horizon"), arrays.get("final_values"), header.get("average", False)
         return as_saved(mdp, *terms, has_discount=discount is not None)

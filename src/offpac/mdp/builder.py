@@ -1,6 +1,6 @@
 """The one way from lists of outcomes to a valid `MDP`. Every reader ends here."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -8,17 +8,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from offpac.arrays import Array, as_floats, uniform_policy
-from offpac.errors import InputError, MissingDiscountError, as_number, brief, warn
+from offpac.errors import InputError, MissingDiscountError, as_number, brief
 from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import MDP, segment_sums
 from offpac.mdp.numerals import readings
+from offpac.mdp.rounding import SUM_TOLERANCE as SUM_TOLERANCE
+from offpac.mdp.rounding import rows_sum_to_one, sums_to_one
 from offpac.mdp.specs import parse_arguments
 
 MAX_STATES = 10_000_000
 MAX_ACTIONS = 4_096
 MAX_OUTCOMES = 100_000_000
-SUM_TOLERANCE = 1e-5 + 1e-12
-_HIGHEST_INTEREST = 0.2  # a discount this low is more often meant as a rate
 _ROUNDING = 1e-12  # sums this close to 1 are left alone, so that saving and loading changes no bit
 
 
@@ -62,22 +62,12 @@ def as_discount(discount: object) -> float:
             "This source does not state a discount. Give one between 0 and 1, "
             "such as --discount 0.95 or discount=0.95."
         )
-    factor = as_number("discount", discount, 0, 1)
-    if 0 < factor <= _HIGHEST_INTEREST:
-        warn(
-            f"The discount is a factor: at {factor:g}, a reward one step later is worth "
-            f"{100 * factor:g}% of one now. For an interest rate of {100 * factor:g}% a step, "
-            f"give 1 / (1 + {factor:g}) = {1 / (1 + factor):.6g}."
-        )
-    return factor
+    return as_number("discount", discount, 0, 1)
 
 
-def as_start(start: object, states: Sequence[Label], mask: Array | None) -> Array:
+def as_start(start: object, states: Sequence[Label]) -> Array:
     """The start distribution from a label, a vector, or a mapping from label to probability."""
-    if start is None:
-        assert mask is not None
-        return uniform_policy(np.asarray(mask.any(1)))
-    if not isinstance(start, Mapping) and np.ndim(start) == 0:  # type: ignore[arg-type]
+    if not hasattr(start, "items") and np.array(start, object).ndim == 0:
         start = _typed_start(str(start), states)
     if hasattr(start, "items"):
         weights = np.zeros(len(states))
@@ -93,12 +83,17 @@ def as_start(start: object, states: Sequence[Label], mask: Array | None) -> Arra
             f"but has shape {weights.shape}."
         )
     total = weights.sum()
-    if not (weights >= 0).all() or not abs(total - 1) <= SUM_TOLERANCE:
+    if not (weights >= 0).all() or not rows_sum_to_one(weights[None]).all():
         raise InputError(
             "start must be probabilities that sum to 1, "
             f"but the least is {weights.min():.8g} and the sum is {total:.8g}."
         )
     return weights if abs(total - 1) <= _ROUNDING else np.asarray(weights / total)
+
+
+def _default_start(mdp: MDP) -> Array:
+    """Uniform over the states in which something can still happen, if there are any."""
+    return uniform_policy(mdp.mask.any(1) if mdp._absorbing.all() else ~mdp._absorbing)
 
 
 def _typed_start(text: str, states: Sequence[Label]) -> object:
@@ -119,9 +114,14 @@ def build_mdp(
     start: object = None,
     name: str = "mdp",
     where: Callable[[int], str] | None = None,
+    obey_flags: bool = False,
     **extras: Any,
 ) -> MDP:
-    """Check, sort and renormalise outcomes. `where(i)` names outcome i's place in its source."""
+    """Check, sort and renormalise outcomes. `where(i)` names outcome i's place in its source.
+
+    Entering a state with no action ends the episode. So does entering one that can only loop to
+    itself for nothing, unless `obey_flags` says that the source itself gave `terminated`.
+    """
     state_labels, action_labels = as_labels("State", states), as_labels("Action", actions)
     n_states, n_actions = len(state_labels), len(action_labels)
     check_size(n_states, n_actions, len(outcomes.pair))
@@ -137,7 +137,7 @@ def build_mdp(
     offsets = np.concatenate([[0], np.cumsum(counts)])
     totals = segment_sums(kept.probability, offsets)
     off = np.abs(totals - 1)
-    wrong = (off > SUM_TOLERANCE)[outcomes.pair]
+    wrong = ~sums_to_one(kept.probability, kept.pair, totals)[outcomes.pair]
     if wrong.any():
         index = int(wrong.argmax())
         total = totals[outcomes.pair[index]]
@@ -152,8 +152,8 @@ def build_mdp(
         name=name,
         states=state_labels,
         actions=action_labels,
-        start=as_start(start, state_labels, counts.reshape(n_states, n_actions) > 0),
-        discount=as_discount(discount),
+        start=np.empty(0),
+        discount=1.0,
         offsets=offsets,
         probability=probability,
         next_state=kept.next_state.astype(np.int32, copy=False),
@@ -162,7 +162,13 @@ def build_mdp(
         reward_sd=kept.reward_sd if noisy else None,
         **extras,
     )
-    return replace(mdp, terminated=mdp.terminated | mdp.terminal[mdp.next_state])
+    ends = ~mdp.mask.any(1) if obey_flags else mdp._absorbing
+    return replace(
+        mdp,
+        start=_default_start(mdp) if start is None else as_start(start, state_labels),
+        discount=as_discount(discount),
+        terminated=mdp.terminated | ends[mdp.next_state],
+    )
 
 
 def _check_entries(outcomes: Outcomes, n_states: int, place: Callable[[int], str]) -> None:
@@ -197,7 +203,7 @@ def with_settings(mdp: MDP, discount: object = None, start: object = None) -> MD
     if discount is not None:
         mdp = replace(mdp, discount=as_discount(discount), average=False)
     if start is not None:
-        mdp = replace(mdp, start=as_start(start, mdp.states, mdp.mask))
+        mdp = replace(mdp, start=as_start(start, mdp.states))
     return mdp
 
 

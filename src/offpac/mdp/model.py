@@ -13,7 +13,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array, sparray
 
 from offpac.arrays import Array, checksum, read_only
-from offpac.errors import InputError, MissingDiscountError, as_flag, unknown
+from offpac.errors import InputError, MissingDiscountError, as_flag, brief, listing, unknown
 from offpac.mdp.criterion import AVERAGE, HORIZON, Criterion
 from offpac.mdp.labels import Label
 
@@ -148,7 +148,7 @@ class MDP:
             P's axes: "state,action,next", "action,state,next" or "state,next,action". The default
             is the first, unless P's labels show that it has a matrix for each action.
         start : label, array_like or mapping, optional
-            A state or a distribution. By default uniform over the states that have actions.
+            A state or a distribution. By default uniform over the states that do not absorb.
         states, actions : sequence, optional
             The labels. By default the tables' own, or 0, 1, ...
         mask : array_like of shape (S, A), optional
@@ -348,6 +348,22 @@ class MDP:
         return f"{periods}discount {self.discount:g}"
 
     @property
+    def _start_text(self) -> str:
+        """The start in words, such as "state 'good'"."""
+        where = np.flatnonzero(self.start)
+        if len(where) == 1:
+            return f"state {brief(self.states[where[0]])}"
+        if np.ptp(self.start[where]) > 0:
+            likeliest = where[np.argsort(-self.start[where], kind="stable")[:4]]
+            shares = [f"{brief(self.states[s])} with {self.start[s]:.4g}" for s in likeliest]
+            more = f", and {len(where) - 4:,} more" if len(where) > 4 else ""
+            return f"state {', '.join(shares)}{more}"
+        if len(where) == self.n_states:
+            return f"uniform over all {len(where):,} states"
+        names = listing((self.states[s] for s in where), 4)
+        return f"uniform over {len(where):,} of the {self.n_states:,} states ({names})"
+
+    @property
     def n_states(self) -> int:
         """S, the number of states."""
         return len(self.states)
@@ -378,14 +394,26 @@ class MDP:
 
     @cached_property
     def terminal(self) -> Array:
+        """(S,): states in which no episode goes on.
+
+        They have no action or can only loop to themselves with zero reward, and every way into
+        them ends the episode.
+        """
+        terminal = self._absorbing.copy()
+        if terminal.any():
+            terminal[self.next_state[~self.terminated]] = False
+        return read_only(terminal)
+
+    @cached_property
+    def _absorbing(self) -> Array:
         """(S,): states that have no action, or can only loop to themselves with zero reward."""
         owner = self._owners()
         moving = (self.next_state != owner) | (self.reward != 0)
         if self.reward_sd is not None:
             moving |= self.reward_sd != 0
-        terminal = np.ones(self.n_states, dtype=bool)
-        terminal[owner[moving]] = False
-        return read_only(terminal)
+        absorbing = np.ones(self.n_states, dtype=bool)
+        absorbing[owner[moving]] = False
+        return read_only(absorbing)
 
     @cached_property
     def _ending(self) -> Array:

@@ -23,7 +23,7 @@ def onward_rows(mdp: MDP) -> sparse.csr_array:
     """
     if mdp.final_values is None:
         return mdp._continuation
-    return replace(mdp, terminated=mdp.terminated & ~mdp.terminal[mdp.next_state])._continuation
+    return replace(mdp, terminated=mdp.terminated & ~mdp._absorbing[mdp.next_state])._continuation
 
 
 @once_per_model
@@ -37,7 +37,7 @@ def unrolled(mdp: MDP) -> MDP:
     period = np.arange(periods)[:, None]
     pair = np.repeat(np.arange(mdp.mask.size), np.diff(mdp.offsets))
     ends = mdp.terminated | (period == periods - 1)
-    paid = ends & (~mdp.terminated | mdp.terminal[mdp.next_state])
+    paid = ends & (~mdp.terminated | mdp._absorbing[mdp.next_state])
     later = paid * mdp.discount ** (periods - period) * final_values_of(mdp)[mdp.next_state]
     outcomes = Outcomes(
         pair=(pair + period * mdp.mask.size).ravel(),
@@ -57,5 +57,6 @@ def unrolled(mdp: MDP) -> MDP:
         start=np.pad(mdp.start, (0, (periods - 1) * size)),
         name=f"{mdp.name} over {periods:,} periods",
         from_costs=mdp.from_costs,
+        obey_flags=True,
     )
     return replace(built, discount=mdp.discount)

@@ -9,16 +9,16 @@ from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
 from offpac.errors import InputError, brief, warn
-from offpac.mdp.builder import SUM_TOLERANCE
 from offpac.mdp.labelled_arrays import by_label
 from offpac.mdp.labels import as_labels, positions
 from offpac.mdp.model import MDP
+from offpac.mdp.rounding import rows_sum_to_one
 
 
 def is_spent(mdp: MDP) -> Array:
-    """(S,): states in which every action ends the episode and pays nothing."""
+    """(S,): states that absorb, or in which every action ends the episode and pays nothing."""
     going = np.diff(mdp._continuation.indptr[:: mdp.n_actions]) > 0
-    return np.asarray(~going & ~mdp.expected_reward.any(1))
+    return np.asarray(mdp._absorbing | (~going & ~mdp.expected_reward.any(1)))
 
 
 def _lists_actions(policy: object) -> bool:
@@ -133,7 +133,7 @@ def as_policy(policy: object, mask: Array, mdp: MDP | None = None, name: str = "
                 f"action {brief(actions[action])} has {table[state, action]:.8g}."
             )
     totals = np.where(ignored, 1.0, table.sum(1))
-    off = np.abs(totals - 1) > SUM_TOLERANCE
+    off = ~ignored & ~rows_sum_to_one(table * ~ignored[:, None])
     if off.any():
         state = off.argmax()
         raise InputError(

@@ -121,6 +121,7 @@ def read_arrays(
             n_states if states is None else states,
             n_actions if actions is None else actions,
             outcomes,
+            obey_flags=terminated is not None,
             **settings,
         )
     except RowSumError as error:

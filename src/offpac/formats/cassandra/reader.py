@@ -193,7 +193,7 @@ def read_cassandra(
             raise preamble["discount"].error(f"discount must be between 0 and 1, but got {stated}.")
         discount = stated if discount is None else discount
     try:
-        first = builder.as_start(_start(preamble.get("start"), states), range(states.size), None)
+        first = builder.as_start(_start(preamble.get("start"), states), range(states.size))
     except InputError as error:
         raise error if str(error).startswith(name) else preamble["start"].error(error) from None
     pair, following, probability, source = _probabilities(
@@ -220,7 +220,7 @@ def read_cassandra(
         actions.labels,
         builder.Outcomes(pair, probability, following, -reward if word == "cost" else reward),
         discount=discount,
-        start=first if start is None else start,
+        start=first if start is None and "start" in preamble else start,
         name=name,
         where=lambda outcome: by_kind["T"][source[pair == pair[outcome]].max()].where,
         from_costs=word == "cost",
