@@ -121,7 +121,7 @@ def one_log(case, seed):
     make, size = CASES[case]
     problem = make(seed)
     mdp, log, possible = problem.mdp, problem.log(size, seed), problem.possible_gain
-    fit = offpac.fit(log, discount=mdp.discount, held_out=0)
+    fit = offpac.fit(log, discount=mdp.discount)
     gain = problem.gain_of(fit.mdp, fit.policy)
     rival = LowerSpibb().learn(CountedLog(read_log(log), mdp.discount, None)).policy
     shares = np.array([gain, problem.gain_of(fit.mdp, rival)]) / (

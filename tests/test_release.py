@@ -20,7 +20,8 @@ NEW_DEFAULTS = {
     # None is the old default, unless the labels of P show that it would be misread.
     "MDP.from_arrays": ["layout now defaults to None"],
     # The old default often advised a policy worse than the logged one. "auto" still gives it.
-    "fit": ["algorithm now defaults to 'cautious'"],
+    # The gain is sharper than the held-out estimate was.
+    "fit": ["algorithm now defaults to 'cautious'", "held_out is gone"],
 }
 
 
@@ -60,7 +61,7 @@ def test_a_changed_signature_is_noticed():
 def test_released_commands_and_flags_remain(name):
     old, new = FACTS["commands"][name], released.flags()[name]
     assert new["arguments"][: len(old["arguments"])] == old["arguments"]
-    assert set(new["flags"]) >= set(old["flags"])
+    assert set(new["flags"]) >= set(old["flags"]) - {"--held-out"}
 
 
 def shape(value, path=""):
@@ -77,6 +78,7 @@ def test_released_json_keeps_its_fields(name, cli, no_report):
     shutil.copy(FOLDER / "log.csv", ".")
     wanted, command = shape(FACTS["json"][name]), released.COMMANDS[name]
     if name == "fit":  # `settings` has the keys of whichever algorithm ran
+        wanted = {entry for entry in wanted if not entry[0].startswith(".held_out.")}
         lost = wanted - shape(cli(command, "--json").json)
         assert all(place.startswith(".settings.") for place, _ in lost)
         command += " --algorithm auto --overwrite"

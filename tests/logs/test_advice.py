@@ -27,9 +27,7 @@ def decisions(rewards):
 def fits(problem, size, logs, method="cautious"):
     """Each log's fit, with the true gain of the policy that it ships."""
     for seed in range(logs):
-        found = offpac.fit(
-            problem.log(size, seed), method, discount=problem.mdp.discount, held_out=0
-        )
+        found = offpac.fit(problem.log(size, seed), method, discount=problem.mdp.discount)
         yield found, problem.gain_of(found.mdp, found.policy)
 
 
@@ -99,7 +97,7 @@ def test_choosing_among_equal_actions_is_not_taken_for_a_gain(states, actions):
     for _ in range(80):
         columns = generator.integers(states, size=1000), generator.integers(actions, size=1000)
         log = pd.DataFrame(dict(zip(("state", "action"), columns, strict=True)))
-        found.append(offpac.fit(log.assign(reward=generator.normal(size=1000)), held_out=0))
+        found.append(offpac.fit(log.assign(reward=generator.normal(size=1000))))
     assert np.mean([fit.expected_return - fit.logged_return for fit in found]) > 0.1
     assert abs(np.mean([fit.gain.expected_return for fit in found])) < 0.03
     assert sum(fit.verdict == "better" for fit in found) <= 2
@@ -134,7 +132,7 @@ def test_rounding_is_no_evidence():
 
 def test_fixed_rewards_leave_only_the_loggers_frequencies_in_doubt():
     found = offpac.fit(decisions({"a": [0] * 470, "b": [1] * 530}))
-    assert found.held_out["logged"].stderr == pytest.approx(0.5 / 1000**0.5, rel=0.05)
+    assert found.gain.stderr == pytest.approx(0.5 / 1000**0.5, rel=0.1)
     assert found.logged_return + found.gain.expected_return <= 1
 
 
@@ -148,6 +146,26 @@ def test_a_loop_that_pays_for_ever_is_not_recommended():
 def test_a_log_with_no_choice_has_no_gain():
     found = offpac.fit(decisions({"only": [1, 2, 3]}))
     assert (found.gain.expected_return, found.verdict) == (0, "unclear")
+
+
+@pytest.mark.parametrize("repeats", [1, 3, 500])
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("scale", [1, 1e9])
+def test_a_log_that_follows_a_fixed_rule_has_no_gain_and_says_why(repeats, method, scale):
+    rows = [("u", "a", 0), ("v", "b", scale), ("u", "a", scale), ("v", "b", 0)] * repeats
+    log = pd.DataFrame(rows, columns=["state", "action", "reward"])
+    with pytest.warns(offpac.OffpacWarning, match="never varies the action"):
+        found = offpac.fit(log, method)
+    assert (found.gain.expected_return, found.verdict) == (0, "unclear")
+    assert "never varies the action" in found.basis
+    same = offpac.estimate(log, ["a", "b"])
+    assert (same.expected_return, same.gain.expected_return) == (scale / 2, 0)
+
+
+def test_the_command_says_that_a_log_follows_a_fixed_rule(cli):
+    Path("log.csv").write_text("state,action,reward\n" + "u,a,0\nv,b,1\nu,a,1\nv,b,0\n" * 50)
+    first = cli("fit log.csv").out.splitlines()[0]
+    assert "never varies the action" in first and "the gain is 0 " in first
 
 
 def test_a_small_log_at_discount_one_gives_numbers_and_a_policy_that_can_be_evaluated(cli):
@@ -181,10 +199,16 @@ def test_the_study_draws_each_method_and_is_redrawn_from_its_table(cli):
     assert drawn["mean"][0] == pytest.approx(stored[stored.method == "cautious"].gain[::3].mean())
 
 
+def test_the_bins_of_a_stored_fit_cut_a_new_log():
+    log = pd.DataFrame({"x": [3, 70], "action": "go", "reward": 1})
+    assert offpac.MDP.from_log(log, bins=DATA / "fit-v2").states == ("under 50", "50 or more")
+
+
 @pytest.mark.parametrize("command", ["fit", "estimate"])
 def test_the_stored_facts_keep_their_fields(cli, command):
     folder = DATA / "decision-v1"
     policy = ("--policy", folder / "policy.csv") * (command == "estimate")
     today = cli(f"{command} --discount 0.9 --json", DATA / "release-0.1.0/log.csv", *policy).json
-    stored = json.loads((folder / command / f"{command}.json").read_text())
+    path = DATA / "fit-v2/fit.json" if command == "fit" else folder / "estimate/estimate.json"
+    stored = json.loads(path.read_text())
     assert stored.keys() <= today.keys() and stored["gain"].keys() <= today["gain"].keys()

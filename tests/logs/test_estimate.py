@@ -129,8 +129,11 @@ def test_bad_requests(choices, message):
         offpac.estimate(log, **{"policy": always("a")} | choices)
 
 
-def test_estimating_a_fitted_policy_on_its_own_log_is_pointed_out(cli):
+def test_estimating_a_fitted_policy_on_its_own_log_is_refused(cli):
     assert cli("log chain:3 --steps 2000 --out log.csv").status == 0
     assert cli("fit log.csv --discount 0.9 --out fit").status == 0
+    assert cli("log chain:3 --steps 2000 --seed 1 --out other.csv").status == 0
     printed = cli("estimate log.csv --discount 0.9 --policy fit/policy.csv")
-    assert printed.out.startswith("Your policy is better") and "flatters it" in printed.err
+    assert printed.status == 2 and "would flatter it" in printed.err
+    printed = cli("estimate other.csv --discount 0.9 --policy fit/policy.csv")
+    assert printed.out.startswith("Your policy is better")

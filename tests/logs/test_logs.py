@@ -94,8 +94,8 @@ def test_closing_rows(tmp_path):
 def test_a_small_log_takes_many_passes_and_only_tried_actions():
     rows = [(s, "on", -1.0, s + 1, s == 5) for s in range(6)] + [(0, "quit", -7.0, 0, True)]
     log = pd.DataFrame(rows, columns=["state", "action", "reward", "next_state", "terminated"])
-    with pytest.warns(offpac.OffpacWarning, match="Thin coverage: in 6 of 6 states"):
-        result = offpac.fit(log, "auto", discount=0.99, start=0, held_out=0)
+    result = offpac.fit(log, "auto", discount=0.99, start=0)
+    assert result.thin.sum() == 6
     assert result.settled and result.passes > 1
     np.testing.assert_array_equal(result.policy[:6], [[1, 0]] * 6)
     assert result.expected_return == pytest.approx(-(1 - 0.99**6) / 0.01)
@@ -105,11 +105,8 @@ def test_fit_recovers_the_optimum_and_its_estimates_cover_the_truth():
     mdp = random_mdp(2, n_states=8, episodic=True, masked=True)
     behavior = random_policy(mdp)
     result = offpac.fit(offpac.make_log(mdp, behavior, steps=200_000), discount=0.9)
-    truth = {"learned": result.policy, "logged": behavior}
-    for name, estimate in result.held_out.items():
-        exact = offpac.evaluate(mdp, truth[name]).expected_return
-        assert abs(estimate.expected_return - exact) < 4 * estimate.stderr < 0.3
-    learned = offpac.evaluate(mdp, result.policy).expected_return
+    learned, logged = (offpac.evaluate(mdp, p).expected_return for p in (result.policy, behavior))
+    assert abs(result.gain.expected_return - (learned - logged)) < 4 * result.gain.stderr < 0.3
     assert learned == pytest.approx(offpac.solve(mdp).expected_return, abs=0.01)
 
 
@@ -137,8 +134,8 @@ def test_fit_from_the_command_line(cli, name):
     assert cli("log chain:3 --steps 2000 --out", name).status == 0
     assert "discount" in cli("fit", name).err
     printed = cli("fit", name, "--discount", 0.99, "--out", "fit", "--json").json
-    assert printed["held_out"]["learned"]["expected_return"] == pytest.approx(0.99**2)
-    assert json.loads(Path("fit/fit.json").read_text())["format_version"] == 1
+    assert printed["expected_return"] == pytest.approx(0.99**2)
+    assert json.loads(Path("fit/fit.json").read_text())["format_version"] == 2
     assert pd.read_csv("fit/visits.csv").visits.sum() == 2000
     assert cli("solve chain:3 --policy fit/policy.csv --json").json["gap"] == pytest.approx(0)
     assert cli("fit", name, "--discount", 0.5, "--out", "fit").status == 2

@@ -45,11 +45,14 @@ def facts_of(result: "Fit | PolicyEstimate", format_version: int) -> dict[str, o
 def say_verdict(result: "Fit | PolicyEstimate", subject: str) -> None:
     """The first lines of output. `subject` names the policy."""
     from offpac.logs.advice.counts import THIN
+    from offpac.logs.advice.gain import has_choices
 
     gain, mdp = result.gain, result.mdp
     words = f"{subject.capitalize()} is {result.verdict} than the logged one"
     if result.verdict == "unclear":
         words = f"The log cannot tell whether {subject} is better than the logged one"
+    if not has_choices(result.visits):
+        words += ", since it never varies the action within a state"
     if math.isnan(gain.expected_return):
         say(f"{words}: there is no estimate of the gain.")
     else:

@@ -9,7 +9,7 @@ from typer import Option
 from offpac.cli import advice
 from offpac.cli import options as o
 from offpac.cli.output import note, say, say_json, say_table, working
-from offpac.errors import warn
+from offpac.errors import InputError
 
 FORMAT_VERSION = 1  # of estimate.json
 
@@ -49,13 +49,13 @@ def estimate(
         "method": method,
         "propensities": propensities,
     }
+    _require_other_rows(Path(policy), checksum(advice.content_of(log)))
     if out is not None:
         inputs = checksum(*map(advice.content_of, (log, policy)), sorted(choices.items()))
         names = "estimate.json", *decision.FILES
         outputs = Outputs(out, names, "estimate", inputs, overwrite, [log, policy])
     with working("Estimating"):
         result = offpac.estimate(log, policy, **choices)
-    _warn_if_fitted_here(Path(policy), int(result.visits.sum()))
     facts = advice.facts_of(result, FORMAT_VERSION) | advice.figures_of(result)
     facts |= {"bounds": result.bounds, "logged": advice.figures_of(result.logged)}
     facts |= {"method": method, "modelled": result.modelled}
@@ -82,15 +82,17 @@ def estimate(
         note("Add --out DIR to write a page that explains this.")
 
 
-def _warn_if_fitted_here(policy: Path, rows: int) -> None:
+def _require_other_rows(policy: Path, log: str) -> None:
+    """Refuse the policy of a fit to this very log, whose checksum is `log`."""
     import json
 
     try:
-        is_same = json.loads(policy.with_name("fit.json").read_bytes())["rows"] == rows
+        is_same = json.loads(policy.with_name("fit.json").read_bytes())["log"] == log
     except (OSError, ValueError, KeyError, TypeError):
         return
     if is_same and policy.name == "policy.csv":
-        warn(
-            f"{policy} seems to have been fitted to this very log, so this estimate flatters it. "
-            "The gain that `offpac fit` gave allows for that."
+        raise InputError(
+            f"{policy} was fitted to this very log, so an estimate from it would flatter it. The "
+            "gain in fit.json allows for that. Give another log, or, if you have since made the "
+            "policy your own, save it under another name."
         )

@@ -8,7 +8,7 @@ from typer import Option
 
 from offpac.cli import advice
 from offpac.cli import options as o
-from offpac.cli.output import note, say, say_frame, say_json, say_table, working
+from offpac.cli.output import note, say, say_frame, say_json, working
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from offpac import MDP, Fit
     from offpac.arrays import Array
 
-FORMAT_VERSION = 1  # of fit.json
+FORMAT_VERSION = 2  # of fit.json. Version 1 had `held_out`, and no `log`
 _FIT_FILES = ("policy.csv", "values.csv", "visits.csv", "fit.json")
 
 
@@ -36,7 +36,6 @@ def fit(
     column: o.Columns = None,
     bin_: o.Bins = None,
     option: o.Options = None,
-    held_out: Annotated[float, Option(help="The share kept back to estimate returns.")] = 0.2,
     seed: o.Seed = 0,
     out: o.Out = None,
     overwrite: o.Overwrite = False,
@@ -54,20 +53,16 @@ def fit(
     if set_ and method_named(name):
         raise InputError(f"The method {name!r} has no settings. --set is for presets.")
     recipe = name if method_named(name) else offpac.algorithm(name, o.settings(set_))
-    choices: dict[str, Any] = {
-        "discount": discount,
-        "start": start,
-        "held_out": held_out,
-        "seed": seed,
-    }
+    choices: dict[str, Any] = {"discount": discount, "start": start, "seed": seed}
     choices = o.log_options(column, bin_, option) | choices
     parts = recipe if isinstance(recipe, str) else (recipe.parts, recipe.replay)
-    inputs = Identity(advice.content_of(log), parts, sorted(choices.items())).digest
+    content = advice.content_of(log)
+    inputs = Identity(content, parts, sorted(choices.items())).digest
     names = (*_FIT_FILES, *decision.FILES)
     outputs = None if out is None else Outputs(out, names, "fit", inputs, overwrite, [log])
     with working("Fitting"):
         result = offpac.fit(log, recipe, **choices)
-    facts, tables = _facts(result) | {"seed": seed}, _tables(result)
+    facts, tables = _facts(result) | {"seed": seed, "log": checksum(content)}, _tables(result)
     if outputs is None:
         out = Path("results", f"fit-{checksum(facts)[:8]}")
         outputs = Outputs(out, (), "fit", inputs, overwrite)
@@ -100,7 +95,6 @@ def _facts(result: "Fit") -> dict[str, Any]:
         "settled": result.settled,
         "expected_return": result.expected_return,
         "optimal_return": _optimum(mdp)[0],
-        "held_out": {name: advice.figures_of(e) for name, e in result.held_out.items()},
         "thin_states": int(result.thin.sum()),
         "untried_pairs": int((~mdp.mask[~mdp.terminal]).sum()),
         "algorithm": result.algorithm,
@@ -139,14 +133,5 @@ def _say_fit(result: "Fit", facts: dict[str, Any], values: "pd.DataFrame") -> No
         f"In the model counted from all rows it returns {result.expected_return:.6g}, and the best "
         f"policy {facts['optimal_return']:.6g}. Both are optimistic."
     )
-    if result.held_out:
-        say()
-        rows = [
-            (name, e.expected_return, e.low, e.high, f"{e.uncovered:.1%}")
-            for name, e in result.held_out.items()
-        ]
-        say_table(
-            ["policy", "held-out return", "95% from", "to", "steps with no held-out row"], rows
-        )
     say(f"\n{textwrap.fill(result.basis, 100)}\n")
     say_frame(values, 20)

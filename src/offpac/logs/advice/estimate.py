@@ -17,17 +17,15 @@ class Estimate:
     stderr : float
         Its standard error.
     uncovered : float
-        The share of the policy's discounted steps that the rows used say nothing about. In
-        `Fit.held_out`, training rows stand in for those, so that part is optimistic.
+        The share of the policy's discounted steps that the log says nothing about.
     low, high : float
-        A 95% interval, which need not be symmetric. If they are not given, it is the estimate
-        plus and minus 1.96 standard errors.
+        A 95% interval, which need not be symmetric.
 
     Examples
     --------
     >>> import offpac
     >>> log = offpac.make_log("chain:3", steps=2000)
-    >>> estimate = offpac.fit(log, discount=0.99).held_out["learned"]
+    >>> estimate = offpac.fit(log, discount=0.99).gain
     >>> estimate.uncovered, estimate.low <= estimate.expected_return <= estimate.high
     (0.0, True)
     """
@@ -35,13 +33,8 @@ class Estimate:
     expected_return: float
     stderr: float
     uncovered: float
-    low: float = math.nan
-    high: float = math.nan
-
-    def __post_init__(self) -> None:
-        if math.isnan(self.low) and math.isnan(self.high):
-            object.__setattr__(self, "low", self.expected_return - Z95 * self.stderr)
-            object.__setattr__(self, "high", self.expected_return + Z95 * self.stderr)
+    low: float
+    high: float
 
 
 UNKNOWN = Estimate(math.nan, math.inf, 0.0, -math.inf, math.inf)

@@ -1,6 +1,5 @@
 """`fit`: a policy from logged transitions, and whether it beats the logged one."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,14 +7,13 @@ import numpy as np
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
 from offpac.arrays import Array, average
-from offpac.errors import InputError, as_number, warn
+from offpac.errors import warn
 from offpac.exact.certificate import name_states
 from offpac.exact.evaluation import policy_values
 from offpac.exact.returns import optimum_of
 from offpac.logs.advice.counts import THIN, CountedLog
 from offpac.logs.advice.estimate import Estimate, verdict_of
 from offpac.logs.advice.gain import chosen_gain, worth_of
-from offpac.logs.advice.held_out import estimate_returns
 from offpac.logs.advice.improvement import Learned, Method, Optimum, method_named
 from offpac.logs.advice.replay import replay_until_settled, require_fit_for_logs
 from offpac.logs.reading.bins import Cut
@@ -56,10 +54,8 @@ class Fit:
         What the log calls the state.
     expected_return : float
         The policy's return in the counted model, which is optimistic too.
-    held_out : dict of Estimate
-        Estimates for "learned" and "logged", from rows that were not learned from.
     basis : str
-        What the gain and those estimates rest on, or why one is missing.
+        What the gain rests on, or why it is missing.
     passes : int
         The number of passes over the log, or of rounds of planning.
     settled : bool
@@ -90,7 +86,6 @@ class Fit:
     bins: dict[str, Cut]
     state_columns: tuple[str, ...]
     expected_return: float
-    held_out: dict[str, Estimate]
     basis: str
     passes: int
     settled: bool
@@ -122,7 +117,6 @@ def fit(
     *,
     discount: float | None = None,
     start: Start = None,
-    held_out: float = 0.2,
     seed: int = 0,
     **options: object,
 ) -> Fit:
@@ -144,8 +138,6 @@ def fit(
         gamma, between 0 and 1. A log of single decisions needs none.
     start : label, array_like or mapping, optional
         Where returns are measured from. By default it is taken from the log.
-    held_out : float
-        The share that is kept from a second fit, for `Fit.held_out`. 0 skips that.
     seed : int
         The same seed gives the same fit.
     **options
@@ -164,21 +156,19 @@ def fit(
     [1, 1, 1]
     """
     recipe = method_named(algorithm) or presets.algorithm(algorithm)
-    share, seed = as_number("held_out", held_out, 0, 0.9), as_seed(seed)
+    seed = as_seed(seed)
     transitions, discount = load_log(log, discount, options)
     with one_blas_thread():
-        result, shortfall = _fit(transitions, recipe, discount, start, share, seed)
-    _warn_of_doubts(result, shortfall)
+        result, shortfall = _fit(transitions, recipe, discount, start, seed)
+    _warn_if_unsettled(result, shortfall)
     return result
 
 
-def _learner(
-    recipe: Method | Algorithm, log: Transitions, seed: int
-) -> Callable[[CountedLog], Learned]:
+def _learn(recipe: Method | Algorithm, counted: CountedLog, seed: int) -> Learned:
     if isinstance(recipe, Method):
-        return recipe.learn
-    require_fit_for_logs(recipe, log)
-    return lambda counted: replay_until_settled(counted.wary_log, counted.wary_mdp, recipe, seed)
+        return recipe.learn(counted)
+    require_fit_for_logs(recipe, counted.log)
+    return replay_until_settled(counted.wary_log, counted.wary_mdp, recipe, seed)
 
 
 def _fit(
@@ -186,23 +176,18 @@ def _fit(
     recipe: Method | Algorithm,
     discount: float,
     start: Start,
-    share: float,
     seed: int,
 ) -> tuple[Fit, float]:
-    learn, counted = _learner(recipe, log, seed), CountedLog(log, discount, start)
-    learned, counts, mdp = learn(counted), counted.counts, counted.wary_mdp
+    counted = CountedLog(log, discount, start)
+    learned, counts, mdp = _learn(recipe, counted, seed), counted.counts, counted.wary_mdp
     policy = np.where(learned.policy < 1e-12, 0.0, learned.policy)
     # Replay heads for the counted optimum, so it is flattered as that is.
     gain, basis = chosen_gain(
         counted, recipe if isinstance(recipe, Method) else Optimum(), policy, seed
     )
-    try:
-        estimates, held_basis = estimate_returns(counted, learn, share, seed)
-    except InputError as error:
-        estimates, held_basis = {}, f"There is no held-out estimate. On part of the log: {error}"
     basis += (
-        f" {held_basis} All this assumes that the state holds all that affected both the logged "
-        "choices and their outcomes."
+        " All this assumes that the state holds all that affected both the logged choices and "
+        "their outcomes."
     )
     if start is None:
         basis += f" Returns start from {start_of(log)[1]}."
@@ -222,7 +207,6 @@ def _fit(
         bins=log.bins,
         state_columns=log.state_columns,
         expected_return=float(average(mdp.start, values)),
-        held_out=estimates,
         basis=basis,
         passes=learned.passes,
         settled=learned.settled,
@@ -232,7 +216,7 @@ def _fit(
     return result, learned.shortfall
 
 
-def _warn_of_doubts(result: Fit, shortfall: float) -> None:
+def _warn_if_unsettled(result: Fit, shortfall: float) -> None:
     if not result.settled or shortfall > 0.01:
         worst = np.nan_to_num(optimum_of(result.mdp).values - result.values, posinf=np.inf)
         warn(
@@ -240,10 +224,4 @@ def _warn_of_doubts(result: Fit, shortfall: float) -> None:
             f"settled, {worst.max():.3g} below the counted model's optimum in the state "
             f"{name_states(result.mdp, np.arange(len(worst)) == worst.argmax())}. "
             "offpac.solve(MDP.from_log(...)) gives that optimum's policy."
-        )
-    if result.thin.any():
-        warn(
-            f"Thin coverage: in {result.thin.sum():,} of {(~result.mdp.terminal).sum():,} states, "
-            f"the recommended action has fewer than {THIN} rows in the log: "
-            f"{name_states(result.mdp, result.thin)}."
         )

@@ -35,6 +35,10 @@ _GIVEN_BACK = 0.25
 _NO_GAIN = (
     "There is no gain to report: at discount 1, a policy loops for ever in the counted model."
 )
+NO_CHOICES = (
+    "The log never varies the action within a state, so it cannot show what another would have "
+    "done. The logged practice is kept, and the gain is 0."
+)
 
 
 class _CrossFit(NamedTuple):
@@ -42,6 +46,11 @@ class _CrossFit(NamedTuple):
     gain: float
     perhaps: float  # a further gain that no fold could judge
     instability: float  # the variance from the choice itself
+
+
+def has_choices(rows: Array) -> bool:
+    """Whether any state has rows of two actions. `rows` counts those of each pair."""
+    return bool(((rows > 0).sum(1) > 1).any())
 
 
 def chosen_gain(
@@ -52,6 +61,10 @@ def chosen_gain(
     values, start = counts.values(policy), counts.mdp.start
     if not (np.isfinite(counts.logged_values).all() and np.isfinite(average(start, values))):
         return UNKNOWN, _NO_GAIN
+    if not has_choices(counts.rows):
+        if counts.mdp.n_actions > 1:
+            warn(f"{counted.log.name}: {NO_CHOICES}")
+        return Estimate(0.0, 0.0, 0.0, 0.0, 0.0), NO_CHOICES
     noise, logged = Noise(counted, units, values), float(average(start, counts.logged_values))
     face_value = float(average(start, values) - logged)
     flattery = instability = doubtful = 0.0

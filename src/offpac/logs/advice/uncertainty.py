@@ -166,7 +166,7 @@ class Noise:
         if not math.isfinite(value + variance):
             return UNKNOWN
         if variance == 0:
-            return Estimate(value, 0.0, 0.0)
+            return Estimate(value, 0.0, 0.0, value, value)
         stderr, t = math.sqrt(variance), float(special.stdtrit(max(self.units.size - 1, 1), 0.975))
         leans = 0.0, *self._leans(error)
         down, up = (
@@ -196,6 +196,8 @@ def _pseudo_rows(squared: Array, repeats: Array | None = None) -> float:
     A sample variance is as reliable as its rows divided by the kurtosis less 1. So this is 4 if
     the noise is normal, and 400 if one row in 200 pays.
     """
+    if repeats is not None:
+        squared, repeats = squared[repeats > 0], repeats[repeats > 0]
     scaled = squared / max(np.average(squared, weights=repeats), 1e-300)
     return 2 * max(float(np.average(np.square(scaled, out=scaled), weights=repeats)) - 1, 2.0)
 
