@@ -1,210 +1,209 @@
-"""Every column and row is accounted for: read rightly, warned of, or refused."""
+"""Each column of a model is used, is plainly a note, or is refused until it has a role."""
 
-import warnings
 from pathlib import Path
 
-import gymnasium
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
 import offpac
-from helpers import random_mdp
+from offpac import InputError
 from offpac.cli.options import load as load_source
 from offpac.cli.options import policy as policy_file
+from offpac.formats.tables.headers import Roles
+from offpac.formats.tables.reader import read_sheet
 
-LOG = "state,action,reward,next_state"
+pytestmark = pytest.mark.filterwarnings("error::offpac.errors.OffpacWarning")
+H = "state,action,next_state,probability,reward"
+ROWS = "a,go,b,1,1", "b,go,c,1,10", "c,go,d,1,0", "d,go,d,1,0"
+VALUES = {"a": 10, "b": 10, "c": 0, "d": 0}
+
+
+def values(source, **options):
+    mdp = offpac.load_mdp(source, **{"discount": 0.9} | options)
+    return dict(zip(mdp.states, offpac.solve(mdp).values.round(6), strict=True))
 
 
 @pytest.fixture
 def read(tmp_path):
-    """The values at discount 0.9, and the warnings, of a log or a model given by its lines."""
+    """The values of a model that is given by its lines."""
 
     def call(*lines, **options):
-        (path := tmp_path / "t.csv").write_text("\n".join(lines), encoding="utf-8")
-        load = offpac.load_mdp if ",probability" in lines[0] else offpac.MDP.from_log
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            mdp = load(path, discount=0.9, **options)
-        values = dict(zip(mdp.states, offpac.solve(mdp).values.round(6), strict=True))
-        return values, " ".join(str(warning.message) for warning in caught)
+        (tmp_path / "t.csv").write_text("\n".join(lines), encoding="utf-8")
+        return values(tmp_path / "t.csv", **options)
 
     return call
 
 
-@pytest.mark.parametrize("name", ["terminals", "dones", "is_terminal", "Terminations", "done"])
-def test_the_fields_names_for_an_end(read, name):
-    expected = {"a": 10, "b": 10}, ""
-    assert read(f"{LOG},{name}", "a,go,1,b,0", "b,go,10,a,1") == expected
-    assert read(f"{LOG},probability,{name}", "a,go,1,b,1,0", "b,go,10,a,1,1") == expected
+@pytest.fixture(params=["csv", "xlsx", "parquet", "pandas", "polars"])
+def stored(request, tmp_path):
+    """`ROWS` and some more columns, in each kind of source."""
 
+    def store(**columns):
+        frame = pd.DataFrame([row.split(",") for row in ROWS], columns=H.split(","))
+        frame = frame.astype({"probability": float, "reward": float}).assign(**columns)
+        if request.param in ("pandas", "polars"):
+            return frame if request.param == "pandas" else pl.from_pandas(frame)
+        write = {"csv": frame.to_csv, "xlsx": frame.to_excel, "parquet": frame.to_parquet}
+        write[request.param](path := tmp_path / f"m.{request.param}", index=False)
+        return path
 
-@pytest.mark.parametrize("name", ["truncated", "timeouts", "truncations", "TimeLimit.truncated"])
-def test_done_beside_truncated_means_either(read, name):
-    assert read(f"{LOG},done,{name}", "a,go,1,a,0,0", "a,go,1,a,1,1") == ({"a": 10}, "")
-    assert read(f"{LOG},probability,done,{name}", "a,go,1,a,1,1,1") == ({"a": 10}, "")
-
-
-def test_other_pairs_of_flags(read):
-    rows = "a,go,1,a,0,0", "a,go,1,a,1,1"
-    ending = {"a": round(1 / 0.55, 6)}
-    assert read(f"{LOG},terminated,truncated", *rows) == (ending, "")
-    assert read(f"{LOG},done,truncated", *rows, columns={"terminated": "done"}) == (ending, "")
-    assert read(f"{LOG},done,truncated", *rows, columns={"done": "terminated"}) == (ending, "")
-    assert read(f"{LOG},terminated,truncated", *rows, columns={"done": "terminated"})[0]["a"] == 10
-    assert read(f"{LOG},done,truncated", "a,go,1,a,0,1", "a,go,1,a,1,0") == (ending, "")
-    assert read(f"{LOG},is_terminal,is_last", "a,go,1,a,0,0", "a,go,1,a,0,1") == ({"a": 10}, "")
-    assert (
-        read(f"{LOG},done", *[row[:-2] for row in rows], columns={"ignore": "done"})[0]["a"] == 10
-    )
-
-
-@pytest.mark.parametrize(
-    ("name", "cells", "meaning"),
-    [
-        ("game_over", "01", "an end flag"),
-        ("EpisodeEnd", ("no", "yes"), "an end flag"),
-        ("is_last", "01", "an end flag"),
-        ("not_done", "10", "the opposite of an end flag"),
-        ("masks", ("1.0", "0.0"), "the opposite of an end flag"),
-        ("is_first", "10", "a mark of where episodes start"),
-        ("step_type", "02", "a mark of where episodes start"),
-        ("discount", "10", "a discount"),
-        ("gamma", ("0.5", "0.5"), "a discount"),
-        ("count", "15", "a weight or a count"),
-        ("sample_weight", ("0.2", "1.8"), "a weight or a count"),
-    ],
-)
-def test_an_ignored_column_that_may_matter_is_pointed_out(read, name, cells, meaning):
-    lines = f"{LOG},{name}", f"a,go,1,b,{cells[0]}", f"b,go,10,a,{cells[1]}"
-    assert f"{name!r} is ignored, but looks like {meaning}" in read(*lines)[1]
-    assert read(*lines, columns={"ignore": name})[1] == ""
+    return store
 
 
 @pytest.mark.parametrize(
     ("name", "cells"),
     [
-        ("end_date", ("2024-01-01", "2024-01-02")),
-        ("timeout", ("30", "60")),
-        ("weight", "11"),
-        ("discount", "10"),
-        ("finished", "01"),
-        ("not_done", "10"),
-        ("done", ("by Ng", "by Li")),
-        ("weekend", "10"),
-        ("last_name", ("Ng", "Li")),
+        ("terminted", [False, True, False, False]),
+        ("Ende", ["", "yes", "", ""]),
+        ("is_last", [0, 1, 0, 1]),
+        ("gamma", [0.5] * 4),
+        ("days", [1, 1, 1, 10]),
+        ("timeout", [30, 60, 30, 90]),
+        ("fee", ["$5", "", "free", "$1,200"]),
+        ("id", [1, 1, 2, 2]),
+        ("duration", ["1 day", "1 day", "2 days", "1 day"]),
+        ("Period", [1, 2, 3, 4]),
     ],
 )
-def test_a_harmless_column_is_not(read, name, cells):
-    lines = f"{LOG},terminated,{name}", f"a,go,1,b,0,{cells[0]}", f"b,go,10,a,1,{cells[1]}"
-    assert read(*lines) == ({"a": 10, "b": 10}, "")
+def test_a_column_that_could_matter_needs_a_role(stored, name, cells):
+    source = stored(**{name: cells})
+    with pytest.raises(InputError, match=f"'{name}'.*ignore"):
+        values(source)
+    assert values(source, columns={"ignore": name}) == VALUES
 
 
-def test_an_ignored_episode_or_next_state_is_pointed_out(read):
-    lines = "t,state,action,reward,traj_id,next_obs", "0,a,x,1,7,a", "1,a,x,1,7,b", "2,a,x,1,8,a"
-    told = read(*lines, ends="truncated")[1]
-    assert "looks like an episode's id" in told and "looks like the next state" in told
+def test_notes_and_row_numbers_need_none(stored):
+    notes = {
+        "Remarks": ["see 3", None, "2019", "as agreed"],
+        "checked": pd.date_range("2024-01-01", periods=4),
+        "Zeile": [1, 2, 3, 4],
+        "rule ID": [101, 205, 33, 7],
+        "sex": list("fmfm"),
+        "empty": np.nan,
+    }
+    assert values(stored(**notes)) == VALUES
 
 
-@pytest.mark.parametrize("padding", ["b,go,0,1", "pad,none,0,1", "b,go,10,1", "b,go,,1"])
-def test_padding_is_left_out(read, padding):
-    head = "episode,t,state,action,reward,done", "0,0,a,go,1,0", "0,1,b,go,10,1"
-    values, told = read(*head, f"0,3,{padding}", f"0,2,{padding}")
-    assert values == {"a": 10, "b": 10}
-    assert "line 5: 2 row(s) follow their episode's end. They are left out" in told
+def test_two_rows_do_not_count_rows(read):
+    for cells in ("01", "12"):
+        with pytest.raises(InputError, match="'stage'"):
+            read(f"{H},stage", f"a,go,b,1,1,{cells[0]}", f"b,go,a,1,1,{cells[1]}")
 
 
-def test_rows_past_an_end_that_may_be_steps_are_kept(read):
-    head = "episode,t,state,action,reward,done", "0,0,a,go,1,0", "0,1,b,go,10,1"
-    assert "If they are padding" in read(*head, "0,2,0,0,0,0", "0,3,0,0,0,0")[1]
-    assert "If they are padding" in read(f"{LOG},done", "a,go,1,b,0", "b,go,9,c,1", "c,go,0,c,1")[1]
-    lives = "asset" + head[0][7:], *head[1:], "0,2,a,go,1,0", "0,3,b,go,0,1"
-    assert read(*lives) == ({"a": 5.5, "b": 5}, "")
-    clicks = head[0], "0,0,a,go,1,1", "0,1,a,go,0,1"
-    assert read(*clicks) == ({"a": 0.5}, "")
+def test_an_index_that_pandas_saved(tmp_path):
+    frame = pd.DataFrame([row.split(",") for row in ROWS], columns=H.split(","))
+    for index in ([7, 2, 9, 0], [0, 1, 0, 1]):
+        frame.set_axis(index).to_csv(tmp_path / "m.csv")
+        frame.set_axis(index).to_parquet(tmp_path / "m.parquet")
+        for source in (tmp_path / "m.csv", tmp_path / "m.parquet", pd.read_csv(tmp_path / "m.csv")):
+            assert values(source) == VALUES
 
 
-def test_a_reset_row_is_pointed_out_and_can_be_left_out(read):
-    lines = f"{LOG},terminated,truncated", "a,go,5,b,0,0", "b,go,0,b,0,1", "b,go,0,a,0,0"
-    assert "line 4: after an episode's end" in read(*lines)[1]
-    assert read(*lines, autoreset=True) == ({"a": 5, "b": 0}, "")
-    assert read(*lines, autoreset=False)[1] == ""
+def test_durations_and_periods_are_refused(read):
+    rows = "up,run,up,.8,0,1", "up,run,down,.2,0,1", "down,quick,up,1,10,1", "down,slow,up,1,12,10"
+    head = H.replace("reward", "cost")
+    with pytest.raises(InputError, match="every step takes one period"):
+        read(f"{head},duration", *rows, discount=None, average=True)
+    with pytest.raises(InputError, match="'days' gives a duration"):
+        read(f"{head},days", *rows, columns={"duration": "days"})
+    rows = "1,a,hold,a,1,0", "1,a,sell early,z,1,9", "2,a,sell late,z,1,20"
+    with pytest.raises(InputError, match="the same outcomes hold in every period"):
+        read(f"period,{H}", *rows, discount=None, horizon=1)
 
 
-def vector_log(count, mode):
-    options = {"is_slippery": False, "max_episode_steps": 6}
-    envs = gymnasium.make_vec(
-        "FrozenLake-v1", count, "sync", vector_kwargs={"autoreset_mode": mode}, **options
+def test_one_refusal_lists_everything_and_the_second_try_works(cli):
+    rows = 'AA,x,AA,1,"1,234",0,2', "aa,y,brokn,1,1,1,2", "broken,x,broken,1,0,0,3"
+    Path("m.csv").write_text("\n".join([f"{H},terminted,duration", *rows]))
+    told = cli("solve m.csv").err
+    for cause in (
+        "'terminted'",
+        "'duration'",
+        "1.234 or 1234",
+        "match_case",
+        "'brokn'",
+        "discount",
+    ):
+        assert cause in told
+    answers = (
+        "--discount 0.5 --column terminated=terminted --column ignore=duration "
+        "--option decimal=point --option match_case=true --option distinct=brokn"
     )
-    state, rows, generator = envs.reset(seed=0)[0], [], np.random.default_rng(0)
-    for _ in range(200):
-        action = generator.integers(4, size=count)
-        following, reward, ended, cut, _ = envs.step(action)
-        rows += zip(state, action, reward, following, ended, cut, strict=True)
-        state = following
-    return pd.DataFrame(rows, columns=[*LOG.split(","), "terminations", "truncations"])
+    assert cli(f"solve m.csv --json {answers}").json["values"]["AA"] == pytest.approx(2468)
 
 
-@pytest.mark.parametrize("count", [1, 3])
-def test_real_vector_environments(count):
-    with pytest.warns(offpac.OffpacWarning, match="resets in the same step"):
-        offpac.MDP.from_log(vector_log(count, "SameStep"), 0.9)
-    log = vector_log(count, "NextStep")
-    with pytest.warns(offpac.OffpacWarning, match="autoreset=true"):
-        assert np.diff(offpac.MDP.from_log(log, 0.9).offsets).max() > 1
-    assert np.diff(offpac.MDP.from_log(log, 0.9, autoreset=True).offsets).max() == 1
+def test_every_missing_column_is_named_at_once(read):
+    with pytest.raises(InputError, match="state=NAME --column action=NAME --column next_state"):
+        read("s,a,n,probability,reward", "a,go,a,1,1")
 
 
-@pytest.mark.parametrize("limit", [None, 1, 3, 20])
-@pytest.mark.parametrize("source", ["chain:3", "riverswim", "gym:FrozenLake-v1", None])
-def test_clean_logs_raise_no_alarm(source, limit, recwarn):
-    mdp = offpac.load_mdp(source) if source else random_mdp(0, episodic=True)
-    for seed, steps in enumerate([30, 100, 3000]):
-        log = offpac.make_log(mdp, steps=steps, time_limit=limit, seed=seed)
-        offpac.MDP.from_log(log, 0.9)
-        offpac.MDP.from_log(log.drop(columns=["episode", "time"]), 0.9)
-    assert [str(w.message) for w in recwarn if "have no rows" not in str(w.message)] == []
+@pytest.mark.parametrize("name", ["terminals", "dones", "is_terminal", "Terminations", "done"])
+def test_the_fields_names_for_an_end(read, name):
+    assert read(f"{H},{name}", "a,go,b,1,1,0", "b,go,a,1,10,1") == {"a": 10, "b": 10}
+
+
+@pytest.mark.parametrize("name", ["truncated", "timeouts", "truncations", "TimeLimit.truncated"])
+def test_done_beside_truncated_means_either(read, name):
+    assert read(f"{H},done,{name}", "a,go,a,1,1,1,1") == {"a": 10}
+
+
+@pytest.mark.parametrize("style", ["%.18e", "%.8f", "%g"])
+@pytest.mark.parametrize("mark", [",", " "])
+def test_what_numpy_saves(tmp_path, style, mark):
+    rows, head = [[0, 0, 1, 1, 1, 0], [1, 0, 0, 1, 10, 1]], f"{H},terminated".replace(",", mark)
+    np.savetxt(tmp_path / "m.txt", rows, style, mark, header=head)
+    assert list(values(tmp_path / "m.txt").values()) == [10, 10]
+
+
+def test_the_kinds_of_columns_with_no_role():
+    columns = {"state": list("abcd"), "n": [0, 1, 2, 3], "x": [0.5, 1, 0, 0], "f": [0.0, 1, 0, 0]}
+    table = read_sheet(pd.DataFrame(columns | {"t": list("wxyz")}), Roles((("state",),)))
+    kinds = {title: table.kind(title) for title in table.others}
+    assert kinds == {"n": "row number", "x": "number", "f": "flag", "t": "text"}
+    assert table.take(np.array([0, 1])).other("x").numbers("x").tolist() == [0.5, 1]
 
 
 @pytest.mark.parametrize(
     "lines",
     [
-        ("state,action,next_state,reward,note", "a,go,a,$1,200"),
-        ("state,action,next_state,reward,note", "a,go,a,5,fine", "a,go,a,1,200"),
-        ("state,action,next_state,reward,note", "a,go,a,5", "a,go,a,1,5"),
-        ("state,action,next_state,reward,", "a,go,a,5,", "a,go,a,-1,200.50"),
-        ("state,action,next_state,reward,miles", "a,go,a,$5,7", "a,go,a,$5", "a,go,a,$1,200"),
-        ("state,action,next_state,probability,cost,reward_sd", "a,go,a,1,$1,200"),
-        (f"{LOG},note", "a,go,€1,200,a"),
+        (f"{H},note", "b,go,b,1,5,cheap", "a,go,a,1,1,000"),
+        (f"{H},note", "b,go,b,1,5,", "a,go,a,1,1,000"),
+        (f"{H},note", "b,go,b,1,5", "a,go,a,1,12,345.50"),
+        (f"{H},", "b,go,b,1,5,", "a,go,a,1,-1,200.50"),
+        (f"{H},miles", "c,go,c,1,$5,7", "b,go,b,1,$5", "a,go,a,1,$1,200"),
+        ("state,action,probability,reward,next_state,note", "a,go,1,1,200,a"),
     ],
 )
-def test_a_number_split_by_its_comma_is_pointed_out(read, lines):
-    assert f"line {len(lines)}: the " in read(*lines)[1]
-    assert "is one number, it needs quotation marks" in read(*lines)[1]
+def test_a_number_split_by_its_comma_is_refused(read, lines):
+    for options in ({}, {"columns": {"ignore": lines[0].rpartition(",")[2] or "column 6"}}):
+        with pytest.raises(InputError, match=f"line {len(lines)}: the reward could be"):
+            read(*lines, **options)
+
+
+@pytest.mark.parametrize(
+    ("lines", "message"),
+    [
+        ((f"{H},note", "a,go,a,1,1,5", "b,go,b,1,5,cheap"), "could be '1' or '1,5'"),
+        ((f"{H},reward_sd", "a,go,a,1,$1,200"), "could be"),
+        ((f"{H},terminated", "a,go,a,1,1,000"), "true or false"),
+        ((f"{H},note", "a,go,a,1,1,000"), "'note'"),
+        ((H, "1,go,2,1,1,5", "2,go,1,1,2,5"), "6 cells"),
+    ],
+)
+def test_other_split_numbers(read, lines, message):
+    with pytest.raises(InputError, match=message):
+        read(*lines)
 
 
 def test_numbers_side_by_side_are_not(read):
-    head = "state,action,next_state,reward,miles"
-    assert read(head, "a,go,a,$1,200", "a,go,a,$1,1500") == ({"a": 10}, "")
-    assert read(head, "a,go,a,1,200", "a,go,a,1,") == ({"a": 10}, "")
-    assert read(LOG, "100,go,1,end", "end,go,1,100") == ({"100": 10, "end": 10}, "")
-
-
-def test_rows_swallowed_by_a_quotation_mark_are_pointed_out(read):
-    assert "line 2: a quoted cell runs on" in read(f"{LOG},note", 'a,x,1,a,"big', "a,x,9,a,")[1]
-    assert read(f"{LOG},note", 'a,x,1,a,"two', 'lines, here"') == ({"a": 10}, "")
-
-
-def test_a_spreadsheets_error_is_pointed_out(read):
-    assert "line 3: the state '#N/A' is a spreadsheet's" in read(LOG, "a,x,1,a", "#N/A,x,1,a")[1]
-
-
-@pytest.mark.parametrize("start", ["1" * 100_000, "1" + " " * 100_000, "(1" + " " * 100_000])
-def test_a_huge_cell_is_refused(read, start):
-    with pytest.raises(offpac.InputError, match=r"line 2: the reward .* is not a number"):
-        read(LOG, f"a,go,{start}x,a")
+    ignored = {"columns": {"ignore": "store"}}
+    rows = "a,go,b,1,1,001", "b,go,c,1,10,200", "c,go,c,1,0,online"
+    assert read(f"{H},store", *rows, **ignored)["a"] == 10
+    assert read(f"{H},store", "a,go,a,1,1, 000", "b,go,b,1,5,web", **ignored)["a"] == 10
+    assert read(f"{H},note", 'a,go,a,1,"$1,000.00"', "b,go,b,1,5,cheap")["a"] == 10_000
 
 
 GRID = "x,y,action,next_x,next_y,probability,reward\n0,0,go,0,1,1,1\n0,1,go,0,1.0,1,2\n"
@@ -232,14 +231,6 @@ def test_a_policy_file_may_use_the_models_column_names(cli):
     Path("p.csv").write_text("x,y,job\n0,0,go")
     with pytest.raises(offpac.InputError, match="no column 'action'"):
         policy_file("p.csv", mdp, columns)
-
-
-def test_a_logs_state_of_several_columns(read):
-    lines = "t,wear,shift,action,reward,done", "0,a,1,go,1,0", "1,a,2,go,10,1"
-    for columns in ({"state": ["wear", "shift"]}, {"wear": "state", "shift": "state"}):
-        assert read(*lines, columns=columns) == ({"(a, 1)": 10, "(a, 2)": 10}, "")
-    with pytest.raises(offpac.InputError, match="line 4: 'shift', which is part of the state"):
-        read(*lines, "2,a,,go,0,0", columns=columns)
 
 
 PARTS = st.text('a,()"\\ =', min_size=1, max_size=4).filter(lambda t: t == " ".join(t.split()))

@@ -10,7 +10,7 @@ from scipy import sparse
 import offpac
 from offpac import MDP, InputError
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*gives costs")
+pytestmark = pytest.mark.filterwarnings("error::offpac.errors.OffpacWarning")
 STATES, ACTIONS = ["good", "worn", "broken"], ["run", "service"]
 P = np.array([[[0.7, 0.3, 0], [1, 0, 0]], [[0, 0.625, 0.375], [1, 0, 0]], [[0, 0, 0], [1, 0, 0]]])
 COST = np.array([[0, 40], [10.5, 40], [0, 1200]])
@@ -69,6 +69,14 @@ def test_a_wide_frame_is_matched_by_name_in_any_order(tmp_path):
         (WIDE + "broken,run,,,,5\n", "line 7: it has a cost but no chances"),
         (WIDE.replace("good,worn,broken", "good,Good,broken"), "the same state"),
         (WIDE.replace("good,worn,broken", "a,b,c"), "A wide table has instead a column"),
+        (WIDE.replace("good,worn,broken", "good,,broken"), "column 4 has chances, but no heading"),
+        (WIDE.replace("good,worn,broken", "good,good,broken"), "several columns named 'good'"),
+        (WIDE.replace("worn,broken,cost", "worn,brokn,cost"), "'brokn' has no rows"),
+        (WIDE.replace("\n", ",2\n").replace("cost,2", "cost,days"), "'days' have no role"),
+        (WIDE.replace("\n", ",2\n").replace("cost,2", "cost,Total"), "'Total' have no role"),
+        (WIDE.replace("\n", ",2\n").replace("cost,2", "cost,duration"), "gives a duration"),
+        ("state,action,X1,X2,reward\n0,a,0,1,1\n1,a,1,0,2", "R's numbers for the columns"),
+        (WIDE.splitlines()[0], "a header, but no rows"),
     ],
 )
 def test_bad_wide_tables(text, message, tmp_path):
@@ -76,9 +84,38 @@ def test_bad_wide_tables(text, message, tmp_path):
         from_text(text, tmp_path)
 
 
-def test_a_column_with_no_row_is_pointed_out(tmp_path):
-    with pytest.warns(offpac.OffpacWarning, match="no row is about 'brokn'"):
-        from_text(WIDE.replace("worn,broken,cost", "worn,brokn,cost"), tmp_path)
+@pytest.mark.parametrize("end", ["dead", "done", "terminal", "check"])
+def test_a_column_with_no_row_is_a_terminal_state(end, tmp_path):
+    mdp = from_text(f"state,action,a,{end},reward\na,go,.5,.5,11\na,stop,0,1,5", tmp_path)
+    assert values(mdp) == pytest.approx({"a": 20, end: 0})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '"","state","action","X1","X.1","reward"\n"1",1,"go",0,1,1\n"2",-1,"go",0,1,2',
+        "state,action,low.stock,X10..or.more,reward\nlow stock,go,0,1,1\n10+ or more,go,0,1,2",
+        '"","action","a","b","reward"\n"a","go",0,1,1\n"b","go",0,1,2',
+        '"action" "a" "b" "reward"\n"a" "go" 0 1 1\n"b" "go" 0 1 2',
+        "state,action,b,reward\na,go,1,1\nb,go,1,2",
+    ],
+)
+def test_what_r_writes_and_a_state_with_no_column(text, tmp_path):
+    assert sorted(values(from_text(text, tmp_path)).values()) == pytest.approx([19, 20])
+
+
+def test_a_crosstab_and_a_frame_whose_index_has_no_name():
+    log = pd.DataFrame({"state": [0, 1, 1, 2], "action": "go", "to": [1, 1, 2, 2]})
+    table = pd.crosstab([log.state, log.action], log.to, normalize="index").assign(reward=[1, 1, 0])
+    for source in (table, table.reset_index("action").rename_axis(None).iloc[[2, 0, 1]]):
+        found = values(offpac.load_mdp(source, discount=0.5))
+        assert found == pytest.approx({0: 5 / 3, 1: 4 / 3, 2: 0})
+
+
+def test_chances_printed_to_four_places(tmp_path):
+    rows = "".join(f"\n{state},go,.3333,.3333,.3333,1" for state in "abc")
+    mdp = from_text(f"state,action,a,b,c,reward{rows}", tmp_path)
+    assert values(mdp) == pytest.approx(dict.fromkeys("abc", 10))
 
 
 def test_a_minus_sign_in_a_heading_is_kept(tmp_path):
@@ -89,7 +126,7 @@ def test_a_minus_sign_in_a_heading_is_kept(tmp_path):
 def test_the_other_columns_of_a_wide_table_are_accounted_for(tmp_path):
     text = "state,action,a,done,reward,{}\na,go,0,1,1,0\ndone,go,1,0,2,1\n"
     assert list(values(from_text(text.format("terminated"), tmp_path)).values()) == [2.8, 2]
-    with pytest.warns(offpac.OffpacWarning, match="'discount' is ignored"):
+    with pytest.raises(InputError, match="'discount' have no role"):
         from_text(text.format("discount"), tmp_path)
     mdp = offpac.load_mdp(tmp_path / "wide.csv", discount=0.9, columns={"terminated": "discount"})
     assert list(values(mdp).values()) == [2.8, 2]
@@ -101,7 +138,7 @@ COSTS = [["state", "service", "run"], ["broken", 1200], ["good", 40, 0], ["worn"
 LISTED = [[STATES[s], ACTIONS[a], COST[s, a]] for s, a in np.argwhere(P.any(2))]
 
 
-def from_book(tmp_path, **changes):
+def from_book(tmp_path, ignore=None, **changes):
     book = openpyxl.Workbook()
     book.active.append(["Notes on the pump"])
     for title, rows in ({"run": RUN, "service": SERVICE, "Costs": COSTS} | changes).items():
@@ -109,7 +146,9 @@ def from_book(tmp_path, **changes):
         for row in rows or ():
             sheet.append(row)
     book.save(tmp_path / "book.xlsx")
-    return offpac.load_mdp(tmp_path / "book.xlsx", discount=0.9)
+    return offpac.load_mdp(
+        tmp_path / "book.xlsx", discount=0.9, columns=ignore and {"ignore": ignore}
+    )
 
 
 @pytest.mark.parametrize(
@@ -122,6 +161,8 @@ def from_book(tmp_path, **changes):
         {"run": [[*RUN[0], "Total"], [*RUN[1], 0, 1], [*RUN[2], 1], ["Total", 0.7, 0.9, 0.4, 2]]},
         {"Costs": [[*COSTS[0], "Total"], [*COSTS[1], None, 1200], *COSTS[2:]]},
         {"Costs": [["State", "Action", "Cost"], *LISTED]},
+        {"Costs": [["Costs of the pump"], ["Year", 2024], [], *COSTS, ["Source: us"]]},
+        {"service": [["", "good"], *([state, 1] for state in STATES)]},
     ],
 )
 def test_a_workbook_of_matrices(changes, tmp_path):
@@ -135,8 +176,8 @@ def test_a_workbook_of_matrices(changes, tmp_path):
     ("changes", "message"),
     [
         ({"Costs": None}, "exactly one sheet named 'rewards' or 'costs'"),
-        ({"Costs": [row[:2] for row in COSTS]}, "no costs for 'run'"),
-        ({"Costs": COSTS[:-1]}, "a row for 'worn', which has no cost"),
+        ({"Costs": [row[:2] for row in COSTS]}, "sheet 'run' holds numbers, but is not read"),
+        ({"Costs": COSTS[:-1]}, "row 3: 'worn' has no cost"),
         ({"Costs": [["state", "action", "cost"], *LISTED * 2]}, "row 7.*listed twice"),
         ({"service": None}, "costs for 'service', but no sheet is its matrix"),
         ({"service": [[0, 1], [1, 0]]}, "no sheet is its matrix"),
@@ -145,6 +186,9 @@ def test_a_workbook_of_matrices(changes, tmp_path):
             "sheet 'service'",
         ),
         ({"run": [RUN[0], ["good", 0.7, 0.2], RUN[2]]}, "row 2: state 'good', action 'run'.*0.9"),
+        ({"service": SERVICE[:-1]}, "'good' has a cost but no chances"),
+        ({"run": [[None, "good", None, "broken"], *RUN[1:]]}, "has chances, but no heading"),
+        ({"rewards": COSTS}, "exactly one of rewards or costs"),
     ],
 )
 def test_bad_workbooks(changes, message, tmp_path):
@@ -153,16 +197,41 @@ def test_bad_workbooks(changes, message, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("changes", "message"),
+    ("name", "changes"),
     [
-        ({"repair": [[0.5, 0.5, 0], [1, 0, 0], [1, 0, 0]]}, "'repair' is ignored, but looks like"),
-        ({"service": SERVICE[:-1]}, "no chances for 'good', so 'service' is unavailable"),
-        ({"run": [[*RUN[0], "cost"], [*RUN[1], 0, 5], [*RUN[2], 7]]}, "column 'cost' is ignored"),
+        ("repair", {"repair": [[0.5, 0.5, 0], [1, 0, 0], [1, 0, 0]]}),
+        ("old run", {"old run": RUN}),
+        ("durations", {"durations": COSTS}),
+        ("fee", {"run": [[*RUN[0], "fee"], [*RUN[1], 0, 5], [*RUN[2], 7]]}),
+        ("days", {"Costs": [[*COSTS[0], "days"], [*COSTS[1], None, 3], *COSTS[2:]]}),
+        ("days", {"Costs": [["state", "action", "cost", "days"], *([*r, 2] for r in LISTED)]}),
     ],
 )
-def test_what_a_workbook_leaves_out_is_pointed_out(changes, message, tmp_path):
-    with pytest.warns(offpac.OffpacWarning, match=message):
+def test_numbers_that_a_workbook_would_leave_out(name, changes, tmp_path):
+    with pytest.raises(InputError, match=f"'{name}'"):
         from_book(tmp_path, **changes)
+    assert values(from_book(tmp_path, name, **changes)) == pytest.approx(values(PUMP))
+
+
+def test_a_workbook_of_numbered_states_and_actions(tmp_path):
+    sheets = {"run": None, "service": None, "0": [["", 0, 1], [0, 1, 0], [1, 0, 1]]}
+    sheets |= {"1": [["", "X0", "X1"], [0, 0, 1], [1, 1, 0]]}
+    costs = [[0, 1, 5], [1, 0, 3]]
+    mdp = from_book(tmp_path, **sheets, Costs=[["state", 0, 1], *costs])
+    assert values(mdp) == pytest.approx({0: -5, 1: 0})
+    with pytest.raises(InputError, match="the states and the actions have the same names"):
+        from_book(tmp_path, **sheets, Costs=[["", 0, 1], *costs])
+
+
+def test_one_column_of_costs_and_an_action_that_only_ends(tmp_path):
+    costs = [["Costs"], ["state", "cost"], ["good", 0], ["worn", 1], ["broken", 2]]
+    mdp = from_book(tmp_path, Costs=costs)
+    assert np.array_equal(-mdp.expected_reward, [[0, 0], [1, 1], [0, 2]])
+    with pytest.raises(InputError, match="'broken' has a cost, but no chances in any"):
+        from_book(tmp_path, Costs=costs, service=None)
+    costs = [[*COSTS[0], "sell"], [*COSTS[1], None, -7], *COSTS[2:]]
+    mdp = from_book(tmp_path, Costs=costs, sell=[["", "sold"], ["broken", 1]])
+    assert values(mdp)["broken"] == pytest.approx(7)
 
 
 @pytest.mark.parametrize("form", [np.array, sparse.csr_array])

@@ -5,6 +5,8 @@ import gzip
 import numpy as np
 import openpyxl
 import pandas as pd
+import polars as pl
+import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -12,6 +14,7 @@ from hypothesis import strategies as st
 import offpac
 from helpers import random_arrays
 
+pytestmark = pytest.mark.filterwarnings("error::offpac.errors.OffpacWarning", "ignore:The mask")
 CLEAN = """state,action,next_state,probability,reward
 café,run,café,0.75,1200.5
 café,run,NA,0.25,-2
@@ -39,6 +42,11 @@ def test_labels_stay_as_written(load):
     assert mdp.expected_reward[0, 0] == 899.875
 
 
+def numbered(text, corner, name):
+    head, *rows = text.splitlines(keepends=True)
+    return corner + head + "".join(name.format(2 * i + 1) + row for i, row in enumerate(rows))
+
+
 VARIANTS = {
     "semicolons and decimal commas": GERMAN,
     "grouped thousands": GERMAN.replace("1200,5", "1.200,5"),
@@ -49,7 +57,6 @@ VARIANTS = {
     "aligned with spaces": CLEAN.replace(",", "   "),
     "byte order mark": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.encode("utf-16"),
-    "utf-16 without a mark": CLEAN.encode("utf-16-be"),
     "windows-1252 and crlf": CLEAN.replace("\n", "\r\n").encode("cp1252"),
     "old mac": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -59,12 +66,21 @@ VARIANTS = {
     "stray spaces": CLEAN.replace(",", " ,\xa0"),
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "other header case": CLEAN.replace("next_state", "Next State").replace("reward", "REWARD"),
-    "other label case": CLEAN.replace("run,NA", "Run,na"),
+    "other label case": CLEAN.replace("café,run,NA", "Café,Run,NA"),
     "decomposed accent": CLEAN.replace("fix,café", "fix,cafe\u0301"),
     "repeated header": CLEAN.replace("007,fix", CLEAN.splitlines()[0] + "\n007,fix"),
     "extra columns": "".join(f"x{i},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "line breaks in the header": 'Title\n"state\n",action,"next\r\nstate"' + CLEAN[23:],
-    "a title that opens a quotation": '"Machine A\n' + CLEAN,
+    "a total": CLEAN + "Total,,,4,1168\n",
+    "a markdown table": "".join(
+        f"| {line.replace(',', ' | ')} |\n"
+        for line in CLEAN.replace("reward\n", "reward\n---,---,---,---,---\n").splitlines()
+    ),
+    "spaces before quotes": CLEAN.replace(",café,", ', "café",'),
+    "r's write.csv": numbered(CLEAN, '"",', '"{}",'),
+    "r's write.table": numbered(CLEAN, "", '"{}",'),
+    "r's write.table, unquoted": numbered(CLEAN, "", "{},"),
+    "r's write.table with spaces": numbered(CLEAN, "", '"{}",').replace(",", " "),
     "craam names": "idstatefrom,idaction,idstateto" + CLEAN[23:],
 }
 
@@ -85,7 +101,10 @@ def test_workbooks_frames_and_parquet(load, tmp_path):
     book.save(tmp_path / "book.xlsx")
     frame.to_parquet(tmp_path / "table.parquet")
     indexed = frame.astype({"action": "category"}).set_index("state")
-    for source in (tmp_path / "book.xlsx", tmp_path / "table.parquet", frame, indexed):
+    polars = pl.from_pandas(frame)
+    coded = polars.cast({"state": pl.Categorical, "action": pl.Enum(["fix", "run", "unused"])})
+    frames = frame, indexed, polars, coded, pa.Table.from_pandas(frame)
+    for source in (tmp_path / "book.xlsx", tmp_path / "table.parquet", *frames):
         assert offpac.load_mdp(source, discount=0.5) == load(CLEAN)
     book.copy_worksheet(page)
     book.save(tmp_path / "book.xlsx")
@@ -125,6 +144,9 @@ HEADER = "state,action,next_state,probability,reward\n"
         (HEADER + "0,0,0,1,1", {"shet": 1}, "Did you mean 'sheet'"),
         (HEADER + "0,0,0,1,1", {"columns": {"state": "stat"}}, "Did you mean 'state'"),
         (HEADER, {}, "no rows"),
+        ('"Machine A\n' + HEADER + "0,0,0,1,1\n", {}, "line 1.*quotation mark left open"),
+        (HEADER + "0,0,0,1,1\n1,0,0,1,1\n1", {}, "line 4: the probability is missing"),
+        (HEADER.encode("utf-16-be"), {}, "utf-16-le, name that with --option encoding"),
         ("", {}, "is empty"),
         ("state,action,whither,probability,reward\n0,0,0,1,1", {}, "no column 'next_state'"),
         ("cost," + HEADER + "1,0,0,0,1,1", {}, "both a reward and a cost"),
@@ -141,36 +163,18 @@ def test_faults_name_the_place_and_the_rule(load, text, options, message):
 
 
 @pytest.mark.parametrize(
-    ("text", "options", "values", "warning"),
+    ("text", "options", "values"),
     [
-        (HEADER + "0,0,0,.5,1\n0,0,0,.5,3", {}, [4], None),
-        (HEADER + '0,0,0,1,"1,234"', {"decimal": "comma"}, [2.468], None),
-        (HEADER + "a,0,A,1,1\nA,0,A,1,2", {}, [3, 4], None),
-        ("idoutcome," + HEADER + "0,0,0,0,1,1\n1,0,0,0,1,2", {"model": 1}, [4], None),
-        ("terminated," + HEADER + "yes,0,0,1,1,10\n,1,0,0,1,0", {}, [10, 5], None),
-        (
-            "s,a,n,p,c\n0,0,0,1,3",
-            {
-                "columns": dict(
-                    zip(
-                        ["state", "action", "next_state", "probability", "cost"],
-                        "sanpc",
-                        strict=True,
-                    )
-                )
-            },
-            [-6],
-            "negated",
-        ),
-        (HEADER + "broken,0,brokn,1,-1", {}, [-1, 0], "'brokn' a misspelling of 'broken'"),
-        (HEADER + "good,0,Good,1,1", {}, [2], "reading 'Good' as 'good'"),
-        (HEADER + "good,0,Good,1,1", {"match_case": True}, [1, 0], "no rows"),
-        ("termianted," + HEADER + "1,0,0,0,1,1", {}, [2], "Did you mean 'terminated'"),
+        (HEADER + "0,0,0,.5,1\n0,0,0,.5,3", {}, [4]),
+        (HEADER + '0,0,0,1,"1,234"', {"decimal": "comma"}, [2.468]),
+        ("idoutcome," + HEADER + "0,0,0,0,1,1\n1,0,0,0,1,2", {"model": 1}, [4]),
+        ("terminated," + HEADER + "yes,0,0,1,1,10\n,1,0,0,1,0", {}, [10, 5]),
+        (HEADER.replace("reward", "c") + "0,0,0,1,3", {"columns": {"cost": "c"}}, [-6]),
+        (HEADER + "0,0,0,.3333,1\n" * 3, {}, [2]),
     ],
 )
-def test_meanings(load, recwarn, text, options, values, warning):
+def test_meanings(load, text, options, values):
     np.testing.assert_allclose(offpac.solve(load(text, **options)).values, values)
-    assert any(warning in str(w.message) for w in recwarn) if warning else not recwarn
 
 
 NAMES = [
@@ -229,24 +233,3 @@ def test_solve_writes_a_policy_that_reads_back(cli, load, tmp_path):
         (tmp_path / "mine.csv").write_text("state,action\n" + rows, encoding="utf-8")
         printed = cli("solve table.csv --discount 0.5 --policy mine.csv")
         assert message in printed.out + printed.err
-
-
-PUMP = """state,action,next_state,probability,reward
-good,run,worn,1,0
-good,service,good,1,-40
-worn,run,worn,1,-10
-worn,service,good,1,-200
-"""
-
-
-@pytest.mark.parametrize(("right", "slip"), [("worn,s", "wron,s"), ("worn,service", "worn,servce")])
-def test_a_misspelt_state_or_action_is_pointed_out(tmp_path, right, slip):
-    (tmp_path / "m.csv").write_text(PUMP.replace(right, slip))
-    with pytest.warns(offpac.OffpacWarning, match="misspelling of '(worn|service)'"):
-        offpac.load_mdp(tmp_path / "m.csv", discount=0.9, start="good=50%,worn=50%")
-
-
-def test_a_lone_point_in_money_is_ambiguous(tmp_path):
-    (tmp_path / "m.csv").write_text(PUMP.replace("-200", "€1.200"), encoding="utf-8")
-    with pytest.raises(offpac.InputError, match=r"could be 1\.2 or 1200"):
-        offpac.load_mdp(tmp_path / "m.csv", discount=0.9)

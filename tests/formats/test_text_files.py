@@ -1,18 +1,14 @@
-"""Encodings, and CSV bodies that are parsed a block at a time."""
+"""Encodings, and the lines of a CSV file that are not plain rows."""
 
-import warnings
 from pathlib import Path
 
-import numpy as np
 import pytest
 
 import offpac
-from offpac.formats.tables import delimited
 from offpac.formats.text import read_text
-from offpac.logs.reading.transitions import read_log
 
 MODEL = "state,action,next_state,probability,reward\n{0},go,{0},1,2\n"
-UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"]
+UNICODE = ["utf-8", "utf-8-sig", "utf-16", "utf-32"]
 
 
 @pytest.mark.parametrize("encoding", [*UNICODE, "cp1252"])
@@ -38,11 +34,12 @@ def test_the_only_accent_may_come_last(encoding, tmp_path):
     assert read_text(tmp_path / "t") == text
 
 
-def test_a_row_added_in_another_encoding_is_named(tmp_path):
-    saved = "episode,state,action,reward\n1,usé,go,1\n".encode("utf-8-sig")
-    (tmp_path / "log.csv").write_bytes(saved + "1,usé,go,2\n".encode("cp1252"))
+@pytest.mark.parametrize("mark", ["", "-sig"])
+def test_a_row_added_in_another_encoding_is_named(mark, tmp_path):
+    saved = MODEL.format("usé").encode("utf-8" + mark)
+    (tmp_path / "m.csv").write_bytes(saved + "usé,stay,usé,1,2\n".encode("cp1252"))
     with pytest.raises(offpac.InputError, match="line 3: it is not UTF-8 text"):
-        read_log(tmp_path / "log.csv")
+        offpac.load_mdp(tmp_path / "m.csv", discount=0.5)
 
 
 def test_every_reader_takes_an_encoding(tmp_path):
@@ -77,61 +74,55 @@ def test_a_policy_takes_its_model_as_a_source():
     assert offpac.load_policy("uniform", "chain:3").tolist() == [[0.5, 0.5]] * 3
 
 
-ODD_LINES = [
-    "",
-    ",,,,",
-    "# a comment",
-    "a note",
-    "state,action,reward,next_state,remark",
-    'a,go,1,b,"two\nlines"',
-    'a,go,1,b,"x\na,go,1,b,y\nz"',
-    '"a, b",go,"1",b,"say ""so"""',
-    'a, go, 1, "b, c",',
-    "  a,  go,  1,  b,",
-    "a,go,1,b",
-    "a,go,1,b,,",
-    "a,go,1,b,x,spilt",
-    "a,,1,b,",
-    "a,go,one,b,",
-    'a,go,1,b,5" pipe',
-    'a,go,1,b,"open',
-]
+HEAD = "state,action,reward,next_state,probability,remark"
 
 
-def outcome(path):
-    with warnings.catch_warnings(record=True) as caught:
-        warnings.simplefilter("always")
-        try:
-            log = read_log(path)
-        except offpac.InputError as error:
-            return str(error)
-    columns = [column.tolist() for column in (log.state, log.action, log.reward, log.next_state)]
-    return log.states, log.actions, columns, [str(warning.message) for warning in caught]
+def with_line(odd, end, tmp_path):
+    """The number of actions of a model whose fourth line is `odd`."""
+    lines = [HEAD, "a,x,1,b,1,", "b,x,1,a,1,", odd, "a,y,1,b,1,", "b,y,1,a,1,", "Source: us"]
+    (tmp_path / "m.csv").write_bytes(end.join(lines).encode())
+    return offpac.load_mdp(tmp_path / "m.csv", discount=0.5).n_actions
 
 
 @pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
-@pytest.mark.parametrize("odd", ODD_LINES)
-def test_blocks_read_as_single_rows_do(odd, end, tmp_path, monkeypatch):
-    generator = np.random.default_rng(0)
-    rows = [f"{'ab'[s]},go,{r},{'ab'[n]}," for s, r, n in generator.integers(2, size=(30, 3))]
-    lines = ["state,action,reward,next_state,remark", *rows[:20], odd, *rows[20:], "Source: us"]
-    path = tmp_path / "log.csv"
-    path.write_bytes(end.join(lines).encode())
-    monkeypatch.setattr(delimited, "HEADER_WITHIN", 1)
-    with monkeypatch.context() as patch:
-        patch.setattr(delimited, "_rectangle", lambda *_: None)
-        expected = outcome(path)
-    for size in (1, 25, 70):
-        monkeypatch.setattr(delimited, "_BLOCK", size)
-        assert outcome(path) == expected
+@pytest.mark.parametrize(
+    ("odd", "actions"),
+    [
+        ("", 2),
+        ("  ", 2),
+        (",,,,", 2),
+        ("# a comment, with, many, commas, in, it, too", 2),
+        (HEAD, 2),
+        ('a,go,1,b,1,"two\nlines, or, so, I, was, told"', 3),
+        ('"a, b",go,"1",b,1,"say ""so"""', 3),
+        ('a, go, 1, "b, c", 1,', 3),
+        ("  a,  go,  1,  b,  1", 3),
+        ("a,go,1,b,1,,,", 3),
+        ('a,go,1,b,1,5" pipe', 3),
+    ],
+)
+def test_odd_lines(odd, actions, end, tmp_path):
+    assert with_line(odd, end, tmp_path) == actions
 
 
-def test_errors_name_the_line_after_many_blocks(tmp_path, monkeypatch):
-    monkeypatch.setattr(delimited, "_BLOCK", 500)
-    rows = "a,go,1,a,\n" * 400
-    text = (
-        f'Title\nstate,action,reward,next_state,remark\n{rows}a,go,1,a,"x\ny"\n\n{rows}a,go,?,a,\n'
-    )
-    (tmp_path / "log.csv").write_text(text, encoding="utf-8")
-    with pytest.raises(offpac.InputError, match=r"line 806: the reward '\?' is not a number"):
-        read_log(tmp_path / "log.csv")
+@pytest.mark.parametrize(
+    ("odd", "message"),
+    [
+        ("a note", "is missing"),
+        ("a,go,1,b,1,x,spilt", "it has 7 cells"),
+        ("a,,1,b,1,", "the action is missing"),
+        ('a,go,1,b,1,"open', "a quoted cell runs on"),
+        ('a,go,1,b,1,"\nb,go,1,b,1,"', "a quoted cell runs on"),
+    ],
+)
+def test_broken_lines(odd, message, tmp_path):
+    with pytest.raises(offpac.InputError, match=f"line 4: .*{message}"):
+        with_line(odd, "\n", tmp_path)
+
+
+def test_errors_name_the_line_in_a_file_of_several_blocks(tmp_path):
+    rows = f"a,go,1,a,0,{'x' * 1000}\n" * 9000
+    text = f'Title\n{HEAD}\n{rows}a,go,1,a,1,"x\ny"\n\n{rows}a,go,1,a,0\n{rows}a,go,?,a,0\n'
+    (tmp_path / "m.csv").write_text(text, encoding="utf-8")
+    with pytest.raises(offpac.InputError, match=r"line 27007: the reward '\?' is not a number"):
+        offpac.load_mdp(tmp_path / "m.csv", discount=0.5)

@@ -1,7 +1,5 @@
 """The long table, with a row for each outcome: reading it, and writing it."""
 
-import zipfile
-from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -9,34 +7,40 @@ import numpy as np
 import pandas as pd
 
 from offpac.arrays import Array
-from offpac.errors import InputError, as_flag, listing, unknown
+from offpac.errors import InputError, brief, listing, unknown
 from offpac.files import require_version
 from offpac.formats.criteria import as_saved
+from offpac.formats.extras import extras_cells, with_extras_cells
+from offpac.formats.table_labels import as_names, doubtful_states, index_table
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
-from offpac.formats.tables.ignored_columns import warn_of_ignored
-from offpac.formats.tables.reader import TableSource, read_sheet
+from offpac.formats.tables.questions import Questions
+from offpac.formats.tables.reader import TableSource, as_sheet, is_workbook, read_raw
 from offpac.formats.tables.sheet import Sheet
-from offpac.formats.tables.spellings import (
-    index_labels,
-    warn_of_dead_ends,
-    warn_of_merges,
-    warn_of_slips,
-)
 from offpac.formats.wide_table import read_wide
 from offpac.formats.writers import label_column, write_csv
-from offpac.mdp.builder import Outcomes, RowSumError, build_mdp, check_size
+from offpac.mdp.builder import Outcomes, as_discount, build_mdp
 from offpac.mdp.labels import positions
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
 
-FORMAT_VERSION = 2  # which added a horizon and the average. Other models are still version 1
+# 2 added a horizon and the average, and 3 the extras. A file has the lowest version that holds it.
+FORMAT_VERSION = 3
 _CORE = (("state",), ("action",), ("next_state",), ("probability",), ("reward", "cost"))
 # Lists beside the table, which keep what a plain long table cannot. Other programs ignore them.
 _LISTS = "format", "discount", "state", "start", "group", "action", "horizon", "average", "final"
-_SIDE = tuple(f"offpac_{name}" for name in _LISTS)
-_ROLES = Roles(_CORE, (*FLAGS, "reward_sd", "model", *_SIDE))
+_SIDE = tuple(f"offpac_{name}" for name in (*_LISTS, "extras"))
+# Roles that a table may have and a model cannot, with what a model assumes instead.
+_UNSUPPORTED = {
+    "duration": "every step takes one period",
+    "period": "the same outcomes hold in every period, unless the period is part of the state",
+}
+_ROLES = Roles(
+    _CORE,
+    (*FLAGS, "reward_sd", "model", *_UNSUPPORTED, *_SIDE),
+    spared=("state", "next_state", "probability"),  # which a wide table may lack
+)
 
 
 def write_long_table(mdp: MDP, path: Path) -> None:
@@ -53,9 +57,10 @@ def write_long_table(mdp: MDP, path: Path) -> None:
         "reward_sd": mdp.reward_sd,
     }
     terms = [mdp.horizon] if mdp.horizon else None, [1] if mdp.average else None, mdp.final_values
-    version = FORMAT_VERSION if mdp.horizon or mdp.average else 1
+    extras = extras_cells(mdp) or None
+    version = 3 if extras else 2 if mdp.horizon or mdp.average else 1
     side = [version], [mdp.discount], mdp.states, mdp.start, mdp.groups, mdp.actions, *terms
-    columns |= zip(_SIDE, side, strict=True)
+    columns |= zip(_SIDE, (*side, extras), strict=True)
     lists = {k: pd.Series(pd.array(v)) for k, v in columns.items() if v is not None}
     write_csv(pd.DataFrame(lists), path)
 
@@ -70,85 +75,101 @@ def read_long_table(
     sheet: str | None = None,
     decimal: str | None = None,
     encoding: str | None = None,
-    match_case: bool = False,
+    match_case: bool | None = None,
+    distinct: object = (),
 ) -> MDP:
-    """A wide table and a workbook of matrices are read as the long table that they stand for."""
-    table = _outcomes(source, columns, sheet, decimal, encoding)
+    """A wide table and a workbook of matrices are read as the long table that they stand for.
+
+    `match_case` says whether labels that differ in case are different. `distinct` lists states
+    that are meant as written, though they look like a slip or a missing value.
+    """
+    table, asides = _outcomes(source, _ROLES.choosing(columns), sheet, decimal, encoding)
     side, table = _split_side_lists(table)
-    table = _one_model(table, model)
-    ends, cut = end_flags(table)
-    warn_of_ignored(table, ends | cut, discount)
-    visited, following = table.labels("state"), table.labels("next_state", may_be_blank=ends)
-    chosen, probability, reward = (
-        table.labels("action"),
-        table.numbers("probability"),
-        table.rewards(),
-    )
-    noise = np.nan_to_num(table.numbers("reward_sd", True)) if "reward_sd" in table else None
-    failure = None
-    # Spellings are merged unless that makes some pair's probabilities add up wrongly.
-    for merges in product(
-        [False] if as_flag("match_case", match_case) else [True, False], repeat=2
-    ):
-        states = index_labels([visited, following], merges[0], side.get("state", ()))
-        actions = index_labels([chosen], merges[1], side.get("action", ()))
-        check_size(len(states.labels), len(actions.labels))
+    questions = Questions(table.name.partition(", sheet ")[0])
+    questions.add(*_unused(table, asides))
+    table = _one_model(table, model, questions)
+    with questions.noting():
+        ends = end_flags(table)[0]
+        probability, reward = table.numbers("probability"), np.zeros(len(table))
+        with questions.noting():
+            reward = table.rewards()
+        noise = np.nan_to_num(table.numbers("reward_sd", True)) if "reward_sd" in table else None
+        orders = side.get("state", ()), side.get("action", ())
+        states, actions = index_table(table, ends, probability, orders, match_case, questions)
         (state, ahead), (action,) = states.columns, actions.columns
+        meant = {*as_names(distinct), *side.get("state", ()), str(start)}
+        questions.add(*doubtful_states(states, action, ends, meant, bool(match_case)))
         pair = state.astype(np.int64) * len(actions.labels) + action
-        try:
-            mdp = build_mdp(
-                states.labels,
-                actions.labels,
-                Outcomes(pair, probability, np.where(ahead < 0, state, ahead), reward, ends, noise),
-                discount=side.get("discount") if discount is None else discount,
-                start=side.get("start") if start is None else start,
-                name=table.name.partition(", sheet ")[0],
-                where=table.where,
-                from_costs="cost" in table,
-                groups=_groups(side, states.labels),
-            )
-        except RowSumError as error:
-            failure = failure or error
-            if not (states.merged or actions.merged):
-                break
-            continue
-        warn_of_merges(table.name, states, actions)
-        acting, entered = mdp.mask.any(1), np.isin(np.arange(mdp.n_states), ahead[~ends])
-        warn_of_dead_ends(table.name, states.labels, entered & ~acting, np.asarray(acting))
-        warn_of_slips(table.name, mdp, entered)
-        terms = side.get("horizon"), side.get("final"), side.get("average")
-        return as_saved(mdp, *terms, has_discount=discount is not None)
-    raise failure or AssertionError
+        outcomes = Outcomes(
+            pair, probability, np.where(ahead < 0, state, ahead), reward, ends, noise
+        )
+    discounted = side.get("discount") if discount is None else discount
+    if questions.sentences:
+        with questions.noting():
+            as_discount(discounted)
+    questions.settle()
+    mdp = build_mdp(
+        states.labels,
+        actions.labels,
+        outcomes,
+        discount=discounted,
+        start=side.get("start") if start is None else start,
+        name=questions.name,
+        where=table.where,
+        from_costs="cost" in table,
+        obey_flags="terminated" in table or "done" in table,
+        groups=_groups(side, states.labels),
+    )
+    if "extras" in side:
+        mdp = with_extras_cells(mdp, side["extras"])
+    terms = side.get("horizon"), side.get("final"), side.get("average")
+    return as_saved(mdp, *terms, has_discount=discount is not None)
 
 
 def _outcomes(
-    source: TableSource,
-    columns: Columns | None,
-    sheet: str | None,
-    decimal: str | None,
-    encoding: str | None,
-) -> Sheet:
+    source: TableSource, roles: Roles, sheet: str | None, decimal: str | None, encoding: str | None
+) -> tuple[Sheet, tuple[str, ...]]:
+    """A row for each outcome, and the sheets of numbers that were not read."""
     try:
-        return read_sheet(source, _ROLES.choosing(columns), sheet, decimal, encoding)
+        raw = read_raw(source, roles, sheet, encoding)
+        table = (
+            read_wide(raw, roles, decimal) if raw.match.missing else as_sheet(raw, roles, decimal)
+        )
+        if table is not None:
+            return table, raw.asides
+        raise raw.match.refusal(
+            " Any other column of numbers or flags needs --column ignore=NAME. A wide table has "
+            "instead a column headed by each state's own name, beside state, action, and either "
+            "reward or cost."
+        )
     except MissingColumnError as error:
-        table = read_wide(source, columns, sheet, decimal, encoding)
-        if (
-            table is None
-            and sheet is None
-            and isinstance(source, Path)
-            and zipfile.is_zipfile(source)
-        ):
-            from offpac.formats.matrix_book import read_matrices
-
-            table = read_matrices(source, decimal)
-        if table is None and error.role == "next_state":
-            raise InputError(
-                f"{error} A wide table has instead a column headed by each state's own name, "
-                "beside state, action, and either reward or cost."
-            ) from None
-        if table is None:
+        if sheet is not None or not isinstance(source, Path) or not is_workbook(source):
             raise
-        return table
+        from offpac.formats.matrix_book import read_matrices
+
+        table = read_matrices(source, roles, decimal)
+        if table is None:
+            raise InputError(
+                f"{error} A workbook of matrices has a sheet for each action, and exactly one "
+                "sheet named 'rewards' or 'costs'."
+            ) from None
+        return table, ()
+
+
+def _unused(table: Sheet, asides: tuple[str, ...]) -> list[str]:
+    """The questions about the columns and sheets that could matter, and would be left out."""
+    found = [
+        f"The column {brief(table.titles[role])} gives a {role}, but in offpac's models {instead}. "
+        f"If it does not matter, leave it out with --column ignore={table.titles[role]}."
+        for role, instead in _UNSUPPORTED.items()
+        if role in table and any(table.texts(role)[1])
+    ]
+    if asides:
+        found.append(
+            f"The sheet(s) {listing(asides, 50)} hold numbers, but are not read. Choose the "
+            "table's with --option sheet=NAME, or leave out each other with --column ignore=NAME."
+        )
+    return found + table.unexplained()
 
 
 def _split_side_lists(table: Sheet) -> tuple[dict[str, Any], Sheet]:
@@ -181,6 +202,8 @@ def _split_side_lists(table: Sheet) -> tuple[dict[str, Any], Sheet]:
     side |= {
         key: single(f"offpac_{key}") for key in ("horizon", "average") if f"offpac_{key}" in table
     }
+    if "offpac_extras" in table:
+        side["extras"] = filled("offpac_extras").columns["offpac_extras"].to_pylist()
     if "offpac_final" in table:
         side["final"] = dict(zip(states, listed.numbers("offpac_final"), strict=True))
     blank = [table.labels(role, True)[0] < 0 for role in ("state", "action", "probability")]
@@ -196,17 +219,17 @@ def _groups(side: dict[str, Any], states: list[str]) -> Array | None:
     return groups
 
 
-def _one_model(table: Sheet, model: str | int | None) -> Sheet:
+def _one_model(table: Sheet, model: str | int | None, questions: Questions) -> Sheet:
     if "model" not in table:
         if model is not None:
             raise InputError(f"{table.name} has no idoutcome column, so it has no model {model!r}.")
         return table
     codes, names = table.labels("model")
     if model is None and len(names) > 1:
-        raise InputError(
+        questions.add(
             f"{table.name} packs {len(names)} models in its idoutcome column: {listing(names)}. "
             f"Pick one, with --option model={names[0]} or model={names[0]!r}."
         )
     if model is not None and str(model) not in names:
         raise unknown(f"model of {table.name}:", model, names)
-    return table if model is None else table.take(np.flatnonzero(codes == names.index(str(model))))
+    return table.take(np.flatnonzero(codes == (0 if model is None else names.index(str(model)))))

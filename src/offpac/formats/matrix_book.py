@@ -1,284 +1,311 @@
 """A workbook with a sheet for each action's transition matrix, and a sheet of rewards or costs.
 
-Every sheet has its labels in a header row and in a column, anywhere under its titles.
+Every sheet has its labels in a header row and in a column, anywhere under its titles. Each matrix
+is read as a wide table of one action.
 """
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable
+from dataclasses import replace
+from itertools import zip_longest
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from offpac.errors import InputError, brief, listing, warn
-from offpac.formats.tables.column_names import log_reading
+from offpac.errors import InputError, brief, listing
+from offpac.formats.tables.cells import MISSING, cell_texts, is_blank, label_text
+from offpac.formats.tables.column_names import is_total, log_reading
 from offpac.formats.tables.headers import Roles
-from offpac.formats.tables.reader import decimal_mark
-from offpac.formats.tables.rows import HEADER_WITHIN, Row
-from offpac.formats.tables.sheet import Sheet, cell_texts, label_text
-from offpac.formats.tables.xlsx import read_pages
-from offpac.formats.wide_table import REQUIRED, is_total, lengthened, named
-from offpac.mdp.builder import SUM_TOLERANCE
+from offpac.formats.tables.questions import Questions
+from offpac.formats.tables.reader import as_sheet, decimal_mark
+from offpac.formats.tables.rows import Row, find_header
+from offpac.formats.tables.sheet import Sheet
+from offpac.formats.tables.xlsx import (
+    Workbook,
+    holds_numbers,
+    open_workbook,
+    read_page,
+    require_readable,
+)
+from offpac.formats.wide_table import Names, lengthened
 from offpac.mdp.labels import tidy
+from offpac.mdp.numerals import is_dash, readings
 
-_MONEY = {"reward": r"(?i)reward|profit|payoff|^r$", "cost": r"(?i)cost|^c$"}
+_MONEY = {"reward": r"(?i)rewards?|profits?|payoffs?|^r$", "cost": r"(?i)costs?|^c$"}
+_LISTED = Roles((("state",), ("action",), ("reward", "cost")))
+_LABELS_WITHIN = 20  # columns
+Amounts = dict[str, dict[str, object]]  # each action's cell for each state
 
 
 class _Grid(NamedTuple):
-    """A labelled table. `cells[row][column]` is a cell, and `numbers` has each row's number."""
+    """A labelled table. `cells` has a list for each row, and `numbers` each row's number."""
 
     corner: str
     columns: list[str]
-    cells: dict[str, dict[str, object]]
-    numbers: dict[str, int]
+    rows: list[str]
+    cells: list[list[object]]
+    numbers: list[int]
 
 
 def _text(cell: object) -> str:
     return tidy(label_text(cell))
 
 
-def _is_something(cell: object) -> bool:
-    return _text(cell) not in ("", "0", "-")
+def _grid(rows: list[Row], down: Callable[[object], object], across: Names) -> _Grid | None:
+    """The table whose column of labels has the most that `down` finds.
 
-
-def _grid(
-    place: str, rows: list[Row], fits: Callable[[list[str], list[str]], bool]
-) -> _Grid | None:
-    """The first header row and label column whose labels `fits(columns, rows)` accepts."""
-    for index, (_, header) in enumerate(rows[:HEADER_WITHIN]):
-        for side in range(min(len(header) - 1, 20)):
-            titles = {i: _text(cell) for i, cell in enumerate(header) if i > side and _text(cell)}
-            body = [
-                (number, cells)
-                for number, cells in rows[index + 1 :]
-                if len(cells) > side and _text(cells[side])
-            ]
-            labels = [_text(cells[side]) for _, cells in body]
-            if not isinstance(header[side], str) or not fits(list(titles.values()), labels):
-                continue
-            for kind, texts in (("column", list(titles.values())), ("row", labels)):
-                for text in (text for text in texts if texts.count(text) > 1):
-                    raise InputError(f"{place} has several {kind}s named {brief(text)}.")
-            cells = {
-                label: {title: own[i] if i < len(own) else "" for i, title in titles.items()}
-                for label, (_, own) in zip(labels, body, strict=True)
-            }
-            numbers = {label: number for label, (number, _) in zip(labels, body, strict=True)}
-            return _Grid(_text(header[side]), list(titles.values()), cells, numbers)
+    Its header is the row above those that has the most of `across`, or else the nearest.
+    """
+    labels = [
+        [down(cells[side]) if side < len(cells) else None for _, cells in rows]
+        for side in range(_LABELS_WITHIN)
+    ]
+    for side in sorted(range(_LABELS_WITHIN), key=lambda side: -len({*labels[side], None})):
+        first = next((index for index, label in enumerate(labels[side]) if label), 0)
+        ranks = [
+            (len({*map(across.find, cells[side + 1 :]), None}), index)
+            for index, (_, cells) in enumerate(rows[:first])
+            if any(map(_text, cells[side + 1 :]))
+        ]
+        if not ranks:
+            continue
+        top = max(ranks)[1]
+        header = rows[top][1]
+        body = [
+            (number, [*cells[side:], *[""] * len(header)][: len(header) - side + 1])
+            for number, cells in rows[top + 1 :]
+            if any(map(_text, cells[side : len(header) + 1]))
+        ]
+        return _Grid(
+            corner=_text(header[side]),
+            columns=[*map(_text, header[side + 1 :]), ""],
+            rows=[_text(cells[0]) for _, cells in body],
+            cells=[cells[1:] for _, cells in body],
+            numbers=[number for number, _ in body],
+        )
     return None
 
 
-def _mostly(titles: list[str], labels: list[str]) -> bool:
-    return 2 * sum(named(title, labels) is not None for title in titles) >= max(len(titles), 1)
+def _require_clear_labels(place: str, grid: _Grid) -> None:
+    for labels in (grid.columns, grid.rows):
+        seen = set()
+        for label in filter(None, labels):
+            require_readable(label, f"{place}: a label")
+            if label in seen:
+                raise InputError(f"{place} has the label {brief(label)} twice.")
+            seen.add(label)
 
 
-def _is_square(titles: list[str], labels: list[str]) -> bool:
-    return _mostly(labels, titles) or (len(labels) > 1 and _mostly(titles, labels))
+def _has_numbers(cells: Iterable[object]) -> bool:
+    return holds_numbers([(0, list(cells))])
 
 
-def read_matrices(path: Path, decimal: str | None) -> Sheet | None:
-    """Its outcomes as a long table, or None if it has no sheet of rewards beside a matrix."""
-    pages = read_pages(path)
-    found = {
-        title: _grid(f"{path}, sheet {title!r}", rows, _is_square) for title, rows in pages.items()
-    }
-    kinds = [
-        (title, kind) for title in pages for kind, word in _MONEY.items() if re.search(word, title)
-    ]
-    kinds = [each for each in kinds if not found[each[0]]] or kinds
-    matrices = {t: _without_sums(g) for t, g in found.items() if g and t not in dict(kinds)}
-    if not matrices:
+def read_matrices(path: Path, roles: Roles, decimal: str | None) -> Sheet | None:
+    """Its outcomes as a long table, or None if it has no sheet of rewards and no matrix."""
+    questions = Questions(str(path))
+    with open_workbook(path) as book:
+        pages = {t: list(book.rows(t)) for t in book.titles if not roles.ignores(t)}
+        shown = [title for title in pages if book.is_visible(title)]
+        found = _money_sheet(path, {title: pages[title] for title in shown})
+        if found is None:
+            return None
+        title, money = found
+        sheets = [sheet for sheet in shown if sheet != title]
+        amounts = _listed_amounts(book, title, pages[title], roles, questions)
+        amounts = amounts or _crossed_amounts(book.place(title), pages, title, sheets, roles)
+    is_shared = not any(_action_of(sheet, amounts) for sheet in sheets)
+    states = Names(state for own in amounts.values() for state in own)
+    grids = {sheet: grid for sheet in sheets if (grid := _grid(pages[sheet], states.find, states))}
+    if is_shared:
+        actions = {sheet: sheet for sheet in grids if any(map(states.find, grids[sheet].columns))}
+    else:
+        actions = {sheet: action for sheet in grids if (action := _action_of(sheet, amounts))}
+    if not actions:
         return None
-    if len(kinds) != 1:
-        raise InputError(
-            f"{path} has matrices on the sheets {listing(matrices)}. Beside them it needs exactly "
-            f"one sheet named 'rewards' or 'costs', and has {listing(dict(kinds)) or 'none'}."
+    for action in [] if is_shared else [a for a in amounts if a not in actions.values()]:
+        questions.add(f"It has {money}s for {brief(action)}, but no sheet is its matrix.")
+    unused = [sheet for sheet in pages if sheet != title and sheet not in actions]
+    for sheet in [sheet for sheet in unused if holds_numbers(pages[sheet])]:
+        questions.add(
+            f"The sheet {brief(sheet)} holds numbers, but is not read. A matrix must be visible, "
+            f"have the states as its labels, and have its {money}s in {brief(title)}. If it does "
+            "not matter, leave it out with --column ignore=NAME."
         )
-    ((title, money),) = kinds
-    states = _states(list(matrices.values()))
-    amounts = _amounts(f"{path}, sheet {title!r}", pages[title], states, list(matrices), money)
-    parts = [
-        _outcomes(f"{path}, sheet {sheet!r}", grid, states, *amounts[sheet], money, decimal)
-        for sheet, grid in matrices.items()
-    ]
-    read = {"an action's matrix": list(matrices), money: [title]}
-    ignored = [t for t in pages if t != title and t not in matrices]
-    log_reading(str(path), read, ignored)
-    for sheet in (sheet for sheet in ignored if _has_chances(pages[sheet])):
-        warn(
-            f"{path}: the sheet {brief(sheet)} is ignored, but looks like a matrix. If it is, head "
-            f"its rows and its columns with the states, such as {listing(states, 3)}."
-        )
+    parts = []
+    for sheet, action in actions.items():
+        own = next(iter(amounts.values())) if is_shared else amounts[action]
+        with questions.noting():
+            wide = _as_wide(f"{path}, sheet {sheet!r}", grids[sheet], states, own, money, is_shared)
+            others = {t: column for t, column in wide.others.items() if not roles.ignores(t)}
+            columns = wide.columns | {"action": pa.chunked_array([pa.repeat(action, len(wide))])}
+            wide = replace(wide, columns=columns, others=others, decimal=decimal_mark(decimal))
+            parts.append(lengthened(wide, states)[0])
+            questions.add(*(f"{wide.name}: {sentence}" for sentence in parts[-1].unexplained()))
+    questions.settle()
     joined = {
         role: pa.chunked_array([chunk for part in parts for chunk in part.columns[role].chunks])
         for role in parts[0].columns
     }
-    return Sheet(
-        f"{path}, sheet of the action", joined, np.concatenate([p.rows for p in parts]), "row"
+    acting = set(joined["state"].to_pylist())
+    for state, cell in next(iter(amounts.values())).items():
+        if state not in acting and _is_something(cell) and is_shared:
+            raise InputError(f"{path}: {brief(state)} has a {money}, but no chances in any matrix.")
+    log_reading(str(path), {"an action's matrix": list(actions), money: [title]}, unused)
+    numbers = np.concatenate([part.rows for part in parts])
+    return Sheet(f"{path}, sheet of the action", joined, numbers, "row")
+
+
+def _is_something(cell: object) -> bool:
+    """Whether a cell is other than blank, a dash or zero."""
+    text = _text(cell)
+    return text not in MISSING and not is_dash(text or "-") and set(readings(text).values()) != {0}
+
+
+def _action_of(sheet: str, actions: Iterable[str]) -> str | None:
+    """The action that a sheet is named for. Either name may be wrapped, as in "P(run)"."""
+    return Names(actions).find(sheet) or next(filter(Names([sheet]).find, actions), None)
+
+
+def _money_sheet(path: Path, pages: dict[str, list[Row]]) -> tuple[str, str] | None:
+    """The sheet of rewards or costs, and which it has. Its whole name counts before a part."""
+    titles = [title for title, rows in pages.items() if holds_numbers(rows)]
+    kinds = [
+        [(title, kind) for title in titles for kind, word in _MONEY.items() if fits(word, title)]
+        for fits in (re.fullmatch, re.search)
+    ]
+    found = kinds[0] or kinds[1]
+    if len(found) == 1 and len(titles) > 1:
+        return found[0]
+    if len(found) < 2:
+        return None
+    raise InputError(
+        f"{path} has the sheets {listing(dict(found))}, but a workbook of matrices needs exactly "
+        "one of rewards or costs. Leave out the others with --column ignore=NAME."
     )
 
 
-def _has_chances(rows: list[Row]) -> bool:
-    """Whether two rows, or two columns, hold numbers from 0 to 1 that sum to 1."""
-    cells = [
-        (number, column, cell)
-        for number, own in rows
-        for column, cell in enumerate(own)
-        if isinstance(cell, int | float) and 0 <= cell <= 1
-    ]
-    *lines, chances = np.reshape(cells, (-1, 3)).T
-    return any((abs(np.bincount(x.astype(int), chances) - 1) < 0.02).sum() > 1 for x in lines)
-
-
-def _without_sums(grid: _Grid) -> _Grid:
-    """A column that is named as a total and holds only ones is no state, and nor is its row."""
-    rows = {label: cells for label, cells in grid.cells.items() if not is_total(label)}
-    sums = [
-        title
-        for title in filter(is_total, grid.columns)
-        if all(
-            _text(cell) in ("", "0", "1", "100%")
-            or (isinstance(cell, float) and abs(cell - 1) <= SUM_TOLERANCE)
-            for cell in (cells[title] for cells in rows.values())
-        )
-    ]
-    if not sums:
-        return grid
-    return grid._replace(columns=[title for title in grid.columns if title not in sums], cells=rows)
-
-
-def _states(matrices: list[_Grid]) -> list[str]:
-    """The labels that head both a row and a column, as the first sheet that has each spells it."""
-    columns = list(dict.fromkeys(label for grid in matrices for label in grid.columns))
-    states: list[str] = []
-    for grid in matrices:
-        states += [
-            label
-            for label in grid.cells
-            if not named(label, states)
-            and (named(label, columns) or any(named(title, [label]) for title in columns))
-        ]
-    return states
-
-
-def _column(cells: list[object]) -> pa.ChunkedArray:
-    return pa.chunked_array([pa.array(cell_texts("probability", cells), pa.string())])
-
-
-def _listed_amounts(place: str, rows: list[Row]) -> dict[str, dict[str, object]] | None:
-    """Each action's cell for each state, if the sheet has a row for each state and action."""
-    roles = Roles(REQUIRED)
-    for index, (_, header) in enumerate(rows[:HEADER_WITHIN]):
-        if roles.score(header) < len(REQUIRED):
-            continue
-        places = [parts[0] for parts in roles.match(header, place).positions.values()]
-        cells: dict[str, dict[str, object]] = {}
-        for number, own in rows[index + 1 :]:
-            state, action, amount = (own[i] if i < len(own) else "" for i in places)
-            if _text(state) in cells.setdefault(_text(action), {}):
-                raise InputError(f"{place}, row {number}: this state and action are listed twice.")
-            cells[_text(action)][_text(state)] = amount
-        return cells
-    return None
-
-
-def _about_actions(titles: list[str], sheets: list[str]) -> bool:
-    return any(
-        named(sheet, titles) or named(title, [sheet]) for sheet in sheets for title in titles
-    )
+def _listed_amounts(
+    book: Workbook, title: str, rows: list[Row], roles: Roles, questions: Questions
+) -> Amounts:
+    """The amounts if the sheet has a row for each state and action, and else none."""
+    header = find_header(rows, _LISTED)
+    if not _LISTED.suffices(header.cells):
+        return {}
+    table = as_sheet(read_page(book, title, header, _LISTED), _LISTED, None, says=False)
+    table = replace(table, others={t: c for t, c in table.others.items() if not roles.ignores(t)})
+    questions.add(*(f"{table.name}: {sentence}" for sentence in table.unexplained()))
+    (state, states), (action, actions) = table.labels("state"), table.labels("action")
+    amounts: Amounts = {label: {} for label in actions}
+    for row, cell in enumerate(
+        table.columns["reward" if "reward" in table else "cost"].to_pylist()
+    ):
+        if states[state[row]] in amounts[actions[action[row]]]:
+            raise InputError(f"{table.where(row)}: this state and action are listed twice.")
+        amounts[actions[action[row]]][states[state[row]]] = cell
+    return amounts
 
 
 def _crossed_amounts(
-    place: str, rows: list[Row], states: list[str], sheets: list[str], money: str
-) -> dict[str, dict[str, object]]:
-    """Each action's cell for each state, from a table of states by actions, either way round."""
+    place: str, pages: dict[str, list[Row]], title: str, sheets: list[str], roles: Roles
+) -> Amounts:
+    """From a table of states by actions, either way round, or from one column for all actions."""
+    rows = pages[title]
+    turned: list[Row] = list(enumerate(zip_longest(*(cells for _, cells in rows), fillvalue="")))
+    known = Names(
+        _text(cell)
+        for sheet in sheets
+        for _, cells in pages[sheet]
+        for cell in cells[:_LABELS_WITHIN]
+        if not isinstance(cell, float)
+    )
+    named = Names(sheets)
 
-    def by_state(titles: list[str], labels: list[str]) -> bool:
-        alone = len(titles) == 1 and bool(re.search(_MONEY[money], titles[0]))
-        return _mostly(labels, states) and (_about_actions(titles, sheets) or alone)
+    def action(cell: object) -> object:
+        """The sheet that a cell names."""
+        wrapped = filter(Names([_text(cell)]).find, sheets if isinstance(cell, str) else ())
+        return named.find(cell) or next(wrapped, None)
 
-    grid = _grid(place, rows, by_state)
-    turned = _grid(place, rows, lambda titles, labels: by_state(labels, titles))
-    if grid and turned and not re.match(r"(?i)state|condition", grid.corner):
-        raise InputError(
-            f"{place}: the states and the actions have the same names. Put the states in the rows, "
-            "and write 'state' above them."
-        )
-    if grid:
+    def money(cell: object) -> bool:
+        return any(re.search(word, _text(cell)) for word in _MONEY.values())
+
+    def used(grid: _Grid) -> dict[str, list[object]]:
+        both = zip(grid.rows, grid.cells, strict=True)
         return {
-            title: {label: row[title] for label, row in grid.cells.items()}
-            for title in grid.columns
+            label: cells
+            for label, cells in both
+            if action(label)
+            or not (is_total(label) or roles.ignores(label) or not _has_numbers(cells))
         }
-    if turned:
-        return turned.cells
+
+    def fit(grid: _Grid) -> tuple[int, bool, int]:
+        is_marked = bool(re.match(r"(?i)state|condition", grid.corner)) and grid is by_state
+        return sum(bool(action(label)) for label in grid.rows), is_marked, -len(used(grid))
+
+    for down in (action, money):
+        by_state, by_action = _grid(turned, down, known), _grid(rows, down, known)
+        grids = [grid for grid in (by_state, by_action) if grid and used(grid)]
+        if len(grids) == 2 and fit(grids[0]) == fit(grids[1]) and down is action:
+            raise InputError(
+                f"{place}: the states and the actions have the same names. Put the states in the "
+                "rows, and write 'state' above them."
+            )
+        grid = max(grids, key=fit, default=None)
+        if grid and (down is action or len(used(grid)) == 1):
+            _require_clear_labels(place, grid)
+            states = [
+                (i, s)
+                for i, s in enumerate(grid.columns)
+                if s and (known.find(s) or not is_total(s))
+            ]
+            return {label: {s: cells[i] for i, s in states} for label, cells in used(grid).items()}
     raise InputError(
-        f"{place} must have a row for each state, such as {listing(states, 3)}, and a column "
-        f"for each action, named like the sheets: {listing(sheets)}."
+        f"{place} must have a row for each state, and a column for each action, named like the "
+        f"sheets: {listing(sheets)}. Or it may have one column, headed 'reward' or 'cost'."
     )
 
 
-def _amounts(
-    place: str, rows: list[Row], states: list[str], sheets: list[str], money: str
-) -> dict[str, tuple[str, dict[str, object]]]:
-    """For each matrix's sheet, its action's name and each state's cell."""
-    listed = _listed_amounts(place, rows)
-    cells = listed or _crossed_amounts(place, rows, states, sheets, money)
-    found = {}
-    for sheet in sheets:
-        title = named(sheet, cells) or next((t for t in cells if named(t, [sheet])), None)
-        if title is None and (listed or _about_actions(list(cells), sheets)):
-            raise InputError(f"{place} has no {money}s for {brief(sheet)}, only {listing(cells)}.")
-        own = cells[title or next(iter(cells))]
-        found[sheet] = title or sheet, {named(label, states) or label: own[label] for label in own}
-    used = {action for action, _ in found.values()}
-    for title in cells.keys() - used if used & cells.keys() else ():
-        if not is_total(title) and any(isinstance(x, int | float) for x in cells[title].values()):
-            raise InputError(
-                f"{place} has {money}s for {brief(title)}, but no sheet is its matrix."
-            )
-    return found
-
-
-def _outcomes(
-    place: str,
-    grid: _Grid,
-    states: list[str],
-    action: str,
-    amounts: Mapping[str, object],
-    money: str,
-    decimal: str | None,
+def _as_wide(
+    place: str, grid: _Grid, states: Names, amounts: dict[str, object], money: str, is_shared: bool
 ) -> Sheet:
+    """A matrix with each state's amount beside it. One that `is_shared` serves every action."""
+    _require_clear_labels(place, grid)
     if re.fullmatch(r"(?i)(to|next)\b.*\b(from|current)\b.*", grid.corner):
         raise InputError(
             f"{place}: its corner says {brief(grid.corner)}, but each row must be the state that "
             "is left, so transpose it."
         )
-    rows = [label for label, cells in grid.cells.items() if any(map(_text, cells.values()))]
-    rows = [
-        label for label in rows if named(label, states) or not re.match(r"(?i)total|sum", label)
-    ]
-    labels = [named(label, states) or label for label in rows]
-    for label in (label for label in labels if not _text(amounts.get(label, ""))):
-        if any(map(_is_something, grid.cells[rows[labels.index(label)]].values())):
-            raise InputError(f"{place} has a row for {brief(label)}, which has no {money} for it.")
-    for title in (title for title in grid.columns if not named(title, states)):
-        if any(re.search(word, title) for word in _MONEY.values()):
-            warn(
-                f"{place}: the column {brief(title)} is ignored. Only the sheet of {money}s counts."
+    rows = {}
+    for label, cells, number in zip(grid.rows, grid.cells, grid.numbers, strict=True):
+        state = states.find(label)
+        has_chances = any(map(_is_something, cells)) and (state or _has_numbers(cells))
+        if not has_chances or (state is None and is_total(label)):
+            continue
+        if state is None or not _text(amounts.get(state, "")):
+            raise InputError(
+                f"{place}, row {number}: {brief(label)} has no {money} for this action."
             )
-    idle = [s for s in states if s not in labels and _is_something(amounts.get(s, ""))]
-    if idle:
-        warn(
-            f"{place} has no chances for {listing(idle)}, so {brief(action)} is unavailable there, "
-            f"though it has a {money}."
-        )
-    columns = {
-        "state": pa.chunked_array([pa.array(labels, pa.string())]),
-        "action": pa.chunked_array([pa.array([action] * len(rows), pa.string())]),
-        money: _column([amounts.get(label, "") for label in labels]),
+        if state in rows:
+            raise InputError(f"{place}, row {number}: the state {brief(state)} has two rows.")
+        rows[state] = number, cells
+    for state in [] if is_shared else [s for s in amounts if s not in rows]:
+        require_readable(amounts[state], f"{place}: the {money} of {brief(state)}")
+        if _is_something(amounts[state]):
+            raise InputError(
+                f"{place}: {brief(state)} has a {money} but no chances. Fill them in, or leave the "
+                f"{money} blank if the action is unavailable there."
+            )
+    others = {
+        title or f"column {i + 1} of the matrix": _column([cells[i] for _, cells in rows.values()])
+        for i, title in enumerate(grid.columns)
     }
-    numbers = np.array([grid.numbers[label] for label in rows])
-    table = Sheet(place, columns, numbers, "row", decimal_mark(decimal))
-    cells = {title: _column([grid.cells[label][title] for label in rows]) for title in grid.columns}
-    return lengthened(table, cells, states)[0]
+    columns = {"state": _column(list(rows)), money: _column([amounts[state] for state in rows])}
+    numbers = np.array([number for number, _ in rows.values()], np.int32)
+    return Sheet(
+        place, columns, numbers, "row", others={t: c for t, c in others.items() if not is_blank(c)}
+    )
+
+
+def _column(cells: list[object]) -> pa.ChunkedArray:
+    return pa.chunked_array([pa.array(cell_texts("probability", cells), pa.string())])

@@ -1,21 +1,16 @@
-"""Opening text files in the encodings that people save them in."""
+"""Reading text files in the encodings that people save them in."""
 
 import gzip
-import io
-import math
 import re
 import zlib
 from pathlib import Path
-from typing import IO
 
-from charset_normalizer import from_bytes
+from bs4.dammit import UnicodeDammit
 
 from offpac.errors import InputError, brief, closest
 
-# In order of preference. "utf_32" and "utf_16" are those with a byte order mark.
-_ENCODINGS = ["utf_32", "utf_16", "utf_8", "cp1252", "latin_1", "utf_16_le", "utf_16_be"]
-# Text has lines, or is one line that starts in ASCII. Old programs pad its end with NULs.
-_TEXT = re.compile(r"(?=[^\r\n]*[\r\n]|\ufeff?[\t -~]{3}|[ -~]*\Z)[^\0]*\0*\Z")
+_NAME_IT = "--option encoding=NAME"
+_UTF8_LETTER = re.compile(rb"^\xef\xbb\xbf|[\xc2\xc3][\x80-\xbf]")
 
 
 def require_file(path: Path) -> None:
@@ -31,60 +26,41 @@ def require_file(path: Path) -> None:
         raise InputError(f"Cannot read {path}: {error.strerror}.{hint}") from None
 
 
-def _open_bytes(path: Path) -> gzip.GzipFile | io.BufferedReader:
-    """The file's content, unpacked if it is gzipped."""
+def read_text(path: Path, encoding: str | None = None) -> str:
+    """A file's text, unpacked if it is gzipped, with newlines as its line ends."""
     require_file(path)
-    with path.open("rb") as file:
-        packed = file.read(2) == b"\x1f\x8b"
-    return gzip.GzipFile(path) if packed else path.open("rb")
-
-
-def _encoding(path: Path, given: str | None) -> str:
-    """The given encoding, or else the likeliest of ours, in which the whole file can be read."""
+    content = path.read_bytes()
     try:
-        with _open_bytes(path) as file:
-            content = file.read()
+        content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is a damaged gzip file: {error}.") from None
-    if given is not None:
-        return _checked(path, content, given)
-    # The library says which encodings fit. Its scores suit prose and misjudge tables of symbols.
-    matches = from_bytes(
-        content, threshold=math.inf, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-    )
-    for name in sorted((match.encoding for match in matches), key=_ENCODINGS.index):
-        start = content[:4096].decode(name, "ignore")
-        if start.startswith("ï»¿"):  # saved as UTF-8, and added to in another encoding
-            return _checked(path, content, "UTF-8")
-        if _TEXT.match(start):
-            return name
-    raise InputError(
-        f"{path} is not a text file. Save it as CSV or as .xlsx. If it is text in an unusual "
-        "encoding, name that with --option encoding=NAME."
-    )
+    if encoding is not None:
+        text = _decoded(path, content, str(encoding))
+    else:
+        found = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"])
+        text = found.unicode_markup or ""
+        if found.original_encoding in ("cp1252", "latin-1") and _UTF8_LETTER.search(content):
+            _decoded(path, content, "UTF-8")  # two encodings in a file spell one label in two ways
+        del found
+    del content
+    text = text.removeprefix("\ufeff").rstrip("\x1a\0")  # old programs pad the end
+    if "\0" in text[:100].partition("\n")[0]:
+        raise InputError(
+            f"{path} is not a text file. Save it as CSV or as .xlsx. If it is text in an unusual "
+            f"encoding, such as utf-16-le, name that with {_NAME_IT}."
+        )
+    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
 
 
-def _checked(path: Path, content: bytes, encoding: str) -> str:
-    """The encoding, or an error that names the first line that is not in it."""
+def _decoded(path: Path, content: bytes, encoding: str) -> str:
+    """The text, or an error that names the first line that is not in the encoding."""
     try:
-        content.decode(encoding)
+        return content.decode(encoding)
     except LookupError:
         raise InputError(f"{brief(encoding)} is not an encoding, as cp1250 is.") from None
     except UnicodeDecodeError as error:
         line = len((content[: error.start].decode(encoding, "replace") + ".").splitlines())
-        raise InputError(f"{path}, line {line}: it is not {encoding} text.") from None
-    return encoding
-
-
-def open_text(path: Path, encoding: str | None = None) -> IO[str]:
-    """A text file, past any byte order mark, with its line ends as they are."""
-    name = _encoding(path, None if encoding is None else str(encoding))
-    file = io.TextIOWrapper(_open_bytes(path), name, newline="")
-    if file.read(1) != "\ufeff":
-        file.seek(0)
-    return file
-
-
-def read_text(path: Path, encoding: str | None = None) -> str:
-    with open_text(path, encoding) as file:
-        return file.read().replace("\r\n", "\n").replace("\r", "\n").rstrip("\x1a\0")
+        raise InputError(
+            f"{path}, line {line}: it is not {encoding} text. Save the whole file in one "
+            f"encoding, or name the right one with {_NAME_IT}."
+        ) from None

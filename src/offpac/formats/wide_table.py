@@ -4,171 +4,194 @@ It is turned into the rows of a long table, which is then read like any other.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from offpac.arrays import Array
-from offpac.errors import InputError, brief, listing, warn
-from offpac.formats.tables.column_names import FLAGS, log_reading, simplify
-from offpac.formats.tables.headers import IGNORE, Columns, Roles
-from offpac.formats.tables.reader import TableSource, as_sheet, read_raw
-from offpac.formats.tables.rows import MOST_COLUMNS
-from offpac.formats.tables.sheet import Sheet, decoded, distinct_texts, label_text
+from offpac.errors import InputError, brief, listing
+from offpac.formats.tables.cells import decoded, distinct_texts, label_text
+from offpac.formats.tables.column_names import FLAGS, is_total, is_unnamed, log_reading
+from offpac.formats.tables.headers import Roles
+from offpac.formats.tables.reader import as_sheet
+from offpac.formats.tables.sheet import RawTable, Sheet
 from offpac.formats.tables.spellings import loose
-from offpac.mdp.builder import SUM_TOLERANCE
+from offpac.formats.writers import unguard
 from offpac.mdp.labels import tidy
-from offpac.mdp.numerals import is_dash
 
-REQUIRED = ("state",), ("action",), ("reward", "cost")
-_OPTIONAL = (*FLAGS, "reward_sd", "model")
+ROUGHLY = 0.03  # tells rounded chances from ones that are wrong. Building the model is stricter
 _AROUND = re.compile(
     r"(?i)(?:p|pr|prob|probability|transitions?|matrix|action|state"
-    r"|next(?:[ _]state)?|to|->|\N{RIGHTWARDS ARROW})"
-    r"(?:[\s_:=]|(?<=[a-z])-|-(?![\d.]))*"  # a dash before a number may be its sign
+    r"|next(?:[ _.]state)?|to|->|\N{RIGHTWARDS ARROW})"
+    r"(?:[\s_:=]|(?<=[a-z])[-.]|-(?![\d.]))*"  # a dash may be a number's sign
     r"[(\[]?(.+?)[)\]]?"
 )
-_TOTALS = ("total", "sum", "rowsum", "rowtotal", "check", "checksum")
+_DASHES = pa.array(["-", "\u2013", "\u2014", "\u2212"])
 
 
-def is_total(label: str) -> bool:
-    return simplify(label) in _TOTALS
+class Names:
+    """Finds the label that a heading stands for.
+
+    The heading may be in another case, be wrapped as in "P(worn)", or be what R makes of the label.
+    """
+
+    def __init__(self, labels: Iterable[str]) -> None:
+        self._exact = dict.fromkeys(label for label in labels if label)
+        self._loose: dict[str, str | None] = {}
+        for label in self._exact:
+            for key in {loose(label), loose(_as_r_writes(label))}:
+                self._loose[key] = None if key in self._loose else label
+
+    def find(self, heading: object) -> str | None:
+        text = unguard(tidy(label_text(heading)))
+        for _ in range(3):
+            found = text if text in self._exact else self._loose.get(loose(text))
+            inner = _AROUND.fullmatch(text)
+            if found or not inner:
+                return found
+            text = inner[1]
+        return None
 
 
-def named(title: object, labels: Iterable[str]) -> str | None:
-    """The label that a heading stands for, perhaps in another case or as in "P(worn)"."""
-    known, text = list(labels), tidy(label_text(title))
-    for _ in range(3):
-        found = (
-            [text] if text in known else [label for label in known if loose(label) == loose(text)]
-        )
-        inner = _AROUND.fullmatch(text)
-        if found or not inner:
-            return found[0] if found else None
-        text = inner[1]
-    return None
+def _as_r_writes(label: str) -> str:
+    """R's `make.names`, which turns 1 into X1, and "low stock" into low.stock."""
+    starts_well = re.match(r"[^\W\d_]|\.(?!\d)", label)
+    return ("" if starts_well else "X") + re.sub(r"[^\w.]", ".", label)
 
 
-def read_wide(
-    source: TableSource,
-    columns: Columns | None,
-    sheet: str | None,
-    decimal: str | None,
-    encoding: str | None,
-) -> Sheet | None:
+def read_wide(raw: RawTable, roles: Roles, decimal: str | None) -> Sheet | None:
     """Its outcomes as a long table, or None if it has no column that is named for a state."""
-    try:
-        full = Roles(REQUIRED, _OPTIONAL).choosing(columns)
-        # A flag's name, such as "done", may be a state's, so the states are looked for first.
-        roles = replace(full, optional=tuple(r for r in _OPTIONAL if r in full.chosen))
-        raw = read_raw(source, roles, sheet, encoding)
-    except InputError:
+    header, positions = raw.match.header, dict(raw.match.positions)
+    cells = {i: column for (_, i), column in raw.columns.items()}
+    if "state" not in positions and 0 in raw.match.others and is_unnamed(header[0]):
+        positions["state"] = [0]  # row names
+    if "state" not in positions or roles.chosen.keys() & {"next_state", "probability"}:
         return None
-    header, used = raw.match.header, set().union(*raw.match.positions.values())
-    states = distinct_texts(raw.columns["state", raw.match.positions["state"][0]])[1]
-    dismissed = set(map(simplify, roles.chosen.get(IGNORE, ())))
-    titles = [
-        t for i, t in enumerate(header) if t and i not in used and simplify(t) not in dismissed
-    ]
-    if len(states) > MOST_COLUMNS or not any(named(title, states) for title in titles):
-        return None
-    for title in (title for title in titles if titles.count(title) > 1):
-        raise InputError(f"{raw.name} has several columns named {brief(title)}.")
-    own = {f"next {index}": [title] for index, title in enumerate(titles)}
-    roles = replace(roles, optional=(*roles.optional, *own), chosen={**roles.chosen, **own})
-    raw = read_raw(source, roles, sheet, encoding)
-    cells = {
-        title: raw.columns[role, raw.match.positions[role][0]] for role, (title,) in own.items()
-    }
-    main = {role: parts for role, parts in raw.match.positions.items() if role not in own}
-    table = as_sheet(raw._replace(match=replace(raw.match, positions=main)), roles, decimal, False)
-    (state, _), (action, actions) = table.texts("state"), table.texts("action")
-    is_sum = (
-        np.array([is_total(text) for text in states])[state] & (np.array(actions) == "")[action]
-    )
-    kept = np.flatnonzero(~is_sum)
-    states = table.take(kept).texts("state")[1]
-    cells = {title: column.take(kept) for title, column in cells.items()}
-    long, following = lengthened(table.take(kept), cells, states)
 
-    full = replace(full, chosen={**full.chosen, IGNORE: [*full.chosen.get(IGNORE, ()), *following]})
-    raw = read_raw(source, full, sheet, encoding)
-    beside = as_sheet(raw, full, decimal, False).take(np.searchsorted(table.rows, long.rows))
-    read = {role: [header[i] for i in raw.match.positions[role]] for role in beside.columns}
-    ignored = [t for t in titles if t not in following and t not in beside.titles.values()]
+    def sheet() -> Sheet:
+        used = set().union(*positions.values())
+        match = replace(raw.match, positions=positions, others=[i for i in cells if i not in used])
+        columns = {(role, i): cells[i] for role, i in match.wanted}
+        return as_sheet(raw._replace(match=match, columns=columns), roles, decimal, says=False)
+
+    # A state may be called what a role is, such as "done" or "terminal".
+    own = Names(distinct_texts(cells[positions["state"][0]])[1])
+    for role in positions.keys() - {"state", "action", "reward", "cost", *roles.chosen}:
+        if role in ("next_state", "probability") or own.find(header[positions[role][0]]):
+            del positions[role]
+    table = sheet()
+    states = Names(table.texts("state")[1])
+    if not any(map(states.find, table.others)):
+        return None
+    for i in cells:
+        if header.count(header[i]) > 1 and states.find(header[i]):
+            raise InputError(f"{raw.name} has several columns named {brief(header[i])}.")
+    long, following = lengthened(table, states, spare=[r for r in FLAGS if r not in roles.chosen])
+    read = {role: [header[i] for i in parts] for role, parts in positions.items() if role in long}
+    ignored = [*long.others, *(title for i, title in enumerate(header) if i not in cells)]
     log_reading(raw.name, read | {"next states": following}, ignored)
-    return replace(beside, columns=beside.columns | long.columns, samples={})
+    return long
 
 
-def lengthened(
-    table: Sheet, cells: Mapping[str, pa.ChunkedArray], states: list[str]
-) -> tuple[Sheet, list[str]]:
+def lengthened(table: Sheet, states: Names, spare: Iterable[str] = ()) -> tuple[Sheet, list[str]]:
     """A row for each chance above 0, and the titles of the columns that were next states.
 
-    `table` has the state, the action and the reward or cost, and `cells` the other columns. A blank
-    chance is 0, and a row with none is an unavailable action.
+    Those are among `table.others`: the ones that name a state, and the ones whose numbers fit in
+    what those leave of 1, which are terminal states. So may the columns of the `spare` roles be.
+    A blank chance is 0, and a row with none is an unavailable action.
     """
-    roles = {title: f"chance of {title!r}" for title in cells}
-    numeric = {roles[title]: _without_dashes(column) for title, column in cells.items()}
-    labels = {title: named(title, states) for title in cells}
-    known = [title for title in cells if labels[title]]
-    for first, second in ((a, b) for a in known for b in known if a < b and labels[a] == labels[b]):
-        raise InputError(f"{table.name}: {brief(first)} and {brief(second)} are the same state.")
     money = "reward" if "reward" in table else "cost"
+    roles = {table.titles[role]: role for role in spare if role in table}
+    cells = table.others | {title: table.columns[role] for title, role in roles.items()}
+    keys = {title: f"chance of {title!r}" for title in cells}
+    labels = {title: label for title in table.others if (label := states.find(title))}
+    _require_distinct(table.name, labels)
+    numbers = {keys[title]: column for title, column in cells.items()} | {
+        money: table.columns[money]
+    }
     whole = replace(
         table,
-        columns=table.columns | numeric | {money: _without_dashes(table.columns[money])},
-        numeric=(money, *(roles[title] for title in known)),
+        columns=table.columns | {key: _without_dashes(column) for key, column in numbers.items()},
+        numeric=(money, *(keys[title] for title in labels)),
     )
-
-    def chances(titles: list[str]) -> Array:
-        found = [np.nan_to_num(whole.numbers(roles[title], may_be_blank=True)) for title in titles]
-        return np.reshape(found, (len(titles), len(table))).T
-
-    matrix = chances(known)
-    sums = matrix.sum(1)
-    others = [title for title in cells if not labels[title] and not is_total(title)]
-    others = [title for title in others if _is_numeric(whole, roles[title])]
-    completes = _are_whole(sums + chances(others).sum(1)) and not _are_whole(sums)
-    if others and (completes or not _are_whole(sums[sums != 0])):
-        warn(f"{table.name}: no row is about {listing(others)}, so those are read as final states.")
-        known, matrix = known + others, np.hstack([matrix, chances(others)])
+    chances = {title: np.nan_to_num(whole.numbers(keys[title], True)) for title in labels}
+    sums = sum(chances.values(), np.zeros(len(table)))
+    rest = {title: _as_chances(whole, keys[title]) for title in cells if title not in labels}
+    for title, column in rest.items():
+        is_needed = (
+            column is not None and column.any() and ((sums < 1 - 1e-9) | (column == 0)).all()
+        )
+        is_void = column is not None and not column.any() and title not in roles
+        if column is None or not (is_void or (is_needed and (sums + column <= 1 + ROUGHLY).all())):
+            continue
+        if is_unnamed(title) and is_needed:
+            raise InputError(f"{table.name}: {title} has chances, but no heading. Name its state.")
+        chances[title] = column
+    matrix = np.reshape(list(chances.values()), (len(chances), len(table))).T
+    totals = [
+        title
+        for title, column in rest.items()
+        if is_total(title) and column is not None and np.allclose(column, matrix.sum(1), 0, ROUGHLY)
+    ]
+    _require_states_in_rows(table, matrix, list(chances), labels)
     empty = np.count_nonzero(matrix, 1) == 0
     amounts = whole.numbers(money, may_be_blank=empty)
-    for row in np.flatnonzero(empty & (np.nan_to_num(amounts) != 0))[:1]:
-        raise InputError(
-            f"{table.where(row)}: it has a {money} but no chances. Fill them in, or leave the "
-            f"{money} blank if the action is unavailable there."
-        )
-    if not _are_whole(matrix.sum(1)[~empty]) and _are_whole(matrix.sum(0)):
+    table.require(
+        ~empty | (np.nan_to_num(amounts) == 0),
+        f"it has a {money} but no chances. Fill them in, or leave the {money} blank if the action "
+        "is unavailable there",
+    )
+    row, column = np.nonzero(matrix)
+    ahead = [labels.get(title) or tidy(title) for title in chances]
+    added = {
+        "next_state": pa.array(ahead, pa.string()).take(column),
+        "probability": pa.array(matrix[row, column]),
+        money: pa.array(amounts[row]),
+    }
+    gone = {*chances, *totals}
+    kept = {role: c for role, c in table.columns.items() if role not in map(roles.get, gone)}
+    asked = [t for t in table.others if t not in gone and table.kind(t) in ("number", "flag")]
+    rows = replace(table, columns=kept, others={t: table.others[t] for t in asked}).take(row)
+    columns = rows.columns | {role: pa.chunked_array([array]) for role, array in added.items()}
+    return replace(rows, columns=columns), list(chances)
+
+
+def _require_distinct(name: str, labels: dict[str, str]) -> None:
+    first: dict[str, str] = {}
+    for title, label in labels.items():
+        if first.setdefault(label, title) != title:
+            raise InputError(
+                f"{name}: {brief(first[label])} and {brief(title)} are the same state."
+            )
+
+
+def _require_states_in_rows(
+    table: Sheet, matrix: Array, titles: list[str], labels: dict[str, str]
+) -> None:
+    """Refuse a transposed matrix, and headings that may only count the columns."""
+    rows, columns = (np.abs(matrix.sum(axis) - 1) <= ROUGHLY for axis in (1, 0))
+    if not rows[matrix.any(1)].all() and columns.all():
         raise InputError(
             f"{table.name}: its columns sum to 1 and its rows do not. Each row must be the state "
             "that is left, so transpose it."
         )
-    row, column = np.nonzero(matrix)
-    ahead = pa.array([labels[title] or tidy(title) for title in known], pa.string()).take(column)
-    added = {
-        "next_state": ahead,
-        "probability": pa.array(matrix[row, column]),
-        money: pa.array(amounts[row]),
-    }
-    rows = table.take(row)
-    columns = rows.columns | {role: pa.chunked_array([array]) for role, array in added.items()}
-    return replace(rows, columns=columns, suspects={}, samples={}), known
+    counted = [f"X{i}" for i in range(1, len(titles) + 1)]
+    if titles == counted and len(labels) < len(titles) and "0" in table.texts("state")[1]:
+        raise InputError(
+            f"{table.name}: the headings {listing(titles, 3)} may be R's numbers for the columns, "
+            "while the states count from 0. Head each column with its state."
+        )
 
 
-def _are_whole(sums: Array) -> bool:
-    return bool((np.abs(sums - 1) <= SUM_TOLERANCE).all())
-
-
-def _is_numeric(table: Sheet, role: str) -> bool:
+def _as_chances(table: Sheet, key: str) -> Array | None:
     try:
-        numbers = table.numbers(role, may_be_blank=True)
+        numbers = np.nan_to_num(table.numbers(key, may_be_blank=True))
     except InputError:
-        return False
-    return bool(np.nan_to_num(numbers).any() and not ((numbers < 0) | (numbers > 1)).any())
+        return None
+    return numbers if (numbers >= 0).all() else None
 
 
 def _without_dashes(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -176,5 +199,4 @@ def _without_dashes(column: pa.ChunkedArray) -> pa.ChunkedArray:
     column = decoded(column)
     if column.type != pa.string():
         return column
-    texts = ["" if is_dash(text or "") else text for text in column.to_pylist()]
-    return pa.chunked_array([pa.array(texts, pa.string())])
+    return pc.if_else(pc.is_in(pc.utf8_trim_whitespace(column), _DASHES), "", column)

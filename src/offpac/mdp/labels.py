@@ -1,5 +1,6 @@
 """Labels of states and actions. A label is known by its text, so 37 and "37" are the same."""
 
+import json
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TypeAlias
@@ -25,6 +26,12 @@ def tidy(text: str) -> str:
     return unicodedata.normalize("NFC", text).replace("\u200b", "").replace("\ufeff", "").strip()
 
 
+def joined_label(parts: Iterable[str]) -> str:
+    """One label such as "(worn, 3)" from several. Different parts never give the same one."""
+    quoted = (p if set(p).isdisjoint(',()"') else json.dumps(p, ensure_ascii=False) for p in parts)
+    return f"({', '.join(quoted)})"
+
+
 def as_labels(kind: str, labels: Iterable[object] | int) -> tuple[Label, ...]:
     """Distinct labels: ints if all of them read as ints, and strings otherwise."""
     if isinstance(labels, int):
@@ -41,11 +48,14 @@ def as_labels(kind: str, labels: Iterable[object] | int) -> tuple[Label, ...]:
 
 
 def positions(kind: str, labels: Sequence[Label], wanted: Iterable[object]) -> Array:
-    """The array index of each wanted label."""
+    """The array index of each wanted label. A tuple stands for a label of several parts."""
     index = {str(label): position for position, label in enumerate(labels)}
     found = []
     for label in wanted:
         text = tidy(str(label))
+        if text not in index and isinstance(label, tuple):
+            parts = tuple(part.item() if isinstance(part, np.generic) else part for part in label)
+            text = str(parts) if str(parts) in index else joined_label(map(str, parts))
         if text not in index:
             raise unknown(kind, label, labels)
         found.append(index[text])

@@ -10,13 +10,17 @@ _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
 }
-_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "1,0", "x", "wahr", "vrai"), True) | (
-    dict.fromkeys(("false", "f", "no", "n", "0", "0.0", "0,0", "", "falsch", "faux"), False)
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "x", "wahr", "vrai"), True) | (
+    dict.fromkeys(("false", "f", "no", "n", "", "falsch", "faux"), False)
 )
+_BIT = re.compile(r"(?:-?0|\+?(1))(?:[.,]0*)?(?:e[+-]?0+)?")  # as in 1.000e+00
 
 
 def parse_flag(text: str) -> bool | None:
-    return _FLAGS.get(text.strip().casefold())
+    """True or false, from a word or from 1 or 0 in any notation. None for anything else."""
+    text = text.strip().casefold()
+    bit = _BIT.fullmatch(text)
+    return bool(bit[1]) if bit else _FLAGS.get(text)
 
 
 def is_money(text: str) -> bool:

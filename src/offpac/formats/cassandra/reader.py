@@ -7,10 +7,11 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.errors import InputError, as_count, brief, unknown, warn
 from offpac.formats.cassandra.syntax import Statement, is_number, parse
-from offpac.formats.tables.sheet import warn_of_costs
+from offpac.formats.tables.sheet import log_costs
 from offpac.formats.text import read_text
 from offpac.mdp import builder
 from offpac.mdp.model import MDP
+from offpac.mdp.rounding import SUM_TOLERANCE, rows_sum_to_one
 from offpac.mdp.specs import Start
 
 MOST_ENTRIES = 30_000_000  # that wildcards and keywords may stand for
@@ -75,7 +76,7 @@ def _probabilities(
             rows = np.repeat(np.arange(state.start, state.stop), len(cols))
             cols, values = np.tile(cols, len(state)), np.tile(values, len(state))
         spent = _spend(spent + len(action) * len(rows), entry)
-        if not ((values >= 0) & (values <= 1 + builder.SUM_TOLERANCE)).all():
+        if not ((values >= 0) & (values <= 1 + SUM_TOLERANCE)).all():
             raise entry.error("a probability must be between 0 and 1.")
         if len(column) == columns.size:
             cleared.reshape(states.size, -1)[
@@ -212,7 +213,7 @@ def read_cassandra(
         emission = np.zeros((states.size * actions.size, observations.size))
         emission[row, seen] = chance
         total = emission.sum(1)
-        _require_rows(name, "O", np.abs(total - 1) <= builder.SUM_TOLERANCE, states, actions)
+        _require_rows(name, "O", rows_sum_to_one(emission), states, actions)
         arrival = following * actions.size + pair % actions.size
         reward = (table * emission[arrival]).sum(1) / total[arrival]
     mdp = builder.build_mdp(
@@ -228,7 +229,7 @@ def read_cassandra(
     if observed:
         warn(f"{name} is a POMDP. Reading its underlying MDP, in which the state is always known.")
     if mdp.from_costs:
-        warn_of_costs(name)
+        log_costs(name)
     return mdp
 
 

@@ -26,6 +26,8 @@ ALIASES = {
     "time": "timestamp step timestep t date",
 }
 
+_TOTALS = ("total", "totals", "grandtotal", "sum", "rowsum", "rowtotal", "check", "checksum")
+
 # Words that, anywhere in a name, suggest what a column holds. The first kind that fits counts.
 _SUGGESTIVE = {
     "discount": r"discount(s|factor)?|gammas?",
@@ -44,6 +46,20 @@ def simplify(name: object) -> str:
     """Letter case, spaces and punctuation do not matter in a column's name."""
     text = unicodedata.normalize("NFKC", str(name)[:300])
     return "".join(filter(str.isalnum, text.casefold()))
+
+
+def is_total(name: object) -> bool:
+    """Whether a row or a column is named as a sum of the others."""
+    return simplify(name) in _TOTALS
+
+
+def is_unnamed(title: str) -> bool:
+    """Whether it is what offpac, pandas or R calls a column that has no heading."""
+    return bool(
+        re.fullmatch(
+            r"column \d+( of the matrix)?|Unnamed: [\d.]+|\.\.\.\d+|__index_level_\d+__", title
+        )
+    )
 
 
 def _words(name: object) -> list[str]:

@@ -1,15 +1,13 @@
-"""The table in a CSV, TSV or other delimited text file.
+"""The table in a CSV, TSV or other delimited text file, which PyArrow parses.
 
-PyArrow parses the body, a block of lines at a time. It needs a rectangle and reports no line
-numbers, so a block with a note, a ragged row or a cell of several lines is gone through row by row.
+PyArrow reads rows of one width. It hands back the others, which are parsed again at their own.
 """
 
-import csv
-import io
-from collections.abc import Iterator
-from itertools import chain, islice
+import re
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
-from typing import IO
+from statistics import mode
 
 import numpy as np
 import pyarrow as pa
@@ -17,202 +15,218 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from offpac.arrays import Array
-from offpac.errors import InputError, brief, warn
+from offpac.errors import InputError
+from offpac.formats.tables.cells import matches, picked
 from offpac.formats.tables.column_names import FLAGS, LABELS, NUMBERS
-from offpac.formats.tables.headers import Roles
-from offpac.formats.tables.rows import HEADER_WITHIN, Body, Row, find_header
-from offpac.formats.tables.sheet import RawTable, decoded
-from offpac.formats.text import open_text
+from offpac.formats.tables.headers import Match, Roles
+from offpac.formats.tables.rows import HEADER_WITHIN, MOST_COLUMNS, Header, data_rows, find_header
+from offpac.formats.tables.sheet import RawTable
+from offpac.formats.tables.split_numbers import refuse_split_numbers
+from offpac.formats.text import read_text
+from offpac.mdp.numerals import readings
 
-_HEADER_LINES = 40  # that a header with line breaks in its cells may take
-_BLOCK = 1 << 22  # characters
-_REPEATING = pa.dictionary(pa.int32(), pa.string())
-_NEIGHBOUR = "neighbour"  # the column after a number's, into which its thousands may spill
+_BLOCK = 1 << 24  # bytes, and so the longest row
+_CODED = pa.dictionary(pa.int32(), pa.string())
+_QUOTED = r'"[^"]*(?:""[^"]*)*"'
+_OPEN = "Is a quotation mark left open?"
+Piece = tuple[Array, pa.Table]  # rows of one width, and the place of each among all the rows
 
 
 def read_delimited(path: Path, roles: Roles, encoding: str | None = None) -> RawTable:
-    name = str(path)
-    with open_text(path, encoding) as file:
-        head = list(islice(file, HEADER_WITHIN))
-        headers = {mark: find_header(_possible_headers(head, mark), roles) for mark in ",;\t| "}
-        delimiter = max(headers, key=lambda mark: headers[mark].score - 3 * (mark == " "))
-        header = headers[delimiter]
-        if not any(header.cells):
-            raise InputError(f"{name} is empty.")
-        body = Body(name, "line", header, roles)
-        wanted, width = body.wanted, len(header.cells)
-        splittable = []
-        if delimiter == ",":
-            splittable = [(role, i) for role, i in wanted if role in NUMBERS and i + 1 < width]
-        read = {i for _, i in wanted}
-        body.wanted += sorted({(_NEIGHBOUR, i + 1) for _, i in splittable if i + 1 not in read})
-        _read_body(body, "".join(head[header.number :]), file, delimiter, header.number)
-    table = body.table()
-    if not len(table.rows):
-        return table
-    for role, position in splittable:
-        _warn_of_split_numbers(table, role, position, body.has_short_rows)
-    return table._replace(usual_decimal=None if delimiter == ";" else ".")
+    name, text = str(path), read_text(path, encoding)
+    head = text[: _after_lines(text, HEADER_WITHIN)]
+    mark, header, rows = _find_layout(name, head, roles)
+    above = header.number + sum(cell.count("\n") for row in rows[: header.number] for cell in row)
+    where = f"{name}, line {above}"
+    if not roles.suffices(header.cells):
+        _refuse_open_quotes(name, rows)
+    titles = rows[header.number - 1]
+    titles = titles[1:] if mark == " " and titles[0] == "#" else titles  # as NumPy writes them
+    below = [row for row in rows[header.number :] if sum(map(bool, row)) > 1]
+    is_quoted = head.startswith('"', _after_lines(head, above))
+    if _has_row_names(roles.match(titles, where), below, mark != "," or is_quoted):
+        titles = ["", *titles]
+    match = roles.match(titles, where)
+
+    text = text[_after_lines(text, above) :]
+    has_quotes, content = '"' in text, _in_arrow(_unpadded(text, mark))
+    del text
+    coded = {i for role, i in match.wanted if role in (*LABELS, *FLAGS)}
+    pieces = _parse(name, content, mark, mode(map(len, below or [titles])), coded)
+    del content
+    lines = _line_numbers(name, pieces, above, mark, match, has_quotes)
+    short = [places for places, piece in pieces if piece.num_columns < len(titles)]
+    cells = _aligned(name, pieces, lines, len(titles), coded)
+    del pieces
+    trimmed = {i: column if i in coded else _trimmed(column) for i, column in cells.items()}
+    table = data_rows(name, "line", lines, match, trimmed)
+    if mark == ",":
+        is_ragged = any(np.isin(lines[places], table.rows).any() for places in short)
+        refuse_split_numbers(table, cells, lines, is_ragged)
+    del cells, trimmed
+    pa.default_memory_pool().release_unused()
+    return table._replace(usual_decimal=None if mark == ";" else ".")
 
 
-def _possible_headers(head: list[str], delimiter: str) -> Iterator[Row]:
-    """The row that starts on each line, numbered by its last line.
+def _after_lines(text: str, count: int) -> int:
+    """Where the text goes on after its first lines."""
+    end = 0
+    for _ in range(count):
+        end = text.find("\n", end) + 1 or len(text)
+    return end
 
-    Each is parsed afresh, so that a stray quotation mark in a title cannot swallow the header.
+
+def _unpadded(text: str, mark: str) -> str:
+    """Without the spaces that align columns, or that stand before a quoted cell."""
+    if mark == " ":
+        return re.sub(rf"(?m)({_QUOTED})|^ +| (?= |$)", r"\1", text)
+    if ' "' in text and re.search(f'[{mark}] +"', text):
+        return re.sub(rf"(?m)(?:^|(?<=[{mark}])) *({_QUOTED})", r"\1", text)
+    return text
+
+
+def _in_arrow(text: str) -> pa.Buffer:
+    """The text in memory that Arrow owns.
+
+    Arrow's reading thread may be the last to let go of its input. To free one of Python's buffers
+    it must take Python's lock, and asking for that while Python exits aborts the process.
     """
-    for index, line in enumerate(head):
-        lines = [line[:100_000]]
-        if line.count('"') % 2:
-            more = lines + head[index + 1 : index + _HEADER_LINES]
-            reader = csv.reader(more, delimiter=delimiter, skipinitialspace=True, strict=True)
-            try:
-                cells = next(reader)
-            except csv.Error:
-                pass  # the quotation mark is never closed, so the line stands alone
-            else:
-                yield index + reader.line_num, cells
-        yield index + 1, next(csv.reader(lines, delimiter=delimiter, skipinitialspace=True))
+    return pa.scalar(text, pa.large_string()).as_buffer()
 
 
-def _read_body(body: Body, begun: str, file: IO[str], delimiter: str, done: int) -> None:
-    """Read the text `begun`, which follows line number `done`, and then the rest of the file."""
-    block = begun + file.read(_BLOCK) + file.readline()
-    while block:
-        columns = _rectangle(body, block, delimiter)
-        if columns is None:
-            lines = io.StringIO(block, newline="").readlines()
-            done = _add_by_row(body, lines, file, delimiter, done)
-        else:
-            count = len(next(iter(columns.values())))
-            body.add_columns(np.arange(done + 1, done + count + 1, dtype=np.int32), columns)
-            done += count
-        block = file.read(_BLOCK) + file.readline()
+def _parse(
+    name: str, content: pa.Buffer, mark: str, width: int, coded: Collection[int] = ()
+) -> list[Piece]:
+    """All the rows, as text. Most should have `width` cells. The columns in `coded` repeat."""
+    if width > MOST_COLUMNS:
+        raise InputError(f"{name} has a row of {width:,} cells, past the limit {MOST_COLUMNS:,}.")
+    if not content.size:
+        return []
+    others: dict[int, dict[int, str]] = defaultdict(dict)
 
+    def set_aside(row: pyarrow.csv.InvalidRow) -> str:
+        others[row.actual_columns][row.number - 1] = row.text
+        return "skip"
 
-def _rectangle(body: Body, block: str, delimiter: str) -> dict[int, pa.Array] | None:
-    """The needed columns by position, if each of the block's lines is one full row of data."""
-    quoted = '"' in block
-    if delimiter == " " or not body.match.header[-1] or (quoted and ' "' in block):
-        return None  # PyArrow does not skip the spaces before a cell
-    names = [str(position) for position in range(len(body.header))]
-    needed = sorted({position for _, position in body.wanted}.union(body.sampled))
-    types = dict.fromkeys(names, pa.string())
-    if quoted:  # a blank row, which is swallowed if the block ends inside quotation marks
-        block += "" if block.endswith(("\n", "\r")) else "\n"
-        block += delimiter * (len(names) - 1) + "\n"
-    else:
-        types |= {names[i]: _REPEATING for role, i in body.wanted if role in LABELS + FLAGS}
-    content = block.encode()
+    types = {str(i): _CODED if i in coded else pa.string() for i in range(width)}
     try:
         table = pyarrow.csv.read_csv(
-            pa.py_buffer(content),
-            pyarrow.csv.ReadOptions(column_names=names, block_size=len(content) + 1),
+            pa.BufferReader(content),
+            pyarrow.csv.ReadOptions(column_names=list(types), block_size=_BLOCK, use_threads=False),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=quoted, ignore_empty_lines=False
+                delimiter=mark,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=set_aside,
             ),
-            pyarrow.csv.ConvertOptions(
-                column_types=types, include_columns=[names[i] for i in needed], check_utf8=False
-            ),
+            pyarrow.csv.ConvertOptions(column_types=types, check_utf8=False),
         )
-    except pa.ArrowInvalid:
-        return None
-    if quoted:
-        if len(table) != _count_lines(content):
-            return None
-        table = table[:-1]
-    columns = {i: _unindented(table[names[i]]) for i in needed}
-    doubtful = np.zeros(len(table), bool)  # rows that may be blank, or repeat the header
-    for role in body.match.positions.keys() & {"state", "action"}:
-        position = body.match.positions[role][0]
-        column = columns[position] = columns[position].dictionary_encode()
-        odd = pc.is_in(
-            pc.utf8_trim_whitespace(column.dictionary), pa.array(["", body.match.header[position]])
-        )
-        if odd.true_count:
-            doubtful |= np.asarray(odd)[column.indices.to_numpy()]
-    lines = content.splitlines() if doubtful.any() else []
-    texts = (lines[row].decode() for row in np.flatnonzero(doubtful))
-    rows = csv.reader(texts, delimiter=delimiter)
-    return columns if all(len(body.content(cells)) > 1 for cells in rows) else None
+    except pa.ArrowInvalid as error:
+        raise InputError(f"{name} cannot be read as a table: {error}. {_OPEN}") from None
+    aside = [place for rows in others.values() for place in rows]
+    pieces = [(np.delete(np.arange(len(table) + len(aside), dtype=np.int32), aside), table)]
+    for size, rows in others.items():
+        ((_, piece),) = _parse(name, _in_arrow("\n".join(rows.values())), mark, size, coded)
+        pieces.append((np.array(list(rows), np.int32), piece))
+    return [(places, piece) for places, piece in pieces if len(places)]
 
 
-def _unindented(column: pa.ChunkedArray) -> pa.Array:
-    cells = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
-    texts = cells.dictionary if cells.type == _REPEATING else cells
-    if b" " in bytes(texts.buffers()[2] or b"") and pc.any(pc.starts_with(texts, " ")).as_py():
-        return pc.ascii_ltrim(decoded(cells), " ")
-    return cells
+def _find_layout(name: str, head: str, roles: Roles) -> tuple[str, Header, list[list[str]]]:
+    """The separator under which a row best names the columns, that row, and all the first rows."""
+    layouts = []
+    for mark in [mark for mark in ",;\t| " if mark in head or mark == ","]:
+        pieces = _parse(name, _in_arrow(_unpadded(head, mark)), mark, 1)
+        found = {
+            place: list(cells)
+            for places, piece in pieces
+            for place, *cells in zip(places, *piece.to_pydict().values(), strict=True)
+        }
+        rows = [found[place] for place in range(len(found))]
+        header = find_header(enumerate(rows, 1), roles)
+        layouts.append(((header.rank[0], mark != " ", header.rank[1]), mark, header, rows))
+        if roles.suffices(header.cells):
+            break
+    _, mark, header, rows = max(layouts, key=lambda layout: layout[0])
+    if not any(header.cells):
+        raise InputError(f"{name} is empty.")
+    return mark, header, rows
 
 
-def _count_lines(content: bytes) -> int:
-    returns = content.count(b"\r") - content.count(b"\r\n") if b"\r" in content else 0
-    return content.count(b"\n") + returns
+def _refuse_open_quotes(name: str, rows: list[list[str]]) -> None:
+    """A title that opens a quotation takes in the header."""
+    if rows[-1][-1].count("\n") > 1:
+        raise InputError(f"{name}, line {len(rows)}: a quoted cell never ends. {_OPEN}")
 
 
-def _add_by_row(body: Body, lines: list[str], file: IO[str], delimiter: str, done: int) -> int:
-    """Add the rows that start in `lines`, and return the number of the last line that they took."""
-    reader = csv.reader(chain(lines, file), delimiter=delimiter, skipinitialspace=True)
+def _has_row_names(match: Match, rows: list[list[str]], is_clear: bool) -> bool:
+    """Whether each row starts with a name that has no heading, as R writes them.
 
-    def rows() -> Iterator[Row]:
-        while reader.line_num < len(lines):
-            number = done + reader.line_num + 1
-            try:
-                cells = next(reader)
-            except csv.Error as error:
-                raise InputError(
-                    f"{body.name}, line {number}: {error}. Is a quotation mark left open?"
-                ) from None
-            last = done + reader.line_num
-            if last > number and delimiter != " ":
-                inner = (line for cell in cells for line in cell.split("\n")[1:])
-                if any(line.count(delimiter) >= max(len(body.header) - 1, 2) for line in inner):
-                    warn(
-                        f"{body.name}, line {number}: a quoted cell runs on to line {last}, over "
-                        "what look like rows. Is a quotation mark left open?"
-                    )
-            yield number, cells
-
-    body.add_rows(rows())
-    return done + reader.line_num
-
-
-def _matches(column: pa.ChunkedArray, pattern: str) -> Array:
-    return np.asarray(pc.match_substring_regex(decoded(column), pattern), bool)
-
-
-def _bytes_of(column: pa.ChunkedArray) -> Iterator[bytes]:
-    """The texts of each chunk run together, which is far quicker to search than cell by cell."""
-    return (bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
-
-
-def _warn_of_split_numbers(table: RawTable, role: str, position: int, ragged: bool) -> None:
-    """An unquoted $1,200 is two cells, which no count shows if its row leaves out its last one.
-
-    What shows it is digits in a column that has none elsewhere, or beside money in ragged rows.
+    Unless it `is_clear`, the extra cell could instead come from a comma in each row's number.
     """
-    left = table.columns[role, position]
-    other, right = next((r, c) for (r, i), c in table.columns.items() if i == position + 1)
-    money = np.zeros(len(left), bool)
-    if any(b"$" in text or not text.isascii() for text in _bytes_of(left)):
-        money = _matches(left, r"^[-+( ]*\p{Sc}[-+( ]*[1-9]\d{0,2}$")
-    is_label = other in LABELS or other in FLAGS  # where a stray number is told by other checks
-    if is_label and not money.any():
-        return
-    thousands = _matches(right, r"^\d{3}(\.\d+)?[) ]*\p{Sc}?$")
-    split = money & thousands
-    if not is_label:
-        loose = ragged or not table.match.header[position + 1]
-        tail = thousands
-        if loose and other not in NUMBERS and not split.any():  # the comma may be a decimal one
-            tail = _matches(right, r"^\d+(\.\d+)?[%) ]*\p{Sc}?$")
-        if tail.any() and (loose or _matches(right, r"^\pL").any()):
-            split |= tail & _matches(left, r"^[-+( ]*\p{Sc}?[-+]?\d{1,3}$")
-    if split.any() and _matches(right, r"^[-+( ]*\p{Sc}?\.?\d")[~split].any():
-        split &= money & thousands & (ragged | _matches(right, "^0"))
-    if split.any():
-        row = int(split.argmax())
-        read, whole = left[row].as_py(), f"{left[row].as_py()},{right[row].as_py()}"
-        warn(
-            f"{table.name}, line {table.rows[row]}: the {role} is read as {brief(read)}. If "
-            f"{brief(whole)} is one number, it needs quotation marks."
+    if not rows or any(len(row) != len(match.header) + 1 or not row[-1].strip() for row in rows):
+        return False
+    if "state" in match.positions and len({row[0] for row in rows}) < len(rows):
+        return False
+    numbers = [i for role, i in match.wanted if role in NUMBERS]
+    return is_clear or not all(readings(row[i]) for row in rows for i in numbers)
+
+
+def _line_numbers(
+    name: str, pieces: list[Piece], above: int, mark: str, match: Match, has_quotes: bool
+) -> Array:
+    """The line on which each row starts. A cell may have several, but none that is a row."""
+    heights = np.ones(sum(len(places) for places, _ in pieces), np.int32)
+    swallowing = []
+    needed = max(i for positions in match.positions.values() for i in positions)
+    for places, piece in pieces if has_quotes else ():
+        for column in piece.columns:
+            texts = (getattr(chunk, "dictionary", chunk).buffers()[2] for chunk in column.chunks)
+            if not any(b"\n" in bytes(text or b"") for text in texts):
+                continue
+            for row in np.flatnonzero(matches(column, "\n")):
+                inner = [line.split(mark) for line in column[row].as_py().split("\n")[1:]]
+                heights[places[row]] += len(inner)
+                if any(len(cells) > needed and any(map(readings, cells)) for cells in inner):
+                    swallowing.append(places[row])
+    lines = np.cumsum(heights, dtype=np.int32) - heights + np.int32(above + 1)
+    if swallowing and mark != " ":
+        raise InputError(
+            f"{name}, line {lines[min(swallowing)]}: a quoted cell runs on over what look like "
+            f"rows. {_OPEN}"
         )
+    return lines
+
+
+def _aligned(
+    name: str, pieces: list[Piece], lines: Array, width: int, coded: Collection[int]
+) -> dict[int, pa.ChunkedArray]:
+    """The header's columns in the file's order. Short rows are padded, and long ones refused."""
+    chunks: dict[int, list[pa.Array]] = {i: [] for i in range(width)}
+    for places, piece in pieces:
+        for column in piece.columns[width:]:
+            spills = matches(column, r"\S") & ~matches(piece[0], "^# ")
+            if spills.any():
+                raise InputError(
+                    f"{name}, line {lines[places[spills.argmax()]]}: it has {piece.num_columns} "
+                    f"cells, but the header has {width}. A cell that holds the separator, such as "
+                    "a decimal comma, needs quotation marks. Row names need a heading."
+                )
+        for i in chunks:
+            if i < piece.num_columns:
+                chunks[i] += piece[i].chunks
+            else:
+                blank = pa.repeat("", len(piece))
+                chunks[i].append(blank.dictionary_encode() if i in coded else blank)
+    columns = {
+        i: pa.chunked_array(chunks[i], _CODED if i in coded else pa.string()) for i in chunks
+    }
+    places = np.concatenate([np.zeros(0, np.int32), *(places for places, _ in pieces)])
+    if (places[1:] < places[:-1]).any():
+        order = np.argsort(places, kind="stable")
+        columns = {i: picked(column, order) for i, column in columns.items()}
+    return columns
+
+
+def _trimmed(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    has_spaces = any(b" " in bytes(chunk.buffers()[2] or b"") for chunk in column.chunks)
+    return pc.ascii_trim(column, " ") if has_spaces else column

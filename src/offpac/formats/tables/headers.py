@@ -3,60 +3,91 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
-from offpac.errors import InputError, closest, listing, unknown, warn
-from offpac.formats.tables.column_names import ALIASES, LABELS, simplify, suggested_kind
+from offpac.errors import InputError, listing, unknown
+from offpac.formats.tables.column_names import ALIASES, LABELS, simplify
 
-IGNORE = "ignore"  # the role by which a user says that a column does not matter
-SUSPECT = "suspect"  # an ignored column that is read only to see whether it should have been
-SAMPLE_ROWS = 20_000  # of any other ignored column, which are read for the same reason
-_MOST_SAMPLED = 100  # columns
+IGNORE = "ignore"  # the role by which a user says that a column or a sheet does not matter
+OTHER = "other"  # stands for the role of a column that has none
+CONTEXT = "context"  # a role whose several columns stay apart
 Columns = Mapping[str, str | Sequence[str]]
-_SETTLED_BY = {
-    "weight": ("probability",),
-    "start": ("episode",),
-    "next state": ("next_state",),
-    "episode": ("episode", "next_state"),
-}
+
+
+def titles_of(header: Sequence[object]) -> list[str]:
+    """A column with no heading is called by its number."""
+    return [str(name).strip() or f"column {i + 1}" for i, name in enumerate(header)]
 
 
 class MissingColumnError(InputError):
-    """A table has no column for `role`. `cause` is the message without its advice."""
+    """A table has no column for `roles`, the first of which is `role`.
+
+    `cause` is the message without its advice.
+    """
 
     role = cause = ""
+    roles: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Match:
-    """The positions in `header` of each role's columns, and of those to check among the rest."""
+    """The positions in `header` of each role's columns, and of the `others` that are not ignored.
 
+    `missing` has the alternatives for each required column that is absent.
+    """
+
+    where: str
     header: list[str]
     positions: dict[str, list[int]]
-    suspects: list[int]
-    sampled: list[int]
-
-    @property
-    def used(self) -> set[int]:
-        return {position for positions in self.positions.values() for position in positions}
+    others: list[int]
+    missing: list[tuple[str, ...]]
 
     @property
     def wanted(self) -> list[tuple[str, int]]:
         """The role and position of each column to read."""
-        roles = self.positions | {SUSPECT: self.suspects}
+        roles = self.positions | {OTHER: self.others}
         return [(role, position) for role, positions in roles.items() for position in positions]
+
+    def refusal(self, advice: str = "") -> MissingColumnError:
+        """The error that names every missing column."""
+        roles = tuple(group[0] for group in self.missing)
+        wanted = ", and no column ".join(" or ".join(map(repr, group)) for group in self.missing)
+        present = [title for i, title in enumerate(self.header) if title != f"column {i + 1}"]
+        cause = f"{self.where}: there is no column {wanted} among {listing(present, 20)}."
+        flags = " ".join(f"--column {role}=NAME" for role in roles)
+        keys = ", ".join(f"{role!r}: NAME" for role in roles)
+        error = MissingColumnError(
+            f"{cause} Name yours with {flags}, or columns={{{keys}}}.{advice}"
+        )
+        error.role, error.roles, error.cause = roles[0], roles, cause
+        return error
 
 
 @dataclass(frozen=True)
 class Roles:
-    """Each entry of `required` lists alternatives. `chosen` maps roles to the user's own names."""
+    """What a reader looks for. Each entry of `required` lists alternatives."""
 
     required: tuple[tuple[str, ...], ...]
     optional: tuple[str, ...] = ()
-    chosen: Mapping[str, list[str]] = field(default_factory=dict)
+    chosen: Mapping[str, list[str]] = field(default_factory=dict)  # the user's own names
+    aliases: Mapping[str, str] = field(default_factory=dict)  # names beyond those in ALIASES
+    spared: tuple[str, ...] = ()  # required roles whose absence the reader deals with itself
 
     @property
     def names(self) -> list[str]:
         required = [role for group in self.required for role in group]
         return list(dict.fromkeys([*required, *self.optional, IGNORE]))
+
+    def ignores(self, title: str) -> bool:
+        return any(
+            name == title or simplify(name) == simplify(title) != ""
+            for name in self.chosen.get(IGNORE, ())
+        )
+
+    def within(self, header: Sequence[object]) -> "Roles":
+        """For one sheet of a workbook, in which `ignore` may name another sheet or its columns."""
+        names = self.chosen.get(IGNORE, [])
+        found = self._candidates(titles_of(header)).get(IGNORE, []) if names else []
+        own = [name for name, positions in zip(names, found, strict=True) if positions]
+        return replace(self, chosen={**self.chosen, IGNORE: own})
 
     def choosing(self, columns: Columns | None) -> "Roles":
         """With the user's names, given as {role: name}, {role: [names]} or {name: role}."""
@@ -76,11 +107,11 @@ class Roles:
                 if str(name) not in names:
                     names.append(str(name))
         for role, names in chosen.items():
-            if len(names) > 1 and role not in (*LABELS, IGNORE):
+            if len(names) > 1 and role not in (*LABELS, CONTEXT, IGNORE):
                 raise InputError(f"The {role} is one column, but got {listing(names)}.")
-        return Roles(self.required, self.optional, chosen)
+        return replace(self, chosen=chosen)
 
-    def candidates(self, header: Sequence[object]) -> dict[str, list[list[int]]]:
+    def _candidates(self, header: Sequence[object]) -> dict[str, list[list[int]]]:
         """For each role that is present, and each of its parts, the best-matching positions."""
         simple = [simplify(name) for name in header]
         taken = {simplify(name) for names in self.chosen.values() for name in names}
@@ -98,7 +129,8 @@ class Roles:
             if role in self.chosen:
                 parts = [named(name) for name in self.chosen[role]]
             else:
-                parts = [among(simplify(role)) or among(*ALIASES.get(role, "").split())]
+                aliases = f"{ALIASES.get(role, '')} {self.aliases.get(role, '')}".split()
+                parts = [among(simplify(role)) or among(*aliases)]
                 if role == "next_state" and len(self.chosen.get("state", ())) > 1:
                     stems = map(simplify, self.chosen["state"])
                     ahead = [among(f"next{stem}", f"{stem}next") for stem in stems]
@@ -107,83 +139,67 @@ class Roles:
                 found[role] = parts
         return found
 
-    def score(self, header: Sequence[object]) -> int:
-        """How many of the required columns a row names."""
-        found = {role for role, parts in self.candidates(header).items() if all(parts)}
-        return sum(not found.isdisjoint(group) for group in self.required)
+    def missing(self, header: Sequence[object]) -> list[tuple[str, ...]]:
+        """The required columns that a row does not name."""
+        found = {role for role, parts in self._candidates(header).items() if all(parts)}
+        return [group for group in self.required if found.isdisjoint(group)]
+
+    def suffices(self, header: Sequence[object]) -> bool:
+        return all(group[0] in self.spared for group in self.missing(header))
 
     def match(self, header: Sequence[object], where: str) -> Match:
         """Give each role its columns, or refuse a header that leaves one missing or in doubt."""
         flag = self.chosen.get("done", [""])[0]
         if flag in ("terminated", "truncated") and flag not in map(simplify, header):
-            others = {role: names for role, names in self.chosen.items() if role != "done"}
-            turned = replace(self, chosen=others | {flag: ["done"]})  # it was {name: role}
-            return turned.match(header, where)
-        found, titles = self.candidates(header), [str(name).strip() for name in header]
-        self._require_columns(found, [title for title in titles if title], where)
-        dismissed = {position for part in found.pop(IGNORE, []) for position in part}
-        if {"reward", "cost"} <= found.keys():
-            named = self.chosen.keys() & {"reward", "cost"}
-            if len(named) != 1:
-                raise InputError(
-                    f"{where}: it has both a reward and a cost. Choose one, with "
-                    "--column reward=NAME or --column cost=NAME."
-                )
-            del found["cost" if "reward" in named else "reward"]
-        for role in ("episode", "time") if "next_state" in found else ():
-            if role in found and len(found[role][0]) > 1:  # not needed, so doubt is no error
-                names = listing(titles[i] for i in found.pop(role)[0])
-                warn(f"{where}: {names} are ignored. Pick one with --column {role}=NAME.")
-        for role, parts in found.items():
-            for part in parts:
-                if len(part) > 1:
-                    names = listing(titles[i] for i in part)
-                    raise InputError(
-                        f"{where}: several columns could be the {role}: {names}. Pick one with "
-                        f"--column {role}=NAME."
-                    )
-        positions = {role: [part[0] for part in parts] for role, parts in found.items()}
-        _require_like_states(positions, titles, where)
-        settled = dismissed.union(*positions.values())
-        rest = [i for i in range(len(titles)) if i not in settled]
-        for role in [role for role in self.names if role not in (*positions, "done", IGNORE)]:
-            near = closest(simplify(role), (simplify(titles[i]) for i in rest), 0.85)
-            if near and near != simplify(role):
-                warn(f"{where}: the column {near!r} is ignored. Did you mean {role!r}?")
-        suspects = [i for i in rest if _may_matter(titles[i], positions)]
-        return Match(titles, positions, suspects, [i for i in rest if titles[i]][:_MOST_SAMPLED])
-
-    def _require_columns(
-        self, found: dict[str, list[list[int]]], present: list[str], where: str
-    ) -> None:
+            rest = {role: names for role, names in self.chosen.items() if role != "done"}
+            return replace(self, chosen=rest | {flag: ["done"]}).match(header, where)  # name: role
+        titles = titles_of(header)
+        found = self._candidates(titles)
         for role, names in self.chosen.items():
             for name, part in zip(names, found[role], strict=True):
                 if not part:
-                    raise InputError(f"{where}: {unknown('column', name, present)}")
-        for group in self.required:
-            if found.keys().isdisjoint(group):
-                wanted = " or ".join(map(repr, group))
-                cause = f"{where}: there is no column {wanted} among {listing(present, 20)}."
-                error = MissingColumnError(
-                    f"{cause} Name yours with --column {group[0]}=NAME, "
-                    f"or columns={{{group[0]!r}: NAME}}."
+                    raise InputError(f"{where}: {unknown('column', name, titles)}")
+        dismissed = {position for part in found.pop(IGNORE, []) for position in part}
+        doubts = self._narrow(found, titles)
+        positions = {role: [part[0] for part in parts] for role, parts in found.items()}
+        settled = dismissed.union(*positions.values())
+        others = [i for i in range(len(titles)) if i not in settled]
+        match = Match(where, titles, positions, others, self.missing(titles))
+        if not self.suffices(titles):
+            more = " Any other column of numbers or flags needs --column ignore=NAME."
+            raise match.refusal("".join(f" {doubt}" for doubt in doubts) + more * bool(self.spared))
+        if doubts:
+            raise InputError(f"{where}: {' '.join(doubts)}")
+        return match
+
+    def _narrow(self, found: dict[str, list[list[int]]], titles: list[str]) -> list[str]:
+        """Drop the roles that give way to another, and say which are still in doubt."""
+        doubts = []
+        if {"reward", "cost"} <= found.keys():
+            named = self.chosen.keys() & {"reward", "cost"}
+            del found["cost" if "reward" in named else "reward"]
+            if len(named) != 1:
+                doubts.append(
+                    "It has both a reward and a cost. Choose one, with --column reward=NAME or "
+                    "--column cost=NAME, and leave out the other with --column ignore=NAME."
                 )
-                error.role, error.cause = group[0], cause
-                raise error
-
-
-def _may_matter(title: str, positions: dict[str, list[int]]) -> bool:
-    """Whether a name suggests something that the columns with a role do not already give."""
-    kind = suggested_kind(title)
-    return kind is not None and positions.keys().isdisjoint(_SETTLED_BY.get(kind, ()))
-
-
-def _require_like_states(positions: dict[str, list[int]], titles: list[str], where: str) -> None:
-    state = positions["state"]
-    following = positions.get("next_state", state)
-    if len(state) != len(following):
-        raise InputError(
-            f"{where}: the state is {listing(titles[i] for i in state)}, but the next state is "
-            f"{listing(titles[i] for i in following)}. Give each as many columns, in the same "
-            "order, by repeating --column state=NAME or --column next_state=NAME."
+        for role in ("episode", "time") if "next_state" in found else ():
+            if role in found and len(found[role][0]) > 1:  # not needed, so none of them has a role
+                del found[role]
+        doubts += [
+            f"It has several columns that could be the {role}: "
+            f"{listing(titles[i] for i in part)}. Pick one with --column {role}=NAME."
+            for role, parts in found.items()
+            for part in parts
+            if len(part) > 1
+        ]
+        state, following = (
+            [titles[part[0]] for part in found.get(role, ())] for role in ("state", "next_state")
         )
+        if state and following and len(state) != len(following):
+            doubts.append(
+                f"The state is {listing(state)}, but the next state is {listing(following)}. Give "
+                "each as many columns, in the same order, by repeating --column state=NAME or "
+                "--column next_state=NAME."
+            )
+        return doubts

@@ -1,6 +1,5 @@
 """Reading a table from any source, and saying which column played which role."""
 
-import json
 import os
 from pathlib import Path
 from typing import TypeAlias
@@ -10,15 +9,17 @@ import pandas as pd
 import pyarrow as pa
 
 from offpac.errors import InputError, brief, unknown
+from offpac.formats.tables.cells import distinct_texts, is_blank
 from offpac.formats.tables.column_names import FLAGS, log_reading, simplify
 from offpac.formats.tables.delimited import read_delimited
-from offpac.formats.tables.frame import is_frame, read_frame
-from offpac.formats.tables.headers import SUSPECT, Roles
-from offpac.formats.tables.sheet import RawTable, Sheet, distinct_texts
+from offpac.formats.tables.frame import Named, is_frame, read_frame
+from offpac.formats.tables.headers import CONTEXT, OTHER, Roles
+from offpac.formats.tables.sheet import RawTable, Sheet
 from offpac.formats.text import require_file
+from offpac.mdp.labels import joined_label
 from offpac.mdp.numerals import parse_flag
 
-TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Named
 _DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ",", None: None}
 
 
@@ -50,19 +51,25 @@ def read_raw(source: object, roles: Roles, sheet: object, encoding: str | None) 
 def as_sheet(raw: RawTable, roles: Roles, decimal: str | None, says: bool = True) -> Sheet:
     """The second half of `read_sheet`, which `says` how it read the columns."""
     header, positions = raw.match.header, dict(raw.match.positions)
-    suspects = {header[i]: raw.columns[SUSPECT, i] for i in raw.match.suspects}
+    unused = {i: column for (role, i), column in raw.columns.items() if role == OTHER}
     for role in [role for role in FLAGS if role in positions and role not in roles.chosen]:
         (position,) = positions[role]
         if not _is_end_flag(raw, role, position):
-            suspects[header[position]] = raw.columns[role, position]
+            unused[position] = raw.columns[role, position]
             del positions[role]
-    read = {
-        _meaning(role, positions): [header[i] for i in parts]
-        for role, parts in positions.items()
-        if not role.startswith("offpac_")
+    others = {
+        header[i] if header.count(header[i]) == 1 else f"{header[i]} (column {i + 1})": column
+        for i, column in sorted(unused.items())
+        if not is_blank(column)
     }
     if says:
+        read = {
+            _meaning(role, positions): [header[i] for i in parts]
+            for role, parts in positions.items()
+            if not role.startswith("offpac_")
+        }
         log_reading(raw.name, read, _ignored(header, positions))
+    positions.pop(CONTEXT, None)
     return Sheet(
         name=raw.name,
         columns={role: _joined(raw, role, parts) for role, parts in positions.items()},
@@ -71,29 +78,33 @@ def as_sheet(raw: RawTable, roles: Roles, decimal: str | None, says: bool = True
         decimal=decimal_mark(decimal),
         usual_decimal=raw.usual_decimal,
         titles={role: header[parts[0]] for role, parts in positions.items()},
-        suspects=suspects,
-        samples={header[i]: column for i, column in raw.samples.items() if _is_plain(column.type)},
+        others=others,
     )
 
 
 def _read_source(source: object, roles: Roles, sheet: object, encoding: str | None) -> RawTable:
     if is_frame(source):
-        return read_frame(source, roles)
+        return read_frame(
+            source if isinstance(source, Named) else Named("DataFrame", source), roles
+        )
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected a file's path or a DataFrame, but got {brief(source)}.")
     path = Path(source).expanduser()
-    magic = _magic(path)
-    if magic == b"PK\x03\x04":
+    if is_workbook(path):
         from offpac.formats.tables.xlsx import read_xlsx
 
         return read_xlsx(path, roles, sheet)
     if sheet is not None:
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-    if magic == b"PAR1" or path.is_dir():
+    if _magic(path) == b"PAR1" or path.is_dir():
         from offpac.formats.tables.parquet import read_parquet
 
         return read_parquet(path, roles)
     return read_delimited(path, roles, encoding)
+
+
+def is_workbook(source: object) -> bool:
+    return isinstance(source, Path) and _magic(source) == b"PK\x03\x04"
 
 
 def _magic(path: Path) -> bytes:
@@ -116,16 +127,6 @@ def _is_end_flag(raw: RawTable, role: str, position: int) -> bool:
     return bool(np.array([parse_flag(text) is not None for text in texts])[codes].mean() >= 0.5)
 
 
-def _is_plain(kind: pa.DataType) -> bool:
-    """Whether a column could hold ids, flags or states."""
-    return pa.types.is_integer(kind) or kind in (
-        pa.string(),
-        pa.bool_(),
-        pa.float32(),
-        pa.float64(),
-    )
-
-
 def _meaning(role: str, positions: dict[str, list[int]]) -> str:
     if role != "done":
         return role
@@ -134,7 +135,7 @@ def _meaning(role: str, positions: dict[str, list[int]]) -> str:
 
 def _ignored(header: list[str], positions: dict[str, list[int]]) -> list[str]:
     used = set().union(*positions.values())
-    return [title for i, title in enumerate(header) if title and i not in used]
+    return [title for i, title in enumerate(header) if i not in used and title != f"column {i + 1}"]
 
 
 def _joined(raw: RawTable, role: str, positions: list[int]) -> pa.ChunkedArray:
@@ -154,10 +155,6 @@ def _joined(raw: RawTable, role: str, positions: list[int]) -> pa.ChunkedArray:
                 f"{raw.name}, {raw.unit} {raw.rows[row]}: {brief(title)}, which is part of the "
                 f"{role}, is missing."
             )
-        labels.append(f"({', '.join(map(_quoted, cells))})" if any(cells) else "")
+        labels.append(joined_label(cells) if any(cells) else "")
     column = pa.DictionaryArray.from_arrays(combined.astype(np.int32), pa.array(labels))
     return pa.chunked_array([column])
-
-
-def _quoted(text: str) -> str:
-    return text if set(text).isdisjoint(',()"') else json.dumps(text, ensure_ascii=False)

@@ -1,167 +1,105 @@
 """Finding the header and the data among the rows of a text file or a worksheet."""
 
-import re
-from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from itertools import islice
-from operator import itemgetter
+import logging
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from offpac.arrays import Array
-from offpac.errors import InputError, brief, warn
-from offpac.formats.tables.column_names import FLAGS, LABELS
-from offpac.formats.tables.headers import SAMPLE_ROWS, Match, Roles
-from offpac.formats.tables.sheet import RawTable, check_length, decoded, label_text
+from offpac.errors import brief
+from offpac.formats.tables.cells import decoded, matches, picked
+from offpac.formats.tables.column_names import NUMBERS, is_total
+from offpac.formats.tables.headers import Match, Roles
+from offpac.formats.tables.sheet import RawTable, check_length
+from offpac.mdp.numerals import readings
 
 HEADER_WITHIN = 200  # rows
-MOST_COLUMNS = 2000
-_CHUNK = 20_000
+MOST_COLUMNS = 16_384
+SPACES = " \t\xa0\x1a\0\ufeff"
 Row = tuple[int, Sequence[object]]  # its number in the source, and its cells
+
+_RULE = "[-=:_]{3,}"
 
 
 class Header(NamedTuple):
-    score: int
+    rank: tuple[int, int]  # the higher, the likelier that it is the header
     number: int
     cells: Sequence[object]
 
 
 def find_header(rows: Iterable[Row], roles: Roles) -> Header:
-    """The first row that names the most required columns."""
-    best = Header(-4, 0, ())
+    """The first row that lacks the fewest required columns."""
+    best = Header((-len(roles.required), 0), 0, ())
     for number, cells in rows:
-        names = cells[:MOST_COLUMNS]
-        required = roles.score(names)
-        score = 4 * required + min(3, sum(bool(str(name).strip()) for name in names))
-        if score > best.score:
-            best = Header(score, number, names)
-        if required == len(roles.required):
+        missing = len(roles.missing(cells))
+        rank = -missing, min(3, sum(bool(str(name).strip()) for name in cells))
+        if rank > best.rank:
+            best = Header(rank, number, cells)
+        if not missing:
             break
     return best
 
 
-class Body:
-    """Collects the rows under a header, without blank rows, comments and closing notes.
+def data_rows(
+    name: str, unit: str, numbers: Array, match: Match, cells: Mapping[int, pa.ChunkedArray]
+) -> RawTable:
+    """The table in columns of text, less blank rows, rules, comments and repeated headers.
 
-    `wanted` has the role and position of each column to keep. `convert` makes texts of a column's
-    cells, given its role, the cells and their row numbers.
+    Notes and totals below the last row of data are left out too.
     """
+    keys = [p[0] for role, p in match.positions.items() if role in ("state", "action", *NUMBERS)]
+    doubtful = np.zeros(len(numbers), bool)
+    for i in keys:  # a row that is no data leaves one of these blank, or is a rule or a header
+        if pa.types.is_dictionary(cells[i].type):
+            odd = rf"^[\s\pZ\pC]*({_RULE}|\Q{match.header[i]}\E)?[\s\pZ\pC]*$"
+            doubtful |= matches(cells[i], odd)
+        else:
+            doubtful |= np.asarray(pc.binary_length(cells[i])) == 0
+    comments = matches(cells[0], "^# ")
+    for i in [i for role, i in match.wanted if role in NUMBERS and comments.any()]:
+        doubtful |= comments & ~matches(cells[i], r"^\PL*\d")
+    rows, kept = np.flatnonzero(doubtful), np.ones(len(numbers), bool)
+    if len(rows):
+        part = {i: pc.utf8_trim(decoded(column.take(rows)), SPACES) for i, column in cells.items()}
+        kept[rows[_are_dividers(part, match)]] = False
+        for row in np.flatnonzero(kept)[::-1][:HEADER_WITHIN]:
+            note = _closing_note(int(row), cells, match) if doubtful[row] else None
+            if note is None:
+                break
+            kept[row] = False
+            said = name, unit, numbers[row], brief(note)
+            logging.getLogger("offpac").info("%s, %s %s is left out as a note: %s.", *said)
+    check_length(name, int(kept.sum()))
+    columns = {(role, i): cells[i] for role, i in match.wanted}
+    if not kept.all():
+        rows = np.flatnonzero(kept)
+        columns = {key: picked(column, rows) for key, column in columns.items()}
+    return RawTable(name, unit, numbers[kept], match, columns)
 
-    def __init__(self, name: str, unit: str, header: Header, roles: Roles) -> None:
-        self.name, self.unit, self.header = name, unit, header.cells
-        self.match: Match = roles.match(header.cells, f"{name}, {unit} {header.number}")
-        self.wanted = self.match.wanted
-        self.convert: Callable[[str, list[object], list[int]], list[str]] | None = None
-        self.has_short_rows = False
-        self._titles = [title for title in self.match.header if title]
-        self._count = 0
-        self._numbers = [np.zeros(0, np.int32)]
-        self._pieces: dict[tuple[str, int], list[pa.Array]] = defaultdict(list)
-        self._samples: dict[int, list[pa.Array]] = defaultdict(list)
-        self._notes: list[Row] = []  # rows of one cell, since the last row of data
 
-    @property
-    def sampled(self) -> list[int]:
-        """The ignored columns of which more rows are needed."""
-        return self.match.sampled if self._count < SAMPLE_ROWS else []
+def _are_dividers(cells: Mapping[int, pa.ChunkedArray], match: Match) -> Array:
+    """Which rows are blank, a rule, a comment or the header again."""
+    blank = {i: np.asarray(pc.binary_length(column)) == 0 for i, column in cells.items()}
+    filled = sum(~each for each in blank.values())
+    is_rule = np.all([blank[i] | matches(cells[i], f"^{_RULE}$") for i in cells], 0)
+    is_header = np.all(
+        [blank[i] | np.asarray(pc.equal(cells[i], match.header[i])) for i in cells], 0
+    )
+    is_comment = matches(cells[0], "^# ") | (matches(cells[0], "^#") & (filled == 1))
+    return np.asarray(is_rule | (is_header & (filled > 1)) | is_comment)
 
-    def add_rows(self, rows: Iterable[Row]) -> None:
-        """Take rows of any kind, one by one."""
-        self._add_data(self._data_rows(rows))
 
-    def add_columns(self, numbers: Array, columns: Mapping[int, pa.Array]) -> None:
-        """Take rows that are known to be data, as the text of each wanted or sampled position."""
-        self._add_data(self._broken_rows())
-        self._keep(numbers, {key: columns[key[1]] for key in self.wanted}, columns)
-
-    def table(self) -> RawTable:
-        for number, cells in self._notes:
-            text = "".join(map(str, cells)).strip()
-            warn(f"{self.name}, {self.unit} {number} is ignored as a note: {brief(text)}.")
-        columns = {key: pa.chunked_array(arrays) for key, arrays in self._pieces.items()}
-        samples = {i: pa.chunked_array(parts)[:SAMPLE_ROWS] for i, parts in self._samples.items()}
-        numbers = np.concatenate(self._numbers)
-        return RawTable(self.name, self.unit, numbers, self.match, columns, samples)
-
-    def content(self, cells: Sequence[object]) -> list[str]:
-        """A row's filled cells. A rule, a comment and a repeated header have none."""
-        texts = (str(cell).strip(" \t\xa0\x1a\0\ufeff") for cell in cells)
-        filled = [text for text in texts if text]
-        is_rule = all(re.fullmatch("[-=:_]{3,}", text) for text in filled)
-        return [] if is_rule or filled == self._titles or filled[0].startswith("# ") else filled
-
-    def _add_data(self, rows: Iterator[Row]) -> None:
-        while True:
-            sampled = self.sampled
-            positions = [position for _, position in self.wanted] + sampled
-            pick, step = itemgetter(*positions), len(positions)
-            places: list[int] = []
-            flat: list[object] = []  # keeping the rows' own lists would wake the collector
-            for number, cells in islice(rows, _CHUNK):
-                places.append(number)
-                flat += pick(cells)
-            if not places:
-                return
-            wanted = {}
-            for index, (role, position) in enumerate(self.wanted):
-                values = flat[index::step]
-                texts = self.convert(role, values, places) if self.convert else values
-                wanted[role, position] = pa.array(texts, pa.string())
-            samples = {
-                position: pa.array(map(label_text, flat[index::step]), pa.string())
-                for index, position in enumerate(sampled, len(self.wanted))
-            }
-            self._keep(np.array(places, np.int32), wanted, samples)
-
-    def _keep(
-        self,
-        numbers: Array,
-        wanted: Mapping[tuple[str, int], pa.Array],
-        samples: Mapping[int, pa.Array],
-    ) -> None:
-        for position in self.sampled:
-            self._samples[position].append(decoded(samples[position]))
-        for (role, position), texts in wanted.items():
-            repeats = role in LABELS or role in FLAGS
-            piece = texts.dictionary_encode() if repeats else decoded(texts)
-            self._pieces[role, position].append(piece)
-        self._numbers.append(numbers)
-        self._count += len(numbers)
-        check_length(self.name, self._count)
-
-    def _broken_rows(self) -> Iterator[Row]:
-        """Rows that looked like closing notes, but have data after them."""
-        notes, self._notes = self._notes, []
-        return iter(notes)
-
-    def _data_rows(self, rows: Iterable[Row]) -> Iterator[Row]:
-        """Each is padded to the header's width."""
-        header, positions, place = self.header, self.match.positions, f"{self.name}, {self.unit}"
-        width, first, second = len(header), positions["state"][0], max(map(max, positions.values()))
-        second = positions.get("action", [second])[0]
-        named = max(i + 1 for i, title in enumerate(self.match.header) if title)
-        for number, cells in rows:
-            usual = len(cells) == width == named and cells[first] != header[first]
-            if not (usual and str(cells[first]).strip() and str(cells[second]).strip()):
-                filled = self.content(cells)
-                if not filled:
-                    continue
-                spills = len(cells) > width and any(str(cell).strip() for cell in cells[named:])
-                if spills and len(filled) > 1:
-                    raise InputError(
-                        f"{place} {number}: it has {len(cells)} cells, but the header has {named}. "
-                        "A cell that holds the separator, such as a decimal comma, needs quotation "
-                        "marks."
-                    )
-                is_short = len(cells) < named
-                cells = [*cells, *[""] * (width - len(cells))]
-                if len(filled) == 1 and "\n" not in filled[0] and "offpac_format" not in positions:
-                    if not filled[0].startswith("#"):
-                        self._notes.append((number, cells))
-                    continue
-                self.has_short_rows |= is_short
-            if self._notes:
-                yield from self._broken_rows()
-            yield number, cells
+def _closing_note(row: int, cells: Mapping[int, pa.ChunkedArray], match: Match) -> str | None:
+    """The text of a row that has one cell or starts as a total, unless it is data like the rest."""
+    texts = {i: column[row].as_py().strip(SPACES) for i, column in cells.items()}
+    filled = [i for i, text in texts.items() if text]
+    text = texts[filled[0]]
+    if (len(filled) > 1 and not is_total(text)) or readings(text):
+        return None
+    if match.header[filled[0]].startswith("offpac_"):  # a saved list may be longer than the table
+        return None
+    above = decoded(cells[filled[0]][:row])
+    return None if pc.any(pc.equal(above, text)).as_py() else str(text)

@@ -1,9 +1,10 @@
 """A table's columns by role, read as labels, numbers or flags, with errors that name the row."""
 
-from collections.abc import Callable, Iterator, Mapping
+import logging
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import islice
+from itertools import compress, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,19 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from offpac.arrays import Array
-from offpac.errors import InputError, brief, warn
+from offpac.errors import InputError, brief, listing
+from offpac.formats.tables.cells import MISSING as MISSING
+from offpac.formats.tables.cells import SPREADSHEET_ERRORS, UNREADABLE, Kind, kind_of
+from offpac.formats.tables.cells import decoded as decoded
+from offpac.formats.tables.cells import distinct_texts as distinct_texts
 from offpac.formats.tables.column_names import LABELS, NUMBERS
 from offpac.formats.tables.headers import Match
-from offpac.formats.writers import unguard
 from offpac.mdp import numerals
 from offpac.mdp.builder import MAX_OUTCOMES
-from offpac.mdp.labels import tidy
-
-_SPREADSHEET_ERRORS = frozenset(
-    ["#N/A", "#REF!", "#VALUE!", "#DIV/0!", "#NAME?", "#NUM!", "#NULL!", "#SPILL!", "#NV", "#WERT!"]
-)
-_NOT_NUMBERS = frozenset(["NaN", "nan", "NAN", "<NA>", "NaT", "\\N"])
-_NULLS = frozenset(["NA", "N/A", "n/a", "None", "null", "NULL"])
 
 
 class RawTable(NamedTuple):
@@ -34,74 +31,13 @@ class RawTable(NamedTuple):
     rows: Array
     match: Match
     columns: dict[tuple[str, int], pa.ChunkedArray]
-    samples: dict[int, pa.ChunkedArray]  # the first rows of the columns in `match.sampled`
     usual_decimal: str | None = "."
-
-
-def _missing_values(role: str, texts: list[str]) -> list[str]:
-    """What programs write for a missing value. Some are also words, so count only among numbers."""
-    if role not in LABELS:
-        return []
-    found = _NOT_NUMBERS.intersection(texts)
-    words = _NULLS.intersection(texts)
-    if words and role != "action":
-        others = [text for text in texts[:100] if text and text not in words | found]
-        if others and all(map(numerals.readings, others)):
-            found |= words
-    return sorted(found)
+    asides: tuple[str, ...] = ()  # the workbook's other sheets that hold numbers, unless ignored
 
 
 def check_length(name: str, count: int) -> None:
     if count > MAX_OUTCOMES:
         raise InputError(f"{name} is too large: the limit is {MAX_OUTCOMES:,} rows.")
-
-
-def label_text(value: object) -> str:
-    """How a cell that is not text reads as a label. A whole float is an int that lost its type."""
-    if isinstance(value, str):
-        return value
-    if isinstance(value, Mapping | list | tuple | set | frozenset | np.ndarray):
-        plain = _plain(value)
-        return str(tuple(plain) if isinstance(plain, list) else plain)
-    if value is None or value != value:
-        return ""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
-
-
-def _plain(value: object) -> object:
-    """Built-in values that print in full, and alike whatever the order of a dict's keys."""
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        fields = {str(key): _plain(item) for key, item in value.items() if item is not None}
-        return {
-            key: int(item) if isinstance(item, float) and item.is_integer() else item
-            for key, item in sorted(fields.items())
-        }
-    if isinstance(value, set | frozenset):
-        return sorted(map(_plain, value), key=str)
-    if isinstance(value, tuple):
-        return tuple(map(_plain, value))
-    return list(map(_plain, value)) if isinstance(value, list) else value
-
-
-def cell_texts(role: str, values: list[object]) -> list[str]:
-    """A real number is written with an exponent, so that it cannot be misread as typed text."""
-    numeric = (
-        role in NUMBERS
-        or role in ("offpac_start", "offpac_final", "value")
-        or role.startswith("next ")
-    )
-    return [f"{v:.17e}" if numeric and isinstance(v, float) else label_text(v) for v in values]
-
-
-def distinct_texts(column: pa.ChunkedArray) -> tuple[Array, list[str]]:
-    """Each row's index into the column's distinct texts, in order of first appearance."""
-    encoded = column.dictionary_encode(null_encoding="encode").combine_chunks()
-    tidied = [unguard(tidy(label_text(value))) for value in encoded.dictionary.to_pylist()]
-    distinct = {text: index for index, text in enumerate(dict.fromkeys(tidied))}
-    merged = np.array([distinct[text] for text in tidied], dtype=np.int32)
-    return merged[encoded.indices.to_numpy()], list(distinct)
 
 
 def _clearly_marked(column: pa.ChunkedArray, mark: str) -> Iterator[str]:
@@ -111,11 +47,6 @@ def _clearly_marked(column: pa.ChunkedArray, mark: str) -> Iterator[str]:
             marked = chunk.filter(pc.match_substring(chunk, mark))
             clear = pc.invert(pc.match_substring_regex(marked, numerals.AMBIGUOUS))
             yield from marked.filter(clear)[:1000].to_pylist()
-
-
-def decoded(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
-    """A column without its dictionary, which may list values that no row has."""
-    return column.cast(column.type.value_type) if pa.types.is_dictionary(column.type) else column
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,8 +60,9 @@ class Sheet:
     decimal: str | None = None  # the decimal mark, if the user gave it
     usual_decimal: str | None = "."  # the mark to assume where no number shows it
     titles: dict[str, str] = field(default_factory=dict)  # each role's name in the source
-    suspects: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # ignored, but may matter
-    samples: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # ignored: the first rows
+    others: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # with no role, by title
+    suspects: dict[str, pa.ChunkedArray] = field(default_factory=dict)
+    samples: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     numeric: tuple[str, ...] = NUMBERS  # the columns that may show the decimal mark
 
     def __contains__(self, role: str) -> bool:
@@ -143,13 +75,31 @@ class Sheet:
         return f"{self.name}, {self.unit} {self.rows[row]}"
 
     def take(self, rows: Array) -> "Sheet":
-        """`rows` must ascend."""
-        samples = {name: c.take(rows[rows < len(c)]) for name, c in self.samples.items()}
-        taken = {role: decoded(column.take(rows)) for role, column in self.columns.items()}
-        suspects = {name: decoded(column.take(rows)) for name, column in self.suspects.items()}
-        return replace(
-            self, columns=taken, rows=self.rows[rows], suspects=suspects, samples=samples
+        columns, others = (
+            {key: decoded(column.take(rows)) for key, column in each.items()}
+            for each in (self.columns, self.others)
         )
+        return replace(self, columns=columns, rows=self.rows[rows], others=others)
+
+    def kind(self, title: str) -> Kind:
+        """What one of the `others` holds."""
+        return kind_of(title, self.others[title])
+
+    def other(self, title: str) -> "Sheet":
+        """A sheet that reads one of the `others` by its title, as this one reads a role."""
+        columns = self.columns | {title: decoded(self.others[title])}
+        return replace(self, columns=columns, numeric=(*self.numeric, title))
+
+    def unexplained(self) -> list[str]:
+        """The question about the `others` that are not plainly notes, if there are any."""
+        titles = [title for title in self.others if self.kind(title) in ("number", "flag")]
+        if not titles:
+            return []
+        return [
+            f"Numbers or flags could change the answer, and those in the column(s) "
+            f"{listing(titles, 50)} have no role. Give each one, as in --column terminated=NAME, "
+            f"or leave it out with --column ignore=NAME or columns={{'ignore': {titles[:50]!r}}}."
+        ]
 
     def release(self, *roles: str) -> None:
         """Give the memory of columns that have been read back to the system."""
@@ -169,24 +119,23 @@ class Sheet:
     def texts(self, role: str) -> tuple[Array, list[str]]:
         return distinct_texts(self.columns[role])
 
-    def labels(self, role: str, may_be_blank: Array | bool = False) -> tuple[Array, list[str]]:
-        """`texts`, where a blank cell, if allowed, has the index -1."""
+    def labels(
+        self, role: str, may_be_blank: Array | bool = False, blanks: Collection[str] = ()
+    ) -> tuple[Array, list[str]]:
+        """`texts`, where a blank cell or one of `blanks`, if allowed, has the index -1."""
         codes, texts = self.texts(role)
-        for text in sorted(_SPREADSHEET_ERRORS.intersection(texts)) if role in LABELS else ():
-            place = self.where((codes == texts.index(text)).argmax())
-            warn(f"{place}: the {role} {text!r} is a spreadsheet's error, but is read as a label.")
-        for text in _missing_values(role, texts):
-            needed = (codes == texts.index(text)) & ~np.asarray(may_be_blank)
-            if needed.any():
-                warn(
-                    f"{self.where(needed.argmax())}: the {role} {text!r} looks like a missing "
-                    "value, but is read as a label. Fill it in, or remove its rows."
-                )
-        if "" not in texts:
+        errors = SPREADSHEET_ERRORS.intersection(texts) if role in LABELS else frozenset()
+        if errors:
+            self.require(
+                np.array([text not in errors for text in texts])[codes] | may_be_blank,
+                lambda row: f"the {role} is the spreadsheet error {texts[codes[row]]}",
+            )
+        filled = np.array([bool(t) and t not in blanks and t not in errors for t in texts], bool)
+        if filled.all():
             return codes, texts
-        blank = texts.index("")
-        self._require_filled(role, (codes != blank) | may_be_blank)
-        return np.where(codes == blank, -1, codes - (codes > blank)), [t for t in texts if t]
+        self._require_filled(role, filled[codes] | may_be_blank)
+        index = np.where(filled, np.cumsum(filled) - 1, -1).astype(np.int32)
+        return index[codes], list(compress(texts, filled))
 
     def flags(self, role: str) -> Array:
         """False throughout if the column is absent."""
@@ -211,7 +160,7 @@ class Sheet:
 
     def _plain_numbers(self, role: str) -> Array | None:
         """The whole column at once, if it holds only numbers that can be read in one way."""
-        column = self.columns[role]
+        column = decoded(self.columns[role])
         try:
             values: Array = np.array(column.cast(pa.float64(), safe=False))
         except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
@@ -242,7 +191,7 @@ class Sheet:
 
     def _typed_numbers(self, role: str) -> Array:
         values, native = np.empty(len(self)), self.columns[role].type != pa.string()
-        alone = replace(self, columns={role: self.columns[role]}, suspects={}, samples={})
+        alone = replace(self, columns={role: self.columns[role]}, others={})
         currency = self._currency(role)
         for first in range(0, len(self), 500_000):  # distinct texts are costly, so go by parts
             part = alone.take(np.arange(first, min(first + 500_000, len(self))))
@@ -253,9 +202,11 @@ class Sheet:
                     parsed[index] = 0.0
                     continue
                 try:
-                    parsed[index] = self._number(text, native) if text else np.nan
+                    parsed[index] = (
+                        np.nan if text in MISSING or not text else self._number(text, native)
+                    )
                 except InputError as error:
-                    part.require(codes != index, f"the {role} {brief(text)} {error}")
+                    part.require(codes != index, f"the {role} {error}")
             values[first : first + len(part)] = parsed[codes]
         return values
 
@@ -276,20 +227,21 @@ class Sheet:
         return "".join(distinct)
 
     def _number(self, text: str, native: bool) -> float:
+        if text.startswith(UNREADABLE):
+            raise InputError(f"is {text.removeprefix(UNREADABLE)}")
         found = numerals.readings(text)
         if not found or native:
-            raise InputError("is not a number")
+            raise InputError(f"{brief(text)} is not a number")
         if len(set(found.values())) == 1:
             return next(iter(found.values()))
         # Money seldom has a third decimal, so its point may group thousands.
         doubtful = self._mark is None or self._mark not in text or numerals.is_money(text)
         if self._mark is None or (doubtful and not self.decimal and not self._is_shown):
+            choices = " or ".join(f"{value:g}" for value in sorted(found.values()))
             raise InputError(
-                f"could be {' or '.join(f'{v:g}' for v in sorted(found.values()))}. Say which mark "
-                "is the decimal one, with --option decimal=point or --option decimal=comma"
+                f"{brief(text)} could be {choices}. Say which mark is the decimal one, with "
+                "--option decimal=point or --option decimal=comma"
             )
-        if self._mark not in text and not self.decimal:
-            warn(f"{self.name}: {self._mark!r} is its decimal mark, so the other groups thousands.")
         return found[self._mark]
 
     @cached_property
@@ -301,9 +253,9 @@ class Sheet:
         """The rewards, or else the negated costs."""
         if "reward" in self:
             return self.numbers("reward", may_be_blank)
-        warn_of_costs(self.name)
+        log_costs(self.name)
         return 0.0 - self.numbers("cost", may_be_blank)
 
 
-def warn_of_costs(name: str) -> None:
-    warn(f"{name} gives costs. They are negated, so returns and values are minus the cost.")
+def log_costs(name: str) -> None:
+    logging.getLogger("offpac").info("%s gives costs, so returns are minus the cost.", name)

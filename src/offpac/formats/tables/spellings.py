@@ -4,21 +4,23 @@ import math
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.errors import brief, closest, listing, warn
+from offpac.errors import brief
 from offpac.mdp.labels import is_integer_text
-from offpac.mdp.model import MDP
 
-_STOPS = ".,;:"  # a stray one after a label is likely a slip
 _SPACE_BY_A_MARK = re.compile(r" (?=[][(){},:])|(?<=[][(){},:]) ")
 _DECIMAL = re.compile(r"(?<![\w.])\d{1,20}\.\d{1,30}(e-\d\d)?(?![\w.])")
 
-ENDS_THERE = "reaching one ends the episode with no further reward or cost"
+# What numbers a label, as in "s1", "room B", "stage IV" or "(0, -1)". To change it is no slip.
+_NUMBERING = re.compile(r"(?<!\w)-\d+|\d+|(?<![^\W\d_])(?:[^\W\d_]|[ivx]{2,4})(?![^\W\d_])")
+_LONG_WORD = 5  # letters
+
+ENDS_THERE = ""
 
 
 class Indexed(NamedTuple):
@@ -29,7 +31,11 @@ class Indexed(NamedTuple):
 
 def loose(text: str) -> str:
     """The same for spellings that differ in letter case, in spacing, or as 3 does from 3.0."""
-    folded = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    return _normal(text).casefold()
+
+
+def _normal(text: str) -> str:
+    folded = " ".join(unicodedata.normalize("NFKC", text).split())
     if "." in folded and len(folded) > 16:  # 0.1 + 0.2 prints as 0.30000000000000004
         folded = _DECIMAL.sub(lambda n: f"{float(n[0]):.15g}" if len(n[0]) > 16 else n[0], folded)
     if folded.startswith(("(", "[", "{")):  # a label of several parts
@@ -91,63 +97,77 @@ def index_labels(
     )
 
 
-def warn_of_merges(name: str, *indexed: Indexed) -> None:
-    merges = [merge for each in indexed for merge in each.merged.items()]
-    pairs = [f"{brief(text)} as {brief(label)}" for text, label in merges]
-    if pairs:
-        more = ", ..." if len(pairs) > 8 else ""
-        warn(
-            f"{name}: reading {', '.join(pairs[:8])}{more}. If they are "
-            "different, use --option match_case=true, or match_case=True."
-        )
-    for each in indexed:
-        known = set(each.labels)
-        for label in [t for t in each.labels if t != t.rstrip(_STOPS) in known][:3]:
-            warn(f"{name}: {label!r} and {label.rstrip(_STOPS)!r} are read as different labels.")
+def case_question(*indexed: Indexed) -> list[str]:
+    """The question about the labels that were merged though they differ in case, if any were."""
+    pairs = [
+        f"{brief(text)} and {brief(label)}"
+        for each in indexed
+        for text, label in each.merged.items()
+        if loose(text) == loose(label) and _normal(text) != _normal(label)
+    ]
+    if not pairs:
+        return []
+    return [
+        f"Some labels differ only in case: {', '.join(pairs[:8])}{', ...' * (len(pairs) > 8)}. "
+        "If they are different, use --option match_case=true, and if they are the same, "
+        "--option match_case=false."
+    ]
 
 
-def warn_of_dead_ends(
-    name: str, labels: list[str], dead: Array, acting: Array, meaning: str = ENDS_THERE
-) -> None:
-    """A misspelt next state would end all costs, so name each state that has no rows."""
-    ends, others = (
-        [labels[i] for i in np.flatnonzero(dead)],
-        [labels[i] for i in np.flatnonzero(acting)],
+def _spelling(label: str) -> tuple[tuple[str, ...], str]:
+    """A label's numbering, and its other letters."""
+    text = loose(label[:200])
+    return tuple(_NUMBERING.findall(text)), "".join(filter(str.isalpha, _NUMBERING.sub("", text)))
+
+
+def one_slip(first: str, second: str) -> bool:
+    """Whether labels differ in punctuation, or by a letter added, dropped, changed or moved."""
+    (numbering, a), (other, b) = _spelling(first), _spelling(second)
+    if numbering != other or max(len(a), len(b)) < 3:
+        return loose(first) == loose(second)
+    same = next((i for i, letter in enumerate(a) if letter != b[i : i + 1]), len(a))
+    a, b = a[same:], b[same:]
+    return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]
+
+
+def near_labels(labels: Iterable[str], known: Iterable[str]) -> list[tuple[str, str]]:
+    """Each pair of a label and another, known one that are one slip apart."""
+
+    def keys(label: str) -> set[tuple[tuple[str, ...], str]]:
+        """Labels that are one slip apart are the same once each has lost at most a letter."""
+        numbering, word = _spelling(label)
+        return {(numbering, word[:i] + word[i + 1 :]) for i in range(len(word) + 1)}
+
+    wanted = defaultdict(list)
+    for label in [label for label in labels if any(map(str.isalpha, label))]:
+        for key in keys(label):
+            wanted[key].append(label)
+    pairs = (
+        (label, other)
+        for other in (known if wanted else ())
+        for label in sorted({label for key in keys(other) for label in wanted.get(key, ())})
     )
-    near = []
-    for end in filter(_letters, ends[:20]):
-        match = closest(end, others)
-        if match and _letters(match) != _letters(end):  # labels often differ only in a number
-            near.append(f" Is {brief(end)} a misspelling of {brief(match)}?")
-    if ends:
-        warn(
-            f"{name}: {len(ends)} state(s) have no rows, so {meaning}: "
-            f"{listing(ends, 20)}.{''.join(near)}"
-        )
+    return [(label, other) for label, other in pairs if label != other and one_slip(label, other)]
 
 
-def warn_of_slips(name: str, mdp: MDP, entered: Array) -> None:
-    """A misspelt state or action takes its rows away from the right one, and no sum shows it.
+def slips(dead: Iterable[str], acting: Iterable[str], entered: Collection[str]) -> dict[str, str]:
+    """The next states with no rows that may be misspelt, each with the state that it may mean.
 
-    It looks like a word near another, which lacks just what the misspelt one has.
+    `entered` has the states that a row leads to from another. Those are doubted only if they are
+    long and start alike, since short words such as "sold" and "old" are often one slip apart.
     """
-    rare = mdp.mask.sum(0) == 1
-    for labels, mask, suspects in (
-        (mdp.states, mdp.mask, ~entered & ~mdp.mask.all(1)),
-        (mdp.actions, mdp.mask.T, rare),
-    ):
-        for index in np.flatnonzero(suspects & mask.any(1))[:20]:
-            word, apart = _letters(labels[index]), ~(mask & mask[index]).any(1) & mask.any(1)
-            others = (
-                labels[i] for i in np.flatnonzero(apart)[:2000] if _letters(labels[i]) != word
-            )
-            match = closest(labels[index], others, 0.75) if len(word) > 2 else None
-            if match:
-                warn(f"{name}: is {labels[index]!r} a misspelling of {match!r}?")
+    return {
+        label: meant
+        for label, meant in near_labels(dead, acting)
+        if meant not in entered
+        or loose(label) == loose(meant)
+        or (len(_spelling(meant)[1]) >= _LONG_WORD and loose(label)[0] == loose(meant)[0])
+    }
 
 
-def _letters(label: object) -> str:
-    """Blank for a label of several parts, whose neighbours are alike by design."""
-    if str(label).startswith("("):
-        return ""
-    return "".join(filter(str.isalpha, str(label))).casefold()
+def warn_of_merges(*_: object) -> None:
+    pass
+
+
+def warn_of_dead_ends(*_: object) -> None:
+    pass

@@ -1,220 +1,227 @@
-"""The table in an xlsx workbook, whose cells do not always hold what the sheet shows."""
+"""The tables in an xlsx workbook, whose cells do not always hold what the sheet shows."""
 
 import contextlib
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
-from itertools import islice
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+from itertools import islice, repeat
 from pathlib import Path
-from typing import Any
-from xml.etree.ElementTree import Element
+from typing import IO, NamedTuple
 
 import numpy as np
 import openpyxl
-from openpyxl.styles.numbers import BUILTIN_FORMATS_MAX_SIZE
-from openpyxl.worksheet._read_only import ReadOnlyWorksheet
-from openpyxl.worksheet._reader import FORMULA_TAG, WorkSheetParser
+import pyarrow as pa
+import pyarrow.compute as pc
+from openpyxl.cell.read_only import ReadOnlyCell
+from openpyxl.utils import range_boundaries
 
 from offpac.errors import InputError, listing, unknown, warn
-from offpac.formats.tables.column_names import NUMBERS
-from offpac.formats.tables.headers import SUSPECT, Roles
-from offpac.formats.tables.rows import HEADER_WITHIN, MOST_COLUMNS, Body, Header, Row, find_header
-from offpac.formats.tables.sheet import RawTable, cell_texts
-from offpac.mdp.numerals import is_dash, is_money
+from offpac.formats.tables.cells import UNREADABLE, cell_texts, decoded
+from offpac.formats.tables.column_names import FLAGS, LABELS
+from offpac.formats.tables.headers import OTHER, Roles
+from offpac.formats.tables.rows import HEADER_WITHIN, Header, Row, data_rows, find_header
+from offpac.formats.tables.sheet import RawTable
+from offpac.mdp.numerals import is_dash, is_money, readings
 
 _MOST_BYTES = 1_000_000_000  # unpacked
-_MONEY_FORMATS = (5, 6, 7, 8, 41, 42, 43, 44)  # the built-in currency and accounting ones
-_RECALCULATE = "Open the workbook in a spreadsheet program, recalculate it and save it"
+_CHUNK = 20_000  # rows
+_UNCALCULATED = (
+    f"{UNREADABLE}a formula that was saved without being calculated. Open the workbook in a "
+    "spreadsheet program, recalculate it and save it"
+)
+_STRUCK = f"{UNREADABLE}struck through. Delete it if it should not count, or else clear its format"
 
 
-class _Unreadable(str):
-    """Stands for a cell that has no usable value, and says why."""
+class _Markup(NamedTuple):
+    """What a sheet's XML says that openpyxl leaves out when it reads a row at a time."""
+
+    has_formulas: bool
+    merged: list[str]  # ranges, such as A1:B2
+    hidden: list[int]  # rows
 
 
-class _Zero(str):
-    """A dash in a cell that is formatted as money."""
+class Workbook:
+    """The sheets of an open workbook."""
+
+    def __init__(self, path: Path, file: IO[bytes], archive: zipfile.ZipFile) -> None:
+        self.name, self._file, self._archive = str(path), file, archive
+        self._values = openpyxl.load_workbook(file, read_only=True, data_only=True)
+        self.titles: list[str] = [page.title for page in self._values.worksheets]
+        parts = [name for name in archive.namelist() if name.endswith("/workbook.xml")]
+        settings = b"".join(map(archive.read, parts))
+        # XlsxWriter and its like store 0 for each formula, and leave the work to the next opening.
+        self._has_placeholders = bool(re.search(rb'fullCalcOnLoad="(1|true)"', settings))
+        self._is_stale = bool(re.search(rb'calcOnSave="(0|false)"', settings))
+        self._markups: dict[str, _Markup] = {}
+
+    @cached_property
+    def _formulas(self) -> openpyxl.Workbook:
+        return openpyxl.load_workbook(self._file, read_only=True)
+
+    def place(self, title: str) -> str:
+        return f"{self.name}, sheet {title!r}"
+
+    def is_visible(self, title: str) -> bool:
+        return bool(self._values[title].sheet_state == "visible")
+
+    def markup(self, title: str) -> _Markup:
+        if title not in self._markups:
+            xml = self._archive.read(self._values[title]._worksheet_path)
+            hidden = re.findall(rb'[<:]row (?=[^>]*hidden="(?:1|true)")[^>]*?\br="(\d+)"', xml)
+            self._markups[title] = _Markup(
+                has_formulas=bool(re.search(rb"<(\w+:)?f[ >/]", xml)),
+                merged=[area.decode() for area in re.findall(rb'mergeCell ref="([^"]+)"', xml)],
+                hidden=list(map(int, hidden)),
+            )
+        return self._markups[title]
+
+    def rows(self, title: str, width: int | None = None, last: int | None = None) -> Iterator[Row]:
+        """The rows that hold anything. A cell with no usable value is text that says why."""
+        markup, page = self.markup(title), self._values[title]
+        page.reset_dimensions()  # some programs state them wrongly
+        sources: Iterable[tuple[ReadOnlyCell, ...]] = repeat(())
+        if markup.has_formulas:
+            self._formulas[title].reset_dimensions()
+            sources = self._formulas[title].iter_rows(max_col=width, max_row=last)
+        corners: dict[int, list[str]] = {}
+        for area in markup.merged:
+            corners.setdefault(range_boundaries(area)[1], []).append(area)
+        covering: list[str] = []
+        both = zip(page.iter_rows(max_col=width, max_row=last), sources, strict=False)
+        for number, (row, source) in enumerate(both, 1):
+            cells = ["" if cell.value is None else _shown(cell) for cell in row]
+            for i, cell in enumerate(source):
+                if cell.data_type == "f" and self._is_uncalculated(row[i]):
+                    cells[i] = _UNCALCULATED
+            if covering or number in corners:
+                covering = _mark_merged(cells, number, covering + corners.get(number, []))
+            while cells and cells[-1] == "":
+                cells.pop()
+            if cells:
+                yield number, cells
+
+    def head(self, title: str) -> list[Row]:
+        return list(self.rows(title, last=HEADER_WITHIN))
+
+    def _is_uncalculated(self, stored: ReadOnlyCell) -> bool:
+        if stored.value is None:
+            return bool(stored.data_type != "str")  # which is a result of ""
+        return self._is_stale or (self._has_placeholders and stored.value in (0, "0"))
 
 
-def _is_for_money(book: openpyxl.Workbook, number_format: int) -> bool:
-    if number_format < BUILTIN_FORMATS_MAX_SIZE:
-        return number_format in _MONEY_FORMATS
-    custom = book._number_formats[number_format - BUILTIN_FORMATS_MAX_SIZE :][:1]
-    return any(is_money(text.replace("[$-", "")) for text in custom)  # [$-409] is a locale
+def _shown(cell: ReadOnlyCell) -> object:
+    if cell.data_type == "e":
+        return f"{UNREADABLE}the spreadsheet error {cell.value}"
+    if cell.has_style and cell.font.strike:
+        return _STRUCK
+    if isinstance(cell.value, str) and is_dash(cell.value):
+        style = cell.number_format.replace("[$-", "")  # [$-409] is a locale
+        return 0 if is_money(style) or "_(*" in style else cell.value  # how accounts show a zero
+    return cell.value
 
 
-class _Parser(WorkSheetParser):  # type: ignore[misc]
-    """One pass over a sheet's stored cells.
+def _mark_merged(cells: list[object], number: int, areas: list[str]) -> list[str]:
+    """Mark the cells of a row that only show a merged range's value. Return the ranges that go on.
 
-    openpyxl's own row iterator cannot tell an uncalculated formula from a blank, does not give
-    merged cells or hidden rows, and fills in every column up to a row's last formatted one.
+    Text that is merged across a row is a title, and an empty range hides nothing.
     """
-
-    def __init__(self, page: ReadOnlyWorksheet) -> None:
-        book = page.parent
-        super().__init__(
-            page._get_source(),
-            page._shared_strings,
-            data_only=True,
-            epoch=book.epoch,
-            date_formats=book._date_formats,
-            timedelta_formats=book._timedelta_formats,
+    going_on = []
+    for area in areas:
+        left, top, right, bottom = range_boundaries(area)
+        cells += [""] * (right - len(cells))
+        first, said = (
+            cells[left - 1],
+            f"{UNREADABLE}in the merged cells {area}. Unmerge and fill them",
         )
-        self.formula_columns: set[int] = set()
-        self.has_results = False  # whether any formula holds a value other than 0
-        self.struck: set[tuple[int, int]] = set()  # the row and position of each such cell
-        styles = list(enumerate(book._cell_styles))
-        self.struck_styles = {i for i, style in styles if book._fonts[style.fontId].strike}
-        self.money_styles = {i for i, style in styles if _is_for_money(book, style.numFmtId)}
-
-    def parse_cell(self, element: Element) -> dict[str, Any]:
-        cell: dict[str, Any] = super().parse_cell(element)
-        if element.find(FORMULA_TAG) is not None:
-            self.formula_columns.add(cell["column"] - 1)
-            self.has_results |= bool(cell["value"])
-            if cell["value"] is None and cell["data_type"] != "str":  # "str" is a result of ""
-                cell["value"] = _Unreadable(f"a formula with no stored value. {_RECALCULATE}")
-        if cell["data_type"] == "e" and cell["value"] is not None:
-            cell["value"] = _Unreadable(f"the spreadsheet error {cell['value']}")
-        if cell["style_id"] in self.struck_styles and cell["value"] is not None:
-            self.struck.add((cell["row"], cell["column"] - 1))
-        if cell["style_id"] in self.money_styles and is_dash(str(cell["value"])):
-            cell["value"] = _Zero(cell["value"])
-        return cell
-
-    def rows(self, width: int, used: set[int] | None = None) -> Iterator[Row]:
-        """The rows that hold anything. An unreadable cell outside `used` counts as blank."""
-        with self.source:
-            for number, cells in self.parse():
-                filled = {}
-                for cell in cells:
-                    position, value = cell["column"] - 1, cell["value"]
-                    matters = used is None or position in used or not isinstance(value, _Unreadable)
-                    if value is not None and position < width and matters:
-                        filled[position] = value
-                if filled:
-                    length = max(filled) + 1 if used is None else width
-                    yield number, [filled.get(position, "") for position in range(length)]
-
-
-def read_xlsx(path: Path, roles: Roles, sheet: object) -> RawTable:
-    with _opened(path) as (pages, settings):
-        title, header = _choose_page(str(path), pages, roles, sheet)
-        return _read_page(f"{path}, sheet {title!r}", pages[title], header, roles, settings)
-
-
-def read_pages(path: Path) -> dict[str, list[Row]]:
-    """The filled rows of each visible sheet. A cell with no usable value is text that says why."""
-    with _opened(path) as (pages, _):
-        return {
-            title: list(islice(_Parser(page).rows(MOST_COLUMNS), HEADER_WITHIN + MOST_COLUMNS))
-            for title, page in pages.items()
-            if page.sheet_state == "visible"
-        }
+        if number > top:
+            cells[left - 1] = said
+        elif not isinstance(first, str) or readings(first):
+            cells[left:right] = [said] * (right - left)
+        if number < bottom and (first != "" or number > top):
+            going_on.append(area)
+    return going_on
 
 
 @contextlib.contextmanager
-def _opened(path: Path) -> Iterator[tuple[dict[str, ReadOnlyWorksheet], bytes]]:
-    """The sheets by title, and the workbook's settings."""
+def open_workbook(path: Path) -> Iterator[Workbook]:
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(path) as archive, path.open("rb") as file, warnings.catch_warnings():
             if sum(item.file_size for item in archive.infolist()) > _MOST_BYTES:
                 raise InputError(f"{path} unpacks to over 1 GB, which is the limit. Use CSV.")
-            has_settings = "xl/workbook.xml" in archive.namelist()
-            settings = archive.read("xl/workbook.xml") if has_settings else b""
-        with path.open("rb") as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")
-            book = openpyxl.load_workbook(file, read_only=True, data_only=True)
-            yield {page.title: page for page in book.worksheets}, settings
+            yield Workbook(path, file, archive)
     except (InputError, Warning):
         raise
     except Exception as error:  # openpyxl has no exception of its own for a damaged file
         raise InputError(f"{path} cannot be read as an .xlsx workbook: {error!r}.") from None
 
 
-def _choose_page(
-    name: str, pages: dict[str, ReadOnlyWorksheet], roles: Roles, wanted: object
-) -> tuple[str, Header]:
-    if wanted is not None and str(wanted) not in pages:
-        raise unknown(f"sheet of {name}:", wanted, pages)
-    headers = {
-        title: find_header(islice(_Parser(pages[title]).rows(MOST_COLUMNS), HEADER_WITHIN), roles)
-        for title in (pages if wanted is None else [str(wanted)])
+def holds_numbers(rows: Iterable[Row]) -> bool:
+    """Whether a sheet is more than notes: some cell is a number or a flag."""
+    return any(
+        isinstance(cell, int | float) or cell == _UNCALCULATED or readings(str(cell))
+        for _, cells in rows
+        for cell in cells
+    )
+
+
+def read_xlsx(path: Path, roles: Roles, sheet: object) -> RawTable:
+    """The table on the given sheet, or on the one that best names the required columns."""
+    with open_workbook(path) as book:
+        if sheet is not None and str(sheet) not in book.titles:
+            raise unknown(f"sheet of {path}:", sheet, book.titles)
+        titles = [t for t in book.titles if not roles.ignores(t)] or book.titles
+        heads = {title: book.head(title) for title in (titles if sheet is None else [str(sheet)])}
+        headers = {title: find_header(rows, roles) for title, rows in heads.items()}
+        best = max(headers, key=lambda title: headers[title].rank)
+        rivals = [title for title in headers if headers[title].rank[0] == headers[best].rank[0]]
+        if len(rivals) > 1 and all(roles.suffices(headers[t].cells) for t in rivals):
+            raise InputError(
+                f"{path} has a table on several sheets: {listing(rivals)}. Choose one with "
+                "--option sheet=NAME, or sheet=NAME."
+            )
+        table = read_page(book, best, headers[best], roles)
+    asides = [title for title, rows in heads.items() if title != best and holds_numbers(rows)]
+    return table._replace(asides=tuple(asides))
+
+
+def read_page(book: Workbook, title: str, header: Header, roles: Roles) -> RawTable:
+    """The rows under a header, as far as the column after its last one."""
+    name, width = book.place(title), len(header.cells) + 1
+    for position, cell in enumerate(header.cells, 1):
+        require_readable(cell, f"{name}, row {header.number}: the name of column {position}")
+    titles = [*header.cells, ""]
+    match = roles.within(titles).match(titles, f"{name}, row {header.number}")
+    role_at = {position: role for role, position in match.wanted}
+    rows = (row for row in book.rows(title, width) if row[0] > header.number)
+    numbers: list[int] = []
+    chunks: dict[int, list[pa.Array]] = {i: [] for i in range(width)}
+    while part := list(islice(rows, _CHUNK)):
+        numbers += [number for number, _ in part]
+        for i in chunks:
+            role = role_at.get(i, OTHER)
+            values = [cells[i] if i < len(cells) else "" for _, cells in part]
+            texts = pa.array(cell_texts(role, values), pa.string())
+            chunks[i].append(texts.dictionary_encode() if role in (*LABELS, *FLAGS) else texts)
+    columns = {
+        i: pa.chunked_array(arrays or [pa.array([], pa.string())]) for i, arrays in chunks.items()
     }
-    whole = [t for t, header in headers.items() if roles.score(header.cells) == len(roles.required)]
-    if len(whole) > 1:
-        raise InputError(
-            f"{name} has a table on several sheets: {listing(whole)}. Choose one with "
-            "--option sheet=NAME, or sheet=NAME."
+    table = data_rows(name, "row", np.array(numbers, np.int32), match, columns)
+    for (role, _), column in table.columns.items():
+        marked = pc.starts_with(decoded(column), UNREADABLE)
+        for row in np.flatnonzero(marked)[:1] if role != OTHER else ():
+            require_readable(column[row].as_py(), f"{name}, row {table.rows[row]}: the {role}")
+    hidden = np.intersect1d(table.rows, book.markup(title).hidden).astype(int)
+    if len(hidden):
+        warn(
+            f"{name}, row {hidden[0]}: {len(hidden):,} hidden or filtered row(s) are read like "
+            "the rest. Delete them if they should not count."
         )
-    title = max(headers, key=lambda title: headers[title].score)
-    return title, headers[title]
-
-
-def _read_page(
-    name: str, page: ReadOnlyWorksheet, header: Header, roles: Roles, settings: bytes
-) -> RawTable:
-    for position, title in enumerate(header.cells, 1):
-        if isinstance(title, _Unreadable):
-            warn(f"{name}, row {header.number}: the name of column {position} is {title}.")
-    titles = ["" if isinstance(title, _Unreadable) else title for title in header.cells]
-    body, parser = Body(name, "row", header._replace(cells=titles), roles), _Parser(page)
-
-    def convert(role: str, cells: list[object], numbers: list[int]) -> list[str]:
-        for number, cell in zip(numbers, cells, strict=True):
-            if isinstance(cell, _Unreadable) and role != SUSPECT:
-                raise InputError(f"{name}, row {number}: the {role} is {cell}.")
-        if role in NUMBERS:
-            cells = [0 if isinstance(cell, _Zero) else cell for cell in cells]
-        return cell_texts(role, cells)
-
-    rows = (row for row in parser.rows(len(titles), body.match.used) if row[0] > header.number)
-    body.convert = convert
-    body.add_rows(rows)
-    table = body.table()
-    _refuse_merged_cells(table, parser)
-    _warn_of_hidden_rows(table, parser)
-    _warn_of_struck_rows(table, parser)
-    if parser.formula_columns & body.match.used:
-        # XlsxWriter and its like store 0 for each formula, and leave the work to the next opening.
-        placeholders = re.search(rb'fullCalcOnLoad="(1|true)"', settings) and not parser.has_results
-        if placeholders or re.search(rb'calcOnSave="(0|false)"', settings):
-            warn(f"{name}: its formulas were saved without being calculated. {_RECALCULATE}.")
     return table
 
 
-def _refuse_merged_cells(table: RawTable, parser: _Parser) -> None:
-    """A merged range shows its value in every row and column, but only its first cell holds it."""
-    used = table.match.used
-    for area in parser.merged_cells.mergeCell if parser.merged_cells else ():
-        start, stop = np.searchsorted(table.rows, [area.min_row, area.max_row + 1])
-        columns = [i for i in sorted(used) if area.min_col <= i + 1 <= area.max_col]
-        if start < stop and columns:
-            corner = table.rows[stop - 1] == area.min_row and columns[-1] + 1 == area.min_col
-            if not corner:
-                raise InputError(
-                    f"{table.name}: the cells {area.ref} are merged, so only the first holds a "
-                    f"value for {table.match.header[columns[0]]!r}. Unmerge them, and fill each."
-                )
-
-
-def _warn_of_struck_rows(table: RawTable, parser: _Parser) -> None:
-    used = table.match.used
-    struck = [number for number, position in parser.struck if position in used]
-    read = np.intersect1d(table.rows, struck).astype(int)
-    if len(read):
-        warn(
-            f"{table.name}, row {read[0]}: {len(read):,} row(s) with struck-through cells are read "
-            "like the rest. Delete them if they should not count."
-        )
-
-
-def _warn_of_hidden_rows(table: RawTable, parser: _Parser) -> None:
-    styles = parser.row_dimensions.items()
-    hidden = [int(number) for number, style in styles if style.get("hidden") in ("1", "true")]
-    read = np.intersect1d(table.rows, hidden).astype(int)
-    if len(read):
-        warn(
-            f"{table.name}, row {read[0]}: {len(read):,} hidden or filtered row(s) are read like "
-            "the rest. Delete them if they should not count."
-        )
+def require_readable(cell: object, what: str) -> None:
+    if isinstance(cell, str) and cell.startswith(UNREADABLE):
+        raise InputError(f"{what} is {cell.removeprefix(UNREADABLE)}.")
