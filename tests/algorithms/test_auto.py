@@ -35,11 +35,6 @@ def test_the_values_that_auto_reports_have_their_offset():
     np.testing.assert_allclose(run(mdp, seeds=1).q[0], offpac.solve(mdp).q, atol=0.3)
 
 
-def test_a_run_that_ends_far_from_the_optimum_says_what_to_try():
-    with pytest.warns(offpac.OffpacWarning, match="8 of 8 runs .* far from the optimum.*'planner'"):
-        run(offpac.load_mdp("chain:120"), 20_000)
-
-
 def test_auto_restarts_out_of_a_trap():
     P = np.zeros((3, 2, 3))
     P[0, 0, 1] = P[0, 1, 2] = P[1, :, 1] = P[2, :, 2] = 1

@@ -7,11 +7,12 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 import pytest
-from scipy import sparse
+from scipy import sparse, stats
 
 import offpac
 from helpers import DATA, dense, random_mdp, random_policy
 from offpac import InputError, parts
+from offpac.algorithms.presets import PRESETS
 from offpac.algorithms.protocol import Setting
 from offpac.engine.runs import Runs
 
@@ -32,6 +33,8 @@ def test_published_weights_are_replayed_across_a_save(path, spread, tmp_path):
     overrides = {
         k: spread(np.array(v)) if "features" in k else v for k, v in trace["overrides"].items()
     }
+    if trace["preset"] == "v-trace":
+        overrides["critic.ratio_cap"] = np.inf
     algorithm, sizes = (
         offpac.algorithm(trace["preset"], overrides),
         (trace["n_states"], trace["n_actions"]),
@@ -71,7 +74,7 @@ def test_one_hot_features_give_the_table_back(preset, states):
     [
         (("retrace", {"critic.trace_decay": 0}), "kl"),
         (("tree-backup", {}), "td"),
-        (("v-trace", {}), "td"),
+        (("v-trace", {"critic.ratio_cap": np.inf}), "td"),
     ],
 )
 def test_a_trace_decay_of_zero_gives_the_one_step_rule(traced, plain):
@@ -215,6 +218,8 @@ def test_collision_agrees_with_an_independent_implementation(preset):
         pd.read_csv(DATA / "collision-errors.csv").query("algorithm == @preset").itertuples()
     ):
         settings = {"critic.trace_decay": row.trace_decay, "critic.step_size": row.step_size}
+        if preset == "v-trace":
+            settings["critic.ratio_cap"] = np.inf
         if row.second_step_ratio > 0:
             settings["critic.second_step_ratio"] = row.second_step_ratio
         run = {"steps": 20_000, "seeds": 1, "instances": 32, "eval_every": 100, "set": settings}
@@ -276,15 +281,15 @@ def test_a_parts_tables_have_any_shape_and_reach_metrics_snapshots_and_the_folde
     assert json.loads((tmp_path / "manifest.json").read_text())["format_version"] == 2
 
 
-def test_a_released_part_keeps_a_hyperparameter_named_features():
+def test_a_hook_that_takes_features_for_its_own_hyperparameter_is_refused():
     class Shaped(parts.Critic):
         features: np.ndarray = np.ones(MDP.n_states)
 
         def target(self, step):
             return self.features[step.state]
 
-    result = trained("kl", {"critic": Shaped(step_size=1)})
-    assert not result.weights and (result.q[0][MDP.mask] == 1).any()
+    with pytest.raises(InputError, match="rename it"):
+        offpac.algorithm("kl", {"critic": Shaped()})
 
 
 @pytest.mark.parametrize(
@@ -299,6 +304,7 @@ def test_a_released_part_keeps_a_hyperparameter_named_features():
         ("td", {"critic.features": "tiels"}, "Did you mean 'tiles'"),
         ("td", {"critic.features": "groups"}, "takes count"),
         ("td", {"critic.initial_weights": [1, 2]}, "must have shape"),
+        ("kl", {"critic.initial_weights": 1}, "needs critic.features"),
         ("td", {"critic.trace_decay": 2}, "trace_decay"),
         ("td", {"actor.features": "one-hot"}, "no use for features"),
         ("kl", {"critic": "td"}, "learns only state values"),
@@ -349,17 +355,78 @@ def test_a_shared_row_that_could_be_each_states_action_is_pointed_out(role, recw
         if "." in role:
             offpac.train(mdp, offpac.algorithm("td", {role: row}), 10, 4)
         else:
-            offpac.fixed_points(mdp, "one-hot", **{role: row})
+            offpac.fixed_points(mdp, "one-hot", **{"policy": row, role: row})
         return any(str(w.message).startswith(f"{role} is read as the") for w in recwarn)
 
     assert is_doubted(2, [0, 1]) and is_doubted(2, [1.0, 0.0])
     assert not is_doubted(2, [0.25, 0.75]) and not is_doubted(3, [0, 1])
 
 
-def test_a_behavior_that_misses_the_targets_actions_is_pointed_out():
-    message = "which the behavior never takes"
-    with pytest.warns(offpac.OffpacWarning, match=message):
-        offpac.fixed_points("chain:2", "one-hot", [0.5, 0.5], [0, 1])
-    algorithm = offpac.algorithm("td", {"actor.policy": [0.5, 0.5], "behavior.policy": [0, 1]})
-    with pytest.warns(offpac.OffpacWarning, match=message):
-        offpac.train("chain:2", algorithm, 10, 4)
+def test_a_behavior_that_misses_the_targets_actions_is_refused():
+    message, both = "which the behavior never takes", [0.5, 0.5]
+    with pytest.raises(InputError, match=message):
+        offpac.fixed_points("chain:3", "one-hot", both, [0, 1])
+    with pytest.raises(InputError, match=message):
+        trained("td", {"actor.policy": both, "behavior.policy": [0, 1]}, "chain:3")
+    elsewhere = {"actor.policy": [[1, 0], both, both], "behavior.policy": [1, 0]}
+    assert trained("td", elsewhere, "chain:3").q[0, 0].all()  # it never leaves the first state
+
+
+@pytest.mark.parametrize("problem", ["baird", "collision", "boyan"])
+@pytest.mark.parametrize("preset", PRESETS)
+def test_every_preset_uses_a_problems_features_and_first_weights_or_refuses(preset, problem):
+    mdp = offpac.load_mdp(problem)
+    role = "actor" if preset.startswith("exact") else "critic"
+    if preset in ("planner", "exact-natural"):
+        with pytest.raises(InputError, match=f"its own features.*{role}.features to 'table'"):
+            trained(preset, mdp=mdp)
+    else:
+        result, task = trained(preset, mdp=mdp, steps=0), mdp.prediction
+        weights = result.weights[role][0].reshape(task.features.shape[1], -1)
+        table = (result.theta if role == "actor" else result.q)[0]
+        assert table[mdp.mask] == pytest.approx((task.features @ weights * mdp.mask)[mdp.mask])
+        if role == "critic" and task.weights is not None:
+            assert (weights == task.weights[:, None]).all()
+    declined = trained(preset, {f"{role}.features": "table"}, mdp, steps=0)
+    assert all(len(weights[0]) == mdp.n_states for weights in declined.weights.values())
+
+
+@pytest.mark.parametrize("critic", ["exact", "compatible"])
+def test_the_actor_takes_a_problems_features_where_the_critic_has_none_of_its_own(critic):
+    assert trained("kl", {"critic": critic}, "collision", steps=5).weights["actor"].shape[1] == 6
+
+
+def test_one_hot_features_of_a_problem_are_a_table():
+    assert not trained("planner", mdp="two-circle", steps=5).weights
+
+
+def test_expected_sarsa_diverges_on_baird():
+    result = trained("expected-sarsa", {"critic.step_size": 0.02}, "baird", steps=2000)
+    errors = result.series["critic_error"][0]
+    assert errors[-1] > 10 * errors[0]
+
+
+def test_action_values_start_from_given_weights():
+    weights = np.arange(4.0).reshape(2, 2)
+    settings = {"critic.features": "groups:2", "critic.initial_weights": weights}
+    assert (trained("q-learning", settings, "chain:4", steps=0).weights["critic"] == weights).all()
+
+
+@pytest.mark.parametrize(("cap", "decay"), [(None, 0), (None, 0.8), (2, 0.5), (np.inf, 0.5)])
+def test_v_trace_learns_the_values_of_its_capped_policy(cap, decay):
+    mdp, pi, mu = (
+        replace(random_mdp(4, 3), discount=0.6),
+        np.array([0.9, 0.1]),
+        np.array([0.2, 0.8]),
+    )
+    settings = {"actor.policy": pi, "behavior.policy": mu, "critic.trace_decay": decay}
+    settings |= {"critic.step_size": 0.001} | ({} if cap is None else {"critic.ratio_cap": cap})
+    result = offpac.train(mdp, offpac.algorithm("v-trace", settings), 200_000, 16, 200_000, 1)
+    between = np.minimum((cap or 1) * mu, pi)
+    rest, target = (offpac.evaluate(mdp, [p / p.sum()] * 3).values for p in (between, pi))
+    learned = result.q[..., 0]
+    assert (abs(learned.mean(0) - rest) < 4 * stats.sem(learned)).all()
+    assert (abs(learned.mean(0) - target) > 10 * stats.sem(learned)).any() == (cap != np.inf)
+    shares = offpac.stationary_distribution(mdp, [mu] * 3)
+    errors = np.sqrt((learned - target) ** 2 @ shares)
+    assert result.series["value_error"][:, -1] == pytest.approx(errors)

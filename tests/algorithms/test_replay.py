@@ -1,11 +1,15 @@
 """Experience replay, as a setting of any off-policy algorithm."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 
 import offpac
 from helpers import random_mdp, same_bits
 from offpac import parts
+from offpac.algorithms.protocol import Setting
+from offpac.engine.runs import Runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::offpac.OffpacWarning")
 
@@ -92,6 +96,32 @@ def test_a_saved_learner_keeps_its_buffer(tmp_path):
     learner.save(tmp_path / "learner.npz")
     loaded = offpac.Learner.load(tmp_path / "learner.npz")
     np.testing.assert_array_equal(feed(loaded, 1), feed(learner, 1))
+
+
+def test_a_buffer_takes_memory_only_as_it_fills(tmp_path):
+    huge = replaying("q-learning", **{"replay.capacity": 1e7})
+    offpac.train("chain:3", huge, 100, 1)  # so that compiling is not measured
+    tracemalloc.start()
+    offpac.train("chain:3", huge, 100)
+    offpac.Learner(huge, 3, 2, 0.9).save(tmp_path / "learner.npz")
+    offpac.Learner.load(tmp_path / "learner.npz")
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6
+
+
+@pytest.mark.parametrize("capacity", [1800, 10**7])
+def test_a_growing_buffer_loses_nothing_in_lanes_or_across_a_checkpoint(capacity, monkeypatch):
+    algo = replaying("q-learning", **{"replay.capacity": capacity})
+    setting = Setting.of(random_mdp(0, masked=True, episodic=True))
+    first, second = (Runs.of(algo, setting, range(3)) for _ in range(2))
+    first.block.simulate(1500)
+    second.restore(first.state())
+    second.block.simulate(2500)
+    monkeypatch.setattr("offpac.engine.memory.LEAST_ROOM", 5000)
+    roomy = Runs.of(algo, setting, range(3))
+    roomy.block.simulate(4000)
+    np.testing.assert_array_equal(second.q, roomy.q)
 
 
 def test_replay_is_swept_like_any_setting():

@@ -26,7 +26,9 @@ def scoring(results, scores):
 
     def changed(cell):
         gap = (cell.optimal_return - cell.problem.uniform_return) * (1 - scores(cell))
-        return replace(cell, steps=STEPS, series={"gap": gap, "expected_return": -gap})
+        diverged = {int(run): 400 for run in np.flatnonzero(np.isnan(gap[:, -1]))}
+        series = {"gap": gap, "expected_return": -gap}
+        return replace(cell, steps=STEPS, series=series, diverged=diverged)
 
     return offpac.Results(tuple(map(changed, results)), results.manifest)
 
@@ -85,6 +87,44 @@ def test_a_diverged_run_is_never_averaged_away():
     assert (sound[KEY], sound["diverged"], lost["diverged"]) == (1, 0, 1)
     assert np.isnan(lost["final"]) and set(comparison.differences.better) == {""}
     assert comparison.figure().axes[0].get_title().endswith("b: 1 diverged")
+
+
+@pytest.mark.parametrize("instances", [{}, {"instances": 2}])
+def test_a_metric_that_overflowed_is_one_count_everywhere(instances):
+    """A step size of 3 multiplies the error at each step, so its square overflows first."""
+    content = {"mdp": "garnet:1,actions=1,successors=1", "discount": 0, "algorithm": "td"}
+    content |= {"steps": 700, "seeds": 3, "eval_every": 100, "set": {"critic.step_size": 3}}
+    results = offpac.sweep(content | instances)
+    assert all(cell.diverged == dict.fromkeys(range(3), 600) for cell in results)
+    tables = results.summary, results.pooled.summary, offpac.compare(results).table
+    assert [table.diverged.sum() for table in tables] == [3 * len(results)] * 3
+
+
+def test_an_infinite_metric_of_a_sound_run_is_not_divergence():
+    results = template(metrics={"wait": lambda tables: np.inf})
+    table = offpac.compare(results, metric="wait", maximize=False).table
+    assert not table.diverged.any() and not results.summary.diverged.any()
+    assert (table.final == np.inf).all()
+
+
+@pytest.mark.parametrize("name", ["logit", "score", "entropy"])
+def test_a_metric_with_no_known_direction_needs_one(name, cli, no_report):
+    variants = [{"name": "low", "theta": 1}, {"name": "high", "theta": 2}]
+    content = {"mdp": "chain:2", "algorithm": "kl", "steps": 1, "seeds": 4, "variants": variants}
+    results = offpac.sweep(content | {"metrics": {name: lambda tables: tables.theta.mean()}}, "run")
+    with pytest.raises(offpac.InputError, match="maximize=True"):
+        offpac.compare(results, metric=name)
+    assert "--maximize or --minimize" in cli(f"compare run --metric {name}").err
+    for maximize, winner in ((True, "high"), (False, "low")):
+        found = offpac.compare(results, metric=name, maximize=maximize)
+        assert set(found.differences.better) == {winner} and found.threshold is None
+
+
+def test_built_in_errors_are_losses():
+    results = template(metrics=["critic_error", "regret"])
+    for name in ("gap", "normalised_gap", "critic_error", "regret", "expected_return", "score"):
+        rises = name in ("expected_return", "score")
+        assert offpac.compare(results, metric=name).maximize == rises
 
 
 def test_each_target_policy_is_a_problem_of_its_own():

@@ -5,6 +5,7 @@ import pytest
 from scipy import stats
 
 import offpac
+import released
 from helpers import DATA, softmax
 
 
@@ -104,3 +105,69 @@ def test_divergence_raises_with_its_step():
     learner.observe(0, 0, 1.0, 0, True)
     with pytest.raises(offpac.InputError, match=r"seed 0 diverged .* at step 2"):
         learner.observe(0, 0, 1.0, 0, True)
+
+
+class Restless(offpac.parts.Behavior):
+    def probabilities(self, step, out):
+        out[:] = 0.1 + 0.8 * (np.arange(2) == step.episode_step % 2)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("td", {"critic.trace_decay": 0.9}),
+        ("td", {"critic.trace_decay": 0.9, "critic.features": "random:80,ones=3"}),
+        ("etd", {}),
+        ("ace", {}),
+        ("retrace", {}),
+        ("auto-tiles", {}),
+        ("on-policy-kl", {}),
+        ("sarsa", {}),
+        ("auto", {}),
+        ("planner", {}),
+        ("kl", {"behavior": Restless()}),
+    ],
+)
+def test_a_jump_between_states_is_a_truncation_and_asking_about_a_state_is_not(
+    name, settings, tmp_path
+):
+    algorithm, rng = offpac.algorithm(name, settings), np.random.default_rng(0)
+    told, untold = (offpac.Learner(algorithm, 5, 2, 0.9, debug=True) for _ in range(2))
+    state = 0
+    for t in range(1, 121):
+        action, following, jumps = told.act(state), int(rng.integers(5)), t % 4 == 0
+        assert untold.act(state) == action
+        told.observe(state, action, t % 3, following, False, truncated=jumps)
+        untold.observe(state, action, t % 3, following, False)
+        state = (following + jumps) % 5
+        if not jumps:
+            told.act(state), untold.act((state + 1) % 5)
+        if t == 60:
+            untold.save(tmp_path / "learner.npz")
+            untold = offpac.Learner.load(tmp_path / "learner.npz", algorithm, debug=True)
+    told.observe(state, 0, 0, None, True), untold.observe(state, 0, 0, None, True)
+    assert told.q.any()
+    np.testing.assert_array_equal(untold.q, told.q)
+    np.testing.assert_array_equal(untold.theta, told.theta)
+
+
+@pytest.mark.parametrize("given", [False, True])
+@pytest.mark.parametrize(
+    ("name", "preset", "settings"),
+    [
+        ("v-trace", "v-trace", {"actor.policy": [0.8, 0.1, 0.1], "critic.trace_decay": 0.5}),
+        ("q-learning", "q-learning", {}),
+        ("replay", "q-learning", {"replay.capacity": 1500}),
+    ],
+)
+def test_a_learner_saved_under_other_defaults_carries_on(name, preset, settings, given, tmp_path):
+    folder = DATA / "learning-v2"
+    wanted = json.loads((folder / "next.json").read_text())[name]
+    algorithm = offpac.algorithm(preset, settings) if given else None
+    offpac.Learner.load(folder / f"{name}.npz", algorithm, debug=True).save(tmp_path / "again.npz")
+    for learner in (
+        offpac.Learner.load(folder / f"{name}.npz", algorithm, debug=True),
+        offpac.Learner.load(tmp_path / "again.npz", debug=True),
+    ):
+        assert released.play(learner, 60, 1) == wanted["actions"]
+        np.testing.assert_allclose(learner.q, wanted["q"], rtol=1e-12)

@@ -134,7 +134,62 @@ def test_runs_that_end_below_the_uniform_policy_are_reported(recwarn):
     offpac.train("aliased:shared=false", steps=20_000)
     offpac.train("aliased", steps=0, theta=[[0, 9], [9, 0], [9, 0]])
     assert not recwarn.list
-    with pytest.warns(offpac.OffpacWarning, match="share a row of theta") as caught:
-        result = offpac.train("aliased", steps=20_000)
-    failed = (result.final_returns < 0.5).sum()
-    assert f"{failed} of 30 runs of auto on aliased ended below" in str(caught[0].message)
+    with pytest.warns(offpac.OffpacWarning, match="below the uniform policy.*share a row of theta"):
+        offpac.train("aliased", steps=20_000)
+
+
+@pytest.mark.filterwarnings("error")
+def test_poor_runs_and_failed_assumptions_are_no_cause_for_a_warning():
+    grid = {"mdp": ["chain:9", "aliased:shared=false"], "regularizer.weight.exponent": [0.06, 2]}
+    results = offpac.sweep({"algorithm": "kl", "steps": 10, "seeds": 2, "grid": grid})
+    assert all(result.final_return < 0.9 * result.optimal_return for result in results)
+
+
+@pytest.mark.parametrize("name", ["q-learning", "sarsa", "expected-sarsa"])
+def test_the_textbooks_rules_start_at_zero(name):
+    assert not offpac.train("chain:4", name, steps=0, seeds=1, debug=True).q.any()
+
+
+def circuit(rewards, leaving=0.25):
+    """In each state, action 0 goes on round for its reward, and action 1 ends the episode."""
+    size, earned = len(rewards), np.r_[0, np.cumsum(rewards)[:-1]]
+    P = np.stack([np.roll(np.eye(size), 1, axis=1), np.eye(size)], axis=1)
+    R, ends = np.c_[rewards, leaving - earned], (P > 0) & (np.arange(2)[:, None] == 1)
+    return offpac.MDP.from_arrays(P, R, 1, start=0, terminated=ends, layout="state,action,next")
+
+
+@pytest.mark.parametrize("logit", [0, 20, 35, 60])
+@pytest.mark.parametrize("rewards", [[0.1, 0.2, -0.3], [0.7, -0.1, -0.6], [1000.1, -0.3, -999.8]])
+def test_shaping_rewards_leave_no_rounding_in_the_curves_of_long_episodes(rewards, logit):
+    """Whenever an episode ends, it has earned the same."""
+    result = offpac.train(circuit(rewards), "kl", 0, 1, theta=[[logit, 0]] * 3, debug=True)
+    assert [result.final_return, result.values[0, 0]] == pytest.approx([0.25] * 2, abs=1e-9)
+    assert result.series["gap"][0, 0] == pytest.approx(0, abs=1e-9)
+
+
+@pytest.mark.parametrize(
+    ("rewards", "total"),
+    [([1, -1, 0], np.nan), ([0.1, 0.2, -0.3], np.nan), ([1, -2, 0], -np.inf), ([0, 0, 0], 0)],
+)
+def test_a_learned_policy_that_never_ends_has_its_true_total_or_none(rewards, total):
+    result = offpac.train(circuit(rewards), "q-learning", 0, 1, q=[[1, 0]] * 3, debug=True)
+    np.testing.assert_equal([result.final_return, result.values[0, 0]], [total] * 2)
+    np.testing.assert_equal(result.series["gap"][0, 0], 0.25 - total)
+    assert not result.diverged
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_undiscounted_curves_agree_with_evaluate_where_rewards_have_both_signs(seed):
+    P, R, _, ends = random_arrays(seed, episodic=True)
+    ends[:, :, :2], R = True, R - 0.3
+    P[:, :, 0] += 0.1
+    P[4, 0], R[4, 0] = np.eye(5)[4], 0  # a loop that pays nothing
+    ends[4, 0] = False
+    mdp = offpac.MDP.from_arrays(P / P.sum(-1, keepdims=True), R, 1, terminated=ends)
+    for name, start in (("kl", {}), ("q-learning", {"q": [[1, 0]] * 5})):
+        result = offpac.train(mdp, name, 0, 1, debug=True, **start)
+        truth = offpac.evaluate(mdp, result.policies[0])
+        assert result.values[0] == pytest.approx(truth.values)
+        assert result.series["gap"][0, 0] == pytest.approx(
+            result.optimal_return - truth.expected_return
+        )

@@ -25,9 +25,10 @@ from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, greedy_policy, safe_log
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
+from offpac.exact.graphs import mix_rows, reachable
 from offpac.exact.tables import Tables
 from offpac.jit.intrinsics import select
-from offpac.mdp.policies import warn_if_uncovered
+from offpac.mdp.policies import require_covered
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
@@ -347,6 +348,14 @@ class Greedy(_Still):
         return greedy_policy(q, mask)
 
 
+def _visited(policy: Array, setting: Setting) -> Array:
+    """(S,): the states that a policy can get to. With no model, that may be any."""
+    mdp = setting.mdp
+    if mdp is None:
+        return np.ones(len(policy), bool)
+    return reachable(mix_rows(mdp._continuation, policy), mdp.start > 0)
+
+
 class Frozen(_Still):
     """A target policy that never changes, for prediction: only the critic learns.
 
@@ -373,8 +382,8 @@ class Frozen(_Still):
             return self
         table = policy_table(policy, setting, "actor.policy")
         if type(algorithm.behavior) is Fixed:
-            followed = algorithm.behavior.prepare(setting, algorithm).policy
-            warn_if_uncovered(table, np.asarray(followed), setting.mdp)
+            followed = np.asarray(algorithm.behavior.prepare(setting, algorithm).policy)
+            require_covered(table * _visited(followed, setting)[:, None], followed, setting.mdp)
         return replace(self, policy=table)
 
     def initial_theta(self) -> Array | None:

@@ -4,8 +4,11 @@ from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import cast
 
+import numpy as np
+
 from offpac.algorithms.aggregation import rows_of
 from offpac.algorithms.contract import check_definition
+from offpac.algorithms.critics import Exact
 from offpac.algorithms.protocol import (
     Actor,
     Behavior,
@@ -17,11 +20,11 @@ from offpac.algorithms.protocol import (
     Setting,
 )
 from offpac.algorithms.replay import Replay
+from offpac.algorithms.trace_critics import Compatible
 from offpac.algorithms.trace_protocol import (
     StateCritic,
     Traced,
     feature_source,
-    takes_features,
     with_features,
 )
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
@@ -205,9 +208,11 @@ class Algorithm:
                 f"{type(part).__name__} needs the MDP's model, so {self.name!r} cannot learn from "
                 "transitions alone. Use `train` with a model, or another algorithm."
             )
-        parts = {role: self._prepare(p, setting) for role, p in self.parts.items()}
-        for role in parts.keys() & {"critic", "actor"}:
-            parts[role] = _checked_features(role, parts[role], setting)
+        whole = self._with_problems_features(setting)
+        parts = {role: whole._prepare(p, setting) for role, p in whole.parts.items()}
+        for role, part in parts.items():
+            if isinstance(part, Critic | Actor):
+                parts[role] = _checked_features(role, part, setting)
         actor = cast(Actor, parts["actor"])
         has_table = actor.groups is None and feature_source(actor) is None
         if has_table and setting.mdp and setting.mdp.groups is not None:
@@ -218,6 +223,27 @@ class Algorithm:
         rows_of(actor.groups, setting.mask)
         return replace(self, **parts | {"actor": actor})  # type: ignore[arg-type]
 
+    def _with_problems_features(self, setting: Setting) -> "Algorithm":
+        """A problem's own features go to the critic, unless it learns no values of its own."""
+        role = "actor" if isinstance(self.critic, Exact | Compatible | None) else "critic"
+        part, task = getattr(self, role), setting.prediction
+        if setting.mdp is None or task is None or part.features is not None:
+            return self
+        features, size = np.array(task.features), len(task.features)
+        is_table = features.shape == (size, size) and (features == np.eye(size)).all()
+        if is_table and task.weights is None and not isinstance(part, StateCritic):
+            return self
+        own = {"features": features}
+        if role == "critic" and part.initial_weights is None and task.weights is not None:
+            own["initial_weights"] = task.weights
+        try:
+            return replace(self, **{role: replace(part, **own)})
+        except InputError as error:
+            raise InputError(
+                f"{setting.mdp.name} brings its own features, which {self.name!r} cannot use. "
+                f"{error} To do without them, set {role}.features to 'table'."
+            ) from None
+
     def _prepare(self, part: Part, setting: Setting) -> Part:
         inner = {k: v for k, v in part.settings().items() if isinstance(v, Schedule)}
         prepared = {k: v.prepare(setting, self) for k, v in inner.items()}
@@ -225,14 +251,16 @@ class Algorithm:
         return (replace(part, **changes) if changes else part).prepare(setting, self)
 
 
-def _checked_features(role: str, part: Part, setting: Setting) -> Part:
+def _checked_features(role: str, part: Critic | Actor, setting: Setting) -> Part:
     """The part with its features checked, or with those that it has by default."""
     source, what = feature_source(part), f"{role}.features"
-    if setting._box is not None and takes_features(part) and usage_of(part).methods:
-        tiles = as_tiles("tiles" if source is None else source, what, setting._box)
+    if setting._box is not None and usage_of(part).methods:
+        tiles = as_tiles("tiles" if part.features is None else part.features, what, setting._box)
         return with_features(part, Features.in_slots(tiles, len(setting.mask)))
     if source is None and not isinstance(part, Traced):
-        return part
+        if isinstance(part, Critic) and part.initial_weights is not None:
+            raise InputError("critic.initial_weights needs critic.features. For a table, give q.")
+        return part if part.features is None else with_features(part, None)
     if is_labelled(source):
         source = setting._by_label(what, source, "state", columns=True)
     grid = setting.mdp.grid if setting.mdp else None

@@ -4,7 +4,7 @@ import dis
 import inspect
 import types
 
-from offpac.algorithms.protocol import ExactActor, Part, Schedule, Table
+from offpac.algorithms.protocol import Actor, Critic, ExactActor, Part, Schedule, Table
 from offpac.algorithms.usage import Usage
 from offpac.errors import InputError, closest
 from offpac.jit.dependencies import is_ours
@@ -30,6 +30,17 @@ def check_definition(part: Part, usage: Usage) -> None:
     )
     if not hasattr(kind, required) and not built_in:
         raise InputError(f"{kind.__name__} must define the method {required!r}.")
+    if isinstance(part, Critic | Actor) and "features" in usage.own:
+        raise InputError(
+            f"A hook of {kind.__name__} reads self.features, which are the part's linear features. "
+            "A state's are in `step.x` and `step.y`. If you meant a hyperparameter, rename it."
+        )
+    for hook in Actor.hooks if isinstance(part, ExactActor) else ():
+        if hasattr(part, hook):
+            raise InputError(
+                f"{kind.__name__} samples nothing, so nothing calls its {hook!r}. Do that work in "
+                "exact_direction."
+            )
     for hook in methods.keys() & set(kind.hooks):
         _check_hook(hook, methods[hook], isinstance(part, Schedule))
     for name in sorted(methods.keys() & {*kind.hooks, *usage.own}):

@@ -40,7 +40,8 @@ _MODULES = (
     regularizers,
 )
 _UNNAMED = behaviors.FixedAmongAvailable, auto.Restarting, centred.Centred  # not for choosing
-_LATER = "features", "replay"  # shown only if set, so that descriptions from 0.1.0 still match
+# These are shown only if set, so that descriptions from 0.1.0 still match.
+_LATER = "features", "initial_weights", "replay"
 _Owner = TypeVar("_Owner", bound=Algorithm | Part)
 
 

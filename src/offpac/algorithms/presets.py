@@ -147,19 +147,19 @@ def natural() -> Algorithm:
 @_preset
 def q_learning() -> Algorithm:
     """Q-learning with an epsilon-greedy behavior."""
-    return Algorithm(behaviors.EpsilonGreedy(), critics.QLearning(), actors.Greedy())
+    return Algorithm(behaviors.EpsilonGreedy(), critics.QLearning(init_scale=0), actors.Greedy())
 
 
 @_preset
 def sarsa() -> Algorithm:
     """Prediction: the values of actor.policy, by following it."""
-    return Algorithm(behaviors.OnPolicy(), critics.Sarsa(), actors.Frozen())
+    return Algorithm(behaviors.OnPolicy(), critics.Sarsa(init_scale=0), actors.Frozen())
 
 
 @_preset
 def expected_sarsa() -> Algorithm:
     """Prediction: the values of actor.policy, while following behavior.policy."""
-    return Algorithm(behaviors.Fixed(), critics.ExpectedSarsa(), actors.Frozen())
+    return Algorithm(behaviors.Fixed(), critics.ExpectedSarsa(init_scale=0), actors.Frozen())
 
 
 def _predicting(critic: Critic) -> Algorithm:
@@ -205,7 +205,7 @@ def tree_backup() -> Algorithm:
 
 @_preset
 def v_trace() -> Algorithm:
-    """Prediction: V-trace."""
+    """Prediction: V-trace, of a policy between the behavior and the target."""
     return _predicting(state_critics.VTrace())
 
 

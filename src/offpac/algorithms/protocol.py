@@ -546,7 +546,11 @@ class Critic(Part):
         q starts uniform within init_scale / sqrt(S) of 0. With features, w does, with d for S.
     features : array_like, sparse array or str, optional
         x, of shape (S, d), or a built-in kind such as "random:8". Then q[s, a] = w[:, a] . x(s),
-        and w[:, a] moves by x(s) times the change above.
+        and w[:, a] moves by x(s) times the change above. By default the problem's own, if it has
+        any, which "table" declines.
+    initial_weights : array_like, optional
+        w at the start: one number, one for each feature, or an array of w's shape. By default the
+        problem's own, if they come with its features, and else as `init_scale` says.
 
     Examples
     --------
@@ -561,6 +565,7 @@ class Critic(Part):
     step_size: float | Schedule = Decay(scale=101, exponent=0.501, offset=100_000)
     init_scale: float = 1.0
     features: "FeatureSource | None" = None
+    initial_weights: ArrayLike | None = None
 
     def _reported(self, q: Array, own: Mapping[str, Array]) -> Array:
         """The values that results show, from the runs' q and this part's tables."""
@@ -622,7 +627,9 @@ class ExactActor(Actor):
         theta += step_size * exact_direction
 
     It needs no behavior and no critic, and applies the regularizer itself. Its hyperparameters
-    are those of `Actor`.
+    are those of `Actor`. As in a hook, `self.x` is a schedule's current value. An actor with a
+    `Table` is called for one run at a time, and the table has that first axis of length 1 too.
+    A direction of minus infinity gives the action probability 0.
 
     Examples
     --------

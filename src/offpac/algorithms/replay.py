@@ -26,7 +26,8 @@ class Replay(Part):
     updates : int, default 4
         The replayed updates for each step, at most 10,000.
     capacity : int, default 50,000
-        The size of the buffer, at most 10,000,000. A transition takes 48 bytes in each run.
+        The size of the buffer, at most 10,000,000. It grows as it fills, by 48 bytes for each
+        transition in each run.
 
     Examples
     --------

@@ -2,9 +2,10 @@
 
 x and x' are the features of s and s', z is the trace, lambda is `trace_decay`, and
 delta = r + gamma' w . x' - w . x, where gamma' is 0 after termination. Right-hand sides read the
-old weights and the new z. The forms are those of Ghiassian and Sutton (2021).
+old weights and the new z. The forms are those of Ghiassian and Sutton (2021), unless noted.
 """
 
+import math
 from typing import ClassVar
 
 from offpac.algorithms.protocol import Schedule, Step, Table
@@ -166,18 +167,31 @@ class TreeBackup(StateCritic):
 
 
 class VTrace(TreeBackup):
-    """V-trace (Espeholt et al. 2018), whose trace has the previous importance ratio, cut at 1.
+    """V-trace (Espeholt et al. 2018), which cuts the importance ratio in the trace and the error.
 
-        z = gamma lambda min(1, rho-) z + x,    w += alpha rho delta z
+        z = gamma lambda min(1, rho-) z + x,    w += alpha min(c, rho) delta z
 
-    Its hyperparameters are those of `StateCritic`.
+    So it learns the values of the policy that is in proportion to min(c mu, pi), which lies between
+    the behavior and the target. The error metrics still measure against the target's.
+
+    Parameters
+    ----------
+    ratio_cap : float or Schedule, default 1
+        c. With infinity, as in Ghiassian and Sutton (2021), it learns the target's values.
 
     Examples
     --------
     >>> import offpac
-    >>> isinstance(offpac.algorithm("v-trace").critic, offpac.parts.VTrace)
-    True
+    >>> offpac.algorithm("v-trace").critic.ratio_cap
+    1.0
     """
+
+    limits: ClassVar = TreeBackup.limits | {"ratio_cap": (0, math.inf)}
+    ratio_cap: float | Schedule = 1.0
 
     def decay(self, step: Step) -> float:
         return step.discount * current(self.trace_decay) * min(1.0, step.last_rho)
+
+    def update(self, step: Step) -> None:
+        ratio = min(step.rho, current(self.ratio_cap))
+        step.trace.add_to(self.weights, current(self.step_size) * ratio * step.td_error)

@@ -1,19 +1,13 @@
 """The two kinds of critic that keep an eligibility trace, and which features a part has."""
 
-import functools
-import inspect
 from dataclasses import replace
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import TYPE_CHECKING, ClassVar
 
-import numpy as np
-from numpy.typing import ArrayLike
-
-from offpac.algorithms.protocol import Critic, Decay, Part, Schedule, Setting, Step, Table
+from offpac.algorithms.protocol import Actor, Critic, Decay, Part, Schedule, Step, Table
 from offpac.algorithms.rows import current
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array
 from offpac.errors import InputError
-from offpac.jit.dependencies import attributes_read, is_ours
 from offpac.mdp.features import Features, FeatureSource
 
 if TYPE_CHECKING:
@@ -78,10 +72,8 @@ class StateCritic(Traced):
         alpha.
     trace_decay : float or Schedule, default 0
         The trace's lambda.
-    features : array_like, sparse array or str, optional
-        As for `Critic`. By default the problem's own, if it has any.
-    initial_weights : array_like, optional
-        w at the start: one number, or one for each feature. By default 0, or the problem's own.
+    features, initial_weights : optional
+        As for `Critic`.
 
     Examples
     --------
@@ -94,40 +86,18 @@ class StateCritic(Traced):
 
     hooks = ("update", "begin_episode", "decay", "emphasis")
     step_size: float | Schedule = Decay(scale=0.005)
-    initial_weights: ArrayLike | None = None
     weights = Table("feature")
 
-    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
-        task = setting.prediction
-        if self.features is not None or task is None:
-            return self
-        weights = task.weights if self.initial_weights is None else self.initial_weights
-        return replace(self, features=np.array(task.features), initial_weights=weights)
 
-
-@functools.lru_cache(maxsize=256)
-def _keeps_its_own_features(kind: type) -> bool:
-    """Whether a user's class declares `features` and reads it, as one for version 0.1.0 may."""
-    theirs = [vars(base) for base in kind.__mro__ if not is_ours(base.__module__)]
-    declares = any("features" in {*body, *body.get("__annotations__", ())} for body in theirs)
-    written = [item for body in theirs for name, item in body.items() if not name.startswith("__")]
-    reads = any("features" in attributes_read(item) for item in written if inspect.isfunction(item))
-    return declares and reads and not issubclass(kind, Traced)
-
-
-def takes_features(part: Part | None) -> bool:
-    kind: type = type(part)
-    return hasattr(part, "features") and not _keeps_its_own_features(kind)
-
-
-def with_features(part: Part, features: Features | None) -> Part:
-    """A copy of a part that `takes_features`."""
+def with_features(part: Part, features: "FeatureSource | None") -> Part:
+    """A copy of a critic or an actor."""
     return replace(part, features=features)  # type: ignore[call-arg]
 
 
 def feature_source(part: Part | None) -> "FeatureSource | None":
-    """What a critic or an actor was given as its linear features."""
-    return getattr(part, "features", None) if takes_features(part) else None
+    """What a critic or an actor was given as its linear features. None stands for a table."""
+    source = part.features if isinstance(part, Critic | Actor) else None
+    return None if isinstance(source, str) and source == "table" else source
 
 
 def features_of(part: Part | None) -> Features | None:

@@ -37,7 +37,8 @@ def compare(
         str | None, Option(metavar="NAME", help="Compare each algorithm with this one alone.")
     ] = None,
     maximize: Annotated[
-        bool | None, Option("--maximize/--minimize", help="Whether more of the metric is better.")
+        bool | None,
+        Option("--maximize/--minimize", help="Which way is better. Your own metric needs one."),
     ] = None,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where to write.", show_default="the same folder")
@@ -78,8 +79,8 @@ def compare(
     if len(found.differences):
         say("\nPaired differences, with intervals that hold all at once:")
         say_frame(found.differences)
-        if found.table.diverged.any():
-            say("A pair with a diverged run has no mean, so no winner is named. That is no tie.")
+        if found.differences.low.isna().any():
+            say("Where a mean is NaN or infinite, no winner is named. That is no tie.")
 
 
 def _with_intervals(table: "pd.DataFrame") -> "pd.DataFrame":

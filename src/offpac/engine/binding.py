@@ -112,6 +112,10 @@ class Binding:
         self._usages = {role: usage_of(part) for role, part in algorithm.parts.items()}
         self._deferred = "critic" in self._usages and "next_action" in self._usages["critic"].step
         self.source = self._generate()
+        if algorithm.is_exact:  # it has no hooks, from which its tables would have been found
+            for name, table in inspect.getmembers(type(algorithm.actor)):
+                if isinstance(table, Table):
+                    self._table(f"actor.{name}", table)
 
         def needed(*names: str) -> bool:
             return any(usage.needs(*names) for usage in self._usages.values())
@@ -151,10 +155,11 @@ class Binding:
             "READS_BEHAVIOR": needed("behavior"),
         }
         if algorithm.replay:
+            capacity = algorithm.replay.capacity
             self.tables["replay.buffer"] = Memory(
-                "buffer", (algorithm.replay.capacity, STORED), hidden=True
+                "buffer", (None, STORED), hidden=True, grows=True, capacity=capacity
             )
-            self.data["replays"] = algorithm.replay.updates
+            self.data |= {"replays": algorithm.replay.updates, "capacity": capacity}
         self.fields |= {
             "records": Field(shape=(None, record.size), is_view=True, writable=True),
             "behavior": Field(shape=(None, n_actions), is_view=True, writable=True),

@@ -48,7 +48,7 @@ class Block:
         for runs in members:
             values = runs.recipe.field_values()
             self.struct.fill(runs.lanes, values)
-        self._fill_spare_lanes(slice(self.size, self.struct.size), values | own)
+        self._fill_spare_lanes(values | own)
         self._share_curves()
 
     def _gather(self, keys: Sequence[Hashable]) -> tuple[Array, dict[str, Array]]:
@@ -80,8 +80,9 @@ class Block:
         digest = dependencies_of(self._binding).digest
         self.kernels = kernels_for(self._binding, digest, self.width, self._debug)
 
-    def _fill_spare_lanes(self, spare: slice, values: Mapping[str, ArrayLike]) -> None:
+    def _fill_spare_lanes(self, values: Mapping[str, ArrayLike]) -> None:
         """They repeat the last run, in memory of their own. Nothing reads their results."""
+        spare = slice(self.size, self.struct.size)
         if spare.start == spare.stop:
             return
         copies = dict(values)
@@ -122,18 +123,29 @@ class Block:
             self.t = last
         self.forget_behavior()
 
-    def make_room(self, rows: int = 0) -> None:
-        """Give each growing table at least this many rows, with some of them free."""
+    def make_room(self) -> None:
+        """Give each growing table some free rows."""
         self.full_at = math.inf
         for name, table in self._growing.items():
-            used = int(table[:, 0, 0].max()) + 1
-            if table.shape[1] < max(rows, used + max(LEAST_ROOM // 2, used // 8)):
-                more = max(rows, used + max(LEAST_ROOM, used // 2)) - table.shape[1]
-                self._growing[name] = table = np.pad(table, ((0, 0), (0, more), (0, 0)))
-                self.struct.point(self._binding.tables[name].field, slice(0, self.size), table)
-                for runs in (*self.members, *self.cohorts):
-                    runs.tables[name] = table if len(self.members) == 1 else table[runs.lanes]
-            self.full_at = min(self.full_at, self.t + table.shape[1] - used)
+            capacity = self._binding.tables[name].capacity
+            used = self.t if capacity else int(table[:, 0, 0].max()) + 1
+            if table.shape[1] < used + max(LEAST_ROOM // 2, used // 8):
+                self.grow(name, used + max(LEAST_ROOM, used // 2))
+            rows = self._growing[name].shape[1]
+            if rows != capacity:
+                self.full_at = min(self.full_at, self.t + rows - used)
+
+    def grow(self, name: str, rows: int) -> None:
+        """Give a growing table at least this many rows, as far as its capacity allows."""
+        memory, old = self._binding.tables[name], self._growing[name]
+        more = min(rows, memory.capacity or rows) - old.shape[1]
+        if more <= 0:
+            return
+        self._growing[name] = table = np.pad(old, ((0, 0), (0, more), (0, 0)))
+        self.struct.point(memory.field, slice(0, self.size), table)
+        self._fill_spare_lanes({memory.field: table})
+        for runs in (*self.members, *self.cohorts):
+            runs.tables[name] = table if len(self.members) == 1 else table[runs.lanes]
 
     def behavior_policy(self) -> Array:
         """(runs, S, A): the mu that the next step would use in each state.

@@ -60,7 +60,8 @@ class Run:
     part_key: np.uint64 = _number("uint64")
 
     replays: int = _number("int64", shared=True)  # for each step
-    buffer: Array  # (capacity, STORED): the transitions to replay
+    capacity: int = _number("int64", shared=True)
+    buffer: Array  # the transitions to replay, in rows of STORED. It grows to `capacity` rows
 
     discount: float = _number("float64")
     inverse_temperature: float = _number("float64")

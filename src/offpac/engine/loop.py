@@ -175,7 +175,12 @@ def choose(run: Run, now: Moment, mu: Array, counter: int) -> int:
 
 
 def learn_given(run: Run, t: int, state: int, given: Transition) -> None:
-    """Learn from a transition that the loop did not draw. A NaN mu means the behavior's own."""
+    """Learn from a transition that the loop did not draw. A NaN mu means the behavior's own.
+
+    If it does not begin where the last one led, that one's episode was cut short.
+    """
+    if run.episode_step > 0 and state != run.state:
+        run.episode_step, run.begun = 0, False
     room, mu = blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
     here = place_of(run, state, room)
     now = arrive(run, t, here, room)
@@ -240,13 +245,13 @@ def remember(run: Run, step: Step) -> None:
     row = zeros(STORED, WIDTH)
     row[0], row[1], row[2] = step.state, step.action, 2 * step.next_state + step.terminated
     row[3], row[4], row[5] = step.reward, step.mu, step.follow_on if FOLLOWS else 1.0
-    put(run.buffer[(step.t - 1) % len(run.buffer)], 0, row)
+    put(run.buffer[(step.t - 1) % run.capacity], 0, row)
 
 
 def relearn(run: Run, t: int, turn: int) -> None:
     """Learn from a transition of the buffer, as if it were a whole episode."""
     draw = uniform(fork(run.action_key, turn), t)
-    row = fetch(run.buffer[int(draw * min(t, len(run.buffer)))], 0, zeros(STORED, WIDTH))
+    row = fetch(run.buffer[int(draw * min(t, run.capacity))], 0, zeros(STORED, WIDTH))
     room, spare = blank_rows(ROOM, A, WIDTH, X, Y), blank_rows(ROOM, A, WIDTH, X, Y)
     here, word, mu = place_of(run, int(row[0]), room), int(row[2]), zeros(A, WIDTH)
     taken = Transition(int(row[1]), row[4], row[3], word >> 1, word & 1 == 1, False)

@@ -28,11 +28,18 @@ class Memory(NamedTuple):
     dtype: str = "float64"
     resident: str = ""
     hidden: bool = False
-    grows: bool = False  # as a `GrowingTable`, whose None is its number of rows
+    grows: bool = False  # then its None is its number of rows
+    capacity: int = 0  # if it gains a row at each step, up to so many. Else it counts its own
 
     def shape(self, n_states: int) -> tuple[int, ...]:
-        n_states = LEAST_ROOM if self.grows else n_states
-        return tuple(n_states if length is None else length for length in self.axes)
+        """At the start."""
+        rows = min(LEAST_ROOM, self.capacity or LEAST_ROOM) if self.grows else n_states
+        return tuple(rows if length is None else length for length in self.axes)
+
+    def entries(self, n_states: int) -> int:
+        """Once it is full, where that is known."""
+        rows, *others = self.shape(n_states)
+        return (self.capacity or rows) * math.prod(others)
 
     def fields(self) -> dict[str, Field]:
         fields = {self.field: Field(self.dtype, self.axes, is_view=True, writable=True)}

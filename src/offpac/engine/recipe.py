@@ -1,6 +1,5 @@
 """An algorithm as it applies to one problem: all that its runs share, whatever their seeds."""
 
-import math
 from collections.abc import Mapping
 from functools import cached_property
 
@@ -60,20 +59,20 @@ class Recipe:
     def size(self) -> tuple[int, int]:
         """A run's memory, as the shape of a table that takes as much."""
         n_states, n_actions = self.setting.mask.shape
-        own = sum(math.prod(memory.shape(n_states)) for memory in self.binding.tables.values())
+        own = sum(memory.entries(n_states) for memory in self.binding.tables.values())
         return n_states + own // (5 * n_actions), n_actions
 
     @property
     def shown(self) -> int:
         """Roughly the entries of a snapshot's largest table."""
         visible = [memory for memory in self.binding.tables.values() if not memory.hidden]
-        sizes = [math.prod(memory.shape(len(self.setting.mask))) for memory in visible]
+        sizes = [memory.entries(len(self.setting.mask)) for memory in visible]
         return max([self.setting.mask.size, *sizes])
 
     def lanes(self, runs: int = WIDE) -> int:
         """How many of so many runs advance together."""
         alone = self.debug or self.algorithm.is_exact or self.binding.linear.is_sparse
-        alone = alone or any(memory.grows for memory in self.binding.tables.values())
+        alone = alone or any(m.grows and not m.capacity for m in self.binding.tables.values())
         return 1 if alone else lanes_for(*self.size, runs, bool(self.features))
 
     def _model(self) -> Mapping[str, ArrayLike]:

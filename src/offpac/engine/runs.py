@@ -1,7 +1,8 @@
 """The runs of one algorithm on one problem, with their whole state as named arrays."""
 
+import contextlib
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,6 +11,7 @@ from offpac.algorithms.aggregation import require_shared
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.protocol import Setting
 from offpac.algorithms.trace_protocol import StateCritic
+from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, as_table, softmax
 from offpac.engine.block import Block
 from offpac.engine.initial import initial_table, weights_for
@@ -20,6 +22,7 @@ from offpac.errors import InputError
 from offpac.exact.tables import Tables
 from offpac.mdp.model import MDP
 
+OVERFLOWING = 1e150  # a table with an entry past this is on its way to infinity: squares overflow
 _SOFTMAXES = "pi", "log_pi", "tempered"
 _COUNTS = "pair_visits", "state_visits"
 # The fields that a saved state holds, by their names there. Random streams follow from the seed.
@@ -61,8 +64,9 @@ class Runs:
             raise InputError("The actor sets its own initial theta, so theta= cannot be given too.")
         self._start("actor", "theta", theta if own is None else own)
         self._start("critic", "q", q)
-        if q is not None and algorithm.critic:
-            algorithm.critic._start_from_given(self._critics_tables())
+        critic = algorithm.critic
+        if critic and (q is not None or critic.initial_weights is not None):
+            critic._start_from_given(self._critics_tables())
 
     def _critics_tables(self) -> dict[str, Array]:
         own = [name for name in self.tables if name.startswith("critic.")]
@@ -115,12 +119,13 @@ class Runs:
             self._put_logits(self._homes, start[:, self._homes])
             return
         weights = self._weights(role)
-        own = part.initial_weights if isinstance(part, StateCritic) else None
+        own = part.initial_weights if role == "critic" else None
         if given is not None:
             table = as_table(name, given, self.mask.shape)
             weights[:] = weights_for(name, table, features, weights.shape[2])
         elif own is not None:
-            weights[..., 0] = as_table("critic.initial_weights", own, (features.size,))
+            shape = weights.shape[1 : 3 if np.ndim(own) == 2 else 2]
+            weights[:] = as_table("critic.initial_weights", own, shape).reshape(features.size, -1)
         else:
             weights[:] = initial_table(name, None, scale, self.seeds, weights.shape[1:])
 
@@ -247,6 +252,28 @@ class Runs:
             self._put_logits(states[:1], self._rows("theta")[:, states[:1]])
         self.block.forget_behavior()
 
+    @contextlib.contextmanager
+    def in_a_new_episode(self) -> Iterator[None]:
+        """Put the runs at an episode's first step, and afterwards back where they were."""
+        fields = {name: self.field(name) for name in ("episode_step", "begun")}
+        tables = {name: self.tables[name].copy() for name in self._set_at_a_beginning}
+        self.block.struct.fill(self.lanes, dict.fromkeys(fields, 0))
+        try:
+            yield
+        finally:
+            self.block.struct.fill(self.lanes, fields)
+            for name, table in tables.items():
+                self.tables[name][:] = table
+
+    @functools.cached_property
+    def _set_at_a_beginning(self) -> set[str]:
+        """The tables that `begin_episode` hooks may write to."""
+        names = set()
+        for role, part in self.algorithm.parts.items():
+            usage = usage_of(part, ("begin_episode",))
+            names |= {f"{role}.{name}" for name in usage.own | usage.unseen}
+        return names & self.tables.keys()
+
     def state(self) -> dict[str, Array]:
         """All that the runs need to carry on, partly as views. Saved files hold these names."""
         arrays = (
@@ -273,8 +300,11 @@ class Runs:
         saved = dict(saved)
         for name, memory in self.binding.tables.items():
             if memory.grows and name in saved and saved[name].ndim == 3:
-                self.block.make_room(saved[name].shape[1])
-                more = self.tables[name].shape[1] - saved[name].shape[1]
+                rows = saved[name].shape[1]
+                if rows < min(int(saved["t"]), memory.capacity):
+                    raise InputError(f"The saved state has only {rows:,} rows of {name!r}.")
+                self.block.grow(name, rows)
+                more = self.tables[name].shape[1] - rows
                 saved[name] = np.pad(saved[name], ((0, 0), (0, more), (0, 0)))
         shapes = {name: array.shape for name, array in self.state().items()}
         found = {k for k, shape in shapes.items() if k in saved and saved[k].shape == shape}

@@ -1,16 +1,17 @@
 """Advancing runs on a known model: sampled steps with their refreshes, or exact steps."""
 
+import functools
 import math
-from typing import cast
 
 import numpy as np
 
 from offpac.algorithms.behaviors import has_modes
-from offpac.algorithms.protocol import ExactActor, as_schedule
+from offpac.algorithms.protocol import as_schedule
 from offpac.algorithms.regularizers import SoftValues
 from offpac.algorithms.trace_protocol import StateCritic
 from offpac.arrays import read_only
 from offpac.engine.block import Block
+from offpac.engine.exact_step import take_exact_step
 from offpac.engine.runs import Runs
 from offpac.errors import unknown
 from offpac.exact.tables import Tables
@@ -52,14 +53,15 @@ def advance(block: Block, count: int) -> None:
     """Take `count` steps. A part's `refresh` runs at each multiple of its interval, from 0."""
     algorithm, end = block.members[0].algorithm, block.t + count
     intervals = algorithm.refreshes
+    take = functools.partial(_take_exact_steps, block) if algorithm.is_exact else block.simulate
     with np.errstate(all="ignore"):  # diverged runs hold NaN
-        if algorithm.is_exact:
-            _take_exact_steps(block, count)
         while block.t < end:
             due = [role for role, every in intervals.items() if block.t % every == 0]
             for runs in block.cohorts if due else ():
                 _refresh(runs, due)
-            block.simulate(min([end - block.t, *(n - block.t % n for n in intervals.values())]))
+            take(min([end - block.t, *(n - block.t % n for n in intervals.values())]))
+        for runs in block.cohorts if algorithm.is_exact else ():
+            runs.q_table[:] = np.where(runs.mask, tables_of(runs).exact_q, 0.0)
 
 
 def _refresh(runs: Runs, roles: list[str]) -> None:
@@ -80,10 +82,7 @@ def _take_exact_steps(block: Block, count: int) -> None:
     for _ in range(count):
         sizes = np.repeat([schedule.value(block.t + 1.0) for schedule in schedules], widths)
         for runs in block.cohorts:
-            direction = cast(ExactActor, runs.algorithm.actor).exact_direction(tables_of(runs))
-            runs.add_to_theta(np.where(runs.mask, sizes[runs.lanes, None, None] * direction, 0.0))
+            take_exact_step(runs, tables_of(runs), sizes[runs.lanes])
         block.t += 1
         for runs in block.cohorts:
             runs.note_divergence(runs.theta)
-    for runs in block.cohorts:
-        runs.q_table[:] = np.where(runs.mask, tables_of(runs).exact_q, 0.0)

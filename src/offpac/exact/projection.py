@@ -19,7 +19,7 @@ from offpac.exact.linear import Chains, chains_of
 from offpac.mdp.features import FeatureSource, as_features
 from offpac.mdp.labelled_arrays import by_label, is_labelled
 from offpac.mdp.model import MDP, MDPSource, Prediction, as_mdp
-from offpac.mdp.policies import as_policy, for_each_state, warn_if_uncovered
+from offpac.mdp.policies import as_policy, for_each_state, require_covered
 
 MOST_FEATURES = 2_000  # for work whose time grows with their cube
 _MOST_ENTRIES = 50_000_000  # of X, held densely
@@ -65,7 +65,8 @@ class FixedPoints:
     best : ndarray of shape (d,)
         The weights with the least `value_error`.
     td : ndarray of shape (d,)
-        Where `td`, `gtd2`, `tdc` and `tdrc` rest: A w = b.
+        Where `td`, `gtd2`, `tdc` and `tdrc` rest: A w = b. With no trace `tree-backup` does too,
+        and `v-trace` only if its `ratio_cap` cuts no ratio.
     emphatic : ndarray of shape (d,)
         Where `etd` rests.
     eigenvalues : ndarray
@@ -185,7 +186,7 @@ def fixed_points(
         _chosen(mdp, "behavior", behavior, own.behavior), mdp.mask, mdp, "behavior"
     )
     shares = stationary_distribution(mdp, followed)
-    warn_if_uncovered(truth.policy * (shares > 0)[:, None], followed, mdp)
+    require_covered(truth.policy * (shares > 0)[:, None], followed, mdp)
     steps = mdp.discount * mix_rows(chains.continuation, truth.policy)
     rewards = average(truth.policy, mdp.expected_reward)
 

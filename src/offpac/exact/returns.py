@@ -5,9 +5,10 @@ import numpy as np
 from offpac.arrays import Array, average, uniform_policy
 from offpac.exact.certificate import Solution
 from offpac.exact.control import solve
-from offpac.exact.evaluation import require_finite_return
+from offpac.exact.evaluation import require_finite_return, state_values
+from offpac.exact.graphs import classes, mix_rows, sampled_states
 from offpac.exact.linear import chains_of
-from offpac.mdp.criterion import DISCOUNTED
+from offpac.mdp.criterion import DISCOUNTED, TOTAL
 from offpac.mdp.model import MDP, once_per_model
 
 
@@ -23,7 +24,43 @@ def shortfall(mdp: MDP) -> Array:
     usable = mdp.mask & np.isfinite(best.values)[:, None]
     with np.errstate(invalid="ignore"):
         lost = average(best.policy, best.q)[:, None] - best.q
-    return np.where(usable & (lost > 4e-15 * np.abs(best.values)[:, None]), lost, 0.0)
+    size = np.abs(best.values)[:, None] + (np.abs(mdp.expected_reward) if can_cancel(mdp) else 0)
+    return np.where(usable & (lost > 4e-15 * size), lost, 0.0)
+
+
+@once_per_model
+def can_cancel(mdp: MDP) -> bool:
+    """Whether there is no discount, and steps that may come round again pay with both signs."""
+    if mdp.criterion is not TOTAL:
+        return False
+    label = classes(mix_rows(mdp._continuation, 1.0 * mdp.mask))[0]
+    pair, following = mdp._continuation.nonzero()
+    rewards = mdp.expected_reward.ravel()[pair[label[pair // mdp.n_actions] == label[following]]]
+    return bool(rewards.min(initial=0) < 0 < rewards.max(initial=0))
+
+
+def learned_values(mdp: MDP, policy: Array) -> Array:
+    """v for policies (..., S, A), which at discount 1 may go round a loop for long, or for ever."""
+    if can_cancel(mdp):
+        return _despite_cancelling(mdp, policy)[0]
+    return state_values(mdp, policy).x
+
+
+def _despite_cancelling(mdp: MDP, policy: Array) -> tuple[Array, Array]:
+    """v and v* - v, where summing the rewards would also sum their rounding.
+
+    Until an episode ends, or reaches states that pay nothing for ever, the policy loses
+    `shortfall` at each step, and then what v* is there. Nothing cancels in that sum. An endless
+    loop with rewards is worth minus infinity if it loses, and has no total (NaN) if it does not.
+    """
+    chains, best = chains_of(mdp), optimum_of(mdp).values
+    paid = np.einsum("...sa,sa->...s", policy, mdp.expected_reward)
+    plain, size = chains.values(policy, paid, np.abs(paid))
+    idle, known = size == 0, sampled_states(mdp)
+    lost = np.where(known, np.where(idle, best, average(policy, shortfall(mdp))), 0.0)
+    (gaps,) = chains.values(np.where(idle[..., None], 0.0, policy), lost)
+    gaps = np.where(np.isinf(size) & ~np.isinf(gaps), np.nan, gaps)
+    return np.where(known, np.where(known, best, 0.0) - gaps, plain), gaps
 
 
 def returns_and_gaps(mdp: MDP, policy: Array) -> tuple[Array, Array]:
@@ -32,6 +69,9 @@ def returns_and_gaps(mdp: MDP, policy: Array) -> tuple[Array, Array]:
     The gap is the policy's value under the reward `shortfall`. That is a sum of terms that are
     not negative, so a gap of 1e-20 is still right, where the difference would be rounding noise.
     """
+    if can_cancel(mdp):
+        values, losses = _despite_cancelling(mdp, policy)
+        return average(mdp.start, values), average(mdp.start, losses)
     chains, best = chains_of(mdp), optimum_of(mdp).expected_return
     paid = np.einsum("...sa,sa->...s", policy, mdp.expected_reward)
     if not chains.direct:

@@ -1,20 +1,34 @@
 """An experiment as a list of cells, each a plan with a key that identifies its numbers."""
 
+import copy
+import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from offpac.algorithms.algorithm import code_of
+from offpac.algorithms.protocol import Part
+from offpac.algorithms.state_critics import VTrace
 from offpac.arrays import checksum
 from offpac.errors import InputError, unknown
+from offpac.exact.returns import can_cancel
 from offpac.experiments.identity import Identity
 from offpac.jit.dependencies import Dependencies
 from offpac.results.pools import matches
 from offpac.training.plan import Plan
 
-# Raise it with any change that moves a seed's numbers by more than rounding, in the engine, a
-# built-in part or a metric. Saved work from other numerics is then not reused.
+# Raise it with a change that moves every cell's numbers by more than rounding. Saved work from
+# other numerics is then not reused. A change that moves only some goes in `Cell.revisions`.
 NUMERICS_VERSION = 1
+
+
+def _as_first_released(part: Part) -> Part:
+    """V-trace with an infinite cap keeps the key that it had before there was that setting."""
+    if not isinstance(part, VTrace) or part.ratio_cap != math.inf:
+        return part
+    earlier = copy.copy(part)
+    vars(earlier)["ratio_cap"] = None  # which an `Identity` leaves out
+    return earlier
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,13 +45,27 @@ class Cell:
         """Of its parts, their settings and its metrics."""
         algorithm = self.plan.algorithm
         replay = {"replay": algorithm.replay} if algorithm.replay else {}
-        return Identity(algorithm.parts | replay, self.plan.metrics)
+        parts = {role: _as_first_released(part) for role, part in algorithm.parts.items()}
+        return Identity(parts | replay, self.plan.metrics)
+
+    @cached_property
+    def revisions(self) -> list[str]:
+        """The changes within this numerics version that may have moved this cell's numbers.
+
+        One that shows in the cell's settings, such as a new default, needs no entry.
+        """
+        plan = self.plan
+        applies = {
+            "tiles": plan.kind == "tiled",
+            "rewards that cancel": plan.mdp is not None and can_cancel(plan.mdp),
+        }
+        return [name for name, moved in applies.items() if moved]
 
     @cached_property
     def key(self) -> str:
         """It changes with anything that could change a seed's numbers, and with nothing else."""
         plan = self.plan
-        run = plan.points, plan.snapshots, plan.theta, plan.q, plan.debug
+        run = plan.points, plan.snapshots, plan.theta, plan.q, plan.debug, *self.revisions
         return checksum(NUMERICS_VERSION, plan.digest, plan.instance, self.identity.digest, *run)
 
     @property
@@ -56,7 +84,7 @@ class Experiment:
     analysis: str | None
     figures: list[dict[str, Any]]
     source: dict[str, object]
-    is_study: bool = False  # a shipped one, which leaves the assumptions on purpose
+    is_study: bool = False  # a shipped one, in which some runs diverge on purpose
 
     def __post_init__(self) -> None:
         keys = dict.fromkeys(key for cell in self.cells for key in cell.labels)

@@ -29,7 +29,7 @@ _INDIRECT = {"getattr", "attrgetter", "_asdict", "eval", "globals"}
 def obstacle(cell: Cell) -> str | None:
     """Why a cell's numbers under an old key may be wrong, as a clause that ends a sentence."""
     plan, names = cell.plan, cell.identity.names
-    if cells.NUMERICS_VERSION != 1:
+    if cells.NUMERICS_VERSION != 1 or cell.revisions:
         return "whose arithmetic gives other numbers"
     if plan.mdp is None:
         return "which could take one live environment for another"

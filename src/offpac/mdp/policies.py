@@ -96,14 +96,14 @@ def for_each_state(row: ArrayLike, mask: Array, name: str) -> Array:
     return np.broadcast_to(row, mask.shape)
 
 
-def warn_if_uncovered(target: Array, behavior: Array, mdp: MDP | None) -> None:
+def require_covered(target: Array, behavior: Array, mdp: MDP | None) -> None:
     """No importance ratio can make up for an action that the behavior never takes."""
     for state, action in np.argwhere((target > 0) & (behavior == 0))[:1].tolist():
         labels = (mdp.states[state], mdp.actions[action]) if mdp else (state, action)
-        warn(
+        raise InputError(
             f"In state {brief(labels[0])} the target policy may take the action "
-            f"{brief(labels[1])}, which the behavior never takes. So learning from that behavior "
-            "does not reach the target's values, or its fixed points."
+            f"{brief(labels[1])}, which the behavior never takes. So the target's values cannot "
+            "be learned from it. Give the behavior some chance of that action."
         )
 
 

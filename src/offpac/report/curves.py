@@ -1,16 +1,17 @@
 """Learning curves."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import EngFormatter, MaxNLocator
 from scipy import special
 
 from offpac.arrays import Array
-from offpac.errors import unknown
+from offpac.errors import InputError, listing, unknown
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
 from offpac.results.collection import Results
 from offpac.results.pools import series_of
@@ -25,7 +26,13 @@ def as_cells(results: Result | Iterable[Result]) -> list[Result]:
     """An experiment's instances are pooled. Those of `list(results)` stay as they are."""
     if isinstance(results, Results):
         return list(results.pooled)
-    return [results] if isinstance(results, Result) else list(results)
+    cells = list(results) if isinstance(results, Iterable) else [results]
+    if not cells or not all(isinstance(cell, Result) for cell in cells):
+        raise InputError(
+            "results must be what train, sweep or load_results returns, or a list of Result, but "
+            f"got this {type(results).__name__}."
+        )
+    return cells
 
 
 def varying(cells: Sequence[Result]) -> list[str]:
@@ -38,6 +45,10 @@ def varying(cells: Sequence[Result]) -> list[str]:
 def describe_cell(cell: Result, keys: Sequence[str], bare: bool = False) -> str:
     """A cell's values of some keys. Names and lone values need no key."""
     values = {key: cell.labels[key] for key in keys if cell.labels.get(key) is not None}
+    return _label(values, bare)
+
+
+def _label(values: Mapping[str, object], bare: bool = False) -> str:
     return ", ".join(
         literal(value, 44)
         if bare or key in ("mdp", "algorithm", "variant")
@@ -115,8 +126,30 @@ def _limit_decades(ax: Axes) -> None:
         ax.set_ylim(floor, 3 * shown.max())
 
 
+def _lines_of(frame: pd.DataFrame, metric: str) -> dict[str, pd.DataFrame]:
+    """Each line of a table of curves, by its label, with a row for each seed."""
+    for name in ("seed", "step", metric):
+        if name not in frame:
+            raise unknown("column of a table of curves:", name, frame)
+    before = frame.columns[: list(frame).index("seed")]  # where `Results.curves` has its labels
+    labels = [*before, *frame.drop(columns=before).select_dtypes(exclude="floating")]
+    keys = [key for key in labels if key not in ("seed", "step", metric)]
+    keys = [key for key in keys if frame[key].nunique(dropna=False) > 1]
+    if frame.empty or frame.duplicated([*keys, "seed", "step"]).any():
+        raise InputError(
+            f"A table of curves needs one row for each {listing([*keys, 'seed', 'step'])}. To tell "
+            "its curves apart, add a column of text."
+        )
+    lines = {}
+    for values, rows in frame.groupby(keys, sort=False, dropna=False) if keys else [((), frame)]:
+        own = {key: value for key, value in zip(keys, values, strict=True) if pd.notna(value)}
+        label = _label(own) or literal(metric)
+        lines[label] = rows.pivot(index="seed", columns="step", values=metric)
+    return lines
+
+
 def plot_curves(
-    results: Result | Iterable[Result],
+    results: Result | Iterable[Result] | pd.DataFrame,
     metric: str = "expected_return",
     *,
     ax: Axes | None = None,
@@ -127,9 +160,9 @@ def plot_curves(
 
     Parameters
     ----------
-    results : Result, Results or list of Result
+    results : Result, Results, list of Result or DataFrame
         Each gets a line, labelled with what tells it from the others. An experiment's instances are
-        pooled: to see each, pass `list(results)`.
+        pooled: to see each, pass `list(results)`. A DataFrame is laid out as their `curves` are.
     metric : str
         A recorded metric, "expected_return", "gap" or "normalised_gap".
     ax : matplotlib.axes.Axes, optional
@@ -152,9 +185,11 @@ def plot_curves(
     >>> offpac.plot_curves(result, "gap", log=True).get_ylabel()
     'gap'
     """
-    cells = as_cells(results)
     if band not in BANDS:
         raise unknown("band", band, BANDS)
+    if isinstance(results, pd.DataFrame):
+        return _plot_table(_lines_of(results, metric), metric, ax, log, band)
+    cells = as_cells(results)
     keys, lines = varying(cells) or ["algorithm"], dict[str, Result]()
     for cell in cells:
         if series_of(cell, metric) is None:
@@ -164,5 +199,20 @@ def plot_curves(
     with styled():
         ax = axes_or_new(ax)
         draw_curves(ax, lines, list(lines), metric, log, band)
+        legend(ax)
+    return ax
+
+
+def _plot_table(
+    lines: Mapping[str, pd.DataFrame], metric: str, ax: Axes | None, log: bool, band: str
+) -> Axes:
+    with styled():
+        ax = axes_or_new(ax)
+        label_axes(ax, metric, log)
+        for number, (label, runs) in enumerate(lines.items()):
+            steps, style = runs.columns.to_numpy(), line_style(number, len(lines))
+            draw_mean(ax, steps, runs.to_numpy(float), band, label=label, **style)
+        if ax.get_yscale() == "log":
+            _limit_decades(ax)
         legend(ax)
     return ax

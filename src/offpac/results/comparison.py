@@ -13,17 +13,19 @@ import pandas as pd
 from scipy import special
 
 from offpac.arrays import Array
-from offpac.errors import InputError, as_number, brief, unknown
+from offpac.errors import InputError, as_flag, as_number, brief, unknown
 from offpac.results.collection import Results
 from offpac.results.contest import Contest, Setting, are_predictions, contests, tunable
 from offpac.results.folder import load_results
 from offpac.results.result import standard_error
+from offpac.theory.metrics import LOSSES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 MEASURES = "final", "area"
-_RISING = "score", "expected_return", "episode_return"  # metrics of which more is better
+_RISING = "expected_return", "episode_return"  # metrics of which more is better
+_FALLING = "gap", "normalised_gap", *LOSSES
 
 
 class Entry(NamedTuple):
@@ -35,15 +37,11 @@ class Entry(NamedTuple):
     at_edge: bool
     steps: Array
     runs: Array
+    diverged: int  # how many of them
 
     def measure(self, name: str) -> Array:
         """For each unit."""
         return np.asarray(measured(name, self.steps, self.runs).mean(1))
-
-    @property
-    def diverged(self) -> int:
-        """How many runs ended as NaN or infinity."""
-        return int((~np.isfinite(self.runs[..., -1])).sum())
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -153,7 +151,8 @@ def compare(
     baseline : str, optional
         Compare each algorithm with this one alone, which makes the intervals narrower.
     maximize : bool, optional
-        Whether more is better. By default it is for the score and returns, and not for others.
+        Whether more is better. It is for the score and returns, and not for gaps, errors and
+        bounds. For any other metric, such as one of your own, it must be given.
 
     Returns
     -------
@@ -183,10 +182,16 @@ def compare(
     metric = metric or _usual_metric(cells)
     if metric == "score" and are_predictions(cells):
         raise InputError("These runs learn no policy, so they have no score. Use value_error.")
-    rises = metric in _RISING if maximize is None else bool(maximize)
-    level = 0.95 if metric == "score" else None
-    level = level if threshold is None else as_number("threshold", threshold)
     found = tuple(contests(cells, pool, tuned, apart, metric))
+    is_score = metric == "score" and not any(metric in cell.series for cell in cells)
+    if maximize is None and not is_score and metric not in _RISING + _FALLING:
+        raise InputError(
+            f"Is more of the metric {metric!r} better, or less? Give maximize=True or "
+            "maximize=False, or on the command line --maximize or --minimize."
+        )
+    rises = metric not in _FALLING if maximize is None else as_flag("maximize", maximize)
+    level = 0.95 if is_score else None
+    level = level if threshold is None else as_number("threshold", threshold)
     with np.errstate(all="ignore"):  # diverged runs hold NaN
         entries = [_entries(contest, tune_for, rises) for contest in found]
         flat = tuple(itertools.chain(*entries))
@@ -245,7 +250,8 @@ def _entries(contest: Contest, tune_for: str, rises: bool) -> list[Entry]:
             _is_edge(value, [s.values.get(key) for s in settings])
             for key, value in best.values.items()
         )
-        entries.append(Entry(contest.problem, name, best.values, edge, best.steps, runs))
+        diverged = int(best.diverged[scoring].sum())
+        entries.append(Entry(contest.problem, name, best.values, edge, best.steps, runs, diverged))
     return entries
 
 
@@ -255,10 +261,10 @@ def _is_edge(value: object, grid: Sequence[object]) -> bool:
 
 
 def _interval(values: Array, miss: float = 0.05) -> tuple[float, float, float]:
-    """The mean and its t interval, or NaN if a run diverged."""
-    if not np.isfinite(values).all():
-        return math.nan, math.nan, math.nan
+    """The mean and its t interval, which only a finite mean has."""
     mean = float(values.mean())
+    if not math.isfinite(mean):
+        return mean, math.nan, math.nan
     reach = float(special.stdtrit(len(values) - 1, 1 - miss / 2) * standard_error(values))
     return mean, mean - reach, mean + reach
 

@@ -19,11 +19,15 @@ _MANY_INSTANCES = 20  # from here on, settings are chosen on other instances and
 
 
 class Setting(NamedTuple):
-    """One setting of one algorithm. `curves` has the shape (instances, seeds, steps)."""
+    """One setting of one algorithm. `curves` has the shape (instances, seeds, steps).
+
+    `diverged` marks the runs that diverged, as (instances, seeds).
+    """
 
     values: dict[str, object]
     steps: Array
     curves: Array
+    diverged: Array
 
 
 class Contest(NamedTuple):
@@ -150,7 +154,9 @@ def _aligned(
             rows = np.array([row[seed] for seed in seeds], int)
             curves.append(curve_of(cell, metric)[rows][:, np.searchsorted(cell.steps, steps)])
         labels = group[0].labels
-        return Setting({key: labels[key] for key in tune if key in labels}, steps, np.array(curves))
+        values = {key: labels[key] for key in tune if key in labels}
+        diverged = [[seed in cell.diverged for seed in seeds] for cell in own]
+        return Setting(values, steps, np.array(curves), np.array(diverged, bool))
 
     return {name: list(map(setting, settings.values())) for name, settings in entrants.items()}
 

@@ -17,6 +17,11 @@ from offpac.results.manifest import plain
 from offpac.results.result import Result, standard_error
 
 
+def stream_seed(instance: int, seed: int) -> int:
+    """The seed with which `train` repeats a run of the instance at this place in its pool."""
+    return (seed + instance * 10**12) % 2**63
+
+
 def matches(labels: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
     """Whether each wanted key has that value, or one of a list of values."""
     return all(
@@ -72,6 +77,7 @@ def pool(cells: Sequence[Result], key: str) -> tuple[Result, ...]:
 
     Its rows are instances, each the mean over its seeds, so that its intervals are across
     instances. Its series are the normalised gap and the recorded metrics, and it has no tables.
+    Its `diverged` has each run, by `stream_seed`.
     """
     groups: dict[str, list[Result]] = {}
     for cell in cells:
@@ -113,7 +119,11 @@ def _pooled(group: list[Result], key: str) -> Result:
         seeds=tuple(range(len(group))),
         steps=steps,
         series={metric: means(metric) for metric in (*first.series, "normalised_gap")},
-        diverged={i: min(cell.diverged.values()) for i, cell in enumerate(group) if cell.diverged},
+        diverged={
+            stream_seed(place, seed): step
+            for place, cell in enumerate(group)
+            for seed, step in cell.diverged.items()
+        },
         swept={k: v for k, v in first.swept.items() if k != key},
         snapshots={},
         weights={},

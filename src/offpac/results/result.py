@@ -82,8 +82,9 @@ class Result:
     values : array of shape (seeds, S)
         The exact values of `policies`. In a live environment, the critic's estimates of them.
     diverged : dict
-        The step at which a run reached NaN or infinity, by its seed. Such a run's curves are NaN
-        from there on, and so are its final tables and `final_return`.
+        The step at which a run reached NaN or infinity, or grew so large that a metric did, by its
+        seed. Such a run's curves are NaN from there on, and so are its final tables and
+        `final_return`. Every count of diverged runs is a count of these.
     snapshots : dict of arrays of shape (seeds, steps, S, A)
         "theta", "q" and the parts' own tables at each evaluation, if they were asked for. Those
         have names such as "critic.weights", and their own shapes.
@@ -167,7 +168,7 @@ class Result:
     @property
     def median_run(self) -> int:
         """The row of the run with the middle final return, among those that did not diverge."""
-        healthy = len(self.seeds) - len(self.diverged)
+        healthy = int((~np.isnan(self.final_returns)).sum())
         return int(np.argsort(self.final_returns, kind="stable")[healthy // 2])
 
     @property

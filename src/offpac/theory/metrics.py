@@ -127,7 +127,7 @@ def critic_error(tables: Tables) -> Array:
 
 @_metric
 def value_error(tables: Tables) -> Array:
-    """The root mean squared error of the critic's state values, under d_mu."""
+    """The root mean squared error of the critic's v against the target policy's, under d_mu."""
     return weighted_norm(tables.behavior_distribution, tables.values - tables.exact_values)
 
 
@@ -194,3 +194,12 @@ for _bound in (
     bounds.lemma43_bound,
 ):
     _metric(_bound)
+
+LOSSES = tuple(  # those of which less is better, whoever asks
+    metric.__name__
+    for metric in (
+        *(regret, critic_error, value_error, projected_bellman_error, mismatch),
+        *(stationarity_residual, soft_gradient_norm),
+        *(bounds.advantage_bound, bounds.lemma26_bound, bounds.lemma43_bound),
+    )
+)

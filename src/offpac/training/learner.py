@@ -93,6 +93,7 @@ class Learner:
         self._runs = Runs.of(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
         self._mask, self._acts = self._runs.mask, available.any(1).tobytes()
         self._draws, self._restart = 0, False
+        self._following: int | None = None  # where the episode under way has got to
         self._runs.diverged_at()  # which binds the parts now, so that their faults show here
 
     @property
@@ -156,7 +157,11 @@ class Learner:
         """
         state, block = self._acting_state(state), self._runs.block
         self._draws += 1
-        sound, action = block.kernels.act(block.struct, block.t + 1, state, self._draws)
+        if self._following in (None, state):
+            sound, action = block.kernels.act(block.struct, block.t + 1, state, self._draws)
+        else:  # a reset with no flag, or just a question. Only `observe` will tell
+            with self._runs.in_a_new_episode():
+                sound, action = block.kernels.act(block.struct, block.t + 1, state, self._draws)
         if not sound:
             self._report_fault()
         return int(action)
@@ -172,6 +177,8 @@ class Learner:
         behavior_probability: float | None = None,
     ) -> None:
         """Learn from one transition.
+
+        If `state` is not the last `next_state`, the episode before it counts as truncated.
 
         Parameters
         ----------
@@ -224,6 +231,7 @@ class Learner:
             block.struct, block.t + 1, state, action, mu, float(reward), following, ended, truncated
         )
         block.t += 1
+        self._following = None if ended or truncated or self._restart else following
         if not sound:
             self._report_fault()
 
@@ -287,6 +295,8 @@ class Learner:
             learner_file.require_same(header, learner._runs.algorithm)
             learner._runs.restore(arrays)
             learner._restart = bool(arrays["now.restart"][0])
+            if arrays["now.episode_step"][0] > 0:
+                learner._following = int(arrays["now.state"][0])
             learner._draws = as_count("draws", header["draws"], 0)
         except InputError as error:
             raise InputError(f"{path}: {error}") from None

@@ -1,5 +1,6 @@
 """A saved `Learner`: an `.npz` of plain arrays. docs/training.md describes the format."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import TypedDict
@@ -11,6 +12,7 @@ from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.centred import uncentred
 from offpac.algorithms.overrides import describe
+from offpac.algorithms.state_critics import VTrace
 from offpac.algorithms.trace_protocol import features_of
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
@@ -61,11 +63,20 @@ def _is_code(value: object) -> bool:
 def algorithm_for(
     header: Header, arrays: Mapping[str, Array], given: Algorithm | None
 ) -> Algorithm:
-    """What a saved learner carries on with. One built on the `auto` of 0.1.0 keeps its critic."""
-    if given is None:
-        return _saved_algorithm(header, arrays)
-    is_older = header["settings"].get("critic") == "expected-sarsa"
-    return uncentred(presets.algorithm(given)) if is_older else given
+    """What a saved learner carries on with: the rule that it had, whatever today's defaults are.
+
+    One built on the `auto` of 0.1.0 keeps its critic, and a V-trace from before the cap has none.
+    """
+    settings = header["settings"]
+    algorithm = _saved_algorithm(header, arrays) if given is None else presets.algorithm(given)
+    if settings.get("critic") == "expected-sarsa":
+        algorithm = uncentred(algorithm)
+    if isinstance(algorithm.critic, VTrace) and "critic.ratio_cap" not in settings:
+        settings["critic.ratio_cap"] = math.inf
+        algorithm = presets.algorithm(algorithm, {"critic.ratio_cap": math.inf})
+    if "critic.init_scale" in settings.keys() & describe(algorithm):  # which has done its work
+        return presets.algorithm(algorithm, {"critic.init_scale": settings["critic.init_scale"]})
+    return algorithm
 
 
 def _saved_algorithm(header: Header, arrays: Mapping[str, Array]) -> Algorithm:

@@ -9,12 +9,11 @@ import numpy as np
 from offpac.arrays import Array, checksum
 from offpac.engine.block import Block
 from offpac.engine.cohorts import cohort_key
-from offpac.engine.runs import Runs
+from offpac.engine.runs import OVERFLOWING, Runs
 from offpac.engine.steps import advance, tables_of
 from offpac.engine.widths import most_runs
-from offpac.exact.evaluation import state_values
 from offpac.exact.linear import chains_of
-from offpac.exact.returns import returns_and_gaps
+from offpac.exact.returns import learned_values, returns_and_gaps
 from offpac.numerics.pace import SLICE_SECONDS, Pace
 from offpac.theory.metrics import measure
 from offpac.training.plan import Member, ModelPlan
@@ -135,10 +134,16 @@ class _ModelJob:
         finals = []
         for runs in self.block.cohorts:
             policy = runs.policy(runs.theta, runs.q)
-            own = {"policy": policy, "values": state_values(runs.mdp, policy).x}
+            own = {"policy": policy, "values": learned_values(runs.mdp, policy)}
             finals.append(own | {"diverged_at": runs.diverged_at()} | runs.learned())
         joined = {name: np.concatenate([each[name] for each in finals]) for name in finals[0]}
         diverged = joined.pop("diverged_at")
+        largest = np.maximum(*(np.abs(joined[name]).max((1, 2)) for name in ("theta", "q")))
+        for name in self.plan.metrics:  # one may overflow before the tables do
+            lost = ~np.isfinite(self._records[f"series.{name}"])
+            since = np.logical_and.accumulate(lost[:, ::-1], 1).sum(1)
+            for run in np.flatnonzero((diverged == 0) & (largest > OVERFLOWING) & (since > 0)):
+                diverged[run] = max(self.plan.points[-since[run]], 1)
         for table in joined.values():
             table[diverged > 0] = np.nan
         spoilt = (diverged > 0)[:, None] & (self.plan.points >= diverged[:, None])

@@ -19,7 +19,7 @@ from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array, as_table, checksum
 from offpac.engine.recipe import Recipe
 from offpac.envs.live import Live
-from offpac.errors import InputError, as_count, as_flag, warn
+from offpac.errors import InputError, as_count, as_flag
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
@@ -27,15 +27,15 @@ from offpac.mdp.model import MDP
 from offpac.mdp.periods import unrolled
 from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
+from offpac.results.pools import stream_seed
 from offpac.results.result import Problem, problem_of
-from offpac.theory.guarantees import assess
+from offpac.theory.guarantees import guaranteed_slopes
 from offpac.theory.metrics import METRICS, Metric, as_metrics, require_measurable
 from offpac.training.settings import RunSettings
 
 Kind = Literal["sampled", "exact", "live", "tiled"]  # of job
 
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
-_INSTANCE_STRIDE = 10**12
 _USUAL = {"sampled": (2_000_000, 30), "exact": (20_000, 30), "live": (200_000, 3)}  # steps, seeds
 
 
@@ -52,14 +52,13 @@ class Plan(ABC):
     debug: bool
     pairs: int  # S * A
     slopes: dict[str, float]  # that the theorems guarantee, by metric
-    misgiving: str | None  # how it departs from their assumptions
     metrics: dict[str, Metric] = field(default_factory=dict)
     snapshots: bool = False
     instance: int = 0  # its place among pooled problems, each of which has its own random streams
 
     def stream_seed(self, seed: int) -> int:
         """The seed that gives the run labelled `seed` its random streams and initial tables."""
-        return (seed + self.instance * _INSTANCE_STRIDE) % 2**63
+        return stream_seed(self.instance, seed)
 
     @property
     def steps(self) -> int:
@@ -169,15 +168,17 @@ def make_plan(
     """Check the settings against the problem and the algorithm, and fill in the defaults."""
     if isinstance(problem, MDP):
         problem = _learnable(problem)
-    if isinstance(problem, Live):
-        if problem.box and presets.algorithm(algorithm) == presets.algorithm("auto"):
-            algorithm = "auto-tiles"
-        setting, usual = _live_setting(problem, presets.algorithm(algorithm)), _USUAL["live"]
-    else:
-        setting, usual = Setting.of(problem), _USUAL["sampled"]
-    prepared = presets.algorithm(algorithm).prepared(setting)
-    usual = _USUAL["exact"] if prepared.is_exact else usual
+    algorithm = presets.algorithm(algorithm)
+    usual = _USUAL["exact" if algorithm.is_exact else "sampled"]
+    usual = _USUAL["live"] if isinstance(problem, Live) else usual
     steps = as_count("steps", usual[0] if run.steps is None else run.steps, 0)
+    if isinstance(problem, Live):
+        if problem.box and algorithm == presets.algorithm("auto"):
+            algorithm = presets.algorithm("auto-tiles")
+        setting = _live_setting(problem, algorithm, steps)
+    else:
+        setting = Setting.of(problem)
+    prepared = algorithm.prepared(setting)
     seeds = as_seeds(usual[1] if run.seeds is None else run.seeds)
     snapshots = as_flag("snapshots", run.snapshots)
     keeps_tables = snapshots or setting.mdp is None
@@ -188,7 +189,7 @@ def make_plan(
     if run.eval_every is None and run.eval_at is None and run.eval_log is None:
         every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
         run = replace(run, eval_every=every)
-    slopes, misgiving = assess(prepared, setting)
+    slopes = guaranteed_slopes(prepared, setting)
     theta, q = setting._by_label("theta", run.theta), setting._by_label("q", run.q)
     common: dict[str, Any] = {
         "algorithm": prepared,
@@ -199,7 +200,6 @@ def make_plan(
         "debug": debug,
         "pairs": setting.mask.size,
         "slopes": slopes,
-        "misgiving": misgiving,
     }
     recorded = as_metrics(run.metrics)
     if isinstance(problem, Live):
@@ -236,9 +236,9 @@ def _learnable(mdp: MDP) -> MDP:
     return unrolled(mdp) if mdp.criterion is HORIZON else mdp
 
 
-def _live_setting(problem: Live, algorithm: Algorithm) -> Setting:
+def _live_setting(problem: Live, algorithm: Algorithm, steps: int) -> Setting:
     # A continuous problem's states are slots for its latest observations, at most two a step.
-    slots = 4 + (2 * algorithm.replay.capacity if algorithm.replay else 0)
+    slots = 4 + (2 * min(algorithm.replay.capacity, steps) if algorithm.replay else 0)
     states, actions = problem.states, problem.actions
     mask = np.ones((states.size if states else slots, actions.size), bool)
 
@@ -246,21 +246,6 @@ def _live_setting(problem: Live, algorithm: Algorithm) -> Setting:
         return states.labels() if states else range(slots), actions.labels()
 
     return Setting(mask, problem.discount, None, _labels=labels, _box=problem.box)
-
-
-def warn_if_outside_theory(plans: Sequence[Plan]) -> None:
-    """One line, however many plans there are."""
-    outside = [plan for plan in plans if plan.misgiving]
-    if not outside:
-        return
-    first = outside[0]
-    message = (
-        f"{first.algorithm.name!r} on {first.name} is outside the paper's theorems. "
-        f"{first.misgiving} See `offpac check`."
-    )
-    if len(plans) > 1:
-        message = f"{len(outside):,} of {len(plans):,} cells are like this one: {message}"
-    warn(message)
 
 
 def _points(steps: int, run: RunSettings, most: int) -> Array:

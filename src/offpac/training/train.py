@@ -14,7 +14,7 @@ from offpac.results.result import Result
 from offpac.training.blocks import form_blocks
 from offpac.training.job import new_job
 from offpac.training.outputs import assemble
-from offpac.training.plan import Member, make_plan, warn_if_outside_theory
+from offpac.training.plan import Member, make_plan
 from offpac.training.settings import Metrics, RunSettings
 from offpac.training.threads import one_blas_thread, run_in_threads, worker_count
 
@@ -103,7 +103,6 @@ def train(
         # Step this very object, so that the user's wrappers see the episodes.
         problem = problem.stepping(cast("gymnasium.Env[object, object]", mdp))
     plan = make_plan(problem, algorithm, settings, debug)
-    warn_if_outside_theory([plan])
 
     def run(block: list[Member], stop: threading.Event) -> list[dict[str, Array]]:
         job = new_job(block)

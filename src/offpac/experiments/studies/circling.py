@@ -1,7 +1,5 @@
 """An actor that never settles, for the study `tracking`."""
 
-from typing import ClassVar
-
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.presets import algorithm
 from offpac.algorithms.protocol import Actor, Step
@@ -10,8 +8,6 @@ from offpac.arrays import Array
 
 class Circling(Actor):
     """Turns the first two logits round the unit circle, so theta always drifts as fast as beta."""
-
-    ignores_return: ClassVar[bool] = True  # so a poor policy is no cause for a warning
 
     def direction(self, step: Step, out: Array) -> None:
         x, y = step.theta[0], step.theta[1]
