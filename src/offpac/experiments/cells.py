@@ -15,7 +15,7 @@ from offpac.exact.returns import can_cancel
 from offpac.experiments.identity import Identity
 from offpac.jit.dependencies import Dependencies
 from offpac.results.pools import matches
-from offpac.training.plan import Plan
+from offpac.training.plan import LivePlan, Plan
 
 # Raise it with a change that moves every cell's numbers by more than rounding. Saved work from
 # other numerics is then not reused. A change that moves only some goes in `Cell.revisions`.
@@ -55,8 +55,10 @@ class Cell:
         One that shows in the cell's settings, such as a new default, needs no entry.
         """
         plan = self.plan
+        live = plan.live if isinstance(plan, LivePlan) else None
         applies = {
-            "tiles": plan.kind == "tiled",
+            "actions as fresh arrays": live and isinstance(live.actions.labels()[0], str),
+            "rollouts that are cut": live and live.discount > 0.9998,
             "rewards that cancel": plan.mdp is not None and can_cancel(plan.mdp),
         }
         return [name for name, moved in applies.items() if moved]

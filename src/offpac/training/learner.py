@@ -94,6 +94,8 @@ class Learner:
         self._mask, self._acts = self._runs.mask, available.any(1).tobytes()
         self._draws, self._restart = 0, False
         self._following: int | None = None  # where the episode under way has got to
+        is_episodic = self._runs.binding.flags["EPISODIC"]
+        self._acts_by_episode = is_episodic or self._runs.algorithm.reads("episode_step")
         self._runs.diverged_at()  # which binds the parts now, so that their faults show here
 
     @property
@@ -157,7 +159,7 @@ class Learner:
         """
         state, block = self._acting_state(state), self._runs.block
         self._draws += 1
-        if self._following in (None, state):
+        if self._following in (None, state) or not self._acts_by_episode:
             sound, action = block.kernels.act(block.struct, block.t + 1, state, self._draws)
         else:  # a reset with no flag, or just a question. Only `observe` will tell
             with self._runs.in_a_new_episode():
