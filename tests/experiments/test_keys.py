@@ -56,7 +56,7 @@ def test_seeded_numbers_change_only_with_the_numerics_version():
             rtol=1e-9,
             atol=1e-12,
             err_msg=f"The seeded numbers of {name} have changed, so saved work must not be reused. "
-            f"If that is meant, raise NUMERICS_VERSION in {cells.__name__}, and {advice}.",
+            f"If that is meant, make its key change too, in {cells.__name__}, and {advice}.",
         )
     assert numbers.keys() == recorded.keys(), f"For new presets or metrics, {advice}."
 
@@ -199,6 +199,9 @@ def old(cli):
 @same_bytecode
 def test_old_keys_are_rebuilt_for_presets_studies_and_users_code(old):
     keys = json.loads(Path("keys.json").read_text())
+    for content in keys.values():
+        if content["algorithm"] in ("q-learning", "sarsa", "expected-sarsa"):  # as they were then
+            content["set"] = content.get("set", {}) | {"critic.init_scale": 1}
     todays = [cell_of(content) for content in keys.values()]
     plans = [replace(cell.plan, algorithm=uncentred(cell.plan.algorithm)) for cell in todays]
     assert [old_keys.old_key(cells.Cell(plan, {})) for plan in plans] == list(keys)
