@@ -162,6 +162,8 @@ def from_book(tmp_path, ignore=None, **changes):
         {"Costs": [[*COSTS[0], "Total"], [*COSTS[1], None, 1200], *COSTS[2:]]},
         {"Costs": [["State", "Action", "Cost"], *LISTED]},
         {"Costs": [["Costs of the pump"], ["Year", 2024], [], *COSTS, ["Source: us"]]},
+        {"service": [row[::-1] for row in SERVICE]},
+        {"Costs": [[*row, None][:3][::-1] for row in COSTS]},
         {"service": [["", "good"], *([state, 1] for state in STATES)]},
     ],
 )

@@ -15,7 +15,7 @@ import numpy as np
 import pyarrow as pa
 
 from offpac.errors import InputError, brief, listing
-from offpac.formats.tables.cells import MISSING, cell_texts, is_blank, label_text
+from offpac.formats.tables.cells import MISSING, cell_texts, label_text
 from offpac.formats.tables.column_names import is_total, log_reading
 from offpac.formats.tables.headers import Roles
 from offpac.formats.tables.questions import Questions
@@ -88,6 +88,12 @@ def _grid(rows: list[Row], down: Callable[[object], object], across: Names) -> _
     return None
 
 
+def _mirrored(rows: list[Row]) -> list[Row]:
+    """From right to left, for a table that has its labels in its last column."""
+    width = max((len(cells) for _, cells in rows), default=0)
+    return [(number, [*[""] * (width - len(cells)), *reversed(cells)]) for number, cells in rows]
+
+
 def _require_clear_labels(place: str, grid: _Grid) -> None:
     for labels in (grid.columns, grid.rows):
         seen = set()
@@ -117,7 +123,10 @@ def read_matrices(path: Path, roles: Roles, decimal: str | None) -> Sheet | None
         amounts = amounts or _crossed_amounts(book.place(title), pages, title, sheets, roles)
     is_shared = not any(_action_of(sheet, amounts) for sheet in sheets)
     states = Names(state for own in amounts.values() for state in own)
-    grids = {sheet: grid for sheet in sheets if (grid := _grid(pages[sheet], states.find, states))}
+    grids = {}
+    for sheet, rows in ((sheet, pages[sheet]) for sheet in sheets):
+        if grid := _grid(rows, states.find, states) or _grid(_mirrored(rows), states.find, states):
+            grids[sheet] = grid
     if is_shared:
         actions = {sheet: sheet for sheet in grids if any(map(states.find, grids[sheet].columns))}
     else:
@@ -244,7 +253,8 @@ def _crossed_amounts(
         return sum(bool(action(label)) for label in grid.rows), is_marked, -len(used(grid))
 
     for down in (action, money):
-        by_state, by_action = _grid(turned, down, known), _grid(rows, down, known)
+        by_state = _grid(turned, down, known) or _grid(turned[::-1], down, known)
+        by_action = _grid(rows, down, known)
         grids = [grid for grid in (by_state, by_action) if grid and used(grid)]
         if len(grids) == 2 and fit(grids[0]) == fit(grids[1]) and down is action:
             raise InputError(
@@ -299,12 +309,11 @@ def _as_wide(
     others = {
         title or f"column {i + 1} of the matrix": _column([cells[i] for _, cells in rows.values()])
         for i, title in enumerate(grid.columns)
+        if any(_is_something(cells[i]) for _, cells in rows.values())
     }
     columns = {"state": _column(list(rows)), money: _column([amounts[state] for state in rows])}
     numbers = np.array([number for number, _ in rows.values()], np.int32)
-    return Sheet(
-        place, columns, numbers, "row", others={t: c for t, c in others.items() if not is_blank(c)}
-    )
+    return Sheet(place, columns, numbers, "row", others=others)
 
 
 def _column(cells: list[object]) -> pa.ChunkedArray:

@@ -34,6 +34,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
         content = gzip.decompress(content) if content.startswith(b"\x1f\x8b") else content
     except (EOFError, zlib.error, gzip.BadGzipFile) as error:
         raise InputError(f"{path} is a damaged gzip file: {error}.") from None
+    if not content.strip(b"\xef\xbb\xbf\xfe\xff"):  # empty, but for a byte order mark
+        return ""
     if encoding is not None:
         text = _decoded(path, content, str(encoding))
     else:

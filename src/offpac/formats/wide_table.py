@@ -121,13 +121,11 @@ def lengthened(table: Sheet, states: Names, spare: Iterable[str] = ()) -> tuple[
     sums = sum(chances.values(), np.zeros(len(table)))
     rest = {title: _as_chances(whole, keys[title]) for title in cells if title not in labels}
     for title, column in rest.items():
-        is_needed = (
-            column is not None and column.any() and ((sums < 1 - 1e-9) | (column == 0)).all()
-        )
-        is_void = column is not None and not column.any() and title not in roles
-        if column is None or not (is_void or (is_needed and (sums + column <= 1 + ROUGHLY).all())):
+        if column is None or not column.any() or (sums + column > 1 + ROUGHLY).any():
             continue
-        if is_unnamed(title) and is_needed:
+        if (sums[column > 0] > 1 - 1e-9).any():
+            continue
+        if is_unnamed(title):
             raise InputError(f"{table.name}: {title} has chances, but no heading. Name its state.")
         chances[title] = column
     matrix = np.reshape(list(chances.values()), (len(chances), len(table))).T
@@ -178,8 +176,8 @@ def _require_states_in_rows(
             f"{table.name}: its columns sum to 1 and its rows do not. Each row must be the state "
             "that is left, so transpose it."
         )
-    counted = [f"X{i}" for i in range(1, len(titles) + 1)]
-    if titles == counted and len(labels) < len(titles) and "0" in table.texts("state")[1]:
+    are_counted = all(re.fullmatch(r"X[1-9]\d*", title) for title in titles)
+    if are_counted and len(labels) < len(titles) and "0" in table.texts("state")[1]:
         raise InputError(
             f"{table.name}: the headings {listing(titles, 3)} may be R's numbers for the columns, "
             "while the states count from 0. Head each column with its state."

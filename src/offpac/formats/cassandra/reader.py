@@ -1,11 +1,12 @@
 """What a Cassandra file means: wildcards, overwriting, and rewards by observation."""
 
+import logging
 from pathlib import Path
 
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.errors import InputError, as_count, brief, unknown, warn
+from offpac.errors import InputError, as_count, brief, unknown
 from offpac.formats.cassandra.syntax import Statement, is_number, parse
 from offpac.formats.tables.sheet import log_costs
 from offpac.formats.text import read_text
@@ -227,7 +228,9 @@ def read_cassandra(
         from_costs=word == "cost",
     )
     if observed:
-        warn(f"{name} is a POMDP. Reading its underlying MDP, in which the state is always known.")
+        logging.getLogger("offpac").info(
+            "%s is a POMDP: read its underlying MDP, in which the state is always known.", name
+        )
     if mdp.from_costs:
         log_costs(name)
     return mdp

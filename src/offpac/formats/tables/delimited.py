@@ -80,7 +80,7 @@ def _unpadded(text: str, mark: str) -> str:
     """Without the spaces that align columns, or that stand before a quoted cell."""
     if mark == " ":
         return re.sub(rf"(?m)({_QUOTED})|^ +| (?= |$)", r"\1", text)
-    if ' "' in text and re.search(f'[{mark}] +"', text):
+    if '"' in text and re.search(f'[{mark}] +"', text):
         return re.sub(rf"(?m)(?:^|(?<=[{mark}])) *({_QUOTED})", r"\1", text)
     return text
 
@@ -91,7 +91,12 @@ def _in_arrow(text: str) -> pa.Buffer:
     Arrow's reading thread may be the last to let go of its input. To free one of Python's buffers
     it must take Python's lock, and asking for that while Python exits aborts the process.
     """
-    return pa.scalar(text, pa.large_string()).as_buffer()
+    starts = range(0, len(text), _BLOCK)  # by parts, so that a large text is held only twice
+    buffer = pa.allocate_buffer(sum(len(text[i : i + _BLOCK].encode()) for i in starts))
+    with pa.FixedSizeBufferWriter(buffer) as writer:
+        for i in starts:
+            writer.write(text[i : i + _BLOCK].encode())
+    return buffer
 
 
 def _parse(
