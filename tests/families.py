@@ -14,7 +14,7 @@ def from_outcomes(n_states, n_actions, state, action, following, probability, re
     """`reward` is (S, A). A state with no outcomes ends the episode."""
     rows = (np.ravel(state) * n_actions + np.ravel(action), np.ravel(following))
     P = sparse.csr_array((np.ravel(probability), rows), (n_states * n_actions, n_states))
-    return offpac.MDP.from_arrays(P, reward, **settings)
+    return offpac.MDP.from_arrays(P, reward, layout="state,action,next", **settings)
 
 
 def lattice(shape, slip=0.1, step=-1.0, goals=None, discount=0.99, start=0):

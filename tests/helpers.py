@@ -91,7 +91,7 @@ def random_arrays(seed, n_states=5, n_actions=2, masked=False, episodic=False):
 
 def random_mdp(seed, n_states=5, n_actions=2, discount=0.9, masked=False, episodic=False):
     P, R, mask, ends = random_arrays(seed, n_states, n_actions, masked, episodic)
-    return offpac.MDP.from_arrays(P, R, discount, mask=mask, terminated=ends)
+    return offpac.MDP.from_arrays(P, R, discount, "state,action,next", mask=mask, terminated=ends)
 
 
 def random_policy(mdp, seed=0):

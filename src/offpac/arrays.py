@@ -7,7 +7,7 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from offpac.errors import InputError, warn
+from offpac.errors import InputError
 
 Array: TypeAlias = NDArray[Any]
 
@@ -36,17 +36,11 @@ def as_flags(name: str, value: object) -> Array:
     """A user's table of true and false. A masked entry is false."""
     numbers = as_floats(name, value)
     numbers[masked_entries(value)] = 0
-    wrong = ~np.isfinite(numbers) | (numbers < 0)
+    wrong = (numbers != 0) & (numbers != 1)
     if wrong.any():
-        hint = " For a mask that is added to logits, give `mask == 0`." if name == "mask" else ""
         raise InputError(
-            f"{name} must hold true and false, or 1 and 0, but holds {numbers[wrong][0]:g}.{hint}"
-        )
-    odd = (numbers != 0) & (numbers != 1)
-    if odd.any():
-        warn(
-            f"{name} holds {numbers[odd][0]:g}, which is read as true, like all but 0. Give "
-            f"`{name} != 0` if that is right, or `{name} == 0` if it is a penalty."
+            f"{name} must hold true and false, or 1 and 0, but holds {numbers[wrong][0]:g}. Give "
+            f"`{name} != 0` for counts, or `{name} == 0` for penalties, as on logits."
         )
     return np.asarray(numbers != 0)
 

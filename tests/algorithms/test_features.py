@@ -1,7 +1,6 @@
 """Linear features and traces, against published weights, tables, forward views and closed forms."""
 
 import json
-import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -338,28 +337,6 @@ def test_stored_weights_open():
             learner.observe(state, 0, 1.0 * (state == 7), (state + 1) % 8, state == 7)
     assert result.q.any() and fresh.q.any()
     np.testing.assert_allclose(loaded.q, fresh.q, rtol=1e-12)
-
-
-@pytest.mark.parametrize("role", ["policy", "behavior", "actor.policy", "behavior.policy"])
-def test_a_shared_row_that_could_be_each_states_action_is_pointed_out(role, recwarn):
-    warnings.simplefilter("always")  # the fixture alone records a repeated warning once
-
-    def is_doubted(n_states, row):
-        mdp = offpac.MDP.from_arrays(
-            np.full((n_states, 2, n_states), 1 / n_states),
-            np.eye(n_states, 2),
-            discount=0.9,
-            layout="state,action,next",
-        )
-        recwarn.clear()
-        if "." in role:
-            offpac.train(mdp, offpac.algorithm("td", {role: row}), 10, 4)
-        else:
-            offpac.fixed_points(mdp, "one-hot", **{"policy": row, role: row})
-        return any(str(w.message).startswith(f"{role} is read as the") for w in recwarn)
-
-    assert is_doubted(2, [0, 1]) and is_doubted(2, [1.0, 0.0])
-    assert not is_doubted(2, [0.25, 0.75]) and not is_doubted(3, [0, 1])
 
 
 def test_a_behavior_that_misses_the_targets_actions_is_refused():

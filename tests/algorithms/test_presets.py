@@ -265,6 +265,6 @@ def test_what_cannot_be_known_is_refused():
         offpac.Learner(
             offpac.algorithm("kl", {"actor.groups": [0, 0]}), 2, 2, 0.9, mask=[[1, 1], [1, 0]]
         )
-    trap = offpac.MDP.from_arrays([[[0, 1]] * 2] * 2, [0, 1], 0.9, start=0)
+    trap = offpac.MDP.from_arrays([[[0, 1]] * 2] * 2, [0, 1], 0.9, "state,action,next", start=0)
     with pytest.raises(offpac.InputError, match="never returns to the states 0"):
         offpac.train(trap, "corrected", 10, 1, debug=True)

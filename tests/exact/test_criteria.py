@@ -93,7 +93,9 @@ def test_the_criteria_meet_in_their_limits():
 
 def test_a_rare_way_to_a_better_class_is_taken():
     P = np.array([[[1, 0], [1 - 1e-14, 1e-14]], [[0, 1], [0, 1]]])
-    best = offpac.solve(MDP.from_arrays(P, [[1, -5], [1.001, 1.001]], average=True))
+    best = offpac.solve(
+        MDP.from_arrays(P, [[1, -5], [1.001, 1.001]], layout="state,action,next", average=True)
+    )
     assert best.choices[0] == 1 and best.gain == pytest.approx([1.001, 1.001])
 
 
@@ -137,7 +139,7 @@ def test_putermans_inventory_over_three_months():
         np.add.at(P[stock, order], left, [0.25, 0.5, 0.25])
         sold = (stock + order - left) @ [0.25, 0.5, 0.25]
         R[stock, order] = 8 * sold - (stock + order) - (order > 0) * (4 + 2 * order)
-    best = offpac.solve(MDP.from_arrays(P, R, horizon=3))
+    best = offpac.solve(MDP.from_arrays(P, R, layout="state,action,next", horizon=3))
     assert best.values[0] == pytest.approx([67 / 16, 129 / 16, 97 / 8, 227 / 16])
     assert best.choices[:, 0].tolist() == [3, 2, 0] and not best.choices[:, 1:].any()
 

@@ -40,7 +40,7 @@ def test_discount_one():
 
 def test_an_avoidable_trap_does_not_spoil_the_return():
     arrays = [[[0, 1], [1, 0]], [[0, 1], [0, 1]]], [[9, 2], [-1, -1]], 1
-    mdp = offpac.MDP.from_arrays(*arrays, start=0, terminated=[[0, 1], [0, 0]])
+    mdp = offpac.MDP.from_arrays(*arrays, "state,action,next", start=0, terminated=[[0, 1], [0, 0]])
     assert offpac.solve(mdp).values.tolist() == [2, -np.inf]
     with pytest.raises(offpac.InputError, match="loop among the states 1"):
         offpac.solve(offpac.load_mdp(mdp, start=1))

@@ -143,7 +143,7 @@ def test_free_loops_and_ties_agree_with_exact_fractions(seed):
     totals = [exact_values(P, R, choice) for choice in itertools.product(range(3), repeat=size)]
     wanted = np.max([total for total in totals if total is not None], axis=0).astype(float)
     arrays = (np.concatenate([x, np.zeros_like(x[:1])]).astype(float) for x in (P, R))
-    best = offpac.solve(offpac.MDP.from_arrays(*arrays, 1))
+    best = offpac.solve(offpac.MDP.from_arrays(*arrays, 1, "state,action,next"))
     np.testing.assert_allclose(best.values[:size], wanted, 1e-12, 1e-15)
     achieved = exact_values(P, R, best.policy[:size].argmax(1)).astype(float)
     np.testing.assert_allclose(achieved, wanted, 1e-12, 1e-15)
@@ -165,7 +165,9 @@ def test_an_open_map_at_discount_one():
 
 def test_waiting_for_free_does_not_replace_selling():
     P, ends = [[[0.4, 0.6], [1, 0]]] * 2, [[0, 1]] * 2
-    best = offpac.solve(offpac.MDP.from_arrays(P, [[0, 0.9]] * 2, 1, terminated=ends))
+    best = offpac.solve(
+        offpac.MDP.from_arrays(P, [[0, 0.9]] * 2, 1, "state,action,next", terminated=ends)
+    )
     assert best.values.tolist() == [0.9, 0.9]
     assert best.policy[:, 1].all()
 
@@ -209,7 +211,7 @@ def test_a_quick_way_that_risks_everything_is_not_taken():
     hurry, walk = (sparse.lil_array((2 * n + 1, 2 * n + 1)) for _ in range(2))
     hurry[ahead - 1, ahead], hurry[ahead - 1, 0] = 0.5, 0.5
     walk[ahead - 1, n + ahead], walk[n + ahead, ahead] = 1, 1
-    costs = np.tile([-1.0, -3.0], (2 * n + 1, 1))
+    costs = np.column_stack([-hurry.sum(1), -3 * walk.sum(1)])
     mdp = offpac.MDP.from_arrays([hurry, walk], costs, 1, "action,state,next", start=0)
     assert offpac.solve(mdp).expected_return == pytest.approx(optimal_values(mdp, 8_000)[0])
 
@@ -296,7 +298,9 @@ def shaped(size, potential, slip=0.1):
     potential = potential * mdp.mask.any(1)
     P = sparse.csr_array((mdp.probability, mdp.next_state, mdp.offsets))
     R = mdp.expected_reward + (P @ potential).reshape(-1, 4) - potential[:, None] * mdp.mask
-    return offpac.MDP.from_arrays(P, R, 1.0, start=0), (1 - potential) * mdp.mask.any(1)
+    return offpac.MDP.from_arrays(P, R, 1.0, "state,action,next", 0), (
+        1 - potential
+    ) * mdp.mask.any(1)
 
 
 @pytest.mark.parametrize("size", [8, 10, 17, 40])

@@ -1,188 +1,150 @@
-"""Arrays that leave a state with no action, and arrays with labels."""
+"""Plain arrays and npz files: their layout, their zero rows, and arrays with no role."""
 
 import numpy as np
-import pandas as pd
 import pytest
 from scipy import sparse
 
 import offpac
-from offpac import MDP, parts
-from offpac.training.plan import make_plan
-from offpac.training.settings import RunSettings
+from offpac import MDP, InputError
 
+pytestmark = pytest.mark.filterwarnings("error")
 INF = np.inf
 STAY_OR_GO = [[[1, 0], [0, 1]], [[0, 1], [0, 1]]]
+AXES = {
+    "state,action,next": (0, 1, 2),
+    "action,state,next": (1, 0, 2),
+    "state,next,action": (0, 2, 1),
+}
 
 
-def test_a_state_with_only_forbidden_actions_is_avoided():
-    with pytest.warns(offpac.OffpacWarning, match="states 1 have no action that avoids"):
-        mdp = MDP.from_arrays(STAY_OR_GO, [[-1, -1], [-INF, -INF]], 0.9)
-    assert offpac.solve(mdp).expected_return == pytest.approx(-10)
-    with pytest.raises(offpac.InputError, match="start state 1 has no action"):
-        MDP.from_arrays(STAY_OR_GO, [[-1, -1], [-INF, -INF]], 0.9, start=1)
-    with pytest.raises(offpac.InputError, match="Every policy meets"):
-        MDP.from_arrays(STAY_OR_GO, [[-INF, -1], [-INF, -INF]], 0.9)
-    ending = MDP.from_arrays(STAY_OR_GO, [[-1, -1], [-INF, -INF]], 0.9, terminated=[[0, 1], [0, 0]])
-    assert offpac.solve(ending).expected_return == pytest.approx(-1)
+def optimum(*arguments, **options):
+    return offpac.solve(MDP.from_arrays(*arguments, **options)).expected_return
+
+
+def random_model(n_states, n_actions):
+    random = np.random.default_rng(n_states)
+    return random.dirichlet(np.ones(n_states), (n_states, n_actions)), random.random(
+        (n_states, n_actions)
+    )
+
+
+def test_pymdptoolbox_small():
+    P, R = [[[0.5, 0.5], [0.8, 0.2]], [[0, 1], [0.1, 0.9]]], [[5, 10], [-1, 2]]
+    with pytest.raises(InputError, match=r"several layouts.*'action,state,next'.*state a discount"):
+        MDP.from_arrays(P, R)
+    assert optimum(P, R, 0.9, "action,state,next", start=0) == pytest.approx(42.44186)
+
+
+@pytest.mark.parametrize("size", [2, 3, 7])
+@pytest.mark.parametrize(
+    "form",
+    [np.array, np.ndarray.tolist, tuple, sparse.coo_array, lambda P: [*map(sparse.csr_array, P)]],
+)
+def test_a_cube_needs_its_layout(size, form):
+    P, R = random_model(size, size)
+    with pytest.raises(InputError, match="several layouts"):
+        MDP.from_arrays(form(P), R, 0.9)
+    alike = (P + P.transpose(1, 0, 2)) / 2
+    assert MDP.from_arrays(form(alike), R, 0.9) == MDP.from_arrays(
+        alike, R, 0.9, "state,action,next"
+    )
+    last = form(P.transpose(0, 2, 1))  # whose rows sum to 1 in one layout only
+    assert optimum(last, R, 0.9) == pytest.approx(optimum(P, R, 0.9, "state,action,next"))
+
+
+@pytest.mark.parametrize("layout", AXES)
+@pytest.mark.parametrize("shape", [(3, 2), (2, 5), (4, 1), (1, 3), (1, 1)])
+def test_a_shape_that_fits_one_layout_needs_none(layout, shape):
+    P, R = random_model(*shape)
+    expected = MDP.from_arrays(P, R, 0.9, "state,action,next")
+    assert MDP.from_arrays(P.transpose(AXES[layout]), R, 0.9) == expected
+
+
+def test_a_stacked_matrix_needs_its_layout():
+    P, R = random_model(3, 2)
+    stacked = sparse.vstack([sparse.csr_array(P[:, action]) for action in range(2)])
+    with pytest.raises(InputError, match="several layouts"):
+        MDP.from_arrays(stacked, R, 0.9)
+    assert MDP.from_arrays(stacked, R, 0.9, "action,state,next") == MDP.from_arrays(P, R, 0.9)
+    assert MDP.from_arrays(stacked.tocsr()[:3], R[:, 0], 0.9).n_actions == 1
+
+
+def test_a_layout_is_not_ruled_out_by_a_question_about_it():
+    P = np.eye(2)[[[0, 1], [0, 1]]]
+    P[0, 1] = 0
+    with pytest.raises(InputError, match=r"several layouts.*As 'action,state,next'.*zero row"):
+        MDP.from_arrays(P, [[1, 0], [100, 1]], 0.9)
+
+
+@pytest.mark.parametrize(
+    ("P", "R"),
+    [
+        ([[[1], [0]]], [[1, 100]]),
+        ([[[1]], [[0]]], [[1, 100]]),
+        ([[[1], [0]]], [[[1], [100]]]),
+        (sparse.csr_array([[1], [0]]), sparse.csr_array([[1, 100]])),
+    ],
+)
+def test_a_zero_row_with_a_reward_must_end_or_be_masked(P, R):
+    with pytest.raises(InputError, match=r"such as 100 for the action 1.*`terminated`.*`mask`"):
+        MDP.from_arrays(P, R, 0.9)
+    assert optimum(P, R, 0.9, terminated=[[False, True]]) == pytest.approx(100)
+    assert optimum(P, R, 0.9, mask=[[True, False]]) == pytest.approx(10)
+
+
+@pytest.mark.parametrize(
+    ("P", "R", "options", "expected"),
+    [
+        ([[[1], [0]]], [[-1, 0]], {}, -10),
+        ([[[1], [0]]], [[-1, -INF]], {}, -10),
+        ([[[1], [0]]], [[-1, np.nan]], {}, -10),
+        ([[[1], [0]]], [-1], {}, -10),
+        ([[[1], [0]]], [[-1, 0]], {"terminated": [[0, 1]]}, 0),
+        ([[[1], [0]]], [[-1, 0]], {"terminated": [1]}, -1),
+        ([[[0, 1]], [[0, 0]]], [1, 0], {}, 1),
+        ([[[0, 1]], [[0, 0]]], [0, 10], {"start": 0}, 9),
+        ([[[0, 1]], [[0, 0]]], [[[0, 5]], [[0, 5]]], {}, 5),
+        (sparse.csr_array([[0, 1], [0, 0]]), [0, 10], {"start": 0}, 9),
+        ([[[0, 1]], [[0, 1]]], [-1, -5], {"mask": [1, 0]}, -1),
+    ],
+)
+def test_zero_rows_that_leave_no_doubt(P, R, options, expected):
+    assert optimum(P, R, 0.9, **options) == pytest.approx(expected)
+
+
+def test_a_state_with_only_forbidden_actions_must_not_be_reached():
+    arrays = STAY_OR_GO, [[-1, -1], [-INF, -INF]], 0.9, "state,action,next"
+    with pytest.raises(InputError, match="The states 1 can be reached"):
+        MDP.from_arrays(*arrays)
+    with pytest.raises(InputError, match="The states 1 can be reached"):
+        MDP.from_arrays([[[0, 1]], [[0, 0]]], [0, -INF], 0.9)
+    with pytest.raises(InputError, match="The states 1 can be reached"):
+        MDP.from_arrays(*arrays, start=1, mask=[[1, 0], [1, 1]])
+    assert optimum(*arrays, mask=[[1, 0], [1, 1]]) == pytest.approx(-10)
+    assert optimum(*arrays, mask=[[1, 1], [0, 0]]) == pytest.approx(-1)
+    assert optimum(*arrays, terminated=[[0, 1], [0, 0]]) == pytest.approx(-1)
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_values_are_those_of_the_arrays_bellman_equation(seed):
     generator = np.random.default_rng(seed)
-    P = np.eye(12)[generator.integers(12, size=(12, 2, 2))].mean(2)
-    R = np.where(generator.random((12, 2)) < 0.2, -INF, generator.normal(size=(12, 2)))
-    P[0], R[0], P[1], R[1], R[2] = 0, 0, np.eye(12)[1], -1, -INF
+    P = np.eye(12)[generator.integers(12, size=(12, 3, 2))].mean(2)
+    R, ends = generator.normal(size=(12, 3)), generator.random((12, 3)) < 0.2
+    R[:, 1:][generator.random((12, 2)) < 0.3] = -INF
+    P[ends], P[0], R[0] = 0, 0, 0
     values = np.zeros(12)
     for _ in range(100):
-        values = (R + 0.5 * (P * np.where(P > 0, values, 0)).sum(2)).max(1)
-    mdp, finite = MDP.from_arrays(P, R, 0.5), np.isfinite(values)
-    np.testing.assert_array_equal(mdp.mask.any(1)[1:], finite[1:])
-    np.testing.assert_allclose(offpac.solve(mdp).values[finite], values[finite])
+        values = (R + 0.5 * P @ values).max(1)
+    found = offpac.solve(MDP.from_arrays(P, R, 0.5, terminated=ends)).values
+    np.testing.assert_allclose(found, values, atol=1e-12)
 
 
-@pytest.mark.parametrize("P", [[[[0, 1]], [[0, 0]]], sparse.csr_array([[0, 1], [0, 0]])])
-def test_a_state_with_zero_rows_pays_its_reward(P):
-    with pytest.warns(offpac.OffpacWarning, match="pays it once"):
-        mdp = MDP.from_arrays(P, [0, 10], 0.9)
-    np.testing.assert_allclose(offpac.solve(mdp).values, [9, 10])
-
-
-@pytest.mark.parametrize(
-    ("P", "R", "mask", "message"),
-    [
-        ([[[1], [0]]], [[-1, 5]], None, "rewards are ignored, such as 5"),
-        ([[[0, 1]], [[0, 0]]], [[0], [10]], None, "rewards are ignored, such as 10"),
-        ([[[0, 1]], [[0, 0]]], [0, -INF], None, "for free despite"),
-        (STAY_OR_GO, [-1, -5], [[1, 1], [0, 0]], "mask leaves no action in the states 1"),
-    ],
-)
-def test_a_reward_that_is_never_paid_is_pointed_out(P, R, mask, message):
-    with pytest.warns(offpac.OffpacWarning, match=message):
-        MDP.from_arrays(P, R, 0.9, mask=mask)
-
-
-def test_plain_endings_are_not(recwarn):
-    MDP.from_arrays([[[0, 1]], [[0, 0]]], [1, 0], 0.9)
-    MDP.from_arrays([[[1], [0]]], [[-1, 5]], 0.9, mask=[[1, 0]])
-    MDP.from_arrays(STAY_OR_GO, [-1, 0], 0.9, mask=[[1, 1], [0, 0]])
-    assert not recwarn
-
-
-SWAP = pd.DataFrame(np.eye(2), index=["good", "bad"], columns=["bad", "good"])
-
-
-@pytest.mark.parametrize("R", [(1, 0), pd.Series([1, 0]), pd.Series({"bad": 0, "good": 1})])
-@pytest.mark.parametrize(
-    ("P", "layout"),
-    [(SWAP, "state,action,next"), ([SWAP], "action,state,next"), ({0: SWAP}, "action,state,next")],
-)
-def test_frames_are_read_by_label(P, layout, R):
-    mdp = MDP.from_arrays(P, R, 0.5, layout, start=0)
-    assert mdp.states == ("good", "bad")
-    np.testing.assert_allclose(offpac.solve(mdp).values, [4 / 3, 2 / 3])
-
-
-def test_each_table_is_aligned():
-    stay = pd.DataFrame(np.eye(2), index=["bad", "good"], columns=["bad", "good"])
-    R = pd.DataFrame({"stay": {"bad": 1, "good": 2}, "swap": {"bad": 3, "good": 4}})
-    P, labels = {"swap": SWAP, "stay": stay}, {"actions": ["swap", "stay"]}
-    plain = np.eye(2)[[[1, 0], [0, 1]]]
-    expected = MDP.from_arrays(plain, [[4, 2], [3, 1]], 0.5, states=["good", "bad"], **labels)
-    assert MDP.from_arrays(P, R, 0.5, "action,state,next") == expected
-    assert MDP.from_arrays(plain, R, 0.5, states=["good", "bad"], **labels) == expected
-    with pytest.raises(offpac.InputError, match="R has the states 'bad', 'god'"):
-        MDP.from_arrays(P, R.rename({"good": "god"}), 0.5, "action,state,next")
-    with pytest.warns(offpac.OffpacWarning, match="matched by position"):
-        MDP.from_arrays(SWAP.add_prefix("to "), [1, 0], 0.5)
-
-
-STATES, ACTIONS = ["good", "bad"], ["swap", "stay"]
-BY_ACTION = np.array([[[0, 1], [0.5, 0.5]], [[1, 0], [0.25, 0.75]]])
-REWARDS = pd.DataFrame([[4.0, 2], [3, 1]], STATES, ACTIONS)
-NAMED = MDP.from_arrays(
-    BY_ACTION, REWARDS.to_numpy(), 0.5, "action,state,next", states=STATES, actions=ACTIONS
-)
-POLICY = pd.DataFrame([[0.1, 0.9], [0.7, 0.3]], STATES, ACTIONS)
-FRAMES = {a: pd.DataFrame(p, STATES, STATES) for a, p in zip(ACTIONS, BY_ACTION, strict=True)}
-
-
-def rearranged(frame):
-    return [frame.iloc[::-1], frame.iloc[:, ::-1], frame.T, frame.iloc[::-1, ::-1].T]
-
-
-@pytest.mark.parametrize("frame", [*rearranged(POLICY), pd.DataFrame(POLICY.to_numpy())])
-def test_policies_and_initial_tables_are_read_by_label(frame, recwarn):
-    plain = POLICY.to_numpy()
-    moves = np.einsum("sa,asn->sn", plain, BY_ACTION)
-    values = np.linalg.solve(np.eye(2) - 0.5 * moves, (POLICY * REWARDS).sum(axis=1))
-    np.testing.assert_allclose(offpac.evaluate(NAMED, frame).values, values)
-    np.testing.assert_allclose(offpac.occupancy(NAMED, frame), offpac.occupancy(NAMED, plain))
-    fixed = offpac.algorithm("kl", {"behavior": parts.Fixed(policy=frame)})
-    assert not recwarn
-    plan = make_plan(NAMED, fixed, RunSettings(theta=frame, q=frame))
-    np.testing.assert_allclose([plan.theta, plan.q, plan.algorithm.behavior.policy], [plain] * 3)
-
-
-def test_series_and_integer_labels():
-    shared = parts.Fixed(policy=pd.Series({"stay": 0.9, "swap": 0.1}))
-    changes = {"behavior": shared, "actor.groups": pd.Series({"bad": 5, "good": 7})}
-    algorithm = make_plan(NAMED, offpac.algorithm("kl", changes), RunSettings()).algorithm
-    np.testing.assert_allclose(algorithm.behavior.policy, [[0.1, 0.9]] * 2)
-    assert algorithm.actor.groups.tolist() == [7, 5]
-    backwards = pd.Series({1: 0.25, 0: 0.75})
-    mdp = MDP.from_arrays(STAY_OR_GO, backwards, 0.5, start=backwards)
-    assert mdp.start.tolist() == mdp.expected_reward[:, 0].tolist() == [0.75, 0.25]
-    table = pd.DataFrame([[1, 0], [1, 1]], [1, 0], [1, 0])
-    learner = offpac.Learner("kl", 2, 2, 0.5, mask=table, q=3 * table, debug=True)
-    assert learner.q.tolist() == [[3, 3], [0, 3]]
-    assert learner.policy[1].tolist() == [0, 1]
-
-
-def test_labels_that_do_not_settle_the_order_are_told():
-    with pytest.raises(offpac.InputError, match="policy has the states 'god', 'bad'"):
-        offpac.evaluate(NAMED, POLICY.rename({"good": "god"}))
-    with pytest.raises(offpac.InputError, match="R has the states 'bad', 'god'"):
-        MDP.from_arrays(STAY_OR_GO, pd.Series({"bad": 0, "god": 1}), 0.5, states=STATES)
-    backwards = MDP.from_arrays(STAY_OR_GO, [1, 0], 0.5, states=[1, 0])
-    with pytest.warns(offpac.OffpacWarning, match="default labels for its states"):
-        offpac.evaluate(backwards, pd.DataFrame(np.eye(2)))
-
-
-@pytest.mark.parametrize(
-    "R",
-    [
-        *rearranged(REWARDS),
-        REWARDS.iloc[::-1, ::-1].to_dict(),
-        REWARDS.T.to_dict(),
-        {"stay": REWARDS["stay"][::-1], "swap": REWARDS["swap"]},
-        {"stay": [2, 1], "swap": [4, 3]},
-        {"stay": [[2, 2], [1, 1]], "swap": np.array([[4, 4], [3, 3]])},
-    ],
-)
-@pytest.mark.parametrize("P", [FRAMES, dict(zip(ACTIONS, BY_ACTION, strict=True))])
-def test_a_matrix_for_each_action(P, R, recwarn):
-    labels = {} if P is FRAMES else {"states": STATES, "actions": ACTIONS}
-    assert MDP.from_arrays(P, R, 0.5, **labels) == NAMED
-    assert not recwarn
-
-
-def test_a_layout_that_stays_open_is_told():
-    for P in (list(BY_ACTION), [sparse.csr_array(p) for p in BY_ACTION]):
-        with pytest.warns(offpac.OffpacWarning, match='layout="action,state,next"'):
-            MDP.from_arrays(P, [1, 0], 0.5)
-    with pytest.raises(offpac.InputError, match="could be actions or states"):
-        MDP.from_arrays(dict(enumerate(BY_ACTION)), [1, 0], 0.5)
-    with pytest.raises(offpac.InputError, match="one number for each of the actions"):
-        MDP.from_arrays(FRAMES, {"swap": 1, "stay": 0}, 0.5)
-    assert MDP.from_arrays(list(FRAMES.values()), REWARDS, 0.5) == NAMED
-
-
-@pytest.mark.parametrize("mask", [[[0, -INF]], [[0, -1e9]], [[1, np.nan]], [[0, INF]]])
+@pytest.mark.parametrize("mask", [[[0, -INF]], [[0, -1e9]], [[1, np.nan]], [[0, INF]], [[0, 1e9]]])
 def test_a_mask_must_be_flags(mask):
     for given in (mask, sparse.csr_array(mask)):
-        with pytest.raises(offpac.InputError, match="mask must hold true and false"):
+        with pytest.raises(InputError, match="mask must hold true and false"):
             MDP.from_arrays([[[1], [1]]], [[1, 5]], 0.5, mask=given)
-    with pytest.raises(offpac.InputError, match="mask == 0"):
+    with pytest.raises(InputError, match="mask == 0"):
         offpac.Learner("kl", 1, 2, 0.5, mask=mask)
 
 
@@ -194,12 +156,72 @@ def test_masked_entries_are_unavailable():
         MDP.from_arrays(P, R.data, 0.5, mask=R > 0),
     ):
         assert offpac.solve(mdp).expected_return == pytest.approx(2)
-    with pytest.warns(offpac.OffpacWarning, match="1e.09, which is read as true"):
-        MDP.from_arrays(P, R.data, 0.5, mask=[[0, 1e9]])
 
 
-def test_gradients_and_chains_are_read_by_label():
-    expected = offpac.gradient(NAMED, POLICY.to_numpy())
-    np.testing.assert_allclose(offpac.gradient(NAMED, POLICY.iloc[::-1, ::-1]), expected)
-    backwards = FRAMES["swap"].iloc[:, ::-1]
-    np.testing.assert_allclose(offpac.stationary_distribution(backwards), [1 / 3, 2 / 3])
+def npz(tmp_path, **arrays):
+    np.savez(tmp_path / "theirs.npz", **{"P": [[[1.0]]], "R": [[1.0]]} | arrays)
+    return tmp_path / "theirs.npz"
+
+
+@pytest.mark.parametrize(
+    ("key", "array"),
+    [
+        ("is_terminal_state", [True]),
+        ("x", [[1]]),
+        ("goal_states", [0]),
+        ("ends", ["true"]),
+        ("beta", 0.5),
+        ("duration", [[2.5]]),
+        ("settings", np.array([{}])),
+    ],
+)
+def test_an_array_with_no_role_is_refused(key, array, tmp_path):
+    path = npz(tmp_path, **{key: array})
+    with pytest.raises(InputError, match=f"'{key}' have no role"):
+        offpac.load_mdp(path, discount=0.9)
+    for ignored in (key, [key]):
+        mdp = offpac.load_mdp(path, discount=0.9, keys={"ignore": ignored})
+        assert offpac.solve(mdp).expected_return == pytest.approx(10)
+
+
+def test_notes_and_roles_in_an_npz(tmp_path):
+    path = npz(tmp_path, about="A model", names=["a"], n_states=1, over=[1], gamma=0.9)
+    mdp = offpac.load_mdp(path, keys={"terminated": "over"})
+    assert offpac.solve(mdp).expected_return == pytest.approx(1)
+    path = npz(
+        tmp_path, P=STAY_OR_GO, R=[1, 2], states=["a", "b"], goal=["b"], layout="state,action,next"
+    )
+    with pytest.raises(InputError, match="'goal' have no role"):
+        offpac.load_mdp(path, discount=0.9)
+    assert offpac.load_mdp(path, discount=0.9, keys={"ignore": "goal"}).states == ("a", "b")
+
+
+def test_one_refusal_lists_all_that_an_npz_leaves_open(cli, tmp_path):
+    P, R = random_model(2, 2)
+    path = npz(tmp_path, P=P, R=R, over=[0, 1], counts=[5, 7])
+    refusal = " ".join(cli(f"solve {path}").err.split())
+    assert all(part in refusal for part in ("'over', 'counts' have no", "layout=", "--discount"))
+    said = "--key terminated=over --key ignore=counts --option layout=state,action,next"
+    printed = cli(f"solve {path} {said} --discount 0.9 --json")
+    assert printed.json["expected_return"] == pytest.approx(
+        optimum(P, R, 0.9, "state,action,next", terminated=[0, 1])
+    )
+    assert "read P, R" in printed.err.replace("'over' as terminated, ", "")
+    assert "R is one array" in cli(f"solve {path} --key R=R --key R=counts").err
+
+
+@pytest.mark.parametrize("more", ["terminals", "next_observations", "t"])
+def test_logged_steps_are_not_a_model(more, tmp_path):
+    steps = dict.fromkeys(["observations", "actions", "rewards", more], np.arange(5))
+    np.savez(tmp_path / "steps.npz", **steps)
+    for source in (steps, tmp_path / "steps.npz"):
+        with pytest.raises(InputError, match=r"logged steps.*`fit`.*MDP\.from_log"):
+            offpac.load_mdp(source, discount=0.9)
+
+
+def test_a_dict_of_outcomes_with_a_next_state_that_has_no_entry():
+    P = {"working": {"run": [(1, "brokn", 0)]}, "broken": {"wait": [(1, "broken", -100)]}}
+    with pytest.raises(InputError, match=r"'brokn'\. Is it 'broken'"):
+        offpac.load_mdp(P, discount=0.5)
+    assert offpac.load_mdp(P | {"brokn": {}}, discount=0.5).terminal.tolist() == [0, 0, 1]
+    assert offpac.load_mdp({"a": {"go": [(1, "end", 1)]}}, discount=0.5).terminal.tolist() == [0, 1]

@@ -162,17 +162,6 @@ def test_other_peoples_npz(tmp_path):
     assert mdp == offpac.MDP.from_arrays(P, R[..., 0], 0.8)
 
 
-def test_an_npz_is_accounted_for(cli):
-    np.savez("theirs.npz", T=[[[1.0]]], R=[1], terminals=[1], notes=[0])
-    printed = cli("solve theirs.npz --discount 0.5 --json")
-    assert "theirs.npz: read 'T' as P, R; ignored 'terminals', 'notes'.\n" in printed.err
-    assert "'terminals' is ignored" in printed.err
-    printed = cli("solve theirs.npz --discount 0.5 --key terminated=terminals --json")
-    assert printed.json["expected_return"] == 1
-    assert "warning" not in printed.err
-    assert "R is one array" in cli("solve theirs.npz --key R=R --key R=notes").err
-
-
 def test_npz_is_never_unpickled_or_trusted_for_its_size(tmp_path):
     np.savez(path := tmp_path / "bad.npz", P=np.array([{}]), R=np.zeros(1))
     with pytest.raises(offpac.InputError, match="pickled"):
@@ -198,7 +187,9 @@ def test_published_files(name):
 
 @pytest.mark.skipif(not importlib.util.find_spec("icu_sepsis"), reason="needs the sepsis extra")
 def test_icu_sepsis(cli):
-    printed = cli("solve icu-sepsis --policy clinicians --json").json
+    run = cli("solve icu-sepsis --policy clinicians --json")
+    printed = run.json
+    assert "warning" not in run.err
     assert printed["expected_return"] == pytest.approx(0.8751416996, abs=1e-9)
     assert printed["policy_return"] == pytest.approx(0.78184, abs=1e-5)
 

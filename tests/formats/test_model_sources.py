@@ -95,7 +95,7 @@ def test_plain_value_iteration_on_the_arrays_gives_the_same_values(name):
 
 def test_plain_arrays_come_back_as_they_were_given_and_are_copies():
     P, R = np.array([[[0.5, 0.5], [0, 1]], [[1, 0], [0.25, 0.75]]]), np.array([[1, 2], [3, -4]])
-    mdp = MDP.from_arrays(P, R, 0.9)
+    mdp = MDP.from_arrays(P, R, 0.9, "state,action,next")
     for _ in range(2):
         for found, wanted in zip(mdp.to_arrays(), (P, R), strict=True):
             np.testing.assert_array_equal(found, wanted)

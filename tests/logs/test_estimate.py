@@ -120,7 +120,7 @@ def test_a_range_stands_for_the_states_inside_it(bins):
         ({"propensities": "logged"}, "uses no propensities"),
         ({"method": "wis", "start": "s"}, "starts where the log's episodes do"),
         ({"method": "dr", "propensities": "logged"}, "behavior_probability"),
-        ({"policy": always("a", "t")}, "none of the log's states"),
+        ({"policy": always("a", "t")}, "has 't', and lacks 's'"),
     ],
 )
 def test_bad_requests(choices, message):

@@ -51,7 +51,7 @@ def deterministic(following, start="a"):
     """A row of next states for each state."""
     P = np.eye(len(following))[following]
     return offpac.MDP.from_arrays(
-        P, np.ones(P.shape[:2]), 0.9, start=start, states="abcd"[: len(P)]
+        P, np.ones(P.shape[:2]), 0.9, "state,action,next", start, states="abcd"[: len(P)]
     )
 
 

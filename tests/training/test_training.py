@@ -96,7 +96,7 @@ def test_a_fixed_behavior_learns_the_chain():
 
 
 def test_all_rewards_zero():
-    mdp = offpac.MDP.from_arrays([[[0, 1]] * 2, [[1, 0]] * 2], [0, 0], 0.9)
+    mdp = offpac.MDP.from_arrays([[[0, 1]] * 2, [[1, 0]] * 2], [0, 0], 0.9, "state,action,next")
     assert offpac.train(mdp, "soft", 1000, 2).final_return == 0
 
 

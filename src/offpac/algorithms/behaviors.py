@@ -10,7 +10,7 @@ from offpac.algorithms.protocol import Behavior, Moment, Schedule, Setting
 from offpac.algorithms.rows import current, greedy
 from offpac.arrays import Array, uniform_policy
 from offpac.jit.intrinsics import select
-from offpac.mdp.policies import as_policy, for_each_state
+from offpac.mdp.policies import as_policy
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
@@ -52,14 +52,13 @@ class Mixture(Behavior):
 
 
 def policy_table(policy: ArrayLike | None, setting: Setting, name: str) -> Array:
-    """The (S, A) table for None (uniform), one row that all states share, or a table."""
+    """The (S, A) table for None, which is uniform, or for any form that a policy may have."""
     if policy is None:
         return uniform_policy(setting.mask)
-    kinds = ("action",) if np.ndim(policy) == 1 else ("state", "action")
-    table = setting._by_label(name, policy, *kinds)
-    if np.shape(table) == setting.mask.shape[1:]:
-        table = for_each_state(table, setting.mask, name)
-    return as_policy(table, setting.mask, setting.mdp, name)
+    if setting._box and np.ndim(policy) == 1:  # there are no states whose actions it could list
+        policy = np.tile(setting._by_label(name, policy, "action"), (len(setting.mask), 1))
+    labels = setting._labels() if setting._labels else None
+    return as_policy(policy, setting.mask, setting.mdp, name, shared=True, labels=labels)
 
 
 class Fixed(Behavior):

@@ -113,6 +113,7 @@ def _facts(
         "discount": mdp.discount,
         "costs_negated": mdp.from_costs,
         "criterion": str(mdp.criterion),
+        "start": {mdp.states[s]: float(mdp.start[s]) for s in mdp.start.nonzero()[0]},
     }
     if yours is not None:
         gap = max(0.0, best.expected_return - yours.expected_return)
@@ -140,6 +141,7 @@ def _say(mdp: "MDP", facts: dict[str, object], discounts: tuple[float, float] | 
     from offpac.report.decision_page import discount_text
 
     say(f"{mdp.name}: {mdp.n_states:,} states, {mdp.n_actions} actions, {mdp._terms}")
+    say(f"Start: {mdp._start_text}")
     each = " a step" if mdp.average else ""
     bound = f"values are within {facts['error_bound']:.1e}"
     say(f"Optimal return: {facts['expected_return']:.10g}{each} ({bound})")

@@ -15,7 +15,7 @@ from offpac.envs.recipe import Env, Made, make, parse_source, require_env
 from offpac.envs.stepper import Numbering, Stepper
 from offpac.envs.table import DEFAULT_DISCOUNT, NoTableError, env_name, read_gym
 from offpac.errors import InputError, brief
-from offpac.formats.sources import Source, gym_name, is_gym, load_mdp, own_options
+from offpac.formats.sources import Source, gym_name, is_gym, load_mdp
 from offpac.mdp.builder import as_discount, check_size
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
@@ -65,7 +65,6 @@ def load_problem(
     terms = {
         key: options.pop(key) for key in options.keys() & {"horizon", "final_values", "average"}
     }
-    options |= own_options(source, terms)
     if any(value is not None and value is not False for value in terms.values()):
         if live:
             raise InputError("A live environment ends its own episodes, so it takes no horizon.")

@@ -17,9 +17,9 @@ from offpac.exact.evaluation import evaluate
 from offpac.exact.graphs import mix_rows
 from offpac.exact.linear import Chains, chains_of
 from offpac.mdp.features import FeatureSource, as_features
-from offpac.mdp.labelled_arrays import by_label, is_labelled
+from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
 from offpac.mdp.model import MDP, MDPSource, Prediction, as_mdp
-from offpac.mdp.policies import as_policy, for_each_state, require_covered
+from offpac.mdp.policies import as_policy, require_covered
 
 MOST_FEATURES = 2_000  # for work whose time grows with their cube
 _MOST_ENTRIES = 50_000_000  # of X, held densely
@@ -120,14 +120,12 @@ class FixedPoints:
         return f"<FixedPoints with value errors {', '.join(errors)}; stable: {self.stable}>"
 
 
-def _chosen(mdp: MDP, name: str, given: ArrayLike | None, usual: ArrayLike | None) -> ArrayLike:
+def _chosen(mdp: MDP, name: str, given: ArrayLike | None, usual: ArrayLike | None) -> Array:
     policy = usual if given is None else given
     is_uniform = isinstance(policy, str) and policy == "uniform"
     if policy is None or is_uniform:
         return uniform_policy(mdp.mask)
-    if np.shape(policy) != (mdp.n_actions,):
-        return policy
-    return for_each_state(by_label(name, policy, action=mdp.actions), mdp.mask, name)
+    return as_policy(policy, mdp.mask, mdp, name, shared=True)
 
 
 def fixed_points(
@@ -174,7 +172,8 @@ def fixed_points(
             f"{mdp.name} brings no features. Give an array, or a kind such as 'random:4'."
         )
     if is_labelled(features):
-        features = by_label("features", features, state=mdp.states, column=list(features.columns))
+        frame = as_pandas(features)
+        features = by_label("features", frame, state=mdp.states, column=list(frame.columns))
     shape = mdp.n_states, mdp.n_actions
     X = as_features(
         own.features if features is None else features, "features", shape, mdp.grid
@@ -182,9 +181,7 @@ def fixed_points(
     if X.shape[0] * X.shape[1] > _MOST_ENTRIES:
         raise InputError(f"States times features, {X.shape}, is past the limit {_MOST_ENTRIES:,}.")
     truth, chains = evaluate(mdp, _chosen(mdp, "policy", policy, own.policy)), chains_of(mdp)
-    followed = as_policy(
-        _chosen(mdp, "behavior", behavior, own.behavior), mdp.mask, mdp, "behavior"
-    )
+    followed = _chosen(mdp, "behavior", behavior, own.behavior)
     shares = stationary_distribution(mdp, followed)
     require_covered(truth.policy * (shares > 0)[:, None], followed, mdp)
     steps = mdp.discount * mix_rows(chains.continuation, truth.policy)

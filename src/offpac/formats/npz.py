@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Mapping
@@ -11,19 +12,22 @@ from typing import Any
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.errors import InputError, brief, listing, unknown, warn
+from offpac.errors import InputError, brief, listing, unknown
 from offpac.files import require_version
 from offpac.formats.arrays.reader import read_arrays
 from offpac.formats.criteria import as_saved
-from offpac.formats.tables.column_names import log_reading, simplify, suggested_kind
+from offpac.formats.extras import prediction_arrays, with_extras
+from offpac.formats.tables.column_names import log_reading
+from offpac.formats.tables.questions import Questions
 from offpac.formats.text import require_file
 from offpac.formats.writers import write_npz
-from offpac.mdp.builder import Outcomes, build_mdp, check_size
+from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
 from offpac.mdp.criterion import AVERAGE, HORIZON
 from offpac.mdp.model import MDP
+from offpac.mdp.numerals import parse_flag
 from offpac.mdp.specs import Start
 
-FORMAT_VERSION = 2  # which added a horizon and the average. Other models are still version 1
+FORMAT_VERSION = 3  # 2 added a horizon and the average, and 3 a problem's features and policies
 MOST_ARRAY_BYTES = 4_000_000_000
 _HEADER = ("name", "states", "actions", "discount", "grid", "moves", "from_costs")
 _ARRAYS = (
@@ -46,19 +50,13 @@ _USUAL_KEYS = {
     "terminated": ("terminated",),
     "states": ("states",),
     "actions": ("actions",),
+    "layout": ("layout",),
 }
-_SUGGESTED_ROLES = {  # by the kind that a name suggests, or by the name itself
-    "end": "terminated",
-    "start": "start",
-    "mu0": "start",
-    "rho0": "start",
-    "discount": "discount",
-    "beta": "discount",
-    "going on": "mask",
-    "available": "mask",
-    "feasible": "mask",
-    "legal": "mask",
-}
+# Arrays that plainly describe a model without being part of it. The last three are ICU-Sepsis's.
+_NOTES = re.compile(
+    r"(n|num)_?(states|actions)|(state|action)_?(ids?|index)|seed"
+    r"|expert_policy|state_cluster_centers|sofa_scores"
+)
 
 
 def load_arrays(
@@ -111,12 +109,22 @@ def unpack_json(array: Array) -> Any:
 
 
 def write_model(mdp: MDP, path: Path) -> None:
+    """In the oldest version that can hold the model, so that older releases open what they can."""
     arrays = {name: getattr(mdp, name) for name in _ARRAYS if getattr(mdp, name) is not None}
     terms = ("horizon", "average") if mdp.criterion in (HORIZON, AVERAGE) else ()
     header = pack_json({name: getattr(mdp, name) for name in (*_HEADER, *terms)})
-    write_npz(
-        {"offpac_format": np.array(FORMAT_VERSION if terms else 1), "header": header} | arrays, path
-    )
+    version = np.array(3 if mdp.prediction else 2 if terms else 1)
+    write_npz({"offpac_format": version, "header": header} | arrays | prediction_arrays(mdp), path)
+
+
+def refuse_a_log(name: object, keys: Iterable[object]) -> None:
+    """Say so if arrays by these names are logged steps, as D4RL keeps them."""
+    names = {str(key).lower().removesuffix("s") for key in keys}
+    if {"action", "reward"} <= names and names & {"observation", "ob", "state"}:
+        raise InputError(
+            f"{name} holds logged steps, and not a model's P and R. Give it to `fit` for advice, "
+            "or to MDP.from_log for the model that it suggests."
+        )
 
 
 def read_npz(
@@ -124,65 +132,92 @@ def read_npz(
     discount: float | None = None,
     start: Start = None,
     *,
-    keys: Mapping[str, str] | None = None,
-    layout: str = "state,action,next",
+    keys: Mapping[str, str | list[str]] | None = None,
+    layout: str | None = None,
 ) -> MDP:
-    found: dict[str, str] = {}
+    found, questions = {}, Questions(str(path))
 
-    def choose(present: list[str]) -> list[str]:
+    def choose(present: list[str]) -> Iterable[str]:
         if "offpac_format" in present:
             return present
-        found.update(_find_keys(path, present, keys or {}))
-        _account_for_keys(str(path), present, found)
-        return list(found.values())
+        found.update(_roles(path, present, keys or {}, questions))
+        return found.values()
 
     arrays = load_arrays(path, choose)
-    try:
-        if not found:
-            return _read_own(str(path), arrays, discount, start)
-        given: dict[str, Any] = {role: arrays[key] for role, key in found.items()}
-        for role in given.keys() & {"discount", "start"}:
-            given[role] = given[role].item() if given[role].ndim == 0 else given[role]
-        for role in given.keys() & {"states", "actions"}:
-            given[role] = given[role].astype(str).tolist() if given[role].ndim == 1 else None
-        given |= {k: v for k, v in (("discount", discount), ("start", start)) if v is not None}
-        return read_arrays(**{"discount": None} | given, layout=layout, name=str(path))
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
+    given: dict[str, Any] = {role: _value(role, arrays[key]) for role, key in found.items()}
+    own = {"discount": discount, "start": start, "layout": layout}
+    given |= {role: value for role, value in own.items() if value is not None}
+    with questions.noting():
+        if "offpac_format" in arrays:
+            mdp = _read_own(str(path), arrays, discount, start)
+        elif {"P", "R"} <= found.keys():
+            mdp = read_arrays(**given, name=str(path))
+        else:
+            as_discount(given.get("discount"))
+    questions.settle()
+    return mdp
 
 
-def _find_keys(path: Path, present: list[str], keys: Mapping[str, str]) -> dict[str, str]:
-    for role, key in keys.items():
-        if role not in _USUAL_KEYS:
-            raise unknown("array role", role, _USUAL_KEYS)
-        if not isinstance(key, str):
-            raise InputError(f"{path}: {role} is one array, but got {brief(key)}.")
-        if key not in present:
-            raise unknown(f"key of {path}:", key, present)
-    found = dict(keys)
-    for role in [role for role in _USUAL_KEYS if role not in keys]:
-        matches = [k for k in present if k.lower() in _USUAL_KEYS[role] and k not in keys.values()]
-        matches = [role] if role in matches else matches
-        if len(matches) > 1 or (not matches and role in ("P", "R")):
-            raise InputError(
-                f"{path}: which of {listing(matches or present, 20)} is {role}? Name it with "
+def _value(role: str, array: Array) -> object:
+    """An array as its role takes it. Labels come one to a row, and a lone number is a count."""
+    plain = array.astype(str) if array.dtype.kind == "S" else array
+    if role in ("states", "actions"):
+        rows = plain.tolist()
+        return [tuple(x) if isinstance(x, list) else x for x in rows] if array.ndim else None
+    return plain if plain.ndim else plain.item()
+
+
+def _roles(
+    path: Path, present: list[str], keys: Mapping[str, str | list[str]], questions: Questions
+) -> dict[str, str]:
+    """The key of each role. Every other array must be a note, or be ignored by name."""
+    found, free, roles = {}, list(present), [*_USUAL_KEYS, "ignore"]
+    for role, chosen in keys.items():
+        if role not in roles:
+            raise unknown("array role", role, roles)
+        if role != "ignore" and not isinstance(chosen, str):
+            raise InputError(f"{path}: {role} is one array, but got {brief(chosen)}.")
+        for key in [chosen] if isinstance(chosen, str) else chosen:
+            if key not in present:
+                raise unknown(f"key of {path}:", key, present)
+            found[role], free = key, [other for other in free if other != key]
+    found.pop("ignore", None)
+    for role in [role for role in _USUAL_KEYS if role not in found]:
+        matches = [role] if role in free else [k for k in free if k.lower() in _USUAL_KEYS[role]]
+        if len(matches) == 1:
+            found[role] = matches[0]
+        elif matches or role in ("P", "R"):
+            questions.add(
+                f"which of {listing(matches or free, 20)} is {role}? Name it with "
                 f"--key {role}=NAME, or keys={{{role!r}: NAME}}."
             )
-        if matches:
-            found[role] = matches[0]
+    if "P" not in keys and ("P" not in found or "observations" in present):
+        refuse_a_log(path, present)
+    unused = [key for key in free if key not in found.values() and not _is_note(path, key, found)]
+    if unused:
+        questions.add(
+            f"the arrays {listing(unused, 20)} have no role, and could change the model. Give each "
+            f"one of {listing(roles, 20)}, as in --key ignore={unused[0]} or "
+            f"keys={{'ignore': {unused[:20]}}}. `terminated` is true for a step that is the last."
+        )
+    ignored = [key for key in present if key not in found.values()]
+    log_reading(str(path), {role: [key] for role, key in found.items()}, ignored)
     return found
 
 
-def _account_for_keys(name: str, present: list[str], found: dict[str, str]) -> None:
-    ignored = [key for key in present if key not in found.values()]
-    log_reading(name, {role: [key] for role, key in found.items()}, ignored)
-    for key in ignored:
-        role = _SUGGESTED_ROLES.get(suggested_kind(key) or simplify(key))
-        if role and role not in found:
-            warn(
-                f"{name}: the array {brief(key)} is ignored. If it is the model's {role}, name it "
-                f"with --key {role}=NAME, or keys={{{role!r}: NAME}}."
-            )
+def _is_note(path: Path, key: str, found: Mapping[str, str]) -> bool:
+    """Whether an array is known to be a description, or is text that picks out no states."""
+    if _NOTES.fullmatch(key.lower()):
+        return True
+    wanted = key, found.get("states", key)
+    try:
+        array, states = map(load_arrays(path, lambda _: wanted).__getitem__, wanted)
+    except InputError:
+        return False
+    if array.dtype.kind not in "SU":
+        return not array.size
+    texts = set(array.astype(str).flat)
+    return not texts < set(states.astype(str).flat) and None in map(parse_flag, texts)
 
 
 def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start: Start) -> MDP:
@@ -206,11 +241,10 @@ def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start
             start=arrays["start"] if start is None else start,
             name=name,
             groups=arrays.get("groups"),
-            grid=header["grid"] and tuple(header["grid"]),
-            moves=header["moves"],
             from_costs=header["from_costs"],
             obey_flags=True,
         )
+        mdp = with_extras(mdp, header["grid"], header["moves"], arrays)
         terms = header.get("horizon"), arrays.get("final_values"), header.get("average", False)
         return as_saved(mdp, *terms, has_discount=discount is not None)
     except InputError:

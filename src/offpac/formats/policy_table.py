@@ -7,22 +7,21 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from offpac.arrays import Array, as_floats, uniform_policy
+from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, listing, unknown, warn
 from offpac.formats.built_in import clinicians_policy
 from offpac.formats.sources import Source, load_mdp
+from offpac.formats.tables.frame import is_frame
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.reader import TableSource, read_sheet
 from offpac.formats.tables.sheet import Sheet
-from offpac.formats.tables.spellings import loose
+from offpac.formats.tables.spellings import loose, slips
 from offpac.logs.reading.bins import enclosing
-from offpac.mdp.builder import SUM_TOLERANCE
-from offpac.mdp.labels import Label
+from offpac.mdp.labels import Label, is_integer_text
 from offpac.mdp.model import MDP
-from offpac.mdp.policies import as_policy, for_each_period, is_spent, taking_actions
+from offpac.mdp.policies import as_policy, for_each_period, is_spent
 
 T = TypeVar("T")
 _ROLES = Roles((("state",), ("action",)), ("probability",))
@@ -88,7 +87,7 @@ def load_policy(
         and "." not in source
     ):
         source = [action.strip() for action in source.strip("[]").split(",")]
-    if isinstance(source, list | tuple | np.ndarray | Mapping | pd.Series):
+    if not _is_table(source):
         return for_each_period(source, mdp) if mdp.horizon else as_policy(source, mdp.mask, mdp)
     roles = replace(_ROLES, optional=("probability", "period")) if mdp.horizon else _ROLES
     table = read_sheet(source, roles.choosing(columns), sheet, decimal, encoding)
@@ -119,8 +118,9 @@ def _policy_of(table: Sheet, mdp: MDP, otherwise: TableSource | None) -> Array:
     if otherwise is not None:
         policy[missing] = load_policy(otherwise, mdp)[missing]
     elif missing.any():
+        names = listing((mdp.states[index] for index in np.flatnonzero(missing)), 20)
         raise InputError(
-            f"{table.name} has no action for {missing.sum()} state(s): {_names(mdp, missing)}. To "
+            f"{table.name} has no action for {missing.sum()} state(s): {names}. To "
             "fill them from another policy, such as `uniform`, give that as --otherwise, or as "
             "otherwise=... in Python."
         )
@@ -133,58 +133,56 @@ def policy_for_log(
     """A policy over a counted model's labels, which may take actions that the log never tried.
 
     A range, such as "under 6", stands for the states inside it that have no row of their own.
-    States that it leaves out act as `logged`. A row lacks the share of actions with no label.
+    States that it leaves out act as `logged`.
     """
-    live, everything = np.asarray(mdp.mask.any(1)), np.ones(mdp.mask.shape, bool)
+    live = np.asarray(mdp.mask.any(1))
     named = _named_policy(source, mdp)
     if named is not None:
         return named
-    if not isinstance(source, str | os.PathLike | pd.DataFrame):
-        if np.ndim(np.array(source, object)) < 2:
-            return np.asarray(taking_actions(source, mdp.states, mdp.actions, ~live, "policy"))
-        table = as_floats("policy", source)
-        if table.shape == mdp.mask.shape:
-            table[~live] = 1 / mdp.n_actions
-        return np.asarray(as_policy(table, everything) * live[:, None])
+    if not _is_table(source):
+        anywhere = np.broadcast_to(live[:, None], mdp.mask.shape)
+        return as_policy(source, anywhere, labels=(mdp.states, mdp.actions))
 
     sheet = with_columns(lambda names: read_sheet(source, _ROLES.choosing(names)), headers)
     state, states = _extended(sheet, "state", mdp.states)
-    action, actions = _extended(sheet, "action", mdp.actions)
-    share = _shares(sheet, state * len(actions) + action, np.zeros(len(sheet), bool))
-    totals = np.bincount(state, share, len(states))
-    sheet.require(
-        np.abs(totals[state] - 1) <= SUM_TOLERANCE,
-        lambda row: f"a state's probabilities must sum to 1, but sum to {totals[state[row]]:.8g}",
-    )
-    missing, strangers = live & (totals[: mdp.n_states] == 0), states[mdp.n_states :]
+    action = _indices(sheet, "action", mdp.actions, False, "the log has no such action. ")
+    share = _shares(sheet, state * mdp.n_actions + action, np.zeros(len(sheet), bool))
+    table, listed = np.zeros((len(states), mdp.n_actions)), np.zeros(len(states), bool)
+    table[state, action], listed[state] = share, True
+    anywhere = np.broadcast_to(listed[:, None], table.shape)
+    table = as_policy(table, anywhere, name=sheet.name, labels=(states, mdp.actions))
+    missing, strangers = live & ~listed[: mdp.n_states], list(map(str, states[mdp.n_states :]))
     rule = np.arange(mdp.n_states)  # each state's place among the table's states
     if strangers and missing.any():
         left = np.flatnonzero(missing)
-        wider = enclosing([str(mdp.states[index]) for index in left], list(map(str, strangers)))
+        wider = enclosing([str(mdp.states[index]) for index in left], strangers)
         rule[left[wider >= 0]] = mdp.n_states + wider[wider >= 0]
         missing[left[wider >= 0]] = False
-        strangers = [strangers[index] for index in np.setdiff1d(range(len(strangers)), wider)]
-    if (missing == live).all():
+    lacking = [str(mdp.states[index]) for index in np.flatnonzero(missing)]
+    is_shifted = strangers and _is_shifted([states[i] for i in np.flatnonzero(listed)], mdp, live)
+    if lacking and ((missing == live).all() or is_shifted or slips(strangers, lacking, ())):
         raise InputError(
-            f"{sheet.name} has none of the log's states, such as {_names(mdp, live, 3)}. "
-            f"Its own are {listing(strangers, 3)}. A range is written as 'under 5', '5 to <10' "
-            "or '10 or more'."
+            f"{sheet.name} spells or numbers its states otherwise than the log. It has "
+            f"{listing(strangers, 3)}, and lacks {listing(lacking, 3)}. Label them alike, or give "
+            "those a row. A range is written as 'under 5', '5 to <10' or '10 or more'."
         )
-    if missing.any():
-        unmatched = f" The log has no state {listing(strangers, 5)}." if strangers else ""
+    if lacking:
         warn(
-            f"{sheet.name} has no action for {missing.sum():,} of the log's states, so the logged "
-            f"practice is kept there: {_names(mdp, missing)}.{unmatched}"
+            f"{sheet.name} has no action for {len(lacking):,} of the log's states, so the logged "
+            f"practice is kept there: {listing(lacking, 20)}."
         )
-    new = np.unique(action[(action >= mdp.n_actions) & np.isin(state, rule) & (share > 0)])
-    if new.size:
-        warn(
-            f"{sheet.name}: the log has no action {listing(actions[i] for i in new[:20])}. "
-            f"Its actions are {listing(mdp.actions)}."
-        )
-    table, known = np.zeros((len(states), mdp.n_actions)), action < mdp.n_actions
-    table[state[known], action[known]] = (share / totals[state])[known]
     return np.asarray(np.where(missing[:, None], logged, table[rule]) * live[:, None])
+
+
+def _is_shifted(own: list[Label], mdp: MDP, live: Array) -> bool:
+    """Whether a table's states are the log's, but numbered from one higher or lower."""
+    numbers = {int(label) for label in own if is_integer_text(str(label))}
+    needed = {mdp.states[index] for index in np.flatnonzero(live)}
+    return any(needed <= {n + shift for n in numbers} <= set(mdp.states) for shift in (1, -1))
+
+
+def _is_table(source: object) -> bool:
+    return isinstance(source, str | os.PathLike) or is_frame(source)
 
 
 def with_columns(read: Callable[[Columns], T], offered: Mapping[str, str | list[str]]) -> T:
@@ -208,10 +206,6 @@ def _named_policy(source: object, mdp: MDP) -> Array | None:
     return None
 
 
-def _names(mdp: MDP, which: Array, most: int = 20) -> str:
-    return listing(mdp.states[i] for i in np.flatnonzero(which)[:most])
-
-
 def _shares(table: Sheet, pair: Array, ignored: Array) -> Array:
     share = table.numbers("probability", ignored) if "probability" in table else np.ones(len(table))
     table.require(ignored | (share >= 0), "a probability must be at least 0")
@@ -221,28 +215,26 @@ def _shares(table: Sheet, pair: Array, ignored: Array) -> Array:
     return share
 
 
-def _positions(texts: list[str], labels: tuple[Label, ...]) -> list[int]:
-    """Where each text is among the labels, or -1."""
+def _extended(
+    table: Sheet, role: str, labels: tuple[Label, ...], may_be_blank: Array | bool = False
+) -> tuple[Array, list[Label]]:
+    """Each row's index among the labels, after which come those that only the table has."""
+    codes, texts = table.labels(role, may_be_blank)
     exact = {str(label): index for index, label in enumerate(labels)}
     near: dict[str, int] = {}
     for text, index in exact.items():
         near[loose(text)] = -1 if loose(text) in near else index
-    return [exact.get(text, near.get(loose(text), -1)) for text in texts]
-
-
-def _indices(
-    table: Sheet, role: str, labels: tuple[Label, ...], may_be_blank: Array | bool
-) -> Array:
-    codes, texts = table.labels(role, may_be_blank)
-    found = np.array([*_positions(texts, labels), 0])[codes]
-    table.require(found >= 0, lambda row: str(unknown(role, texts[codes[row]], labels))[:-1])
-    return np.asarray(found)
-
-
-def _extended(table: Sheet, role: str, labels: tuple[Label, ...]) -> tuple[Array, list[Label]]:
-    """Each row's index among the labels, after which come those that only the table has."""
-    codes, texts = table.labels(role)
-    found = np.array(_positions(texts, labels))
+    found = np.array([*(exact.get(text, near.get(loose(text), -1)) for text in texts), 0])
     new = np.flatnonzero(found < 0)
     found[new] = len(labels) + np.arange(len(new))
     return found[codes], [*labels, *(texts[index] for index in new)]
+
+
+def _indices(
+    table: Sheet, role: str, labels: tuple[Label, ...], may_be_blank: Array | bool, cause: str = ""
+) -> Array:
+    found, known = _extended(table, role, labels, may_be_blank)
+    table.require(
+        found < len(labels), lambda row: f"{cause}{unknown(role, known[found[row]], labels)}"[:-1]
+    )
+    return found

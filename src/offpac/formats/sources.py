@@ -57,7 +57,8 @@ def load_mdp(
     discount : float, optional
         Between 0 and 1. It replaces the source's own, and is needed if the source states none.
     start : label, mapping or array, optional
-        The state in which episodes start, or a distribution over the states.
+        The state in which episodes start, or a distribution over the states. If the source has
+        none, it is uniform over the states that have an action and do not just loop for nothing.
     horizon : int, optional
         The number of periods. The discount is then 1, unless it is given or a file states it.
     final_values : array_like, mapping, DataFrame or path, optional
@@ -67,8 +68,9 @@ def load_mdp(
         Whether to judge policies by their long-run reward for each step, with no discount.
     **options
         The parameters of a problem or an environment, or a reader's options. A table takes
-        `columns` (your names for its columns), `sheet`, `model`, `decimal` and `match_case`. A text
-        file takes `encoding`, such as `"cp1250"`, which Unicode and Windows-1252 do not need.
+        `columns` (your names for its columns, and those to `ignore`), `sheet`, `model`, `decimal`,
+        `match_case` and `distinct`. An npz file takes `keys` and `layout`. A text file takes
+        `encoding`, such as `"cp1250"`, which Unicode and Windows-1252 do not need.
 
     Returns
     -------
@@ -89,28 +91,12 @@ def load_mdp(
     >>> offpac.load_mdp("grid", map="S.G").states
     ('r0c0', 'r0c1', 'r0c2')
     """
-    criterion: dict[str, Any] = {
-        "horizon": horizon,
-        "final_values": final_values,
-        "average": average,
-    }
-    options = options | own_options(source, criterion)
-    if criterion["horizon"] is not None or criterion["average"]:
+    if horizon is not None or average:
         has_default = is_gym(source) or (is_built_in(source) and "discount" not in str(source))
         discount = 1.0 if discount is None and has_default else discount
-    return under_criterion(lambda: _load(source, discount, start, options), discount, **criterion)
-
-
-def own_options(source: object, criterion: dict[str, Any]) -> dict[str, object]:
-    """Take out of `criterion` what a Gymnasium environment has as a parameter of its own."""
-    given = [key for key, value in criterion.items() if value is not None and value is not False]
-    if not (given and isinstance(source, str) and is_gym(source)):
-        return {}
-    from offpac.envs.recipe import parameters_of
-
-    taken = {key: criterion[key] for key in parameters_of(source).intersection(given)}
-    criterion |= {key: False if key == "average" else None for key in taken}
-    return taken
+    return under_criterion(
+        lambda: _load(source, discount, start, options), discount, horizon, final_values, average
+    )
 
 
 def under_criterion(

@@ -1,6 +1,6 @@
 """The one way from lists of outcomes to a valid `MDP`. Every reader ends here."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -9,10 +9,10 @@ import numpy as np
 
 from offpac.arrays import Array, as_floats, uniform_policy
 from offpac.errors import InputError, MissingDiscountError, as_number, brief
+from offpac.mdp.labelled_arrays import by_label
 from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import MDP, segment_sums
 from offpac.mdp.numerals import readings
-from offpac.mdp.rounding import SUM_TOLERANCE as SUM_TOLERANCE
 from offpac.mdp.rounding import rows_sum_to_one, sums_to_one
 from offpac.mdp.specs import parse_arguments
 
@@ -66,10 +66,16 @@ def as_discount(discount: object) -> float:
 
 
 def as_start(start: object, states: Sequence[Label]) -> Array:
-    """The start distribution from a label, a vector, or a mapping from label to probability."""
-    if not hasattr(start, "items") and np.array(start, object).ndim == 0:
+    """The start distribution from a label, a vector, or a mapping from label to probability.
+
+    A tuple is a label of several parts if some state has it, and otherwise a vector.
+    """
+    start = by_label("start", start, 0.0, state=states)
+    if isinstance(start, tuple) and _is_label(start, states):
+        start = {start: 1.0}
+    elif not isinstance(start, Mapping) and np.array(start, object).ndim == 0:
         start = _typed_start(str(start), states)
-    if hasattr(start, "items"):
+    if isinstance(start, Mapping):
         weights = np.zeros(len(states))
         labels = [label for label, _ in start.items()]
         typed = [readings(p).get(".", p) if isinstance(p, str) else p for _, p in start.items()]
@@ -91,9 +97,18 @@ def as_start(start: object, states: Sequence[Label]) -> Array:
     return weights if abs(total - 1) <= _ROUNDING else np.asarray(weights / total)
 
 
+def _is_label(parts: tuple[object, ...], states: Sequence[Label]) -> bool:
+    """Whether a tuple names a state, or can be nothing else."""
+    try:
+        positions("state", states, [parts])
+    except InputError:
+        return len(parts) != len(states) or any(isinstance(part, str | tuple) for part in parts)
+    return True
+
+
 def _default_start(mdp: MDP) -> Array:
     """Uniform over the states in which something can still happen, if there are any."""
-    return uniform_policy(mdp.mask.any(1) if mdp._absorbing.all() else ~mdp._absorbing)
+    return uniform_policy(np.asarray(mdp.mask.any(1)) if mdp._absorbing.all() else ~mdp._absorbing)
 
 
 def _typed_start(text: str, states: Sequence[Label]) -> object:
@@ -162,7 +177,7 @@ def build_mdp(
         reward_sd=kept.reward_sd if noisy else None,
         **extras,
     )
-    ends = ~mdp.mask.any(1) if obey_flags else mdp._absorbing
+    ends = np.asarray(~mdp.mask.any(1)) if obey_flags else mdp._absorbing
     return replace(
         mdp,
         start=_default_start(mdp) if start is None else as_start(start, state_labels),

@@ -45,7 +45,8 @@ class Prediction(NamedTuple):
 class MDP:
     """A finite Markov decision process: for each state and action, a list of outcomes.
 
-    Make one with `load_mdp`, `MDP.from_arrays` or `MDP.from_log`. It never changes.
+    Make one with `load_mdp`, `MDP.from_arrays` or `MDP.from_log`. It never changes. Two are equal
+    if they differ only in `name` and `from_costs`.
 
     Attributes
     ----------
@@ -80,7 +81,7 @@ class MDP:
         Whether the source gave costs, of which `reward` is the negative.
     prediction : named tuple or None
         The `features`, target `policy`, `behavior` and initial `weights` that a few built-in
-        problems bring. They are defaults for an algorithm, so `save` and `==` leave them out.
+        problems bring. They are defaults for an algorithm, and `save` keeps them.
 
     Examples
     --------
@@ -133,7 +134,8 @@ class MDP:
     ) -> "MDP":
         """Make a model from dense or SciPy sparse arrays.
 
-        An action is unavailable where its row of P is zero, its reward is -inf, or `mask` is false.
+        An action is unavailable where its reward is -inf, `mask` is false, or its row of P and its
+        reward are zero.
 
         Parameters
         ----------
@@ -145,8 +147,9 @@ class MDP:
         discount : float
             gamma, between 0 and 1.
         layout : str, optional
-            P's axes: "state,action,next", "action,state,next" or "state,next,action". The default
-            is the first, unless P's labels show that it has a matrix for each action.
+            P's axes: "state,action,next", "action,state,next" or "state,next,action". It is
+            needed where P fits several that are different models, as it may with as many states
+            as actions, or as one sparse matrix.
         start : label, array_like or mapping, optional
             A state or a distribution. By default uniform over the states that do not absorb.
         states, actions : sequence, optional
@@ -154,7 +157,8 @@ class MDP:
         mask : array_like of shape (S, A), optional
             True where an action is available.
         terminated : array_like, optional
-            True where the episode ends, in any of the shapes that R may have.
+            True where a step ends the episode, in any of the shapes that R may have. By default
+            an episode ends on entering a state that can only loop to itself for nothing.
         pairs : tuple of two arrays, optional
             The state and the action of each row, where P has one row for each available pair and R
             one entry. Each is a position from 0, or a label.
@@ -361,7 +365,7 @@ class MDP:
         if len(where) == self.n_states:
             return f"uniform over all {len(where):,} states"
         names = listing((self.states[s] for s in where), 4)
-        return f"uniform over {len(where):,} of the {self.n_states:,} states ({names})"
+        return f"uniform over {len(where):,} of the {self.n_states:,} states: {names}"
 
     @property
     def n_states(self) -> int:
@@ -435,7 +439,7 @@ class MDP:
 
     @cached_property
     def _digest(self) -> str:
-        """Equal for equal models, whatever they are called and however they are drawn."""
+        """Equal for the same decision problem, whatever its name, map and own features."""
         arrays = self.start, self.offsets, self.probability, self.next_state, self.terminated
         labels = self.states, self.actions
         rest = self.reward, self.reward_sd, self.groups
@@ -451,7 +455,11 @@ class MDP:
         return segment_sums(terms, self.offsets).reshape(self.n_states, self.n_actions)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, MDP) and self._digest == other._digest
+        if not isinstance(other, MDP) or self._digest != other._digest:
+            return False
+        ours, theirs = (m.prediction or Prediction(np.empty(0)) for m in (self, other))
+        is_drawn_alike = (self.grid, self.moves) == (other.grid, other.moves)
+        return is_drawn_alike and all(map(np.array_equal, ours, theirs))  # type: ignore[arg-type]
 
     def __hash__(self) -> int:
         return hash((self.n_states, len(self.probability), self.discount))

@@ -1,18 +1,19 @@
 """Checking a user's policy table against a model's available actions."""
 
 import numbers
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
-from offpac.errors import InputError, brief, warn
-from offpac.mdp.labelled_arrays import by_label
-from offpac.mdp.labels import as_labels, positions
+from offpac.errors import InputError, brief
+from offpac.mdp.labelled_arrays import Axis, as_pandas, by_label, is_labelled
+from offpac.mdp.labels import Label, is_integer_text, positions
 from offpac.mdp.model import MDP
 from offpac.mdp.rounding import rows_sum_to_one
+
+_Labels: TypeAlias = tuple[Sequence[Any], Sequence[Any]]  # of the states and the actions
 
 
 def is_spent(mdp: MDP) -> Array:
@@ -21,7 +22,24 @@ def is_spent(mdp: MDP) -> Array:
     return np.asarray(mdp._absorbing | (~going & ~mdp.expected_reward.any(1)))
 
 
-def _lists_actions(policy: object) -> bool:
+def _unwrapped(policy: Any) -> Any:
+    """A frame with a row for each state, or other libraries' arrays as NumPy has them."""
+    if isinstance(policy, Mapping):
+        return {state: _unwrapped(entry) for state, entry in policy.items()}
+    if isinstance(policy, list | tuple):
+        return (list if isinstance(policy, list) else tuple)(map(_unwrapped, policy))
+    if not is_labelled(policy):
+        return np.asanyarray(policy)[()] if hasattr(policy, "__array__") else policy
+    frame = as_pandas(policy)
+    rows = frame.reset_index(drop=frame.index.name != "state") if frame.ndim == 2 else None
+    if rows is None or set(rows) - {"probability"} != {"state", "action"}:
+        return frame
+    rows = rows.assign(probability=rows.get("probability", 1.0))
+    return rows.groupby(["state", "action"])["probability"].sum().unstack(fill_value=0.0)
+
+
+def _is_flat(policy: object) -> bool:
+    """Whether it has one entry for each state, or for each action."""
     if isinstance(policy, Mapping):
         return not any(isinstance(value, Mapping | list | np.ndarray) for value in policy.values())
     if isinstance(policy, list | tuple):
@@ -29,71 +47,84 @@ def _lists_actions(policy: object) -> bool:
     return getattr(policy, "ndim", 0) == 1
 
 
-def taking_actions(
-    listed: Any, states: Sequence[object], actions: Sequence[object], ended: Array, name: str
+def _agreed(readings: Sequence[Callable[[], Array]], question: str) -> Array:
+    """The policy that all the valid readings give. If none is valid, the first one's error."""
+    found, errors = [], []
+    for read in readings:
+        try:
+            found.append(read())
+        except InputError as error:
+            errors.append(error)
+    if not found:
+        raise errors[0]
+    if not all(np.array_equal(found[0], other) for other in found[1:]):
+        raise InputError(question)
+    return found[0]
+
+
+def _taking_actions(
+    listed: Any, states: Sequence[Label], actions: Sequence[Label], ended: Array, name: str
 ) -> Array:
     """The table of a policy that is one action for each state, in order or by the state's label.
 
-    A whole number is a position among actions whose labels are words.
+    A whole number is a position, where no action has one as its label.
     """
-    labels = as_labels("State", states)
-    if hasattr(listed, "items") and not hasattr(getattr(listed, "index", None), "step"):
-        where, taken = (
-            positions("state", labels, list(listed.keys())),
-            [a for _, a in listed.items()],
-        )
+    if is_labelled(listed) and not Axis.of(listed.index).texts:
+        listed = by_label(name, listed, state=states)
+    if hasattr(listed, "items"):
+        where = positions("state", states, list(listed.keys()))
+        taken = [action for _, action in listed.items()]
+        if len(np.unique(where)) < len(where):
+            raise InputError(f"{name} lists a state twice.")
     else:
-        where, taken = np.arange(len(states)), list(listed)
+        where, taken = np.arange(len(states)), np.array(listed, object).tolist()
         if len(taken) != len(states):
             raise InputError(
                 f"{name} must have shape (states, actions) = {len(states), len(actions)}, or list "
                 f"an action for each state, but lists {len(taken)}."
             )
-    table, known = np.zeros((len(states), len(actions))), as_labels("Action", actions)
+    table, known = np.zeros((len(states), len(actions))), actions
     live = [(state, action) for state, action in zip(where, taken, strict=True) if not ended[state]]
-    whole = [round(a) if isinstance(a, numbers.Real) and a % 1 == 0 else a for _, a in live]
-    if isinstance(known[0], str) and all(isinstance(a, int) and str(a) not in known for a in whole):
-        known = tuple(range(len(actions)))
+    texts = set(map(str, actions))
+    whole = [
+        round(a) if isinstance(a, numbers.Real) and a % 1 == 0 and str(a) not in texts else a
+        for _, a in live
+    ]
+    if isinstance(known[0], str) and all(isinstance(a, int) for a in whole):
+        known = known if any(map(is_integer_text, texts)) else range(len(actions))
     table[[state for state, _ in live], positions(f"action of {name}:", known, whole)] = 1.0
     return table
 
 
 def for_each_period(policy: Any, mdp: MDP) -> Array:
     """(H, S, A), from one policy for all periods or from one for each."""
-    shape, periods = mdp.mask.shape, mdp.horizon or 0
-    listed = isinstance(policy, list | tuple | np.ndarray) and not _lists_actions(policy)
-    cells = np.array(policy, object) if listed and not isinstance(policy, np.ndarray) else policy
-    has_words = listed and np.ndim(cells) == 2 and any(isinstance(x, str) for x in np.ravel(cells))
-    is_table = listed and np.shape(cells) == shape and not has_words
-    if is_table and periods == shape[0] == shape[1] > 1 and np.array(policy).dtype.kind in "iu":
-        raise InputError(
-            f"With {periods} periods, states and actions, these whole numbers could be each "
-            "period's actions or each state's probabilities. Write probabilities as floats, such "
-            "as 1.0, or give a table of them for each period."
-        )
-    if not listed or is_table:
+    policy, shape, periods = _unwrapped(policy), mdp.mask.shape, mdp.horizon or 0
+
+    def one_for_all() -> Array:
         return np.broadcast_to(as_policy(policy, mdp.mask, mdp), (periods, *shape))
-    tables = list(policy)
-    if len(tables) != periods:
-        raise InputError(
-            f"policy must have shape {shape}, or be one for each of the {periods:,} periods, but "
-            f"has {len(tables):,} rows."
+
+    def one_for_each() -> Array:
+        if len(policy) != periods:
+            raise InputError(
+                f"policy must have shape {shape}, or be one for each of the {periods:,} periods, "
+                f"but has {len(policy):,} rows."
+            )
+        return np.stack(
+            [as_policy(t, mdp.mask, mdp, f"policy of period {i}") for i, t in enumerate(policy, 1)]
         )
-    return np.stack(
-        [as_policy(t, mdp.mask, mdp, f"policy of period {i}") for i, t in enumerate(tables, 1)]
+
+    if not isinstance(policy, list | tuple | np.ndarray) or _is_flat(policy):
+        return one_for_all()
+    if len(policy) != shape[0] or not all(_is_flat(row) and len(row) == shape[1] for row in policy):
+        return one_for_each()
+    if np.asarray(policy).dtype.kind == "f":
+        return one_for_all()
+    return _agreed(
+        [one_for_all, one_for_each],
+        f"With {periods} periods, states and actions, these whole numbers could be each period's "
+        "actions or each state's probabilities. Write probabilities as floats, such as 1.0, or "
+        "give a table of them for each period.",
     )
-
-
-def for_each_state(row: ArrayLike, mask: Array, name: str) -> Array:
-    """(S, A), from one row of probabilities that all states share."""
-    entries = np.asarray(row).tolist()
-    if len(mask) == len(entries) > 1 and entries.count(1) == 1 and set(entries) == {0, 1}:
-        warn(
-            f"{name} is read as the probabilities that all states share, though with "
-            f"{len(mask)} states and actions it could also be each state's action. To leave no "
-            "doubt, give a table with a row for each state."
-        )
-    return np.broadcast_to(row, mask.shape)
 
 
 def require_covered(target: Array, behavior: Array, mdp: MDP | None) -> None:
@@ -107,20 +138,58 @@ def require_covered(target: Array, behavior: Array, mdp: MDP | None) -> None:
         )
 
 
-def as_policy(policy: object, mask: Array, mdp: MDP | None = None, name: str = "policy") -> Array:
-    """A valid (S, A) policy. Terminal states' rows are ignored, and spent ones' may be zero."""
-    states: Sequence[object] = mdp.states if mdp else range(mask.shape[0])
-    actions: Sequence[object] = mdp.actions if mdp else range(mask.shape[1])
-    if _lists_actions(policy):
-        ended = mdp.terminal if mdp else mask.sum(1) == 0
-        policy = taking_actions(policy, states, actions, ended, name)
-    table = as_floats(name, by_label(name, policy, state=states, action=actions))
+def as_policy(
+    policy: object,
+    mask: Array,
+    mdp: MDP | None = None,
+    name: str = "policy",
+    *,
+    shared: bool = False,
+    labels: _Labels | None = None,
+) -> Array:
+    """A valid (S, A) policy, from a table of probabilities or from an action for each state.
+
+    With `shared` it may also be one row of probabilities for all states. A row that could as well
+    list the states' actions is then refused, so that no list means two things. Without a model,
+    `labels` may give the states and the actions.
+    """
+    states, actions = (mdp.states, mdp.actions) if mdp else labels or map(range, mask.shape)
+    policy = _unwrapped(policy)
+    ended = mdp.terminal if mdp else np.asarray(~mask.any(1))
+
+    def checked(table: object) -> Array:
+        return _checked(table, mask, ended, mdp, name, (states, actions))
+
+    def as_actions() -> Array:
+        return checked(_taking_actions(policy, states, actions, ended, name))
+
+    def as_row() -> Array:
+        row = as_floats(name, by_label(name, policy, 0.0, action=actions))
+        return checked(np.tile(row, (len(states), 1)))
+
+    if not _is_flat(policy):
+        return checked(by_label(name, policy, 0.0, state=states, action=actions))
+    if not shared or isinstance(policy, Mapping) or len(policy) != len(actions):
+        return as_actions()
+    return _agreed(
+        [as_row, as_actions],
+        f"{name}, {brief(policy)}, could be each state's action or the probabilities that all "
+        "states share. Give a table with a row of probabilities for each state.",
+    )
+
+
+def _checked(
+    policy: object, mask: Array, ended: Array, mdp: MDP | None, name: str, labels: _Labels
+) -> Array:
+    """The table, rescaled. The rows of `ended` states are ignored, and spent ones' may be zero."""
+    states, actions = labels
+    table = as_floats(name, policy)
     table[masked_entries(policy)] = 0
     if table.shape != mask.shape:
         raise InputError(
             f"{name} must have shape (states, actions) = {mask.shape}, but has {table.shape}."
         )
-    ignored = mdp.terminal | (is_spent(mdp) & ~table.any(1)) if mdp else ~mask.any(1)
+    ignored = ended | (is_spent(mdp) & ~table.any(1)) if mdp else ended
     table[ignored] = uniform_policy(mask[ignored])
     for wrong, rule in (
         (~(table >= 0), "probabilities must be at least 0"),
@@ -135,7 +204,7 @@ def as_policy(policy: object, mask: Array, mdp: MDP | None = None, name: str = "
     totals = np.where(ignored, 1.0, table.sum(1))
     off = ~ignored & ~rows_sum_to_one(table * ~ignored[:, None])
     if off.any():
-        state = off.argmax()
+        state = int(off.argmax())
         raise InputError(
             f"{name}: each state's probabilities must sum to 1, "
             f"but those of state {brief(states[state])} sum to {totals[state]:.8g}."

@@ -141,6 +141,8 @@ class Decision(_Record):
         What the source calls the state, if it has its own names.
     start : str or None
         The state that totals start from, or None if they are averaged over several.
+    starts : str
+        Those several in words, if the model states them.
     span : str
         Whether the process is "endless", so that a total is also a steady amount for each step,
         has "episodes" that end, or is over after "one step".
@@ -166,6 +168,7 @@ class Decision(_Record):
     discount: Share
     states: Count
     start: str | None
+    starts: str = ""
     span: Literal["endless", "episodes", "one step"]
     verdict: Literal["better", "unclear", "worse", "same"] | None = None
     proposed: Total

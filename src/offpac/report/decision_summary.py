@@ -209,6 +209,7 @@ def of_solution(
 ) -> Decision:
     """The page of an optimum, and of how it compares with the policy in use."""
     terms: dict[str, object] = {"horizon": mdp.horizon}
+    terms["starts"] = shown_label(mdp._start_text, 500)
     terms["has_final_values"] = mdp.final_values is not None
     terms |= {"average": mdp.average, "discount_range": discounts, "source": shown_label(mdp.name)}
     columns: tuple[str, ...] = ()

@@ -9,7 +9,7 @@ from scipy import sparse
 from offpac.arrays import Array, as_floats
 from offpac.errors import InputError, brief
 from offpac.mdp.builder import check_size
-from offpac.mdp.labelled_arrays import is_labelled
+from offpac.mdp.labelled_arrays import as_pandas, is_labelled
 from offpac.mdp.labels import as_labels, positions
 
 
@@ -38,7 +38,7 @@ def spread_pairs(
     actions: Sequence[object] | None,
 ) -> tuple[dict[str, object], Sequence[object] | None, Sequence[object] | None]:
     """The tables in the layout "state,action,next", with the states' and the actions' labels."""
-    P = tables["P"]
+    P = as_pandas(tables["P"])
     if is_labelled(P) and P.ndim == 2:
         states = list(P.columns) if states is None else states
         order = np.argsort(_indices("state", list(P.columns), states))

@@ -1,30 +1,42 @@
-"""Models from dense and SciPy sparse arrays. Sparse input is never made dense."""
+"""Models from dense and SciPy sparse arrays. Sparse input is never made dense.
 
-from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias, cast
+With no layout, the arrays are read in each one that they fit, and must give a single model.
+"""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from offpac.arrays import Array, as_flags, as_floats, masked_entries
-from offpac.errors import InputError, unknown, warn
-from offpac.formats.arrays.dead_ends import (
-    avoid_dead_ends,
-    pay_at_zero_rows,
-    require_live_start,
-    warn_of_masked_states,
+from offpac.arrays import Array, as_flags
+from offpac.errors import InputError, MissingDiscountError, brief, listing, unknown
+from offpac.formats.arrays.axes import (
+    LAYOUTS,
+    Labels,
+    Tables,
+    as_entries,
+    likely_layouts,
+    lined_up,
+    with_three_axes,
 )
-from offpac.mdp.builder import SUM_TOLERANCE, Outcomes, RowSumError, build_mdp, check_size
-from offpac.mdp.labelled_arrays import align_by_label, layout_from_labels, start_by_position
+from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
+from offpac.mdp.labels import as_labels
 from offpac.mdp.model import MDP
 
-_Table: TypeAlias = "Array | sparse.coo_array"
-# The positions of the state, action and next-state axes.
-LAYOUTS = {
-    "state,action,next": (0, 1, 2),
-    "action,state,next": (1, 0, 2),
-    "state,next,action": (0, 2, 1),
+_MEANINGS = {
+    "state,action,next": "P[s][a] is the row of state s and action a, as in QuantEcon",
+    "action,state,next": "P has a matrix for each action, as in pymdptoolbox",
+    "state,next,action": "the action comes last, as in MATLAB",
 }
+
+
+class _Reading(NamedTuple):
+    """The model under one layout, and what the user must still say about it."""
+
+    mdp: MDP
+    questions: list[str]
 
 
 def read_arrays(
@@ -35,180 +47,202 @@ def read_arrays(
     actions: Sequence[object] | None = None,
     mask: object = None,
     terminated: object = None,
+    discount: object = None,
     **settings: Any,
 ) -> MDP:
     """See `MDP.from_arrays`."""
-    given = {"state": states, "action": actions}
-    if layout is None:
-        layout = layout_from_labels(P, given) or _default_layout(P)
-    layout = str(layout).replace(" ", "").lower()
-    if layout not in LAYOUTS:
-        raise unknown("layout", layout, LAYOUTS)
-    tables = {"P": P, "R": R, "mask": mask, "terminated": terminated}
-    tables, found = align_by_label(tables, layout, given)
-    P, R, mask, terminated = tables.values()
-    if states is None and found["state"] is not None:
-        settings["start"] = start_by_position(settings.get("start"), found["state"])
-    states, actions = found["state"], found["action"]
-    cube = _as_array("P", P)
-    if not sparse.issparse(cube):
-        cube[masked_entries(P)] = 0
-    if cube.ndim == 2 and sparse.issparse(cube):
-        cube = _unstack(cube, layout)
-    if cube.ndim != 3:
-        raise InputError(f"P must have three axes ({layout}), but has shape {cube.shape}.")
-    n_states, n_actions, n_next = (cube.shape[axis] for axis in LAYOUTS[layout])
-    if n_states != n_next:
-        raise InputError(
-            f"P has shape {cube.shape}, which as {layout!r} means {n_states} states "
-            f"but {n_next} next states.{_hint(cube, layout)}"
-        )
-    check_size(n_states, n_actions)
-    for kind, labels, count in (("states", states, n_states), ("actions", actions, n_actions)):
-        if labels is not None and len(labels) != count:
-            raise InputError(f"P has {count} {kind}, but {len(labels)} labels were given.")
-    index, probability = _entries(cube)
-    state, action, following = (index[axis].astype(np.int64) for axis in LAYOUTS[layout])
-
-    def at_outcomes(name: str, value: object) -> Array:
-        table = _as_array(name, value)
-        if sparse.issparse(table) and table.ndim == 2 and table.shape != (n_states, n_actions):
-            table = _unstack(table, layout)
-        if table.shape == cube.shape:
-            return _look_up(table, index)
-        if table.shape == (n_states, n_actions):
-            return _look_up(table, (state, action))
-        if table.shape == (n_states,):
-            return _look_up(table, (state,))
-        raise InputError(
-            f"{name} must have shape (states,) = ({n_states},), (states, actions) = "
-            f"({n_states}, {n_actions}) or P's {cube.shape}, but has {table.shape}."
-            + _hint(cube, layout)
-        )
-
-    def at_pairs(name: str, value: object) -> Array | None:
-        """(S, A), or None for a table that has an entry for each next state."""
-        table = _as_array(name, value)
-        if table.shape not in ((n_states,), (n_states, n_actions)):
-            return None
-        dense = table.toarray() if sparse.issparse(table) else table
-        return np.broadcast_to(dense.reshape(n_states, -1), (n_states, n_actions))
-
-    reward, pair = at_outcomes("R", R), state * n_actions + action
-    masks = [] if mask is None else [_as_mask(mask)]
-    if masked_entries(R).any():
-        masks.append(~masked_entries(R))
-    allowed = np.ones(len(pair), bool)
-    for each in masks:
-        allowed &= at_outcomes("mask", each) != 0
-    ends = np.zeros(len(pair), bool)
-    if terminated is not None:
-        ends = as_flags("terminated", at_outcomes("terminated", terminated))
-    names = range(n_states) if states is None else list(states)
-    outcomes = Outcomes(pair, probability, following, reward, ends)
-    warn_of_masked_states(outcomes, allowed, names, n_actions)
-    outcomes, dead = avoid_dead_ends(outcomes, allowed, names, n_actions)
-    empty = np.bincount(pair, minlength=n_states * n_actions).reshape(n_states, n_actions) == 0
-    if empty.any() and not empty.all():
-        by_pair = at_pairs("R", R)
-        tables_by_pair: list[Any] = [at_pairs("mask", each) for each in masks]
-        if by_pair is not None and all(table is not None for table in tables_by_pair):
-            offered = np.all([np.ones_like(empty), *tables_by_pair], axis=0)
-            by_state = np.ndim(cast(Array, R)) == 1
-            outcomes = pay_at_zero_rows(outcomes, empty, offered, by_pair, by_state, names)
+    if layout is not None:
+        layout = str(layout).replace(" ", "").lower()
+        if layout not in LAYOUTS:
+            raise unknown("layout", layout, LAYOUTS)
+    optional = {"mask": mask, "terminated": terminated}
+    tables = {"P": P, "R": R} | {name: t for name, t in optional.items() if t is not None}
+    tables, layout = with_three_axes({k: as_entries(k, t) for k, t in tables.items()}, layout)
+    given = {k: list(v) for k, v in (("state", states), ("action", actions)) if v is not None}
     try:
-        mdp = build_mdp(
-            n_states if states is None else states,
-            n_actions if actions is None else actions,
-            outcomes,
-            obey_flags=terminated is not None,
-            **settings,
-        )
-    except RowSumError as error:
-        raise InputError(f"{error}{_hint(cube, layout)}") from None
-    require_live_start(mdp, dead)
+        settings["discount"], no_discount = as_discount(discount), None
+    except MissingDiscountError as error:
+        settings["discount"], no_discount = 1.0, error
+    readings = _readings(tables, layout, dict(given), settings)
+    mdp, questions = next(iter(readings.values()))
+    if any(other != (mdp, questions) for other in readings.values()):
+        choices = "; ".join(f"layout={each!r} if {_MEANINGS[each]}" for each in readings)
+        asked = [f"As {name!r}: {q}" for name, each in readings.items() for q in each.questions]
+        questions = [f"P fits several layouts, which are different models. Give {choices}.", *asked]
+    if questions:
+        raise InputError(" ".join([*questions, *([str(no_discount)] if no_discount else [])]))
+    if no_discount:
+        raise no_discount
     return mdp
 
 
-def _default_layout(P: Any) -> str:
-    """States come first. But n matrices of shape (n, n) may as well be one for each action."""
-    listed = isinstance(P, list | tuple) or getattr(P, "dtype", None) == np.dtype(object)
-    parts = list(P.values()) if isinstance(P, Mapping) else []
-    if listed and np.iterable(P):
-        parts = list(P)
-    size = len(parts)
-    ways = (
-        'Give layout="action,state,next" if it has one for each action, or '
-        'layout="state,action,next" if it has one for each state.'
-    )
-    if isinstance(P, Mapping) and size > 1:
-        raise InputError(f"P's keys could be actions or states. {ways}")
-    if size > 1 and all(getattr(part, "shape", None) == (size, size) for part in parts):
-        warn(f"P lists {size} matrices of {size} x {size}, read as one for each state. {ways}")
-    return "state,action,next"
+def _readings(
+    tables: Tables, layout: str | None, given: Labels, settings: dict[str, Any]
+) -> dict[str, _Reading]:
+    """The layout given, or else all that are valid."""
+    found, errors = {}, []
+    for each in [layout] if layout else likely_layouts(tables["P"], given):
+        try:
+            found[each] = _read(tables, each, given, settings)
+        except InputError as error:
+            errors.append(error)
+    if found:
+        return found
+    with suppress(InputError):
+        found = _readings(tables, None, given, settings) if layout else {}
+    raise InputError(f"{errors[0]}{''.join(f' P would fit layout={each!r}.' for each in found)}")
 
 
-def _as_mask(mask: object) -> _Table:
-    table = _as_array("mask", mask)
-    if sparse.issparse(table):
-        as_flags("mask", table.data)
-        return table
-    return as_flags("mask", np.where(masked_entries(mask), 0, table))
+class _Cube:
+    """P's entries that are not 0, at which the other tables are looked up."""
 
-
-def _as_array(name: str, value: Any) -> Any:
-    """A dense array, or a COO array for sparse input or a list of sparse matrices."""
-    if sparse.issparse(value):
-        return sparse.coo_array(value)
-    listed = isinstance(value, list | tuple) or getattr(value, "dtype", None) == np.dtype(object)
-    if listed and np.iterable(value) and any(map(sparse.issparse, value)):
-        shapes = {np.shape(matrix) for matrix in value}
-        if len(shapes) > 1:
-            raise InputError(f"{name}'s matrices must have one shape, but have {sorted(shapes)}.")
-        stacked = sparse.coo_array(sparse.vstack([sparse.coo_array(m) for m in value]))
-        return stacked.reshape((len(list(value)), *shapes.pop()))
-    return as_floats(name, list(value) if listed and np.iterable(value) else value)
-
-
-def _unstack(matrix: sparse.coo_array, layout: str) -> sparse.coo_array:
-    """A sparse matrix with the first two axes stacked in its rows, as three axes."""
-    rows, n_states = matrix.shape
-    if layout == "state,next,action" or not n_states or rows % n_states:
-        raise InputError(
-            "One sparse matrix must have shape (states * actions, states) and a layout that "
-            f"ends in 'next', but got {matrix.shape} and {layout!r}."
+    def __init__(self, P: Any, layout: str) -> None:
+        self.layout = layout
+        if P.ndim == 2 and sparse.issparse(P):
+            P = self._unstacked(P)
+        if P.ndim != 3:
+            raise InputError(f"P must have three axes ({layout}), but has shape {P.shape}.")
+        self.shape = P.shape
+        self.n_states, self.n_actions, n_next = (P.shape[axis] for axis in LAYOUTS[layout])
+        if self.n_states != n_next:
+            raise InputError(
+                f"P has shape {P.shape}, which as {layout!r} means {self.n_states} states "
+                f"but {n_next} next states."
+            )
+        check_size(self.n_states, self.n_actions)
+        if sparse.issparse(P):
+            stored = P.data != 0
+            self.index = tuple(axis[stored] for axis in P.coords)
+            self.probability = P.data[stored].astype(float)
+        else:
+            self.index = np.nonzero(P)
+            self.probability = P[self.index]
+        self.state, self.action, self.next_state = (
+            self.index[axis].astype(np.int64) for axis in LAYOUTS[layout]
         )
-    lead = (n_states, rows // n_states)
-    return matrix.reshape((*(lead if layout.startswith("state") else lead[::-1]), n_states))
 
+    def at_outcomes(self, name: str, table: Any) -> Array:
+        pairs = self.n_states, self.n_actions
+        if sparse.issparse(table) and table.ndim == 2 and table.shape != pairs:
+            table = self._unstacked(table)
+        if table.shape == self.shape:
+            return _look_up(table, self.index)
+        if table.shape in (pairs, pairs[:1]):
+            return _look_up(table, (self.state, self.action)[: table.ndim])
+        raise InputError(
+            f"{name} must have shape (states,) = {pairs[:1]}, (states, actions) = {pairs} or "
+            f"P's {self.shape}, but has {table.shape}."
+        )
 
-def _entries(cube: Any) -> tuple[tuple[Array, ...], Array]:
-    if sparse.issparse(cube):
-        stored = cube.data != 0
-        return tuple(axis[stored] for axis in cube.coords), cube.data[stored].astype(float)
-    index = np.nonzero(cube)
-    return index, cube[index]
+    def at_pairs(self, table: Any) -> Array:
+        """(S, A). A table of P's shape has 0 where it depends on the next state."""
+        pairs = self.n_states, self.n_actions
+        if table.shape in (pairs, pairs[:1]):
+            dense = table.toarray() if sparse.issparse(table) else table
+            return np.broadcast_to(dense.reshape(self.n_states, -1), pairs)
+        if sparse.issparse(table):
+            return np.zeros(pairs)
+        rows = table.transpose(LAYOUTS[self.layout])
+        return np.where(rows.min(2) == rows.max(2), rows[..., 0], 0.0)
+
+    def _unstacked(self, matrix: sparse.coo_array) -> sparse.coo_array:
+        """A sparse matrix with the first two axes stacked in its rows, as three axes."""
+        rows, size = matrix.shape
+        if self.layout == "state,next,action" or not size or rows % size:
+            raise InputError(
+                "One sparse matrix must have shape (states * actions, states) and a layout that "
+                f"ends in 'next', but got {matrix.shape} and {self.layout!r}."
+            )
+        lead = (size, rows // size)
+        return matrix.reshape((*(lead if self.layout.startswith("state") else lead[::-1]), size))
 
 
 def _look_up(table: Any, index: tuple[Array, ...]) -> Array:
     if not sparse.issparse(table):
         return np.asarray(table[index])
-    stored, inverse = np.unique(
-        np.ravel_multi_index(table.coords, table.shape), return_inverse=True
+    rows = sparse.csr_array(table.reshape(table.shape[0], -1))
+    columns = np.ravel_multi_index(index[1:], table.shape[1:]) if index[1:] else 0 * index[0]
+    return np.asarray(rows[index[0], columns]) if len(columns) else np.zeros(0)
+
+
+def _read(tables: Tables, layout: str, given: Labels, settings: dict[str, Any]) -> _Reading:
+    tables, labels = lined_up(tables, layout, given)
+    cube = _Cube(tables["P"], layout)
+    shape = cube.n_states, cube.n_actions
+    for kind, count in zip(("state", "action"), shape, strict=True):
+        if kind in labels and len(labels[kind]) != count:
+            raise InputError(f"P has {count} {kind}s, but {len(labels[kind])} labels were given.")
+    for name in tables.keys() & {"mask", "terminated"}:
+        as_flags(name, tables[name].data if sparse.issparse(tables[name]) else tables[name])
+    at = {name: cube.at_outcomes(name, table) for name, table in tables.items() if name != "P"}
+    pair = cube.state * cube.n_actions + cube.action
+    ends = at["terminated"] != 0 if "terminated" in at else np.zeros(len(pair), bool)
+
+    empty, barred = np.ones(shape, bool), np.zeros(shape, bool)
+    empty.ravel()[pair] = False
+    offered = at["mask"] != 0 if "mask" in at else np.ones(len(pair), bool)
+    barred.ravel()[pair[offered & (at["R"] == -np.inf)]] = True
+    kept = offered & ~barred.ravel()[pair]
+    columns: Any = pair, cube.probability, cube.next_state, at["R"], ends
+    columns = columns if kept.all() else [column[kept] for column in columns]
+    unpaid = np.zeros(shape)
+    if empty.any():
+        reward, stops, unpaid = _zero_rows(cube, tables, empty)
+        barred |= reward == -np.inf
+        stop = np.flatnonzero(stops)
+        added = stop, np.ones(len(stop)), stop // cube.n_actions, reward[stops], stops[stops]
+        columns = map(np.append, columns, added)
+
+    start = settings.get("start")
+    if "state" in labels and "state" not in given and isinstance(start, int | np.integer):
+        own = as_labels("State", labels["state"])
+        if isinstance(own[0], str) and str(start) not in own and 0 <= start < len(own):
+            settings = settings | {"start": own[start]}  # among words, a number is a position
+    mdp = build_mdp(
+        labels.get("state", cube.n_states),
+        labels.get("action", cube.n_actions),
+        Outcomes(*columns),
+        obey_flags="terminated" in tables,
+        **settings,
     )
-    values = np.append(np.bincount(inverse, table.data, len(stored)), 0.0)
-    wanted = np.ravel_multi_index(index, table.shape)
-    found = np.searchsorted(stored, wanted)
-    return np.where(np.append(stored, -1)[found] == wanted, values[found], 0.0)
+    entered = mdp.start > 0
+    entered[cube.next_state[kept & ~ends]] = True
+    doomed = entered & barred.any(1) & ~mdp.mask.any(1)
+    return _Reading(mdp, [*_ask_of_rewards(mdp, unpaid), *_ask_of_dead_ends(mdp, doomed)])
 
 
-def _hint(cube: _Table, layout: str) -> str:
-    """Name another layout under which P would be valid."""
-    index, probability = _entries(cube)
-    for other, (state, action, following) in LAYOUTS.items():
-        if other != layout and cube.shape[state] == cube.shape[following]:
-            pair = index[state].astype(np.int64) * cube.shape[action] + index[action]
-            totals = np.bincount(np.unique(pair, return_inverse=True)[1], probability)
-            if (np.abs(totals - 1) <= SUM_TOLERANCE).all():
-                return f" P would fit layout={other!r}."
-    return ""
+def _zero_rows(cube: _Cube, tables: Tables, empty: Array) -> tuple[Array, Array, Array]:
+    """Three (S, A) tables: the zero rows' rewards, those that pay and end, and the rewards of
+    those that might do so or be unavailable. The other zero rows are unavailable actions.
+
+    `terminated` says that a row ends. So does a state's own reward, if it has only zero rows.
+    """
+    offered = empty & (cube.at_pairs(tables["mask"]) != 0) if "mask" in tables else empty
+    reward = np.where(offered, cube.at_pairs(tables["R"]), 0.0)
+    flagged = cube.at_pairs(tables.get("terminated", np.zeros(cube.n_states))) != 0
+    usable = offered & np.isfinite(reward)
+    singled_out = usable & flagged & ~flagged.all(1, keepdims=True)
+    pays = usable & (reward != 0)
+    if tables["R"].ndim == 1:
+        return reward, singled_out | (pays & empty.all(1, keepdims=True)), np.zeros(empty.shape)
+    return reward, singled_out | (pays & flagged), np.where(pays & ~flagged, reward, 0.0)
+
+
+def _ask_of_rewards(mdp: MDP, unpaid: Array) -> list[str]:
+    return [
+        f"{np.count_nonzero(unpaid):,} action(s) have a zero row in P but a reward, such as "
+        f"{unpaid[state, action]:g} for the action {brief(mdp.actions[action])} in the state "
+        f"{brief(mdp.states[state])}. If one pays and ends the episode, set `terminated` there. "
+        "If it is unavailable, set `mask` to false there, or its reward to 0."
+        for state, action in np.argwhere(unpaid)[:1]
+    ]
+
+
+def _ask_of_dead_ends(mdp: MDP, doomed: Array) -> list[str]:
+    if not doomed.any():
+        return []
+    return [
+        f"The states {listing(mdp.states[s] for s in np.flatnonzero(doomed))} can be reached, but "
+        "have no action whose reward is not -inf. To avoid them, give -inf to the actions that "
+        "lead there too. To end the episode there, set `mask` to false for all their actions."
+    ]
