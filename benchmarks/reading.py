@@ -1,4 +1,4 @@
-"""Reading a large CSV log with `MDP.from_log`, beside version 0.1.0.
+"""Reading a large CSV log with `MDP.from_log`, beside `pandas.read_csv` alone.
 
 Usage: python benchmarks/reading.py [ROWS]
 """
@@ -10,22 +10,24 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 import pyarrow.csv
-from timing import in_child, release_source, report
+from timing import in_child, report
 
 STATES, ACTIONS, SUCCESSORS, EPISODE = 1000, 4, 10, 50
 BATCH = 250_000  # rows written at a time, so that this process stays small
 
 READ = """
 import resource, sys, time
-import offpac
-offpac.MDP.from_log(sys.argv[1] + ".head", 0.95)  # imports are not reading
-began = time.perf_counter()
-mdp = offpac.MDP.from_log(sys.argv[1], 0.95)
-seconds = time.perf_counter() - began
+import offpac, pandas
+read = {}
+read(sys.argv[1] + ".head")  # imports are not reading
+began = time.process_time()
+read(sys.argv[1])
+seconds = time.process_time() - began
 unit = 1 if sys.platform == "darwin" else 1024
-peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit
-print(seconds, peak / 1e9, len(mdp.reward), mdp.expected_reward.sum())
+print(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e9)
 """
+OFFPAC = READ.format("lambda path: offpac.MDP.from_log(path, 0.95)")
+PANDAS = READ.format("pandas.read_csv")
 
 
 def batch(generator, successors, first, count, text):
@@ -71,14 +73,13 @@ def main(rows):
             path = str(Path(folder, "log.csv"))
             write_log(path, rows, kind == "text")
             write_log(path + ".head", 50_000, kind == "text")
-            old_seconds, old_peak, *old_model = in_child(READ, path, release_source())
-            seconds, peak, *model = in_child(READ, path)
+            bare_seconds, bare_peak = in_child(PANDAS, path)
+            seconds, peak = in_child(OFFPAC, path)
             name = f"{rows:,} rows, {kind} labels, {Path(path).stat().st_size / 1e6:.0f} MB"
-        assert model == old_model, "the two versions counted different models"
-        report(f"{name}: time", seconds, "s")
-        report(f"{name}: speed beside 0.1.0", old_seconds / seconds)
+        report(f"{name}: processor time", seconds, "s")
+        report(f"{name}: time beside pandas.read_csv", seconds / bare_seconds)
         report(f"{name}: peak memory", peak, "GB")
-        report(f"{name}: peak memory of 0.1.0", old_peak, "GB")
+        report(f"{name}: peak memory of pandas.read_csv", bare_peak, "GB")
 
 
 if __name__ == "__main__":

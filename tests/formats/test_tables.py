@@ -144,6 +144,8 @@ HEADER = "state,action,next_state,probability,reward\n"
         (HEADER + "0,0,0,1,1", {"shet": 1}, "Did you mean 'sheet'"),
         (HEADER + "0,0,0,1,1", {"columns": {"state": "stat"}}, "Did you mean 'state'"),
         (HEADER, {}, "no rows"),
+        (HEADER + "a,go,a,1,1\ncheck,go,a,1,", {}, "line 3: the reward is missing"),
+        (HEADER.replace(",", ";") + "0;0;1;1;1;5\n1;0;0;1;1;7", {}, "line 2: it has 6 cells"),
         ('"Machine A\n' + HEADER + "0,0,0,1,1\n", {}, "line 1.*quotation mark left open"),
         (HEADER + "0,0,0,1,1\n1,0,0,1,1\n1", {}, "line 4: the probability is missing"),
         (HEADER.encode("utf-16-be"), {}, "utf-16-le, name that with --option encoding"),

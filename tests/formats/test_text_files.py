@@ -1,7 +1,10 @@
 """Encodings, and the lines of a CSV file that are not plain rows."""
 
+import gc
 from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.csv
 import pytest
 
 import offpac
@@ -126,3 +129,19 @@ def test_errors_name_the_line_in_a_file_of_several_blocks(tmp_path):
     (tmp_path / "m.csv").write_text(text, encoding="utf-8")
     with pytest.raises(offpac.InputError, match=r"line 27007: the reward '\?' is not a number"):
         offpac.load_mdp(tmp_path / "m.csv", discount=0.5)
+
+
+def test_arrow_never_holds_pythons_memory(tmp_path, monkeypatch):
+    """A thread of Arrow's that frees a Python object during exit aborts the process."""
+    read_csv, held = pyarrow.csv.read_csv, []
+
+    def spy(source, options, *rest):
+        held.append((pa.total_allocated_bytes() - before >= source.size(), options.use_threads))
+        return read_csv(source, options, *rest)
+
+    monkeypatch.setattr(pyarrow.csv, "read_csv", spy)
+    (tmp_path / "m.csv").write_text(MODEL.format("a" * 100_000))
+    gc.collect()
+    before = pa.total_allocated_bytes()
+    offpac.load_mdp(tmp_path / "m.csv", discount=0.5)
+    assert set(held) == {(True, False)}

@@ -44,7 +44,7 @@ def read_delimited(path: Path, roles: Roles, encoding: str | None = None) -> Raw
     titles = titles[1:] if mark == " " and titles[0] == "#" else titles  # as NumPy writes them
     below = [row for row in rows[header.number :] if sum(map(bool, row)) > 1]
     is_quoted = head.startswith('"', _after_lines(head, above))
-    if _has_row_names(roles.match(titles, where), below, mark != "," or is_quoted):
+    if _has_row_names(roles.match(titles, where), below, mark, is_quoted):
         titles = ["", *titles]
     match = roles.match(titles, where)
 
@@ -163,17 +163,20 @@ def _refuse_open_quotes(name: str, rows: list[list[str]]) -> None:
         raise InputError(f"{name}, line {len(rows)}: a quoted cell never ends. {_OPEN}")
 
 
-def _has_row_names(match: Match, rows: list[list[str]], is_clear: bool) -> bool:
+def _has_row_names(match: Match, rows: list[list[str]], mark: str, is_quoted: bool) -> bool:
     """Whether each row starts with a name that has no heading, as R writes them.
 
-    Unless it `is_clear`, the extra cell could instead come from a comma in each row's number.
+    The extra cell could instead be the last one, or come from a comma in each row's number. Where
+    the numbers allow either, the names must be R's own: quoted, or counting from 1.
     """
     if not rows or any(len(row) != len(match.header) + 1 or not row[-1].strip() for row in rows):
         return False
     if "state" in match.positions and len({row[0] for row in rows}) < len(rows):
         return False
     numbers = [i for role, i in match.wanted if role in NUMBERS]
-    return is_clear or not all(readings(row[i]) for row in rows for i in numbers)
+    fits = [all(readings(row[i + shift]) for row in rows for i in numbers) for shift in (0, 1)]
+    are_counted = mark != "," and all(row[0] == str(n) for n, row in enumerate(rows, 1))
+    return (is_quoted or are_counted) if fits[0] == fits[1] else fits[1]
 
 
 def _line_numbers(

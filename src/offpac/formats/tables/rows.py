@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from offpac.arrays import Array
 from offpac.errors import brief
 from offpac.formats.tables.cells import decoded, matches, picked
-from offpac.formats.tables.column_names import NUMBERS, is_total
+from offpac.formats.tables.column_names import LABELS, NUMBERS, is_total
 from offpac.formats.tables.headers import Match, Roles
 from offpac.formats.tables.sheet import RawTable, check_length
 from offpac.mdp.numerals import readings
@@ -93,11 +93,14 @@ def _are_dividers(cells: Mapping[int, pa.ChunkedArray], match: Match) -> Array:
 
 
 def _closing_note(row: int, cells: Mapping[int, pa.ChunkedArray], match: Match) -> str | None:
-    """The text of a row that has one cell or starts as a total, unless it is data like the rest."""
+    """The text of a row that has one cell, or is a total with no labels, unless it is data."""
     texts = {i: column[row].as_py().strip(SPACES) for i, column in cells.items()}
     filled = [i for i, text in texts.items() if text]
     text = texts[filled[0]]
-    if (len(filled) > 1 and not is_total(text)) or readings(text):
+    labels = {i for role, i in match.wanted if role in LABELS}
+    if readings(text) or (
+        len(filled) > 1 and not (is_total(text) and labels.isdisjoint(filled[1:]))
+    ):
         return None
     if match.header[filled[0]].startswith("offpac_"):  # a saved list may be longer than the table
         return None

@@ -18,6 +18,7 @@ _DECIMAL = re.compile(r"(?<![\w.])\d{1,20}\.\d{1,30}(e-\d\d)?(?![\w.])")
 
 # What numbers a label, as in "s1", "room B", "stage IV" or "(0, -1)". To change it is no slip.
 _NUMBERING = re.compile(r"(?<!\w)-\d+|\d+|(?<![^\W\d_])(?:[^\W\d_]|[ivx]{2,4})(?![^\W\d_])")
+_DIGITS = re.compile(r"\d+")
 _LONG_WORD = 5  # letters
 
 ENDS_THERE = ""
@@ -138,16 +139,25 @@ def near_labels(labels: Iterable[str], known: Iterable[str]) -> list[tuple[str, 
         numbering, word = _spelling(label)
         return {(numbering, word[:i] + word[i + 1 :]) for i in range(len(word) + 1)}
 
-    wanted = defaultdict(list)
-    for label in [label for label in labels if any(map(str.isalpha, label))]:
-        for key in keys(label):
-            wanted[key].append(label)
-    pairs = (
-        (label, other)
-        for other in (known if wanted else ())
-        for label in sorted({label for key in keys(other) for label in wanted.get(key, ())})
-    )
-    return [(label, other) for label, other in pairs if label != other and one_slip(label, other)]
+    def by_stem(texts: Iterable[str]) -> dict[str, dict[str, str]]:
+        """Many labels differ only in their digits, so each spelling is compared once."""
+        stems: dict[str, dict[str, str]] = defaultdict(dict)
+        for text in texts:
+            stems[_DIGITS.sub("0", text)][" ".join(_DIGITS.findall(text))] = text
+        return stems
+
+    doubted, wanted = by_stem(labels), defaultdict(list)
+    for stem in [stem for stem in doubted if any(map(str.isalpha, stem))]:
+        for key in keys(stem):
+            wanted[key].append(stem)
+    return [
+        (label, own[digits])
+        for other, own in by_stem(known if wanted else ()).items()
+        for stem in sorted({stem for key in keys(other) for stem in wanted.get(key, ())})
+        if stem != other and one_slip(stem, other)
+        for digits, label in doubted[stem].items()
+        if digits in own
+    ]
 
 
 def slips(dead: Iterable[str], acting: Iterable[str], entered: Collection[str]) -> dict[str, str]:
