@@ -118,6 +118,11 @@ def test_gradients_and_chains_are_read_by_label():
     np.testing.assert_allclose(offpac.gradient(NAMED, POLICY.iloc[::-1, ::-1]), expected)
     backwards = FRAMES["swap"].iloc[:, ::-1]
     np.testing.assert_allclose(offpac.stationary_distribution(backwards), [1 / 3, 2 / 3])
+    for chain in (
+        pl.DataFrame({"a": [0, 0], "b": [1, 1]}),
+        pd.DataFrame({"b": [1, 1]}, ["a", "b"]),
+    ):
+        assert offpac.stationary_distribution(chain).tolist() == [0, 1]
 
 
 def test_a_layout_that_the_labels_leave_open_is_refused():

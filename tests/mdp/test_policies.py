@@ -110,6 +110,15 @@ def test_other_libraries_tables(policy):
     assert offpac.evaluate(WORDS, policy).choices.tolist() == [1, 1, 1]
 
 
+@pytest.mark.parametrize("actions", [[1, 2, 3], [1.0, 2.0, 3.0], [1, 2.0, 2.5], [1, 2, "none"]])
+def test_a_number_is_a_label_where_actions_are_numbers(actions):
+    mdp = model(2, 3, actions=actions)
+    for policy in ([1, 2], [1.0, 2.0]):
+        assert offpac.evaluate(mdp, policy).choices.tolist() == [0, 1]
+    with pytest.raises(InputError, match="Unknown action"):
+        offpac.evaluate(mdp, [0, 1])
+
+
 def test_each_periods_actions_or_each_states_probabilities():
     mdp = model(2, 2, horizon=2)
     with pytest.raises(InputError, match="could be each period's actions"):

@@ -11,7 +11,7 @@ from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.linear import chains_of
 from offpac.formats.sources import is_gym
-from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
+from offpac.mdp.labelled_arrays import Axis, are_positions, as_pandas, by_label, is_labelled
 from offpac.mdp.model import MDP, MDPSource, as_mdp
 from offpac.mdp.policies import as_policy
 
@@ -110,8 +110,11 @@ def stationary_distribution(
 def _model_of_matrix(given: "ArrayLike | sparse.sparray") -> MDP:
     """A Markov chain as a model with one action."""
     given = as_pandas(given)
-    if is_labelled(given) and given.shape == (len(given), len(given)):
-        given = by_label("The matrix", given, row=given.index, column=given.index)
+    if is_labelled(given) and given.ndim == 2:
+        columns = Axis.of(given.columns).texts
+        has_headings_only = not Axis.of(given.index).texts and not are_positions(columns)
+        states = columns if has_headings_only else given.index
+        given = by_label("The matrix", given, 0.0, row=states, column=states)
     matrix = sparse.coo_array(given) if sparse.issparse(given) else as_floats("The matrix", given)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(_USAGE)

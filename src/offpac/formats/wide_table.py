@@ -20,6 +20,7 @@ from offpac.formats.tables.reader import as_sheet
 from offpac.formats.tables.sheet import RawTable, Sheet
 from offpac.formats.tables.spellings import loose
 from offpac.formats.writers import unguard
+from offpac.mdp.labelled_arrays import as_r_writes
 from offpac.mdp.labels import tidy
 
 ROUGHLY = 0.03  # tells rounded chances from ones that are wrong. Building the model is stricter
@@ -42,7 +43,7 @@ class Names:
         self._exact = dict.fromkeys(label for label in labels if label)
         self._loose: dict[str, str | None] = {}
         for label in self._exact:
-            for key in {loose(label), loose(_as_r_writes(label))}:
+            for key in {loose(label), loose(as_r_writes(label))}:
                 self._loose[key] = None if key in self._loose else label
 
     def find(self, heading: object) -> str | None:
@@ -54,12 +55,6 @@ class Names:
                 return found
             text = inner[1]
         return None
-
-
-def _as_r_writes(label: str) -> str:
-    """R's `make.names`, which turns 1 into X1, and "low stock" into low.stock."""
-    starts_well = re.match(r"[^\W\d_]|\.(?!\d)", label)
-    return ("" if starts_well else "X") + re.sub(r"[^\w.]", ".", label)
 
 
 def read_wide(raw: RawTable, roles: Roles, decimal: str | None) -> Sheet | None:

@@ -34,12 +34,17 @@ def are_positions(texts: Sequence[str]) -> bool:
     return set(texts) == set(map(str, range(len(texts))))
 
 
+def as_r_writes(label: str) -> str:
+    """R's `make.names`, which turns 1 into X1, and "low stock" into low.stock."""
+    starts_well = re.match(r"[^\W\d_]|\.(?!\d)", label)
+    return ("" if starts_well else "X") + re.sub(r"[^\w.]", ".", label)
+
+
 def spellings(order: Sequence[str]) -> dict[str, int]:
-    """Each label's position, also as R writes a heading (`low.stock`, `X1`) and as a float."""
+    """Each label's position, also as R writes a heading, and as a float."""
     in_r: dict[str, list[int]] = {}
     for position, label in enumerate(order):
-        prefix = "" if re.match(r"[^\W\d_]|\.(?!\d)", label) else "X"
-        in_r.setdefault(prefix + re.sub(r"[^\w.]", ".", label), []).append(position)
+        in_r.setdefault(as_r_writes(label), []).append(position)
     unique = {heading: found[0] for heading, found in in_r.items() if len(found) == 1}
     unique |= {f"{label}.0": place for place, label in enumerate(order) if is_integer_text(label)}
     return unique | {label: position for position, label in enumerate(order)}

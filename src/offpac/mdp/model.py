@@ -351,7 +351,7 @@ class MDP:
         periods = f"{self.horizon:,} periods, " if self.criterion is HORIZON else ""
         return f"{periods}discount {self.discount:g}"
 
-    @property
+    @cached_property
     def _start_text(self) -> str:
         """The start in words, such as "state 'good'"."""
         where = np.flatnonzero(self.start)

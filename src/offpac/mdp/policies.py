@@ -1,6 +1,7 @@
 """Checking a user's policy table against a model's available actions."""
 
 import numbers
+import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -9,7 +10,7 @@ import numpy as np
 from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
 from offpac.errors import InputError, brief
 from offpac.mdp.labelled_arrays import Axis, as_pandas, by_label, is_labelled
-from offpac.mdp.labels import Label, is_integer_text, positions
+from offpac.mdp.labels import Label, positions
 from offpac.mdp.model import MDP
 from offpac.mdp.rounding import rows_sum_to_one
 
@@ -67,7 +68,7 @@ def _taking_actions(
 ) -> Array:
     """The table of a policy that is one action for each state, in order or by the state's label.
 
-    A whole number is a position, where no action has one as its label.
+    A whole number is a position, unless some action has a number as its label.
     """
     if is_labelled(listed) and not Axis.of(listed.index).texts:
         listed = by_label(name, listed, state=states)
@@ -83,16 +84,16 @@ def _taking_actions(
                 f"{name} must have shape (states, actions) = {len(states), len(actions)}, or list "
                 f"an action for each state, but lists {len(taken)}."
             )
-    table, known = np.zeros((len(states), len(actions))), actions
+    numeric = [action for action in actions if re.fullmatch(r"-?\d+(\.\d+)?", str(action))]
+    by_number = {float(a): a for a in numeric} or {float(i): a for i, a in enumerate(actions)}
     live = [(state, action) for state, action in zip(where, taken, strict=True) if not ended[state]]
     texts = set(map(str, actions))
-    whole = [
-        round(a) if isinstance(a, numbers.Real) and a % 1 == 0 and str(a) not in texts else a
+    named = [
+        by_number.get(float(a), a) if isinstance(a, numbers.Real) and str(a) not in texts else a
         for _, a in live
     ]
-    if isinstance(known[0], str) and all(isinstance(a, int) for a in whole):
-        known = known if any(map(is_integer_text, texts)) else range(len(actions))
-    table[[state for state, _ in live], positions(f"action of {name}:", known, whole)] = 1.0
+    table = np.zeros((len(states), len(actions)))
+    table[[state for state, _ in live], positions(f"action of {name}:", actions, named)] = 1.0
     return table
 
 
