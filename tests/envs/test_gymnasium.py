@@ -15,7 +15,7 @@ from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 import offpac
 from offpac.envs.identity import Identity
 from offpac.envs.live import load_problem
-from offpac.envs.stepper import Numbering
+from offpac.envs.spaces import Numbering
 from offpac.errors import OffpacWarning
 from offpac.experiments.expansion import make_experiment
 
@@ -44,22 +44,34 @@ def lake(change, **options):
 
 def test_a_subclass_with_its_own_rewards_is_learned_by_stepping():
     env = lake(lambda _, s, r, end: (s, 10 if end else -1, end))
-    with pytest.raises(offpac.InputError, match=r"overrides the `step`.*paid -1"):
+    with pytest.raises(offpac.InputError, match=r"overrides the `step`"):
         offpac.load_mdp(env)
     assert offpac.train(env, **QUICK).final_return == pytest.approx(8)
 
 
 class StartsLater(FrozenLakeEnv):
     def reset(self, **arguments):
-        super().reset(**arguments)
+        gymnasium.Env.reset(self, **arguments)
         self.s = 1
         return 1, {}
 
 
-class NeverSlips(FrozenLakeEnv):
-    def step(self, action):
-        _, self.s, reward, ended = self.P[self.s][action][-2:][0]
-        return self.s, reward, ended, False, {}
+def never_slip(env, action):
+    _, env.s, reward, ended = env.P[env.s][action][-2:][0]
+    return env.s, reward, ended, False, {}
+
+
+def own_lake(reset=None, step=FrozenLakeEnv.step, **attributes):
+    """A class of the user's own, with the table of a small lake."""
+
+    def at_start(env, **arguments):
+        gymnasium.Env.reset(env, **arguments)
+        env.s = 0
+        return 0, {}
+
+    env = type("Own", (gymnasium.Env,), {"reset": reset or at_start, "step": step})()
+    vars(env).update(vars(FrozenLakeEnv(desc=["SF", "FG"])), **attributes)
+    return env
 
 
 class TimeLimit(wrappers.TimeLimit):
@@ -75,15 +87,13 @@ def patched(env):
 @pytest.mark.parametrize(
     ("make", "message"),
     [
-        (lambda: StartsLater(**SFG), "reset led to state 1"),
-        (lambda: NeverSlips(desc=["SF", "FG"]), "the table gives that a probability of"),
-        (lambda: lake(lambda _, s, r, end: (s, r, end or s == 1)), "the episode's end"),
-        (  # no random walk gets as far as the goal
-            lambda: lake(
-                lambda _, s, r, end: (s, 2 * r, end), desc=["S" + "F" * 60 + "G", "H" * 62]
-            ),
-            "a step from state 60",
-        ),
+        (lambda: StartsLater(**SFG), "overrides the `reset`"),
+        (lambda: lake(lambda _, *outcome: outcome), "overrides the `step`"),
+        (lambda: own_lake(reset=StartsLater.reset), "reset led to state 1"),
+        (lambda: own_lake(step=never_slip), "the table gives that a probability of"),
+        (lambda: own_lake(step=lambda env, _: (0, 0.0, True, False, {})), "the episode's end"),
+        (lambda: own_lake(step=lambda env, _: 1 / 0), "raised ZeroDivisionError"),
+        (lambda: own_lake(lock=threading.Lock()), "cannot be copied"),
         (lambda: patched(FrozenLakeEnv(**SFG)), "methods were replaced"),
         (lambda: patched(gymnasium.make("FrozenLake-v1")), "wrapper TimeLimit"),
         (lambda: TimeLimit(FrozenLakeEnv(**SFG), 5), "wrapper TimeLimit"),
@@ -97,10 +107,25 @@ def test_a_table_that_stepping_may_contradict_is_refused(make, message):
     assert Identity(env).digest == before
 
 
-def test_an_override_that_passes_the_trial_is_read_with_a_warning():
-    with pytest.warns(OffpacWarning, match="could miss a rare difference"):
-        mdp = offpac.load_mdp(lake(lambda _, *outcome: outcome), discount=0.9)
+def test_a_table_that_no_trial_could_clear_is_refused_with_a_way_to_insist(no_warnings):
+    env = lake(lambda env, s, r, end: (s, r - 1e9 * (env.np_random.random() < 1e-7), end))
+    with pytest.raises(offpac.InputError, match=r"pass `env.unwrapped.P` with a start"):
+        offpac.load_mdp(env)
+    mdp = offpac.load_mdp(env.unwrapped.P, start=0, discount=0.9)
     assert offpac.solve(mdp).expected_return == pytest.approx(0.9)
+
+
+def test_a_class_of_ones_own_keeps_a_table_that_it_follows(no_warnings):
+    def unwritten(env, action):
+        raise NotImplementedError
+
+    boxed = {
+        s: {a: [(p, n, np.array([r]), end) for p, n, r, end in row] for a, row in rows.items()}
+        for s, rows in own_lake().P.items()
+    }
+    stock = offpac.solve(FrozenLakeEnv(desc=["SF", "FG"])).expected_return
+    for env in (own_lake(), own_lake(step=unwritten), own_lake(P=boxed)):
+        assert offpac.solve(env).expected_return == stock
 
 
 @pytest.mark.parametrize("base", [FrozenLakeEnv, TaxiEnv])
@@ -143,7 +168,7 @@ def test_a_table_loses_the_actions_that_the_mask_forbids(no_warnings):
     assert offpac.solve(mdp).expected_return == pytest.approx(2.9)
 
 
-def test_a_users_own_table_is_tried_too():
+def test_a_users_own_table_is_tried_too(no_warnings):
     class Noisy(ListedShop):
         pay = property(lambda self: np.add(Shop.pay, random.gauss(0, 1)))
 
@@ -151,8 +176,9 @@ def test_a_users_own_table_is_tried_too():
         return np.add(Shop.pay, random.gauss(0.3, 1))
 
     state = random.getstate()
-    with pytest.warns(OffpacWarning, match="their means agree"):
-        offpac.load_mdp(Noisy())
+    assert offpac.solve(offpac.load_mdp(Noisy(), discount=0.9)).expected_return == pytest.approx(
+        2.9
+    )
     assert random.getstate() == state
     with pytest.raises(offpac.InputError, match="on average, where the table says"):
         offpac.load_mdp(type("Biased", (Noisy,), {"pay": property(noisy_and_higher)})())
@@ -200,6 +226,7 @@ def test_a_mask_that_varies_within_a_state_is_obeyed_and_reported():
     with pytest.warns(OffpacWarning, match="differs between visits"):
         result = offpac.train(Fickle(), **QUICK, debug=True)
     assert not result.policies[..., 2].any()
+    assert [result.act(0, mask=np.arange(3) == action) for action in (0, 1)] == [0, 1]
 
 
 def test_masks_of_spaces_with_components():
@@ -271,8 +298,10 @@ def test_a_sweep_leaves_an_object_as_it_was_and_so_resumes(tmp_path):
 def test_a_random_map_is_reported_and_is_the_same_for_every_seed():
     with pytest.warns(OffpacWarning, match="different each time.*'desc'"):
         offpac.load_mdp("gym:FrozenLake-v1,map_name=none")
-    live = load_problem("gym:FrozenLake-v1,map_name=none", live=True)
-    np.testing.assert_array_equal(live.open().unwrapped.desc, live.open().unwrapped.desc)
+    with pytest.warns(OffpacWarning):
+        live = load_problem("gym:FrozenLake-v1,map_name=none", live=True)
+    with live.open() as one, live.open() as other:
+        np.testing.assert_array_equal(one.unwrapped.desc, other.unwrapped.desc)
 
 
 class Eager(Shop):
@@ -304,6 +333,7 @@ class OldStep(Shop):
         (lambda: "gym:FrozenLake-v1,is_slippery=no", "is_slippery must be true or false"),
         (lambda: "gym:Taxi-v4,is_rainy='false'", "is_rainy must be true or false"),
         (lambda: "gym:Blackjack-v1,natural=off", "natural must be true or false"),
+        (lambda: "gym:FrozenLake-v1,success_rate=no", "Python takes for true"),
         (lambda: "gym:FrozenLake-v1,map_name=4x4,map_name=8x8", "given twice"),
         (lambda: "gym:FrozenLake-v1,max_episode_steps=ten", "could not make"),
         (lambda: "gym:no_such_module:Lake-v0", "No module named"),

@@ -28,8 +28,9 @@ from offpac.algorithms.trace_protocol import (
     with_features,
 )
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
+from offpac.envs.tiles import as_tiles
 from offpac.errors import InputError, brief
-from offpac.mdp.features import Features, as_features, as_tiles
+from offpac.mdp.features import Features, as_features
 from offpac.mdp.labelled_arrays import is_labelled
 
 ROLES: dict[str, type[Part]] = {

@@ -20,10 +20,10 @@ from scipy import sparse
 
 from offpac.algorithms.vector import Vector
 from offpac.arrays import Array, as_floats, checksum, read_only, softmax_policy
+from offpac.envs.tiles import Box
 from offpac.errors import InputError, as_count, as_flag, as_number, unknown
 from offpac.mdp.features import Features, FeatureSource
-from offpac.mdp.labelled_arrays import by_label, is_labelled
-from offpac.mdp.tiles import Box
+from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
 from offpac.numerics.functions import inverse_power
 from offpac.numerics.random import fork, uniform
 
@@ -245,7 +245,7 @@ class Setting:
         known = dict(zip(("state", "action"), labels, strict=True))
         axes = {kind: known[kind] for kind in kinds or known}
         if columns and hasattr(table, "columns"):
-            axes["column"] = list(table.columns)
+            axes["column"] = list(as_pandas(table).columns)
         return by_label(name, table, **axes)
 
 

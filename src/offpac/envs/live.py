@@ -1,52 +1,64 @@
 """A Gymnasium environment that is stepped, because it has no table or the user asks for that."""
 
+import contextlib
 import uuid
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any, cast
+from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
-from offpac.arrays import Array, checksum
-from offpac.envs.identity import Identity, copy_env, independent_copy
-from offpac.envs.readings import Readings, is_continuous
-from offpac.envs.recipe import Env, Made, make, parse_source, require_env
-from offpac.envs.stepper import Numbering, Stepper
-from offpac.envs.table import DEFAULT_DISCOUNT, NoTableError, env_name, read_gym
+from offpac.arrays import checksum
+from offpac.envs.identity import Identity
+from offpac.envs.play import survey
+from offpac.envs.recipe import Env, Supply, closing_on_error, supply_of
+from offpac.envs.spaces import Numbering, Readings, observations_of
+from offpac.envs.stepper import Stepper
+from offpac.envs.table import DEFAULT_DISCOUNT, NoTableError, read_table
+from offpac.envs.tiles import Box
+from offpac.envs.wrappers import require_no_running_state
 from offpac.errors import InputError, brief
-from offpac.formats.sources import Source, gym_name, is_gym, load_mdp
+from offpac.formats.sources import Source, is_gym, load_mdp
 from offpac.mdp.builder import as_discount, check_size
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
-from offpac.mdp.tiles import Box
 
-_MOST_STATES = 1_000_000
-_WANDER_STEPS = 5_000
+_SURVEY_STEPS = 5_000
 
 
 @dataclass(frozen=True, eq=False)
 class Live:
-    """`open` gives the environment for one run.
+    """A problem to step. Whoever loads one closes its `supply`.
 
     `identity` is equal for two problems only if they are the same environment. If part of it is
     `opaque`, that cannot be known, and it is equal to no other.
     """
 
+    supply: Supply
     name: str
-    open: Callable[[], Env]
     discount: float
     states: Numbering | None  # None if the observations are continuous
+    box: Box | None  # None if they are not
     actions: Numbering
     identity: str
     opaque: tuple[str, ...]
     modules: frozenset[str]  # the user's own, which another machine would not have
-    time_limit: int | None = None
-    box: Box | None = None  # the usual range of continuous observations
+    time_limit: int | None
+    at_once: bool = False  # whether its runs follow in this very process and folder
 
-    def stepping(self, env: Env) -> "Live":
-        """The same problem, with every run in this very object."""
-        return replace(self, open=lambda: env)
+    def open(self) -> contextlib.AbstractContextManager[Env]:
+        """The environment for one run.
+
+        A run `at_once` gets a new one, or the user's own, whose wrappers then see its episodes. Any
+        other gets a copy, unless that would repeat the draws of a generator which `reset` does not
+        seed.
+        """
+        supply = self.supply
+        copies = supply.can_copy and not supply.identity.generators
+        if supply.again:
+            return supply.spare(copied=copies and not self.at_once)
+        if copies and (supply.made or not self.at_once):
+            return supply.spare()
+        return contextlib.nullcontext(supply.env)
 
 
 def load_problem(
@@ -69,79 +81,59 @@ def load_problem(
         if live:
             raise InputError("A live environment ends its own episodes, so it takes no horizon.")
         return load_mdp(source, discount=discount, start=start, **terms, **options)
-    if isinstance(source, str):
-        made, name = make(*parse_source(source, options)), gym_name(source, options)
-    elif options:
-        raise InputError(
-            f"An environment that is already made takes no options, but got {brief(options)}. "
-            'Name it instead, as in "gym:FrozenLake-v1".'
-        )
-    else:
-        env = cast(Env, source)
-        require_env(env)
-        made, name = Made(env, None), env_name(env)
-    why = ""
-    if not live:
-        try:
-            return replace(read_gym(made.env, discount, start), name=name)
-        except NoTableError as error:
-            why = f" {error}"
-    if start is not None:
-        raise InputError(f"A live environment chooses its own start, so none can be given.{why}")
-    return _live(made, name, as_discount(DEFAULT_DISCOUNT if discount is None else discount))
+    supply, why = supply_of(source, options), ""
+    with closing_on_error(supply):
+        if not live:
+            try:
+                mdp = read_table(supply, discount, start)
+            except NoTableError as error:
+                why = f" {error}"
+            else:
+                supply.close()
+                return mdp
+        if start is not None:
+            raise InputError(
+                f"A live environment chooses its own start, so none can be given.{why}"
+            )
+        return _live(supply, as_discount(DEFAULT_DISCOUNT if discount is None else discount))
 
 
-def _live(made: Made, name: str, discount: float) -> Live:
-    env = made.env
-    space, actions = env.observation_space, Numbering(env.action_space, "action")
-    readings = Readings(space) if is_continuous(space) else None
-    states = None if readings else Numbering(space, "observation")
-    if states and states.size > _MOST_STATES:
-        raise InputError(f"It has {states.size:,} observations, past the limit {_MOST_STATES:,}.")
+def _live(supply: Supply, discount: float) -> Live:
+    env, found = supply.env, supply.identity
+    seen, actions = observations_of(env.observation_space), Numbering(env.action_space, "action")
+    states, box = seen if isinstance(seen, Numbering) else None, None
     check_size(states.size if states else 1, actions.size)
-    found = Identity(env)
-    twin = independent_copy(env, found)
-    if found.opaque:
-        identity = uuid.uuid4().hex
-    elif made.again:  # its generators follow from its code and its options
-        identity = _digest_after_reset(made.again() if twin is None else twin) or found.digest
-    else:
-        identity = checksum(found.digest, found.generators)
-    problem = Live(
-        name=name,
-        open=partial(copy_env, env),
+    identity = _identity(supply)
+    require_no_running_state(supply)
+    if isinstance(seen, Readings):
+        with supply.spare() as spare:
+            met = survey(Stepper(spare), _SURVEY_STEPS)
+        box = seen.box(np.array([arrival.numbers for arrival in met]))
+    return Live(
+        supply=supply,
+        name=supply.name,
         discount=discount,
         states=states,
+        box=box,
         actions=actions,
         identity=identity,
         opaque=tuple(dict.fromkeys(found.opaque)),
         modules=frozenset(found.modules),
         time_limit=env.spec.max_episode_steps if env.spec else None,
     )
-    # Copies of a generator that `reset` does not seed would give every run the same draws.
-    if found.generators or twin is None:
-        problem = replace(problem, open=made.again) if made.again else problem.stepping(env)
-    if readings is None:
-        return problem
-    seen = np.empty(0) if readings.is_bounded else _wander(Stepper(problem.open()), actions.size)
-    return replace(problem, box=readings.box(seen))
 
 
-def _wander(env: Stepper, n_actions: int) -> Array:
-    """The observations of a fixed random walk, which show the range of unbounded ones."""
-    generator, arrival, seen = np.random.default_rng(0), env.reset(0), []
-    for _ in range(_WANDER_STEPS):
-        seen.append(arrival.numbers)
-        allowed = np.arange(n_actions) if arrival.mask is None else np.flatnonzero(arrival.mask)
-        arrival = env.step(allowed[generator.integers(len(allowed))])
-        if arrival.terminated or arrival.truncated:
-            arrival = env.reset()
-    return np.array(seen)
+def _identity(supply: Supply) -> str:
+    """The generators of one that is made again follow from its code and its options.
 
-
-def _digest_after_reset(spare: Env) -> str | None:
-    """A constructor may draw a first state, which is no part of what the environment is."""
-    Stepper(spare).reset(0)
-    found = Identity(spare)
-    spare.close()
-    return None if found.opaque else found.digest
+    Its constructor may also draw a first state, which is no part of what the environment is.
+    """
+    found = supply.identity
+    if found.opaque:
+        return uuid.uuid4().hex
+    if not supply.again:
+        return checksum(found.digest, found.generators)
+    with supply.spare() as spare:
+        Stepper(spare).reset(0)
+        after = Identity(spare)
+    return found.digest if after.opaque else after.digest

@@ -1,21 +1,29 @@
-"""Making a Gymnasium environment from its id and options, and refusing what is not one."""
+"""Making a Gymnasium environment from its id and options, and closing it again."""
 
 import contextlib
 import importlib
 import inspect
+import re
 import sys
 import warnings
+import weakref
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, NamedTuple, TypeAlias, cast
+from typing import Any, TypeAlias, cast
 
 import gymnasium
-import numpy as np
 from gymnasium.envs.registration import EnvCreator, EnvSpec, load_env_creator
 
-from offpac.envs.identity import Identity, is_installed, layers_of, own_data
+from offpac.envs.identity import (
+    Identity,
+    copy_env,
+    independent_copy,
+    is_installed,
+    layers_of,
+    own_data,
+)
 from offpac.errors import InputError, brief, listing, warn
 from offpac.mdp.specs import check_depth, parse_arguments
 
@@ -26,14 +34,80 @@ _SOUNDS_FALSE = {"no", "n", "off", "false", "f", "0"}
 _imported: dict[str, tuple[Path, bytes]] = {}  # the users' modules that an id made us import
 
 
-class Made(NamedTuple):
-    """An environment, and a way to make its like. There is none if each one comes out different."""
+class Supply:
+    """An environment, and spares that can be stepped without disturbing it.
 
-    env: Env
-    again: Callable[[], Env] | None
+    One that offpac `made` is closed by `close`, with any spare that is still out. The user's is
+    never closed. `again` makes its like. There is none for the user's, or if each one comes out
+    different, and then its copies are not closed either, since they may share what it holds open.
+    """
+
+    def __init__(self, env: Env, name: str, made: bool) -> None:
+        self.env, self.name, self.made = env, name, made
+        self.again: Callable[[], Env] | None = None
+        self._open: dict[object, Env] = {"first": env} if made else {}
+        weakref.finalize(self, _close_all, self._open)
+
+    def close(self) -> None:
+        _close_all(self._open)
+
+    @cached_property
+    def identity(self) -> Identity:
+        return Identity(self.env)
+
+    @cached_property
+    def can_copy(self) -> bool:
+        return independent_copy(self.env, self.identity) is not None
+
+    @contextlib.contextmanager
+    def spare(self, copied: bool = False) -> Iterator[Env]:
+        """A new environment, or else a copy, or if there can be neither, the environment itself."""
+        if self.again is None:
+            yield copy_env(self.env) if self.can_copy else self.env
+            return
+        env = copy_env(self.env) if copied else self.again()
+        self._open[id(env)] = env
+        try:
+            yield env
+        finally:
+            if self._open.pop(id(env), None) is not None:
+                env.close()
 
 
-def require_env(env: Env) -> None:
+def _close_all(envs: dict[object, Env]) -> None:
+    while envs:
+        envs.popitem()[1].close()
+
+
+@contextlib.contextmanager
+def closing_on_error(supply: Supply) -> Iterator[None]:
+    with contextlib.ExitStack() as stack:
+        stack.callback(supply.close)
+        yield
+        stack.pop_all()
+
+
+def supply_of(source: object, options: dict[str, Any]) -> Supply:
+    """From "gym:ID,key=value" and further options, or from the user's own object."""
+    if isinstance(source, str):
+        env_id, _, rest = source.removeprefix("gym:").partition(",")
+        values, typed = parse_arguments(rest)
+        if values:
+            raise InputError(f"{source}: write Gymnasium options as key=value, not {values[0]!r}.")
+        name = ",".join([source, *(f"{key}={brief(value)}" for key, value in options.items())])
+        return _made(env_id.strip(), typed | options, name)
+    if options:
+        raise InputError(
+            f"An environment that is already made takes no options, but got {brief(options)}. "
+            'Name it instead, as in "gym:FrozenLake-v1".'
+        )
+    env = cast(Env, source)
+    _require_env(env)
+    spec = env.unwrapped.spec
+    return Supply(env, f"gym:{spec.id if spec else type(env.unwrapped).__name__}", made=False)
+
+
+def _require_env(env: Env) -> None:
     """Refuse an object that only resembles a Gymnasium environment."""
     kind = type(env).__name__
     if any(base.__module__.partition(".")[0] == "gym" for base in type(env.unwrapped).__mro__):
@@ -51,36 +125,30 @@ def require_env(env: Env) -> None:
             raise InputError(f"{kind} is not a Gymnasium environment: its {name} is not a Space.")
 
 
-def parse_source(source: str, options: dict[str, Any]) -> tuple[str, dict[str, Any]]:
-    """The id and all the options of "gym:ID,key=value"."""
-    name, _, rest = source.removeprefix("gym:").partition(",")
-    values, typed = parse_arguments(rest)
-    if values:
-        raise InputError(f"{source}: write Gymnasium options as key=value, not {values[0]!r}.")
-    return name.strip(), typed | options
-
-
-def make(name: str, options: dict[str, Any]) -> Made:
+def _made(env_id: str, options: dict[str, Any], name: str) -> Supply:
     """The environment with this id. In "module:id", the module may be in the current folder."""
     check_depth(options, "The option")
     try:
         with _imports_from(Path.cwd()):
-            spec = _spec_of(name)
+            spec = _spec_of(env_id)
             _check_options(spec, options)
-            again = partial(_make, spec, options)
-            env = again()
-            varying = [] if _is_fixed(env) else _differences(env, again())
+            supply = Supply(_make(spec, options), name, made=True)
+            supply.again = partial(_make, spec, options)
+            with closing_on_error(supply):
+                varying = [] if _is_fixed(supply.env) else _differences(supply)
     except Exception as error:  # an environment's constructor may raise anything
         reason = str(error).split(" was raised from")[0] or type(error).__name__
         given = f" with {brief(options)}" if options else ""
-        raise InputError(f"Gymnasium could not make {name!r}{given}: {reason}") from None
+        raise InputError(f"Gymnasium could not make {env_id!r}{given}: {reason}") from None
     if varying:
-        warn(
-            f"gym:{name} comes out different each time it is made, in {listing(varying)}. These "
-            "results are for one random draw, and will not repeat. Give options that fix it, such "
-            "as a map or a seed."
-        )
-    return Made(env, None if varying else again)
+        supply.again = None
+        with closing_on_error(supply):  # the user may have made warnings errors
+            warn(
+                f"gym:{env_id} comes out different each time it is made, in {listing(varying)}. "
+                "These results are for one random draw, and will not repeat. Give options that fix "
+                "it, such as a map or a seed."
+            )
+    return supply
 
 
 def _make(spec: EnvSpec, options: dict[str, Any]) -> Env:
@@ -106,21 +174,27 @@ def _spec_of(name: str) -> EnvSpec:
 
 
 def _check_options(spec: EnvSpec, options: dict[str, Any]) -> None:
-    """Python takes any text for true, so a flag that was typed as text is refused."""
-    defaults: dict[str, object] = {"disable_env_checker": False}
-    for creator in reversed(getattr(spec.entry_point, "__mro__", [spec.entry_point])):
+    """Python takes any text for true, so text that may be meant as a flag is refused."""
+    flags, texts = {"disable_env_checker"}, set()
+    for creator in getattr(spec.entry_point, "__mro__", [spec.entry_point]):
         with contextlib.suppress(TypeError, ValueError):  # it has no signature
             for key, parameter in inspect.signature(creator).parameters.items():
-                is_flag = parameter.annotation in (bool, "bool", bool | None, "bool | None")
-                defaults[key] = False if is_flag else parameter.default
+                default = spec.kwargs.get(key, parameter.default)
+                kinds = re.findall(r"\w+", f"{parameter.annotation} {type(default).__name__}")
+                if {"str", "Literal"}.intersection(kinds):
+                    texts.add(key)
+                elif "bool" in kinds:
+                    flags.add(key)
     for key, value in options.items():
-        default = spec.kwargs.get(key, defaults.get(key))
-        if not isinstance(value, str) or isinstance(default, str):
+        if not isinstance(value, str) or key in texts or isinstance(spec.kwargs.get(key), str):
             continue
-        if isinstance(default, bool | np.bool_):
+        if key in flags or isinstance(spec.kwargs.get(key), bool):
             raise InputError(f"{key} must be true or false, but got {brief(value)}.")
         if value.lower() in _SOUNDS_FALSE:
-            warn(f"{key} is the text {value!r}, which counts as true. A flag is true or false.")
+            raise InputError(
+                f"{key} is the text {value!r}, which Python takes for true. Write false, or if it "
+                "is text, annotate the parameter as `str`."
+            )
 
 
 def is_stock(env: object) -> bool:
@@ -136,17 +210,17 @@ def _is_fixed(env: Env) -> bool:
     return spec.kwargs.get("map_name", "") is not None or spec.kwargs.get("desc") is not None
 
 
-def _differences(env: Env, spare: Env) -> list[str]:
-    """The attributes in which two environments differ, apart from those that `reset` draws anew."""
-    ours, theirs = _attributes(env), _attributes(spare)
-    lasting = [key for key in ours if ours[key] != theirs.get(key)]
-    for seed in range(_RESETS):
-        if not lasting:
-            break
-        spare.reset(seed=seed)
-        after = _attributes(spare, lasting)
-        lasting = [key for key in lasting if after.get(key) == theirs.get(key)]
-    spare.close()
+def _differences(supply: Supply) -> list[str]:
+    """The attributes in which a spare differs, apart from those that `reset` draws anew."""
+    with supply.spare() as spare:
+        ours, theirs = _attributes(supply.env), _attributes(spare)
+        lasting = [key for key in ours if ours[key] != theirs.get(key)]
+        for seed in range(_RESETS):
+            if not lasting:
+                break
+            spare.reset(seed=seed)
+            after = _attributes(spare, lasting)
+            lasting = [key for key in lasting if after.get(key) == theirs.get(key)]
     return [name for _, name in lasting]
 
 
@@ -187,15 +261,3 @@ def _is_stale(module: str, folder: Path) -> bool:
     here = folder.joinpath(*module.split("."))
     rivals = [path for path in (here.with_suffix(".py"), here / "__init__.py") if path.is_file()]
     return not file.is_file() or file.read_bytes() != text or bool(rivals and file not in rivals)
-
-
-def parameters_of(source: str) -> set[str]:
-    """The names that a registered environment's constructor takes, as far as they can be seen."""
-    try:
-        entry = gymnasium.spec(parse_source(source, {})[0].rpartition(":")[2]).entry_point
-        maker = (
-            entry if callable(entry) else gymnasium.envs.registration.load_env_creator(str(entry))
-        )
-        return set(inspect.signature(maker).parameters)
-    except (gymnasium.error.Error, ImportError, ValueError):
-        return set()

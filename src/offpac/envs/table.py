@@ -1,30 +1,22 @@
 """Models from Gymnasium environments that publish their transition table."""
 
-from pathlib import Path
+import contextlib
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium import wrappers
 
 from offpac.arrays import Array
-from offpac.envs.identity import Identity, independent_copy, layers_of
-from offpac.envs.recipe import Env, is_stock, make, require_env
-from offpac.envs.stepper import masker_of
+from offpac.envs.recipe import Env, Supply, is_stock, supply_of
+from offpac.envs.stepper import masker_of, one_number
 from offpac.envs.trial import DisagreementError, Trial
-from offpac.errors import InputError, brief, warn
+from offpac.envs.wrappers import DYNAMICS, active_wrappers, is_untouched
+from offpac.errors import InputError, brief
 from offpac.mdp.builder import from_rows
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import Start
 
 DEFAULT_DISCOUNT = 0.99
-# Wrappers that leave states, actions and rewards as the table has them. Their subclasses may not.
-_TRANSPARENT = (
-    wrappers.OrderEnforcing, wrappers.PassiveEnvChecker, wrappers.TimeLimit, wrappers.RecordVideo,
-    wrappers.RecordEpisodeStatistics, wrappers.RenderCollection, wrappers.HumanRendering,
-)  # fmt: skip
-_DYNAMICS = "step", "reset"
-_GYMNASIUM = Path(gymnasium.__file__).parent
 _Row = tuple[int, int, float, int, float, bool]
 
 
@@ -32,25 +24,29 @@ class NoTableError(InputError):
     """The environment can be stepped, but has no table that describes it truly."""
 
 
-def make_env(name: str, options: dict[str, Any]) -> Env:
-    return make(name, options).env
+def read_gym(
+    source: object,
+    discount: float | None = None,
+    start: Start = None,
+    options: dict[str, Any] | None = None,
+) -> MDP:
+    """The model of an environment, or of "gym:ID" with its options."""
+    with contextlib.closing(supply_of(source, options or {})) as supply:
+        return read_table(supply, discount, start)
 
 
-def env_name(env: Env) -> str:
-    spec = env.unwrapped.spec
-    return f"gym:{spec.id if spec else type(env.unwrapped).__name__}"
+def read_table(supply: Supply, discount: float | None, start: Start) -> MDP:
+    """The model in `unwrapped.P`. A time limit is a truncation, so it is not part of it.
 
-
-def read_gym(env: Env, discount: float | None = None, start: Start = None) -> MDP:
-    """The model in `env.unwrapped.P`. A time limit is a truncation, so it is not part of it.
-
-    Unless the environment is one of Gymnasium's own, untouched, the table is tried against a copy.
+    Unless the environment is one of Gymnasium's own, untouched, the table is tried against a spare.
     """
-    require_env(env)
-    core, name = env.unwrapped, env_name(env)
-    reason = _why_no_table(env)
-    if reason:
-        raise _no_table(name, reason)
+    core, name = supply.env.unwrapped, supply.name
+    spaces = core.observation_space, core.action_space
+    if not hasattr(core, "P") or not all(isinstance(s, gymnasium.spaces.Discrete) for s in spaces):
+        raise _no_table(name, "it does not publish `unwrapped.P` over Discrete spaces")
+    doubt = _doubt(supply.env)
+    if doubt:
+        raise _untrusted(name, doubt)
     rows, own_start = _rows(core, name), start is None
     if own_start:
         start = getattr(core, "initial_state_distrib", None)
@@ -65,23 +61,30 @@ def read_gym(env: Env, discount: float | None = None, start: Start = None) -> MD
             discount=DEFAULT_DISCOUNT if discount is None else discount,
             start=start,
             name=name,
+            obey_flags=True,
             **_picture(core),
         )
 
     mdp = model(rows)
-    masks = _try_table(core, mdp, own_start)
-    if not any((mdp.mask[state] & ~mask).any() for state, mask in masks.items()):
-        return mdp
-    mdp = model([row for row in rows if row[0] not in masks or masks[row[0]][row[1]]])
-    _require_every_mask(mdp, masks)
+    masks = _try_table(supply, mdp, own_start)
+    lists_forbidden = any((mdp.mask[state] & ~mask).any() for state, mask in masks.items())
+    if lists_forbidden:
+        mdp = model([row for row in rows if row[0] not in masks or masks[row[0]][row[1]]])
+    if lists_forbidden or (masks and np.all(list(masks.values()))):
+        _require_every_mask(mdp, masks)
     return mdp
 
 
-def _no_table(name: str, reason: str) -> NoTableError:
+def _no_table(name: str, reason: str, more: str = "") -> NoTableError:
     return NoTableError(
         f"{name} has no true transition table: {reason}. "
-        "`train` can still learn it, by stepping it."
+        f"`train` can still learn it, by stepping it.{more}"
     )
+
+
+def _untrusted(name: str, reason: str) -> NoTableError:
+    more = " To solve the table as it stands, pass `env.unwrapped.P` with a start and a discount."
+    return _no_table(name, reason, more)
 
 
 def _labels(space: Any) -> range:
@@ -92,11 +95,13 @@ def _rows(core: Any, name: str) -> list[_Row]:
     states, actions = _labels(core.observation_space), _labels(core.action_space)
     try:
         rows = [
-            (state - states.start, action - actions.start, p, following - states.start, r, ended)
-            for state, by_action in _items(core.P)
-            for action, outcomes in _items(by_action)
-            for p, following, r, ended in outcomes
+            (s - states.start, a - actions.start, p, n - states.start, one_number("reward", r), end)
+            for s, by_action in _items(core.P)
+            for a, outcomes in _items(by_action)
+            for p, n, r, end in outcomes
         ]
+    except InputError as error:
+        raise InputError(f"{name}, in P: {error}") from None
     except (TypeError, ValueError):
         raise NoTableError(
             f"{name}: P[state][action] must list (probability, next state, reward, terminated)."
@@ -110,67 +115,50 @@ def _items(table: Any) -> Any:
     return table.items() if hasattr(table, "items") else enumerate(table)
 
 
-def _why_no_table(env: Env) -> str | None:
+def _doubt(env: Env) -> str | None:
+    """What stands between the table and the steps that it was written for.
+
+    No trial could clear it, since the difference may be a rare one.
+    """
     core = env.unwrapped
-    spaces = core.observation_space, core.action_space
-    if not hasattr(core, "P") or not all(isinstance(s, gymnasium.spaces.Discrete) for s in spaces):
-        return "it does not publish `unwrapped.P` over Discrete spaces"
     if getattr(core, "fickle_passenger", False):
         return "`fickle_passenger` changes the destination in a way that `P` leaves out"
     if masker_of(env) not in (None, core):
         return "a wrapper's `action_masks` may forbid actions that `unwrapped.P` lists"
-    for layer in layers_of(env):
-        if layer is not core and (type(layer) not in _TRANSPARENT or not _is_untouched(layer)):
-            return f"the wrapper {type(layer).__name__} may change what `unwrapped.P` says"
-    return None
-
-
-def _is_untouched(layer: object) -> bool:
-    """Whether its methods are Gymnasium's own, and none was replaced on the object."""
-    if any(callable(getattr(type(layer), name, None)) for name in vars(layer)):
-        return False
-    codes = [getattr(getattr(type(layer), name, None), "__code__", None) for name in _DYNAMICS]
-    return all(code and Path(code.co_filename).is_relative_to(_GYMNASIUM) for code in codes)
-
-
-def _override(core: object) -> str | None:
-    """What has replaced the `step` or `reset` that the table may have been written for."""
-    for method in _DYNAMICS:
-        owners = [c for c in type(core).__mro__ if method in vars(c) and c is not gymnasium.Env]
-        if method in vars(core) or (is_stock(core) and not _is_untouched(core)):
-            return "its methods were replaced"
+    for wrapper in active_wrappers(env):
+        return f"the wrapper {type(wrapper).__name__} may change what `unwrapped.P` says"
+    if vars(core).keys() & DYNAMICS or (is_stock(core) and not is_untouched(core)):
+        return "its methods were replaced"
+    for method in DYNAMICS:
+        owners = [kind.__name__ for kind in type(core).__mro__ if _implements(kind, method)]
         if len(owners) > 1:
-            return f"{owners[0].__name__} overrides the `{method}` of {owners[1].__name__}"
+            return f"{owners[0]} overrides the `{method}` of {owners[1]}"
     return None
 
 
-def _try_table(core: Any, mdp: MDP, own_start: bool) -> dict[int, Array]:
+def _implements(kind: type, method: str) -> bool:
+    own = vars(kind).get(method) if kind is not gymnasium.Env else None
+    return own is not None and not getattr(own, "__isabstractmethod__", False)
+
+
+def _try_table(supply: Supply, mdp: MDP, own_start: bool) -> dict[int, Array]:
     """Refuse a table that the environment does not follow. Returns the action masks it showed."""
-    only_a_table = getattr(type(core), "step", gymnasium.Env.step) is gymnasium.Env.step
-    as_made = is_stock(core) and _is_untouched(core) and masker_of(core) is None
-    if (only_a_table and "step" not in vars(core)) or as_made:
+    core = supply.env.unwrapped
+    only_a_table = not any(_implements(kind, "step") for kind in type(core).__mro__)
+    if only_a_table or (is_stock(core) and masker_of(core) is None):
         return {}
-    override, twin = _override(core), independent_copy(core, Identity(core))
-    trial, obstacle = None, "it cannot be copied"
+    if not supply.again and not supply.can_copy:
+        raise _untrusted(mdp.name, "`P` could not be checked, since it cannot be copied")
     try:
-        if twin is not None:
-            trial = Trial(twin, mdp, own_start)
+        with supply.spare() as spare:
+            return Trial(spare.unwrapped, mdp, own_start).masks
+    except NotImplementedError:
+        return {}
     except DisagreementError as error:
-        raise _no_table(mdp.name, f"{override}, and {error}" if override else str(error)) from None
+        raise _no_table(mdp.name, str(error)) from None
     except Exception as error:  # the user's code may raise anything
-        obstacle = f"stepping it raised {brief(error)}"
-    if trial is None and override:
-        raise _no_table(mdp.name, f"{override}, and `P` could not be checked, since {obstacle}")
-    doubt = None
-    if trial is None:
-        doubt = f"It could not be checked against `step`, since {obstacle}"
-    elif override:
-        doubt = f"A trial agreed with it, but could miss a rare difference, and {override}"
-    elif trial.random_rewards:
-        doubt = "`step` pays rewards that it does not list, though their means agree in a trial"
-    if doubt:
-        warn(f"{mdp.name} is read from `P`. {doubt}. To learn from `step` itself, train it live.")
-    return trial.masks if trial else {}
+        reason = f"`P` could not be checked, since stepping it raised {brief(error)}"
+        raise _untrusted(mdp.name, reason) from None
 
 
 def _require_every_mask(mdp: MDP, masks: dict[int, Array]) -> None:
@@ -179,9 +167,9 @@ def _require_every_mask(mdp: MDP, masks: dict[int, Array]) -> None:
     unknown = {*onward.tolist(), *np.flatnonzero(mdp.start).tolist()} - masks.keys()
     if unknown:
         state = brief(mdp.states[min(unknown)])
-        raise _no_table(
+        raise _untrusted(
             mdp.name,
-            f"`P` lists actions that its action_mask forbids, and a trial never saw the mask of "
+            f"`P` may list actions that its action_mask forbids, and a trial never saw the mask of "
             f"state {state}. Leave those actions out of `P`",
         )
 

@@ -1,28 +1,26 @@
 """A trial of an environment against its own table: does `step` do what `P` says?
 
-It steps a copy along random walks, and from every reachable state where the state can be set.
-An outcome that the table rules out is a disagreement, and so are frequencies or mean rewards that
-it makes less likely than about one in a billion. Agreement is evidence, and not proof.
+It steps a spare along random walks. An outcome that the table rules out is a disagreement, and so
+are frequencies or mean rewards that it makes less likely than about one in a billion. Agreement is
+evidence, and not proof.
 """
 
-import contextlib
 import random
-from collections import Counter, defaultdict, deque
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 
 import numpy as np
-from gymnasium.envs.toy_text import CliffWalkingEnv, FrozenLakeEnv, TaxiEnv
+from gymnasium.envs.toy_text import TaxiEnv
 from scipy import special
 
 from offpac.arrays import Array
-from offpac.envs.stepper import Arrival, Stepper
+from offpac.envs.recipe import Env
+from offpac.envs.stepper import Arrival, Stepper, own_global_randomness
 from offpac.errors import brief
 from offpac.mdp.model import MDP
 
 _STEPS = 20_000
 _STARTS = 500
-_TRIES = 30  # of one state and action, to see each of its outcomes
 _LENGTHS = 10, 100, 1000  # of the walks, in turn
 _UNLIKELY = 1e-10
 _END = -1  # stands for the next state of every outcome that ends the episode
@@ -33,28 +31,22 @@ class DisagreementError(Exception):
 
 
 class Trial:
-    """Steps `env`, which must be a copy, and raises `DisagreementError` if it is not `mdp`.
+    """Steps `env`, which must be a spare, and raises `DisagreementError` if it is not `mdp`.
 
     Attributes
     ----------
     masks
         The `action_mask` of each state that was met, where the environment gives one.
-    random_rewards
-        Whether it paid rewards that the table does not list, though with the table's means.
     """
 
-    def __init__(self, env: Any, mdp: MDP, check_start: bool) -> None:
+    def __init__(self, env: Env, mdp: MDP, check_start: bool) -> None:
         self.masks: dict[int, Array] = {}
-        self.random_rewards = False
         self._env, self._mdp, self._stepper = env, mdp, Stepper(env)
         self._starts = Counter[int]()
         self._seen: dict[tuple[int, int], list[tuple[int, float]]] = defaultdict(list)
-        self._tables: dict[tuple[int, int], dict[int, float]] = {}
         env.render_mode = None
-        with _own_global_randomness():
+        with own_global_randomness():
             self._walk()
-            if isinstance(env, FrozenLakeEnv | CliffWalkingEnv | TaxiEnv):
-                self._visit_every_state()
         if check_start:
             self._check_counts("reset", self._starts, dict(enumerate(mdp.start.tolist())))
         for pair, seen in self._seen.items():
@@ -78,26 +70,6 @@ class Trial:
                 break
         while self._starts.total() < _STARTS:
             self._reset()
-
-    def _visit_every_state(self) -> None:
-        """Gymnasium's tabular environments keep their whole state in `s`."""
-        waiting = deque({*self._starts, *(state for state, _ in self._seen)})
-        met = set(waiting)
-        while waiting:
-            state = waiting.popleft()
-            for action in self._actions(state):
-                chances = self._chances((state, action))
-                unseen = chances.keys() - {following for following, _ in self._seen[state, action]}
-                for _ in range(_TRIES):
-                    if not unseen:
-                        break
-                    self._stepper.reset()
-                    self._env.s = state
-                    self._step(state, action)
-                    unseen.discard(self._seen[state, action][-1][0])
-                fresh = chances.keys() - met - {_END}
-                met |= fresh
-                waiting += fresh
 
     def _actions(self, state: int) -> list[int]:
         return list(np.flatnonzero(self._mdp.mask[state] & self.masks.get(state, True)).tolist())
@@ -132,13 +104,11 @@ class Trial:
 
     def _chances(self, pair: tuple[int, int]) -> dict[int, float]:
         """The table's probability of each next state."""
-        if pair not in self._tables:
-            mdp, rows, chances = self._mdp, self._outcomes(pair), defaultdict[int, float](float)
-            following = self._next_states(rows)
-            for state, chance in zip(following.tolist(), mdp.probability[rows], strict=True):
-                chances[state] += chance
-            self._tables[pair] = dict(chances)
-        return self._tables[pair]
+        rows, chances = self._outcomes(pair), defaultdict[int, float](float)
+        following = self._next_states(rows).tolist()
+        for state, chance in zip(following, self._mdp.probability[rows], strict=True):
+            chances[state] += chance
+        return chances
 
     def _check_counts(self, what: str, counts: Counter[int], chances: Mapping[int, float]) -> None:
         total = counts.total()
@@ -170,7 +140,6 @@ class Trial:
                     f"{self._name(pair)} paid {paid.mean():.6g} on average, where the table says "
                     f"{expected:.6g}"
                 )
-            self.random_rewards = True
 
     def _unlisted(self, pair: tuple[int, int]) -> Array:
         """The rewards that were paid with an outcome for which the table has others."""
@@ -188,16 +157,3 @@ class Trial:
 
     def _label(self, state: int) -> str:
         return "the episode's end" if state == _END else f"state {brief(self._mdp.states[state])}"
-
-
-@contextlib.contextmanager
-def _own_global_randomness() -> Iterator[None]:
-    """An environment may draw from the global generators, which the user's program relies on."""
-    python, numpy = random.getstate(), np.random.get_state()
-    random.seed(0)
-    np.random.seed(0)
-    try:
-        yield
-    finally:
-        random.setstate(python)
-        np.random.set_state(numpy)

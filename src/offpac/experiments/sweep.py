@@ -22,7 +22,7 @@ from offpac.experiments.store import Store
 from offpac.experiments.tasks import Arrays, Task, find_work, in_blocks, legs, machines_of
 from offpac.results.collection import Results, collect
 from offpac.training.outputs import assemble
-from offpac.training.plan import Member
+from offpac.training.plan import LivePlan, Member
 from offpac.training.threads import run_in_threads, worker_count
 
 if TYPE_CHECKING:
@@ -98,6 +98,9 @@ def run_experiment(
 ) -> Results:
     threads = worker_count(workers)
     with contextlib.ExitStack() as stack:
+        for cell in experiment.cells:
+            if isinstance(cell.plan, LivePlan):
+                stack.callback(cell.plan.live.supply.close)
         stack.enter_context(compiling_ahead(experiment.cells, threads if scheduler is None else 1))
         with watch_trial():
             try_users_code(experiment)

@@ -119,13 +119,9 @@ def under_criterion(
 
 def _load(source: Source, discount: float | None, start: Start, options: dict[str, object]) -> MDP:
     if is_gym(source):
-        from offpac.envs.recipe import parse_source
-        from offpac.envs.table import make_env, read_gym
+        from offpac.envs.table import read_gym
 
-        if not isinstance(source, str):
-            return call_with_options(read_gym, source, discount, start, options=options)
-        env = make_env(*parse_source(source, options))
-        return replace(read_gym(env, discount, start), name=gym_name(source, options))
+        return read_gym(source, discount, start, options)
     if isinstance(source, MDP):
         return call_with_options(with_settings, source, discount, start, options=options)
     if isinstance(source, str) and is_built_in(source):
@@ -153,10 +149,6 @@ def _with_options(source: str, options: Mapping[str, object], separator: str) ->
     """A name that tells apart problems with different options."""
     shown = ",".join(f"{key}={brief(value)}" for key, value in options.items())
     return source + separator + shown if shown else source
-
-
-def gym_name(source: str, options: Mapping[str, object]) -> str:
-    return _with_options(source, options, ",")
 
 
 def call_with_options(

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TypeAlias
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,8 +13,9 @@ from scipy import sparse
 from offpac.arrays import Array, as_floats, checksum
 from offpac.errors import InputError, as_count, brief, unknown
 from offpac.mdp.specs import parse_arguments
-from offpac.mdp.tiles import Box, Tiles
+from offpac.mdp.tiles import Tiles, usual_bins
 
+T = TypeVar("T")
 FeatureSource: TypeAlias = "ArrayLike | sparse.sparray | str | Features"
 MOST_WEIGHTS = 50_000_000  # features times actions
 MOST_ENTRIES = 100_000_000  # that are not 0
@@ -61,7 +62,7 @@ class Features:
     @staticmethod
     def in_slots(tiles: Tiles, slots: int) -> "Features":
         """Rows of their own, whose `active` features are written as observations arrive."""
-        offsets = tiles.tilings * np.arange(slots + 1, dtype=np.int64)
+        offsets = tiles.grids * np.arange(slots + 1, dtype=np.int64)
         active, values = np.zeros(offsets[-1], np.int64), np.full(offsets[-1], tiles.value)
         return Features(tiles.name, tiles.size, offsets, active, values, tiles)
 
@@ -129,8 +130,8 @@ def random_features(
 
 
 def _tiled(places: Array, tilings: int = 8, bins: ArrayLike | None = None) -> sparse.csr_array:
-    box = Box(tuple(places.min(0) - 0.5), tuple(places.max(0) + 0.5), (0,) * places.shape[1])
-    tiles = Tiles.over(box, tilings, bins)
+    axes, low, high = places.shape[1], places.min(0) - 0.5, places.max(0) + 0.5
+    tiles = Tiles.checked(axes, tilings, usual_bins(axes, 8) if bins is None else bins, low, high)
     _require_size("Those tiles", tiles.size, len(places) * tiles.tilings)
     return _indicators(tiles.active(places), tiles.size, tiles.value)
 
@@ -143,7 +144,8 @@ _KINDS: dict[str, Callable[..., "Array | sparse.csr_array"]] = {
 }
 
 
-def _call(make: Callable[..., object], first: object, source: str, what: str) -> object:
+def from_setting(make: Callable[..., T], first: object, source: str, what: str) -> T:
+    """`make(first, ...)`, with the arguments of a setting such as "tiles:4,bins=6"."""
     values, named = parse_arguments(source.partition(":")[2])
     try:
         inspect.signature(make).bind(first, *values, **named)
@@ -164,7 +166,7 @@ def as_features(
         places = np.arange(shape[0])[:, None]
         if grid:
             places = np.argwhere(np.array([list(row) for row in grid]) != "#")
-        source = Features.of(_call(_KINDS[kind], places, source, what), what, source)
+        source = Features.of(from_setting(_KINDS[kind], places, source, what), what, source)
     features = source if isinstance(source, Features) else Features.of(source, what)
     if len(features.offsets) - 1 != shape[0]:
         raise InputError(
@@ -173,16 +175,3 @@ def as_features(
         )
     _require_size(what, features.size * shape[1], 0)
     return features
-
-
-def as_tiles(source: FeatureSource, what: str, box: Box) -> Tiles:
-    """The tiles for a continuous problem."""
-    if isinstance(source, Features) and source.tiles:
-        return source.tiles
-    if not isinstance(source, str) or source.partition(":")[0].strip().lower() != "tiles":
-        raise InputError(
-            f"The observations are continuous, so {what} must be 'tiles', but got {brief(source)}."
-        )
-    tiles = _call(Tiles.over, box, source, what)
-    assert isinstance(tiles, Tiles)
-    return tiles

@@ -10,13 +10,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy import special
 
 from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, as_count, brief, unknown
 from offpac.exact.returns import optimum_of, returns_and_gaps
 from offpac.mdp.model import MDP, once_per_model
-from offpac.results.acting import place_among, tiled_policy
+from offpac.results.acting import allowed_by, masked_policy, place_among, tiled_policy
 from offpac.results.manifest import Machine, environment
 from offpac.theory.rates import Rate, fit_rate
 
@@ -193,18 +194,25 @@ class Result:
         return self.final_return - reach, self.final_return + reach
 
     def act(
-        self, observation: object, run: int | None = None, rng: np.random.Generator | None = None
+        self,
+        observation: object,
+        run: int | None = None,
+        rng: np.random.Generator | None = None,
+        *,
+        mask: ArrayLike | None = None,
     ) -> Hashable:
         """An action of the learned policy.
 
         Parameters
         ----------
         observation : object
-            A state's label, or an observation of the environment.
+            A state's label, or an observation of the environment, as its wrappers gave them.
         run : int, optional
             The row of the run to ask. By default `median_run`.
         rng : numpy.random.Generator, optional
             If given, the action is drawn from the policy. Otherwise it is the likeliest.
+        mask : array of bool, optional
+            Which actions are allowed this time, if the observation does not settle that.
 
         Returns
         -------
@@ -220,11 +228,13 @@ class Result:
         run = self.median_run if run is None else as_count("run", run, 0, len(self.seeds) - 1)
         if self.seeds[run] in self.diverged:
             raise InputError(f"The run with seed {self.seeds[run]} diverged, so it has no policy.")
+        allowed = allowed_by(mask, len(self.problem.actions))
         if self.problem.states:
-            chances = self.policies[run, place_among(self.problem.states, observation)]
+            state = place_among(self.problem.states, observation)
+            chances = masked_policy(self.policies[run, state], self.q[run, state], allowed)
         else:
             weights = {role: table[run] for role, table in self.weights.items()}
-            chances = tiled_policy(self.settings, weights, observation)
+            chances = tiled_policy(self.settings, weights, observation, allowed)
         if not chances.any():
             raise InputError(f"The state {brief(observation)} has no action.")
         index = chances.argmax() if rng is None else rng.choice(len(chances), p=chances)

@@ -1,8 +1,6 @@
 """Learning in a live environment, with returns estimated by rollouts."""
 
-import bisect
-import math
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Hashable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import cast
 
@@ -11,17 +9,14 @@ import numpy as np
 from offpac.algorithms.behaviors import Fixed, FixedAmongAvailable
 from offpac.algorithms.trace_protocol import features_of, with_features
 from offpac.arrays import Array
+from offpac.envs.play import LONGEST, Estimate, roll_out
 from offpac.envs.stepper import Arrival, Stepper
 from offpac.errors import InputError, warn
 from offpac.mdp.features import Features
 from offpac.training.learner import DivergenceError, Learner
 from offpac.training.plan import LivePlan, Member
 
-_LONGEST = 100_000  # steps of one rollout
-_NEGLIGIBLE = 1e-6  # a rollout also ends once its rewards are discounted below this
-_PATIENCE = 5_000  # but not before its time limit, or this many steps
-_LEAST_EPISODES = 30
-_STEPS_PER_EPISODE = 20  # on average; with longer episodes there are fewer
+_PATIENCE = 5_000  # the steps for which a rollout waits for its episode's end, at any discount
 
 
 class LiveJob:
@@ -50,9 +45,9 @@ class LiveJob:
             seed=self._stream,
             debug=plan.debug,
         )
-        self._env, self._row_of = Stepper(live.open()), self._learner._runs.row_of
+        self._row_of = self._learner._runs.row_of
         self._masks: dict[int, Array] = {}  # by row of theta: the actions ever allowed there
-        self._masks_vary = False
+        self._warned = False
         self._estimates = np.full((3, 1, len(plan.points)), np.nan)
         self._diverged_at, self.finished = 0, False
         self._work = self._learn_and_evaluate()
@@ -92,40 +87,54 @@ class LiveJob:
 
     def _learn_and_evaluate(self) -> Iterator[int]:
         """Yields often, with its share of the plan's steps: half is learning, half evaluating."""
-        tables: list[dict[str, Array]] = []
-        try:
-            yield from self._learn(tables)
-        except DivergenceError:
-            self._diverged_at = self._learner.steps
-        for index, learned in enumerate(tables):
-            last = index == len(self.plan.points) - 1
-            episodes = self.plan.episodes // (1 if last else len(self.plan.points))
-            returns: list[tuple[float, float]] = []
-            yield from self._roll_out(learned, int(self.plan.points[index]), episodes, returns)
-            discounted, plain = np.array(returns).T.copy()
-            error = discounted.std(ddof=1) / math.sqrt(len(returns))
-            self._estimates[:, 0, index] = discounted.mean(), error, plain.mean()
-            yield self.plan.steps // (2 * len(tables))
+        plan, tables = self.plan, list[dict[str, Array]]()
+        with plan.live.open() as opened:
+            env = Stepper(opened)
+            try:
+                yield from self._learn(env, tables)
+            except DivergenceError:
+                self._diverged_at = self._learner.steps
+            for index, learned in enumerate(tables):
+                self._estimates[:, 0, index] = yield from self._evaluate(env, learned, index)
+                yield plan.steps // (2 * len(tables))
 
-    def _reset(self, *stream: int) -> Arrival:
-        if not stream:
-            return self._env.reset()
-        return self._env.reset(int(np.random.default_rng([self._stream, *stream]).integers(2**31)))
+    def _seed(self, *stream: int) -> int:
+        return int(np.random.default_rng([self._stream, *stream]).integers(2**31))
 
-    def _learn(self, tables: list[dict[str, Array]]) -> Iterator[int]:
-        learner, state = self._learner, self._meet(self._reset(5))
+    def _learn(self, env: Stepper, tables: list[dict[str, Array]]) -> Iterator[int]:
+        learner, state = self._learner, self._meet(env.reset(self._seed(5)))
         for point in self.plan.points:
             for t in range(learner.steps + 1, point + 1):
                 action = learner.act(state)
-                arrival = self._env.step(action)
+                arrival = env.step(action)
                 reward, terminated, truncated = arrival[2:5]
                 following = self._meet(arrival)
                 learner.observe(state, action, reward, following, terminated, truncated)
                 ended = terminated or truncated or learner.wants_restart
-                state = self._meet(self._reset()) if ended else following
+                state = self._meet(env.reset()) if ended else following
                 if t % 100 == 0:
                     yield 50
             tables.append(self._learned())
+
+    def _evaluate(
+        self, env: Stepper, learned: dict[str, Array], index: int
+    ) -> Generator[int, None, Estimate]:
+        plan, live, at = self.plan, self.plan.live, int(self.plan.points[index])
+        estimate = yield from roll_out(
+            env,
+            env.reset(self._seed(7, at)),
+            self._policy(learned, at == plan.steps),
+            np.random.default_rng([self._stream, 6, at]),
+            episodes=plan.episodes // (1 if at == plan.steps else len(plan.points)),
+            discount=live.discount,
+            patience=_PATIENCE if live.box else min(live.time_limit or 0, _PATIENCE),
+        )
+        if np.isnan(estimate.expected_return):
+            warn(
+                f"Some policies play episodes of {live.name} that outlast {LONGEST:,} steps, so "
+                "their returns are NaN. Give the environment a time limit, or lower the discount."
+            )
+        return estimate
 
     def _meet(self, arrival: Arrival) -> int:
         """The state, once the learner knows which actions it has this time."""
@@ -147,12 +156,14 @@ class LiveJob:
                 f"{self.plan.name} differs within the group of the state at position {state}."
             )
         self._masks[row] = known | mask
-        if not self._masks_vary:
-            self._masks_vary = True
+        self._warn_of_masks("differs between visits to one observation")
+
+    def _warn_of_masks(self, cause: str) -> None:
+        if not self._warned:
+            self._warned = True
             warn(
-                f"The action_mask of {self.plan.name} differs between visits to one observation. "
-                "Each step obeys it, but the reported policy covers every action that was ever "
-                "allowed there, so apply the mask when you use it."
+                f"The action_mask of {self.plan.name} {cause}. Learning and rollouts obey it, but "
+                "the reported policy cannot know it, so give it to `act` as `mask`."
             )
 
     def _learned(self) -> dict[str, Array]:
@@ -180,36 +191,6 @@ class LiveJob:
             return masked[key]
 
         return totals
-
-    def _roll_out(
-        self, learned: dict[str, Array], at: int, episodes: int, returns: list[tuple[float, float]]
-    ) -> Iterator[int]:
-        """Add each episode's return to `returns`, with its undiscounted one if it was finished."""
-        totals, live = self._policy(learned, at == self.plan.steps), self.plan.live
-        draws, steps = np.random.default_rng([self._stream, 6, at]), 0
-        longest = max(live.time_limit or 0, _PATIENCE if live.box else 0)
-        arrival, last = self._reset(7, at), live.actions.size - 1
-        while len(returns) < _LEAST_EPISODES or (
-            len(returns) < episodes and steps < _STEPS_PER_EPISODE * episodes
-        ):
-            total, plain, weight = 0.0, 0.0, 1.0
-            for length in range(1, _LONGEST + 1):
-                action = bisect.bisect(totals(arrival), draws.random(), hi=last)
-                arrival, steps = self._env.step(action), steps + 1
-                total, plain = total + weight * arrival.reward, plain + arrival.reward
-                weight *= live.discount
-                if steps % 100 == 0:
-                    yield 0
-                if arrival.terminated or arrival.truncated:
-                    break
-                if weight < _NEGLIGIBLE and length >= min(longest, _PATIENCE):
-                    plain = math.nan
-                    break
-            else:
-                warn(f"Rollouts of {live.name} were cut at {_LONGEST:,} steps.")
-                plain = math.nan
-            returns.append((total, plain))
-            arrival = self._reset()
 
     def _tables(self) -> dict[str, Array]:
         """The final tables, for the actions that were ever available."""

@@ -181,11 +181,12 @@ def make_plan(
     prepared = algorithm.prepared(setting)
     seeds = as_seeds(usual[1] if run.seeds is None else run.seeds)
     snapshots = as_flag("snapshots", run.snapshots)
-    keeps_tables = snapshots or setting.mdp is None
     kept = setting.mask.size
     if snapshots or setting._box:
         kept = Recipe(prepared, setting).shown
-    most = MAX_POINTS // len(seeds) // (kept if keeps_tables else 1)
+    most = MAX_POINTS // len(seeds) // (kept if snapshots else 1)
+    if setting.mdp is None:  # a run keeps each evaluation's tables until it has rolled them out
+        most = min(most, MAX_POINTS // kept)
     if run.eval_every is None and run.eval_at is None and run.eval_log is None:
         every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
         run = replace(run, eval_every=every)

@@ -30,6 +30,8 @@ class TiledJob(LiveJob):
         if arrival.mask is not None or runs.recipe.masked:
             mask = np.ones(runs.mask.shape[1], bool) if arrival.mask is None else arrival.mask
             runs.set_mask(self._slot, mask)
+            if not mask.all():
+                self._warn_of_masks("is no part of the observations")
         return self._slot
 
     def _learned(self) -> dict[str, Array]:

@@ -1,8 +1,9 @@
 """`train`: learn from a model's sampled transitions, with exact evaluation."""
 
+import contextlib
 import threading
 from collections.abc import Iterable
-from typing import TYPE_CHECKING, cast
+from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
@@ -14,12 +15,9 @@ from offpac.results.result import Result
 from offpac.training.blocks import form_blocks
 from offpac.training.job import new_job
 from offpac.training.outputs import assemble
-from offpac.training.plan import Member, make_plan
+from offpac.training.plan import Member, Plan, make_plan
 from offpac.training.settings import Metrics, RunSettings
 from offpac.training.threads import one_blas_thread, run_in_threads, worker_count
-
-if TYPE_CHECKING:
-    import gymnasium
 
 
 def train(
@@ -99,11 +97,13 @@ def train(
     """
     settings = RunSettings.among(locals())
     problem = load_problem(mdp, discount=discount, live=live)
-    if isinstance(problem, Live) and not isinstance(mdp, str):
-        # Step this very object, so that the user's wrappers see the episodes.
-        problem = problem.stepping(cast("gymnasium.Env[object, object]", mdp))
-    plan = make_plan(problem, algorithm, settings, debug)
+    if not isinstance(problem, Live):
+        return _run(make_plan(problem, algorithm, settings, debug), workers)
+    with contextlib.closing(problem.supply):
+        return _run(make_plan(replace(problem, at_once=True), algorithm, settings, debug), workers)
 
+
+def _run(plan: Plan, workers: int | None) -> Result:
     def run(block: list[Member], stop: threading.Event) -> list[dict[str, Array]]:
         job = new_job(block)
         job.run(lambda _: None, stop.is_set)
