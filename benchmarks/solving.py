@@ -43,7 +43,9 @@ def as_quantecon(mdp):
     rows += sparse.csr_matrix((np.ones(len(idle)), (idle * mdp.n_actions, idle)), shape)
     pairs = np.flatnonzero(np.diff(rows.indptr))
     reward = mdp.expected_reward.ravel()[pairs]
-    return DiscreteDP(reward, rows[pairs], mdp.discount, *np.divmod(pairs, mdp.n_actions))
+    rows = rows[pairs]
+    rows.sum_duplicates()  # this sorts the columns too, which its products are much quicker for
+    return DiscreteDP(reward, rows, mdp.discount, *np.divmod(pairs, mdp.n_actions))
 
 
 def against_quantecon(name, mdp, policy_iteration=False):
@@ -123,4 +125,6 @@ if __name__ == "__main__":
     finite_horizon("inventory of 200", inventory(200), 5000)
     average_reward("a queue of 100,000", single_queue(100_000))
     average_reward("a tandem queue of 316 x 316", tandem_queue(316))
+    average_reward("a Garnet of 20,000", offpac.load_mdp("garnet:20000"))
+    average_reward("a Garnet of 200,000", offpac.load_mdp("garnet:200000"))
     long_corridors()

@@ -5,7 +5,6 @@ from .algorithms.algorithm import Algorithm as Algorithm
 from .algorithms.presets import algorithm as algorithm
 from .errors import InputError as InputError
 from .errors import OffpacWarning as OffpacWarning
-from .exact.certificate import Solution as Solution
 from .exact.control import solve as solve
 from .exact.distributions import occupancy as occupancy
 from .exact.distributions import stationary_distribution as stationary_distribution
@@ -14,6 +13,7 @@ from .exact.gradients import gradient as gradient
 from .exact.projection import FixedPoints as FixedPoints
 from .exact.projection import fixed_points as fixed_points
 from .exact.sensitivity import discount_range as discount_range
+from .exact.solution import Solution as Solution
 from .experiments.sweep import sweep as sweep
 from .formats.policy_table import load_policy as load_policy
 from .formats.sources import load_mdp as load_mdp

@@ -101,7 +101,7 @@ def test_sparse_methods_agree_with_elimination(mdp, cheap, monkeypatch):
     monkeypatch.setattr(linear, "_CHEAP", cheap)
     monkeypatch.setattr("offpac.exact.policy_iteration._SMALL", 0)
     monkeypatch.setattr(linear, "_MOST_MIXED", 2000)
-    monkeypatch.setattr("offpac.exact.control._LARGE", 0)
+    monkeypatch.setattr("offpac.exact.modified.LARGE", 0)
     fresh = dataclasses.replace(mdp)
     for got, exact in zip(
         (offpac.solve(fresh), offpac.evaluate(fresh, policy)), wanted, strict=False

@@ -23,8 +23,7 @@ from families import (
     tandem_queue,
 )
 from helpers import random_policy
-from offpac.exact import control, linear, policy_iteration
-from offpac.exact.certificate import certify
+from offpac.exact import certificate, control, linear, policy_iteration
 
 seeds = st.integers(0, 10**6)
 
@@ -267,8 +266,6 @@ def test_a_huge_penalty_that_is_avoided_does_no_harm():
 
 
 def test_a_bound_above_the_tolerance_gets_a_warning():
-    with pytest.warns(offpac.OffpacWarning, match="above the tolerance of 1e-08"):
-        offpac.solve(offpac.load_mdp("garnet:5", discount=1 - 1e-14))
     with pytest.warns(offpac.OffpacWarning, match="above the tolerance of 1e-20"):
         offpac.solve(offpac.load_mdp("garnet:5"), tolerance=1e-20)
     with warnings.catch_warnings(action="error"):
@@ -312,16 +309,24 @@ def test_shaped_rewards_at_discount_one_leave_the_values_alone(size):
             assert offpac.solve(mdp).values == pytest.approx(wanted, abs=1e-8)
 
 
-def test_rewards_that_cancel_over_very_long_episodes_are_warned_of_or_refused():
+def test_rewards_that_cancel_over_very_long_episodes_are_summed_exactly_or_refused():
     def walk_away(size):
-        mdp, _ = shaped(size, np.random.default_rng(0).integers(0, 9, size * size), 3 / 16)
-        return offpac.evaluate(mdp, mdp.mask * [0.5, 0, 0.5, 0])
+        mdp, wanted = shaped(size, np.random.default_rng(0).integers(0, 9, size * size), 3 / 16)
+        return offpac.evaluate(mdp, mdp.mask * [0.5, 0, 0.5, 0]).values - wanted
 
-    with pytest.warns(offpac.OffpacWarning, match="certain only to within"):
-        rough = walk_away(8)
-    assert abs(rough.expected_return + 6) <= rough.error_bound
-    with pytest.raises(offpac.InputError, match="rewards cancel over"):
-        walk_away(12)
+    assert np.abs(walk_away(12)).max() < 1e-15
+    with pytest.raises(offpac.InputError, match="could not be verified"):
+        walk_away(60)
+
+
+@pytest.mark.parametrize("size", [8, 40])
+def test_whole_shaping_rewards_on_each_outcome_leave_the_values_alone(size):
+    mdp = lattice((size, size), 0.1, 0.0, discount=1.0)
+    left = 2.0 * size - 2 - np.indices((size, size)).sum(0).ravel()
+    reward = left[mdp._owners()] - left[mdp.next_state]
+    with warnings.catch_warnings(action="error"):
+        best = offpac.solve(dataclasses.replace(mdp, reward=reward))
+    assert best.values == pytest.approx(left, abs=1e-8)
 
 
 @pytest.mark.parametrize("chance", [1e-10, 1e-20, 1e-200])
@@ -344,29 +349,24 @@ def test_soft_values_at_discount_one():
         offpac.solve(lattice((60,), discount=1), entropy=5)
 
 
-@pytest.mark.parametrize(
-    ("choice", "values", "fault"),
-    [
-        (1, -1.0, "way that pays nothing does better"),
-        (0, 3.0, "loops for ever"),
-        (2, -2.5, "way that pays nothing|break Bellman"),
-        (1, 1.0, "wrong sign"),
-    ],
-)
-def test_the_certificate_refuses_wrong_answers(choice, values, fault):
+@pytest.mark.parametrize(("choice", "value"), [(1, -1.0), (0, 3.0), (2, -2.5), (1, 1.0)])
+def test_a_wrong_answer_is_not_accepted(choice, value, monkeypatch):
+    """Staying for ever is free, and the two ways out cost 1 and 2."""
     mdp = offpac.MDP.from_arrays([[[1]] * 3], [[0, -1, -2]], 1, terminated=[[0, 1, 1]])
-    found = linear.Solved(np.array([values]), True)
-    with pytest.raises(offpac.InputError, match=fault):
-        certify(mdp, np.eye(3)[[choice]], found, optimal=True).accept()
+    found = policy_iteration.Optimum(np.array([choice]), linear.Solved(np.array([value]), False))
+    monkeypatch.setattr(control, "optimise_task", lambda *_, **__: found)
+    monkeypatch.setattr(certificate, "_BUDGETS", (0, 0))
+    with pytest.raises(offpac.InputError, match="could not be verified"):
+        offpac.solve(mdp)
 
 
 def test_a_wrong_result_is_recomputed_or_refused(monkeypatch):
     mdp, wanted = offpac.load_mdp("garnet:40"), offpac.solve(offpac.load_mdp("garnet:40")).values
     lazy = policy_iteration.Optimum(4 * np.arange(40), linear.Solved(wanted, False))
-    monkeypatch.setattr(control, "_LARGE", 0)
-    monkeypatch.setattr(control, "modified_policy_iteration", lambda *_: lazy)
-    assert offpac.evaluate(mdp, offpac.solve(mdp).policy).values == pytest.approx(wanted)
-    monkeypatch.setattr(control, "optimise", lambda *_: lazy)
+    for method in ("modified_policy_iteration", "optimise_task"):
+        monkeypatch.setattr(control, method, lambda *_, **__: lazy)
+        assert offpac.evaluate(mdp, offpac.solve(mdp).policy).values == pytest.approx(wanted)
+    monkeypatch.setattr(certificate, "_BUDGETS", (0, 0))
     with pytest.raises(offpac.InputError, match="could not be verified"):
         offpac.solve(mdp)
 

@@ -1,186 +1,175 @@
-"""Average reward, for any model: periodic ones, and ones with several recurrent classes.
+"""The best average reward, for any model.
 
-A policy's gain g and bias h solve g = P g and g + h = r + P h, with h averaging 0 in each recurrent
-class. An episode that ends earns 0 from then on. Each class's stationary distribution gives its
-gain. The bias is the total of r - g until the class's commonest state is reached, so that no sum is
-longer than it must be. Nothing is iterated in time, so periods do no harm.
+A run that never ends stays at last in a *loop*: a set of states that some actions never leave (an
+end component). The loops are found from the graph alone, so a slow leak is never taken for one.
 
-`solve_average` is Howard's policy iteration (Puterman 1994, section 9.2): first any action that
-leads to a higher gain, and then, of those that keep the gain, any with a higher r + P h. It starts
-from the optimum at a discount near 1. Both equations are then checked state by state.
+1. Within each loop every state has the same best gain, found by Howard's policy iteration
+   (Puterman 1994, section 8.6) from the optimum at a discount near 1. Whatever h is, that gain is
+   at most the greatest r + P h - h of the loop's actions.
+2. Which loop to stay in is a problem at discount 1, where stopping in a loop pays its gain.
+3. Among the actions that keep the gain, those with a higher r + P h are then preferred.
 """
 
+import contextlib
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from offpac.arrays import Array, average, checksum
-from offpac.errors import InputError
-from offpac.exact.certificate import TOLERANCE, Certificate, Solution, name_states
-from offpac.exact.graphs import classes, mix_rows
-from offpac.exact.linear import RESIDUAL, Chains
-from offpac.exact.options import options_of
-from offpac.exact.policy_iteration import as_policy_table, optimise, policy_of
+from offpac.arrays import Array, checksum
+from offpac.exact import bounds, decimals
+from offpac.exact.certificate import Certificate, is_within, least_of, settle
+from offpac.exact.graphs import greatest_in_each
+from offpac.exact.leads import Leads, leads_of, mean_of, rises_of
+from offpac.exact.linear import Unsolved, chains_of
+from offpac.exact.long_run import (
+    NOISE,
+    LongRun,
+    average_in_decimals,
+    average_solution,
+    beyond,
+    drifts,
+)
+from offpac.exact.loops import Loops, loops_of
+from offpac.exact.modified import modified_policy_iteration
+from offpac.exact.options import STOP, Task, quick_routes
+from offpac.exact.policy_iteration import optimise_task, policy_of
+from offpac.exact.solution import Solution
+from offpac.exact.undiscounted import ways_out
 from offpac.mdp.model import MDP
 
-_NOISE = 1e-13  # of a state's own terms
-
-
-class LongRun(NamedTuple):
-    """`share` is each state's part of its recurrent class's steps, and 0 if it is transient.
-
-    `label` numbers the classes, `homes` marks the commonest state of each, and `until_home` is the
-    chain that ends there.
-    """
-
-    gain: Array
-    bias: Array
-    share: Array
-    label: Array
-    homes: Array
-    until_home: Chains
-
-    def time_spent(self, start: Array) -> Array:
-        """The long-run share of the steps in each state, from a start distribution."""
-        arrivals = self.until_home.visits(np.ones((len(start), 1)), start)
-        return np.asarray(
-            self.share * np.bincount(self.label, np.where(self.homes, arrivals, 0))[self.label]
-        )
-
-
-def _shares(graph: sparse.csr_array, label: Array, recurrent: Array) -> Array:
-    """The stationary distributions of all the recurrent classes, found together.
-
-    One state of each takes over the transitions of the next class's, which joins them in a ring and
-    keeps the proportions within each. A class that another dwarfs is done again without it.
-    """
-    share, left = np.zeros(len(label)), np.flatnonzero(recurrent)
-    while len(left):
-        _, firsts, own = np.unique(label[left], return_index=True, return_inverse=True)
-        rows = left.copy()
-        rows[firsts] = np.roll(left[firsts], -1)
-        ring, ones = Chains(graph[rows][:, left], np.zeros((len(left), 1)), 1.0), np.ones(len(left))
-        found = ring.stationary(ones[:, None], ones / len(left))
-        totals = np.bincount(own, found)[own]
-        done = totals > 1e-100
-        if not done.any():
-            raise InputError("The long-run distribution of this policy cannot be found.")
-        share[left[done]], left = found[done] / totals[done], left[~done]
-    return share
-
-
-def _above(mdp: MDP, outcome_gain: Array) -> Array:
-    """r - g for each pair, outcome by outcome, so that what all rewards share is not rounded."""
-    return mdp._sum_by_pair(mdp.probability * (mdp.reward - outcome_gain))
-
-
-def long_run(mdp: MDP, policy: Array) -> LongRun:
-    graph, ones = mix_rows(mdp._continuation, policy), np.ones((mdp.n_states, 1))
-    ends, paid = average(policy, mdp._ending) + ~policy.any(1), average(policy, mdp.expected_reward)
-    label, closed = classes(graph)
-    recurrent = closed & (np.bincount(label, ends)[label] == 0)
-    share = _shares(graph, label, recurrent)
-    order, homes = np.lexsort((-share, label)), np.zeros(mdp.n_states, bool)
-    homes[order[np.unique(label[order], return_index=True)[1]]] = True
-    homes &= recurrent
-    onward = mix_rows(graph, 1.0 * ~homes[:, None])
-    chain = Chains(onward, np.where(homes, 1.0, ends)[:, None], 1.0)
-
-    def in_the_long_run(numbers: Array) -> Array:
-        means = np.bincount(label, share * np.where(recurrent, numbers, 0.0))[label]
-        if homes.sum() == 1 and not ends.any():
-            return np.full(mdp.n_states, means[homes][0])
-        return np.where(recurrent, means, chain.values(ones, np.where(homes, means, 0.0))[0])
-
-    with np.errstate(all="ignore"):
-        gain = in_the_long_run(paid)
-        excess = average(policy, _above(mdp, gain[mdp._owners()]))
-        (total,) = chain.values(ones, np.where(homes, 0.0, excess - in_the_long_run(excess)))
-        bias = total - in_the_long_run(total)
-    if not np.isfinite(bias).all():
-        raise InputError(
-            "The bias passes 1e308, the largest number that can be held: from the states "
-            f"{name_states(mdp, ~np.isfinite(bias))}, it takes that long to settle. Use a discount."
-        )
-    return LongRun(gain, bias, share, label, homes, chain)
-
-
-def _outlook(mdp: MDP, found: LongRun) -> tuple[Array, Array, Array, Array]:
-    """For each pair: P g - g and r - g + P h - h, each with the size of its terms.
-
-    They are sums of differences, so they are exactly 0 between equal states.
-    """
-    owner = mdp._owners()
-    outcome_gain = found.gain[owner]
-    gains, biases = (np.where(mdp.terminated, 0.0, x[mdp.next_state]) for x in found[:2])
-    rises, scale = gains - outcome_gain, np.abs(gains) + np.abs(outcome_gain)
-    rises[np.abs(rises) <= _NOISE * (scale + np.abs(found.gain).max())] = 0.0
-
-    def mean(terms: Array) -> Array:
-        return mdp._sum_by_pair(mdp.probability * terms)
-
-    advantage = _above(mdp, outcome_gain) + mean(biases - found.bias[owner])
-    own = np.abs(found.gain) + np.abs(found.bias) + found.share @ np.abs(found.bias)
-    size = np.abs(mdp.expected_reward) + own[:, None] + mean(np.abs(biases))
-    return mean(rises), mean((rises != 0) * scale), advantage, size
-
-
-def _ranked(mdp: MDP, found: LongRun) -> tuple[Array, Array]:
-    """Each pair's advantage and its size. It is infinite if the action changes the gain."""
-    drift, drift_size, advantage, size = _outlook(mdp, found)
-    changes = np.abs(drift) > 100 * _NOISE * drift_size
-    return np.where(
-        mdp.mask, np.where(changes, np.copysign(np.inf, drift), advantage), -np.inf
-    ), size
+_PATIENT = 1 - 2e-6  # a discount near 1 that the iterative methods can still take
+_MOST_ROUNDS = 200
 
 
 def solve_average(mdp: MDP, tolerance: float) -> Solution:
-    patient = replace(mdp, average=False, discount=1 - min(1e-6, 0.01 / mdp.n_states))
-    idle, states = np.asarray(~mdp.mask.any(1)), np.arange(mdp.n_states)
-    policy = policy_of(optimise(options_of(patient, mdp.mask, idle)).pair, mdp.n_actions)
-    choice, seen = np.where(idle, -1, policy.argmax(1)), set()
-    while checksum(choice) not in seen:
-        seen.add(checksum(choice))
-        policy = as_policy_table(choice, mdp.n_actions)
-        found = long_run(mdp, policy)
-        advantage, size = _ranked(mdp, found)
-        best = advantage.argmax(1)
-        top, now = advantage[states, best], np.nan_to_num(advantage[states, choice], neginf=0.0)
-        better = top == np.inf
-        if not better.any():
-            better = top - now > _NOISE * (size[states, best] + size[states, choice])
-        choice = np.where(better, best, choice)
-    return _certified(mdp, policy, found, True, tolerance)
+    """A policy with the best gain in every state."""
+    first = np.arange(mdp.n_states) * mdp.n_actions + mdp.mask.argmax(1)
+    hint = np.where(mdp.mask.any(1), first, STOP)
+
+    def in_floats() -> Certificate:
+        run, ceiling = _best_gains(mdp, tolerance)
+        hint[:] = _pairs(run.policy)
+        errors = np.maximum(run.errors(tolerance), ceiling - run.gain)
+        drift = np.where(_improving(run, mdp.mask), -1, -np.abs(drifts(mdp, run.gain)))
+        solution = average_solution(mdp, run.policy, run.gain, run.bias, float(errors.max()), drift)
+        return Certificate(solution, is_within(errors, run.gain, tolerance))
+
+    def in_decimals(budget: float) -> Solution:
+        pair = decimals.optimise(Task.of(mdp, mdp.mask), hint, budget)[0]
+        return average_in_decimals(mdp, policy_of(pair, mdp.n_actions), budget)
+
+    return settle(mdp, [in_floats], in_decimals, tolerance)
 
 
-def evaluate_average(mdp: MDP, policy: Array) -> Solution:
-    return _certified(mdp, policy, long_run(mdp, policy), False, TOLERANCE)
-
-
-def _certified(
-    mdp: MDP, policy: Array, found: LongRun, optimal: bool, tolerance: float
-) -> Solution:
-    """The gain's error is the mean residual over a class, plus the most an action could add."""
-    drift, drift_size, advantage, size = (average(policy, terms) for terms in _outlook(mdp, found))
-    ranked, sizes = _ranked(mdp, found)
-    floor = 1e-6 * mdp.reward_bound + 1e-250
-    wrong = (np.abs(drift) > RESIDUAL * drift_size) | (
-        np.abs(advantage) > RESIDUAL * (size + floor)
+def _pairs(policy: Array) -> Array:
+    return np.where(
+        policy.any(1), np.arange(len(policy)) * policy.shape[1] + policy.argmax(1), STOP
     )
-    bound = np.bincount(found.label, found.share * (np.abs(advantage) + 4e-16 * size)).max()
-    if optimal:
-        excess = (ranked - 2 * _NOISE * (sizes + size[:, None])).max(1).clip(min=0)
-        wrong, bound = wrong | (excess > RESIDUAL * (size + floor)), bound + excess.max()
-    fault = f"they miss their equations in {name_states(mdp, wrong)}" if wrong.any() else None
-    solution = Solution(
-        found.gain,
-        ranked + found.bias[:, None],
-        policy,
-        float(mdp.start @ found.gain),
-        float(bound + _NOISE * np.abs(found.gain).max()),
-        found.bias,
+
+
+def _run(mdp: MDP, pair: Array) -> LongRun:
+    return LongRun(mdp, policy_of(pair, mdp.n_actions))
+
+
+def _patient_pairs(mdp: MDP, allowed: Array) -> Array:
+    patient = replace(mdp, average=False, discount=_PATIENT)
+    quick = (allowed == mdp.mask).all() and modified_policy_iteration(patient, 0.0)
+    return (quick or optimise_task(Task.of(patient, allowed))).pair
+
+
+def _best_gains(mdp: MDP, tolerance: float) -> tuple[LongRun, Array]:
+    """The best policy that was found, and (S,) gains that none can pass."""
+    loops = loops_of(mdp, mdp.mask)
+    in_loop = loops.inside.any(1)
+    if mdp.mask.any(1).all() and not mdp._ending.any() and np.ptp(loops.label[in_loop]) == 0:
+        return _best_within(mdp, Loops(np.zeros_like(loops.label), mdp.mask), tolerance)
+
+    within, ceiling = _best_within(mdp, loops, tolerance)
+    unpaid = replace(mdp, reward=np.zeros(len(mdp.reward)), average=False)
+    rest = np.where(in_loop | ~mdp.mask.any(1), greatest_in_each(loops.label, within.gain), -np.inf)
+    task = Task(unpaid, mdp.mask & ~loops.inside, rest, loops.label)
+    found = optimise_task(task, careful=True)
+    values, pair = found.values.x, ways_out(mdp, loops.inside, found.pair)
+
+    onward, size = policy_of(pair, mdp.n_actions), np.abs(values).max()
+    doubt = np.full(mdp.n_states, np.inf)
+    if found.values.eliminated:
+        steps = chains_of(unpaid).values(onward, np.ones(mdp.n_states))[0]
+        doubt = size * (bounds.elimination_error(mdp, onward) + 1e-300 * steps)
+    limits = bounds.headroom(task, found, leads_of(unpaid, values), doubt)
+    room = least_of(limits, values, tolerance / 2) + (ceiling - rest)[in_loop].max(initial=0)
+    return _best_biases(
+        _run(mdp, np.where(pair == STOP, _pairs(within.policy), pair))
+    ), values + room
+
+
+def _improving(run: LongRun, allowed: Array) -> Array:
+    """(S, A): the allowed actions whose r + P h is higher than the policy's, beyond rounding."""
+    mdp, (lead, slack) = run.mdp, run.leads
+    away = mdp.probability * (mdp.terminated | (mdp.next_state != mdp._owners()))
+    size = np.abs(run.bias)
+    noise = slack + 1e-15 * mdp._sum_by_pair(away * (size[mdp._owners()] + size[mdp.next_state]))
+    now = mean_of(mdp, run.policy, Leads(lead, noise))
+    return np.asarray(allowed & (lead - noise > (now.lead + now.slack)[:, None]))
+
+
+def _switched(run: LongRun, better: Array) -> Array:
+    best = np.where(better, run.leads.lead, -np.inf).argmax(1)
+    return np.where(
+        better.any(1), np.arange(len(best)) * better.shape[1] + best, _pairs(run.policy)
     )
-    precise = solution.error_bound <= tolerance * max(1.0, np.abs(found.gain).max() / 1e4)
-    return Certificate(solution, fault, precise, False, tolerance).accept()
+
+
+def _best_within(mdp: MDP, loops: Loops, tolerance: float) -> tuple[LongRun, Array]:
+    """The best policy that stays within each loop, and (S,) gains that none such can pass."""
+    pair, seen = _patient_pairs(mdp, loops.inside), set[str]()
+    while checksum(pair) not in seen and len(seen) < _MOST_ROUNDS:
+        seen.add(checksum(pair))
+        run = _run(mdp, pair)
+        top = greatest_in_each(loops.label, run.gain)
+        behind = run.gain < top - NOISE * np.abs(top)
+        if behind.any():
+            pair = np.where(
+                behind, quick_routes(mdp, loops.inside & behind[:, None], ~behind), pair
+            )
+        else:
+            pair = _switched(run, _improving(run, loops.inside))
+
+    def ceiling(leads: Leads) -> Array:
+        most = np.where(loops.inside, np.nan_to_num(leads.lead + leads.slack, nan=np.inf), 0).max(1)
+        return np.asarray(1.001 * greatest_in_each(loops.label, most))
+
+    leads = leads_of(mdp, run.bias, beyond(mdp, top))
+    room = ceiling(leads)
+    if not is_within(room, top, tolerance / 2):  # a large bias needs a second word for its digits
+        own = mean_of(mdp, run.policy, leads)
+        rest = run.until_home(own.lead + 4 * own.slack)
+        room = np.fmin(room, ceiling(leads.plus(rises_of(mdp, rest))))
+        no_choice = greatest_in_each(loops.label, loops.inside.sum(1)) == 1
+        room = np.where(no_choice, np.fmin(room, run.errors(tolerance)), room)
+    return run, top + room
+
+
+def _best_biases(run: LongRun) -> LongRun:
+    """Improve the bias, without losing any gain.
+
+    An action that leaks very slowly seems to keep the gain. So each change is tried, and if gain is
+    lost, the changes that lie on a cycle are barred.
+    """
+    mdp, gain = run.mdp, run.gain
+    tied = (mdp.mask & (drifts(mdp, gain) == 0)) | (run.policy > 0)
+    floor, seen = gain - NOISE * np.abs(gain), {checksum(_pairs(run.policy))}
+    with contextlib.suppress(Unsolved):
+        pair = _patient_pairs(mdp, tied) if _improving(run, tied).any() else _pairs(run.policy)
+        for _ in range(_MOST_ROUNDS):
+            if checksum(pair) not in seen:
+                seen.add(checksum(pair))
+                trial = _run(mdp, pair)
+                blamed = ~(trial.gain >= floor) & (pair != _pairs(run.policy))
+                cycling = blamed & (np.bincount(trial.label)[trial.label] > 1)
+                tied.ravel()[pair[cycling if cycling.any() else blamed]] = False
+                run = run if blamed.any() else trial
+            pair = _switched(run, _improving(run, tied))
+            if checksum(pair) in seen:
+                break
+    return run

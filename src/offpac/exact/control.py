@@ -1,32 +1,49 @@
 """Optimal and soft-optimal policies.
 
-Methods are tried from the quickest to the safest, and the first whose result passes
-`certificate.certify` within the tolerance is returned: modified policy iteration for a large model
-that mixes quickly, policy iteration that may end on sweeps, and policy iteration that ends on an
-exact evaluation. At discount 1, rewards that cancel can make a policy with very long episodes look
-best by its rounding alone. A last attempt then charges a tiny toll for each step.
+Methods are tried from the quickest to the safest, until `certificate.py` proves a result right to
+within the tolerance: modified policy iteration for a large model that mixes quickly, policy
+iteration that may end on sweeps, policy iteration that ends on an exact evaluation, at discount 1
+the same with a toll against rewards that cancel, and policy iteration in long decimals.
 """
 
-from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
+from scipy import special
 
-from offpac.arrays import average, softmax, uniform_policy
+from offpac.arrays import Array, average, softmax, uniform_policy
 from offpac.errors import InputError, as_number
+from offpac.exact import decimals
 from offpac.exact.average import solve_average
-from offpac.exact.certificate import Certificate, Solution, certify, overflow_error
-from offpac.exact.evaluation import state_values
+from offpac.exact.certificate import (
+    Certificate,
+    certify_optimum,
+    certify_policy,
+    meets,
+    require_held,
+    rounding_of,
+    settle,
+    solution_of,
+    warn_if_rough,
+)
+from offpac.exact.evaluation import state_values, values_in_decimals
 from offpac.exact.horizon import solve_horizon
-from offpac.exact.linear import chains_of
+from offpac.exact.leads import leads_of
+from offpac.exact.linear import Solved, chains_of
 from offpac.exact.loops import loops_of
-from offpac.exact.modified import modified_policy_iteration
-from offpac.exact.options import options_of
-from offpac.exact.policy_iteration import Optimum, optimise, policy_of
-from offpac.exact.undiscounted import solve_undiscounted
+from offpac.exact.modified import LARGE, modified_policy_iteration
+from offpac.exact.options import Task, first_guess
+from offpac.exact.policy_iteration import (
+    GainingLoop,
+    Optimum,
+    optimise_task,
+    overflow_error,
+    policy_of,
+)
+from offpac.exact.solution import Solution
+from offpac.exact.undiscounted import gaining_loop_error, own_pairs, undiscounted_task, with_toll
 from offpac.mdp.criterion import AVERAGE, DISCOUNTED, HORIZON, TOTAL
 from offpac.mdp.model import MDP, MDPSource, as_mdp
-
-_LARGE = 2_000  # states, above which modified policy iteration is tried first
 
 
 def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solution:
@@ -67,48 +84,89 @@ def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> S
     if entropy:
         return _soft_policy_iteration(mdp, entropy, tolerance)
     try:
-        for found in _optima(mdp, tolerance):
-            checked = _certified(mdp, found, tolerance)
-            if not checked.fault and (checked.precise or found.values.eliminated):
-                break
-        reward = mdp.expected_reward
-        doubtful = checked.fault or (checked.cancels and not checked.precise)
-        if doubtful and mdp.criterion is TOTAL and reward.min() < 0 < reward.max():
-            toll = 1e-13 * float(np.median(np.abs(reward[reward != 0])))
-            hurried = _certified(mdp, solve_undiscounted(mdp, True, toll), tolerance)
-            if not hurried.fault and (checked.fault or hurried.precise):
-                checked = hurried
-    except OverflowError:
-        raise overflow_error(mdp) from None
-    return checked.accept()
+        search = _Search(mdp, tolerance)
+        methods = search.modified, search.quick, search.careful, search.tolled
+        return settle(mdp, methods, search.in_decimals, tolerance)
+    except GainingLoop as loop:
+        raise gaining_loop_error(mdp, loop.args[0]) from None
 
 
-def _certified(mdp: MDP, found: Optimum, tolerance: float) -> Certificate:
-    policy = policy_of(found.pair, mdp.n_actions)
-    return certify(mdp, policy, found.values, optimal=True, tolerance=tolerance)
+class _Search:
+    """The methods for a discounted or a total reward. One that does not apply returns None."""
 
-
-def _optima(mdp: MDP, tolerance: float) -> Iterator[Optimum]:
-    idle = np.asarray(~mdp.mask.any(1))
-    if (
-        mdp.criterion is DISCOUNTED
-        and mdp.n_states > _LARGE
-        and not (mdp.terminated.any() or idle.any())
-    ):
-        found = modified_policy_iteration(mdp, tolerance * min(1.0, mdp.reward_bound))
-        if found:
-            yield found
-    for careful in (False, True):
+    def __init__(self, mdp: MDP, tolerance: float) -> None:
+        self._mdp, self._tolerance = mdp, tolerance
+        self._task, self._safe = Task.of(mdp, mdp.mask), np.ones(mdp.n_states, bool)
         if mdp.criterion is TOTAL:
-            yield solve_undiscounted(mdp, careful)
+            self._task, self._safe = undiscounted_task(mdp)
+        self._latest: Optimum | None = None
+
+    def modified(self) -> Certificate | None:
+        mdp = self._mdp
+        found = modified_policy_iteration(mdp, self._tolerance * min(1.0, mdp.reward_bound))
+        return found and self._certified(self._task, found)
+
+    def quick(self) -> Certificate:
+        return self._certified(self._task, optimise_task(self._task))
+
+    def careful(self) -> Certificate | None:
+        if self._latest and self._latest.values.eliminated:
+            return None
+        return self._certified(self._task, optimise_task(self._task, careful=True))
+
+    def tolled(self) -> Certificate | None:
+        """The policy is chosen with the toll, which is left out of its values."""
+        task = self._tolled_task()
+        if task is self._task:
+            return None
+        chosen = self._certified(task, optimise_task(task, careful=True))
+        values, eliminated = state_values(self._mdp, chosen.solution.policy)
+        found = Solved(self._where_safe(values), eliminated)
+        own = certify_policy(self._mdp, chosen.solution.policy, found, self._tolerance)
+        solution = self._without_toll(own.solution, chosen.solution)
+        return Certificate(solution, chosen.final and meets(solution, self._tolerance))
+
+    def in_decimals(self, budget: float) -> Solution:
+        task = self._tolled_task()
+        if self._latest:
+            hint = self._latest.pair
         else:
-            yield optimise(options_of(mdp, mdp.mask, idle), careful)
+            hint = task.options.pair[first_guess(task.options)[0]][task.index]
+        pair, values = decimals.optimise(task, hint, budget)
+        require_held(self._mdp, values)
+        values = self._where_safe(values)
+        policy = self._policy(pair, values)
+        chosen = solution_of(self._mdp, policy, values, rounding_of(self._mdp, values))
+        if task is self._task:
+            return chosen
+        values = self._where_safe(values_in_decimals(self._mdp, policy, budget))
+        return self._without_toll(solution_of(self._mdp, policy, values, 0.0), chosen)
+
+    def _tolled_task(self) -> Task:
+        return with_toll(self._task) if self._mdp.criterion is TOTAL else self._task
+
+    def _without_toll(self, own: Solution, tolled: Solution) -> Solution:
+        paid = np.abs(own.values[self._safe] - tolled.values[self._safe]).max()
+        return replace(own, error_bound=float(own.error_bound + tolled.error_bound + 2 * paid))
+
+    def _where_safe(self, values: Array) -> Array:
+        return np.where(self._safe, values, -np.inf)
+
+    def _policy(self, pair: Array, values: Array) -> Array:
+        mdp = self._mdp
+        pair = own_pairs(mdp, pair, values) if mdp.criterion is TOTAL else pair
+        return policy_of(pair, mdp.n_actions)
+
+    def _certified(self, task: Task, found: Optimum) -> Certificate:
+        values = self._where_safe(found.values.x)
+        self._latest = found = Optimum(found.pair, found.values._replace(x=values))
+        return certify_optimum(task, self._policy(found.pair, values), found, self._tolerance)
 
 
 def _soft_policy_iteration(mdp: MDP, entropy: float, tolerance: float) -> Solution:
     """Newton's method on the soft Bellman equation, which is policy iteration with a softmax."""
     chains, policy, earlier = chains_of(mdp), uniform_policy(mdp.mask), np.inf
-    if mdp.criterion is TOTAL or mdp.n_states > _LARGE:  # a uniform walk may never find the rewards
+    if mdp.criterion is TOTAL or mdp.n_states > LARGE:  # a uniform walk may never find the rewards
         policy = softmax(solve(mdp, tolerance=1.0).q / entropy, mdp.mask)[0]
     for _ in range(1000 + mdp.n_states):
         found = state_values(mdp, policy, entropy)
@@ -119,17 +177,20 @@ def _soft_policy_iteration(mdp: MDP, entropy: float, tolerance: float) -> Soluti
         change = np.abs(average(improved, q - entropy * log_pi) - found.x)
         residual = (change / (average(improved, np.abs(q)) + entropy)).max()
         if residual < 1e-15 or earlier <= residual < 1e-12:
-            checked = certify(
-                mdp, improved, found, optimal=True, entropy=entropy, tolerance=tolerance
-            )
+            checked = certify_policy(mdp, improved, found._replace(eliminated=False), 0.0, entropy)
+            bound, leads = checked.solution.error_bound, leads_of(mdp, found.x)
+            if mdp.criterion is DISCOUNTED:
+                most = np.where(mdp.mask, leads.lead + leads.slack, -np.inf)
+                gain = entropy * special.logsumexp(most / entropy, 1).max()
+                bound = max(bound, gain / (1 - mdp.discount))
             # Values that grow without limit also stall, once rounding hides what they gain.
-            scale = entropy + np.abs(found.x).max()
-            if mdp.criterion is DISCOUNTED or checked.solution.error_bound < 1e-4 * scale:
-                return checked.accept()
+            if mdp.criterion is DISCOUNTED or bound < 1e-4 * (entropy + np.abs(found.x).max()):
+                solution = replace(checked.solution, error_bound=float(bound))
+                return warn_if_rough(solution, tolerance)
             break
         policy, earlier = improved, residual
     if mdp.criterion is DISCOUNTED:
-        raise overflow_error(mdp)
+        raise overflow_error(mdp.reward_bound)
     if not loops_of(mdp, mdp.mask).inside.any():
         raise InputError(
             f"The soft values at entropy weight {entropy:g} and discount 1 cannot be verified: the "

@@ -9,12 +9,23 @@ from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, over_actions, safe_log
 from offpac.errors import InputError, as_number
-from offpac.exact.average import evaluate_average
-from offpac.exact.certificate import Solution, certify, name_states, overflow_error
+from offpac.exact import decimals
+from offpac.exact.certificate import (
+    TOLERANCE,
+    Certificate,
+    certify_policy,
+    name_states,
+    require_held,
+    rounding_of,
+    settle,
+    solution_of,
+)
 from offpac.exact.elimination import VALUES
 from offpac.exact.graphs import reachable
 from offpac.exact.horizon import evaluate_horizon
 from offpac.exact.linear import Solved, chains_of
+from offpac.exact.long_run import evaluate_average
+from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, DISCOUNTED, HORIZON, TOTAL
 from offpac.mdp.model import MDP, MDPSource, as_mdp
 from offpac.mdp.policies import as_policy, for_each_period
@@ -88,8 +99,27 @@ def evaluate(mdp: MDPSource, policy: ArrayLike, *, entropy: float = 0.0) -> Solu
     if mdp.criterion is AVERAGE:
         return evaluate_average(mdp, table)
     endless = require_finite_return(mdp, table, entropy, "this policy")
-    found = state_values(mdp, table, entropy)
-    if not np.isfinite(found.x[mdp.start > 0 if mdp.criterion is TOTAL else ...]).all():
-        raise overflow_error(mdp)
-    found.x[endless & np.isfinite(found.x)] = np.nan  # rewards that cancel have no sum
-    return certify(mdp, table, found, optimal=False, entropy=entropy).accept()
+    needed = mdp.start > 0 if mdp.criterion is TOTAL else ...
+
+    def in_floats() -> Certificate:
+        found = state_values(mdp, table, entropy)
+        require_held(mdp, found.x[needed])
+        found.x[endless & np.isfinite(found.x)] = np.nan  # rewards that cancel have no sum
+        return certify_policy(mdp, table, found, TOLERANCE, entropy)
+
+    def in_decimals(budget: float) -> Solution:
+        values = values_in_decimals(mdp, table, budget)
+        if endless.any():
+            unbounded = state_values(mdp, table).x
+            values[endless] = np.where(np.isinf(unbounded), unbounded, np.nan)[endless]
+        require_held(mdp, values[needed])
+        return solution_of(mdp, table, values, rounding_of(mdp, values))
+
+    return settle(mdp, [in_floats], None if entropy else in_decimals, TOLERANCE)
+
+
+def values_in_decimals(mdp: MDP, policy: Array, budget: float) -> Array:
+    """A policy's values, with 0 in any loop that it never leaves at discount 1."""
+    if mdp.criterion is TOTAL:
+        policy = policy * ~chains_of(mdp).trapped(policy)[1][:, None]
+    return decimals.evaluate(mdp, policy, budget)[0]

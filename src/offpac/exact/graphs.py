@@ -50,6 +50,26 @@ def endless_classes(graph: sparse.sparray, ends: Array) -> tuple[Array, Array]:
     return trapped, chosen
 
 
+def greatest_in_each(label: Array, numbers: Array) -> Array:
+    """For each entry, the greatest of the numbers that have its label."""
+    greatest = np.full(label.max() + 1, -np.inf)
+    np.maximum.at(greatest, label, numbers)
+    return np.asarray(greatest[label])
+
+
+def least_reachable(graph: sparse.csr_array, numbers: Array) -> Array:
+    """(S,): the least of the states' `numbers` that each state leads to. NaN marks none."""
+    size, marked = len(numbers), np.flatnonzero(~np.isnan(numbers))
+    levels, rank = np.unique(numbers[marked], return_inverse=True)
+    if len(levels) == 1:
+        return np.full(size, levels[0])
+    # From one added source, a path's length is that of its first step, plus less than S.
+    first = sparse.csr_array((size * (rank + 1.0), (0 * marked, marked)), (1, size))
+    joined = sparse.vstack([1.0 * (graph.T != 0), first], format="csr")
+    joined.resize(size + 1, size + 1)
+    return np.asarray(levels[(csgraph.dijkstra(joined, indices=size)[:-1] // size).astype(int) - 1])
+
+
 @once_per_model
 def sampled_states(mdp: MDP) -> Array:
     """(S,): the states that a run can reach and take a step in."""

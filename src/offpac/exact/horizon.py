@@ -2,7 +2,7 @@
 
 From the final values v_H, each earlier period has q_t = r + gamma P v_(t+1), and v_t is the best of
 those or the policy's mean. There is no iteration, so the only error is rounding, which is bounded
-from the sizes of the terms. The first period is checked against the model by other code.
+from the sizes of the terms.
 """
 
 from functools import cached_property
@@ -11,13 +11,17 @@ import numpy as np
 
 from offpac.arrays import Array, average, read_only
 from offpac.errors import InputError
-from offpac.exact.certificate import TOLERANCE, Certificate, Solution, overflow_error
+from offpac.exact.bounds import reward_sizes
+from offpac.exact.certificate import TOLERANCE, require_held, warn_if_rough
+from offpac.exact.leads import EPSILON, row_error
 from offpac.exact.linear import compiled_rows
+from offpac.exact.solution import Solution
 from offpac.jit.compiler import compiled
 from offpac.mdp.model import MDP
 from offpac.mdp.periods import final_values_of, onward_rows
 
 _MOST_ENTRIES = 500_000_000  # of a table with a row for each period
+_SHORT = 32  # terms, up to which a plain sum is accurate enough
 
 
 def _require_room(mdp: MDP, columns: int, what: str) -> None:
@@ -28,9 +32,30 @@ def _require_room(mdp: MDP, columns: int, what: str) -> None:
         )
 
 
+def _mean_ahead(rows: tuple[Array, Array, Array], pair: int, following: Array) -> float:
+    """P v for one pair. Equal roundings add up in a long row, so that gets Kahan's summation."""
+    (offsets, columns, flows), total, lost = rows, 0.0, 0.0
+    first, last = np.uint64(offsets[np.uint64(pair)]), np.uint64(offsets[np.uint64(pair + 1)])
+    if last - first <= _SHORT:
+        for k in range(first, last):
+            total += flows[k] * following[np.uint32(columns[k])]
+    else:
+        for k in range(first, last):
+            term = flows[k] * following[np.uint32(columns[k])] - lost
+            lost, total = ((total + term) - total) - term, total + term
+    return total
+
+
+@compiled
+def _look_ahead(rows: tuple[Array, Array, Array], following: Array, ahead: Array) -> None:
+    for pair in range(len(ahead)):
+        ahead[pair] = _mean_ahead(rows, pair, following)
+
+
 def _action_values(mdp: MDP, following: Array) -> Array:
     """q, from the next period's values."""
-    ahead = (onward_rows(mdp) @ following).reshape(mdp.mask.shape)
+    ahead = np.empty(mdp.mask.shape)
+    _look_ahead(compiled_rows(onward_rows(mdp)), following, ahead.ravel())
     return np.where(mdp.mask, mdp.expected_reward + mdp.discount * ahead, -np.inf)
 
 
@@ -39,7 +64,8 @@ class _Schedule(Solution):
 
     def __init__(self, mdp: MDP, values: Array, bound: float, **known: Array) -> None:
         found = float(mdp.start @ values[0])
-        vars(self).update(known, values=values, expected_return=found, error_bound=bound, _mdp=mdp)
+        vars(self).update(known, values=values, expected_return=found, error_bound=bound)
+        vars(self).update(start=mdp._start_text, _mdp=mdp)
 
     @cached_property
     def q(self) -> Array:
@@ -59,15 +85,13 @@ def _induct(
     rows: tuple[Array, Array, Array], reward: Array, discount: float, values: Array, choices: Array
 ) -> None:
     """`reward` is -inf for an unavailable action. A state with none stays where it is."""
-    (offsets, columns, flows), (n_states, n_actions) = rows, reward.shape
+    n_states, n_actions = reward.shape
     for period in range(len(choices) - 1, -1, -1):
         following = values[period + 1]
         for state in range(n_states):
             best, choice = -np.inf, -1
             for action in range(n_actions):
-                pair, ahead = np.uint64(state * n_actions + action), 0.0
-                for k in range(np.uint64(offsets[pair]), np.uint64(offsets[pair + np.uint64(1)])):
-                    ahead += flows[k] * following[np.uint32(columns[k])]
+                ahead = _mean_ahead(rows, state * n_actions + action, following)
                 q = reward[state, action] + discount * ahead
                 best, choice = (q, action) if q > best else (best, choice)
             values[period, state] = best if choice >= 0 else discount * following[state]
@@ -86,9 +110,10 @@ def solve_horizon(mdp: MDP, tolerance: float) -> Solution:
     choices = np.empty((len(values) - 1, mdp.n_states), np.int16)
     reward = read_only(np.where(mdp.mask, mdp.expected_reward, -np.inf))
     _induct(compiled_rows(onward_rows(mdp)), reward, mdp.discount, values, choices)
-    with np.errstate(all="ignore"):
-        first = _action_values(mdp, values[1]).max(1)
-    return _certified(mdp, values, first, tolerance, choices=choices)
+    largest = _largest(mdp, values)
+    with np.errstate(over="ignore"):  # a reward so low that its action is never near the best
+        matters = reward + 1e-12 * reward_sizes(mdp) >= -3 * largest
+    return _bounded(mdp, values, largest, 1.0 * matters, tolerance, choices=choices)
 
 
 def evaluate_horizon(mdp: MDP, policy: Array) -> Solution:
@@ -96,20 +121,28 @@ def evaluate_horizon(mdp: MDP, policy: Array) -> Solution:
     values, acts = _blank_values(mdp), mdp.mask.any(1)
     with np.errstate(all="ignore"):
         for period in reversed(range(len(policy))):
-            first = average(policy[period], _action_values(mdp, values[period + 1]))
-            values[period] = np.where(acts, first, mdp.discount * values[period + 1])
-    return _certified(mdp, values, first, TOLERANCE, policy=policy)
+            mean = average(policy[period], _action_values(mdp, values[period + 1]))
+            values[period] = np.where(acts, mean, mdp.discount * values[period + 1])
+    return _bounded(mdp, values, _largest(mdp, values), policy.max(0), TOLERANCE, policy=policy)
 
 
-def _certified(mdp: MDP, values: Array, first: Array, tolerance: float, **known: Array) -> Solution:
-    largest = max(float(values.max()), -float(values.min()))
-    if not np.isfinite([largest, values.min()]).all():
-        raise overflow_error(mdp)
-    steps = min(len(values), 1 / max(1 - mdp.discount, 1e-300))
-    terms = 2 + np.sqrt(np.diff(mdp.offsets).max())  # a sum's roundings add like a random walk's
-    bound = float(steps * terms * np.finfo(float).eps * (largest + mdp.reward_bound))
-    missed = np.abs(first - values[0])[mdp.mask.any(1)].max() > 10 * bound
-    fault = "the first period does not follow from the second" if missed else None
-    precise = bound <= tolerance * max(1.0, largest / 1e4)
-    solution = _Schedule(mdp, values, bound, **known)
-    return Certificate(solution, fault, precise, False, tolerance).accept()
+def _largest(mdp: MDP, values: Array) -> float:
+    extremes = np.array([values.max(), -values.min()])
+    require_held(mdp, extremes)
+    return float(extremes.max())
+
+
+def _bounded(
+    mdp: MDP, values: Array, largest: float, weights: Array, tolerance: float, **known: Array
+) -> Solution:
+    """`weights` (S, A) is the most that each pair's reward counts in a value."""
+    steps = min(len(values) - 1, 1 / max(1 - mdp.discount, 1e-300))
+    longest = int(np.diff(mdp.offsets).max())
+    relative = EPSILON * (min(longest, _SHORT) + 4) / 2 + row_error(mdp)
+    rewards = weights * reward_sizes(mdp)
+    paid = rewards.max()
+    if "policy" in known:
+        off = np.abs(known["policy"].sum(2)[:, mdp.mask.any(1)] - 1).max()
+        relative, paid = relative + EPSILON * mdp.n_actions + off, rewards.sum(1).max()
+    bound = float(steps * relative * largest + steps * relative * paid)
+    return warn_if_rough(_Schedule(mdp, values, bound, **known), tolerance)

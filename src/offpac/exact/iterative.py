@@ -12,6 +12,7 @@ from scipy import sparse
 from scipy.sparse import linalg
 
 from offpac.arrays import Array
+from offpac.numerics.blas import one_blas_thread
 
 Matrix: TypeAlias = sparse.sparray | linalg.LinearOperator
 Method: TypeAlias = Callable[[Matrix, Array], Array | None]
@@ -88,4 +89,5 @@ def _krylov_step(matrix: Matrix, residual: Array) -> Array:
 
 def by_bicgstab(matrix: Matrix, b: Array) -> Array | None:
     """The solution, or None if it was not reached in about 30,000 products with M."""
-    return _refine(matrix, b, _krylov_step, 25)
+    with one_blas_thread():
+        return _refine(matrix, b, _krylov_step, 25)

@@ -50,6 +50,10 @@ class Solved(NamedTuple):
     eliminated: bool
 
 
+class Unsolved(InputError):
+    """The equations are past what floats, or the memory allowed, can do."""
+
+
 def _acts(policy: Array) -> Array:
     return over_actions(np.logical_or, policy != 0)
 
@@ -243,7 +247,7 @@ class Chains:
                 f"The stationary distribution of these {self.n_states:,} states is past the limit "
                 "of elimination, which is about 8,000 states if they are densely connected."
             )
-        raise InputError(
+        raise Unsolved(
             f"No method could solve the equations of these {self.n_states:,} states: they are too "
             "densely connected for elimination, and the policy's episodes are too long for "
             "iteration. Use a smaller discount."

@@ -51,7 +51,7 @@ class _Pruner:
         _spread_loss(*self._inward, allowed, left, np.empty_like(left))
 
 
-def _leaving(mdp: MDP, label: Array) -> Array:
+def leaving(mdp: MDP, label: Array) -> Array:
     """(S, A): whether the action may lead to a state with another label."""
     rows = mdp._continuation
     own = np.repeat(label, np.diff(rows.indptr[:: mdp.n_actions]))
@@ -63,13 +63,13 @@ def loops_of(mdp: MDP, actions: Array) -> Loops:
     label, endless = np.arange(mdp.n_states, dtype=np.int32), actions & (mdp._ending == 0)
     if not endless.any():
         return Loops(label, endless)
-    moving, pruner = endless & _leaving(mdp, label), _Pruner(mdp)
+    moving, pruner = endless & leaving(mdp, label), _Pruner(mdp)
     staying = endless & ~moving
     while True:
         pruner.prune(moving)
         graph = mix_rows(mdp._continuation, 1.0 * moving)
         label = csgraph.connected_components(graph, connection="strong")[1]
-        crossing = moving & _leaving(mdp, label)
+        crossing = moving & leaving(mdp, label)
         if not crossing.any():
             return Loops(label, moving | staying)
         moving &= ~crossing

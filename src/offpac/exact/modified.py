@@ -19,6 +19,8 @@ from offpac.jit.compiler import compiled
 from offpac.jit.intrinsics import select
 from offpac.mdp.model import MDP
 
+LARGE = 2_000  # states, above which it is worth trying
+
 
 @compiled
 def _choose(
@@ -56,7 +58,11 @@ def _choose(
 
 @np.errstate(all="ignore")
 def modified_policy_iteration(mdp: MDP, tolerance: float) -> Optimum | None:
-    """Partial evaluations between greedy steps. None if the model mixes slowly."""
+    """Partial evaluations between greedy steps. None if the model is not of that kind."""
+    if mdp.n_states <= LARGE or mdp.discount == 1 or mdp.terminated.any():
+        return None
+    if not mdp.mask.any(1).all():
+        return None
     size, rows, reward = mdp.n_states, compiled_rows(mdp._continuation), mdp.expected_reward
     longest = functools.reduce(np.maximum, np.diff(mdp.offsets).reshape(reward.shape).T)
     slots = np.cumsum(np.append(0, longest), dtype=np.int32)

@@ -2,13 +2,14 @@
 
 import heapq
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from scipy import sparse
 
 from offpac.arrays import Array
+from offpac.exact.graphs import greatest_in_each
 from offpac.exact.linear import Chains, compiled_rows
 from offpac.jit.compiler import compiled
 from offpac.mdp.model import MDP, segment_sums
@@ -91,6 +92,41 @@ def options_of(mdp: MDP, allowed: Array, stops: Array, label: Array | None = Non
     return everything.renumbered(np.arange(mdp.n_states) if label is None else label, kept)
 
 
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A model in which only the `allowed` pairs may be taken, and some states may stop instead.
+
+    `rest` (S,) is what stopping pays, or -inf. States with the same `label` count as one, which has
+    all their options.
+    """
+
+    mdp: MDP
+    allowed: Array
+    rest: Array
+    label: Array | None = None
+
+    @staticmethod
+    def of(mdp: MDP, allowed: Array) -> "Task":
+        """The task in which only a state with no allowed action stops, for nothing."""
+        return Task(mdp, allowed, np.where(allowed.any(1), -np.inf, 0.0))
+
+    @property
+    def index(self) -> Array:
+        """(S,): each state's number in `options`."""
+        return np.arange(self.mdp.n_states) if self.label is None else self.label
+
+    @property
+    def options(self) -> Options:
+        """Made afresh each time, since they can take as much memory as the model."""
+        options = options_of(self.mdp, self.allowed, self.rest > -np.inf, self.label)
+        if not self.rest[self.rest > -np.inf].any():
+            return options
+        rest = np.empty(options.n_states)
+        rest[self.index] = greatest_in_each(self.index, self.rest)
+        paid = np.where(options.pair == STOP, rest[options.owner], options.reward)
+        return replace(options, reward=paid)
+
+
 @compiled
 def _settle(
     inward: tuple[Array, Array, Array],
@@ -142,3 +178,10 @@ def first_guess(options: Options) -> tuple[Array, Array]:
     inward, hope = compiled_rows(options.rows.tocsc()), np.full(size, -np.inf)
     _settle(inward, options.owner, total, options.leak, options.discount, hope, rank, choice)
     return choice, rank
+
+
+def quick_routes(mdp: MDP, allowed: Array, arrived: Array) -> Array:
+    """(S,): allowed pairs that soon lead to an `arrived` state, or end the episode."""
+    routes = options_of(mdp, allowed, arrived)
+    routes = replace(routes, reward=-1.0 * (routes.pair != STOP))
+    return np.asarray(routes.pair[first_guess(routes)[0]])

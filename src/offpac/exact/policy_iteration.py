@@ -16,8 +16,8 @@ import numpy as np
 from offpac.arrays import Array, checksum, read_only
 from offpac.exact.elimination import VALUES
 from offpac.exact.graphs import endless_classes, reachable
-from offpac.exact.linear import Solved, compiled_rows
-from offpac.exact.options import STOP, Options, first_guess
+from offpac.exact.linear import Solved, Unsolved, compiled_rows
+from offpac.exact.options import STOP, Options, Task, first_guess
 from offpac.jit.compiler import compiled
 
 _SMALL = 300  # states, up to which the last step is always an exact evaluation
@@ -36,6 +36,14 @@ class Optimum(NamedTuple):
 
     pair: Array
     values: Solved
+
+
+def overflow_error(largest_reward: float) -> Unsolved:
+    """The refusal of values that are finite, but past the range of floats."""
+    cause = "Give the rewards in larger units"
+    if largest_reward < 1e280:
+        cause = "An episode is so unlikely to end that it lasts that many steps. Lower the discount"
+    return Unsolved(f"The values pass 1e308, the largest number that can be held. {cause}.")
 
 
 def as_policy_table(choice: Array, n_actions: int) -> Array:
@@ -173,7 +181,7 @@ class _Search:
 def optimise(options: Options, careful: bool = False) -> Optimum:
     """The best option of each state. With `careful`, the values come from an exact evaluation.
 
-    Raises `OverflowError` if no policy was found whose values can be held.
+    Raises `Unsolved` if no policy was found whose values can be held.
     """
     size, rank = options.n_states, np.arange(options.n_states)
     if size <= _SMALL and options.discount < 1:
@@ -186,6 +194,12 @@ def optimise(options: Options, careful: bool = False) -> Optimum:
     with np.errstate(all="ignore"):
         choice, found = _iterate(_Search(options, choice), careful or size <= _SMALL)
     return Optimum(options.pair[choice[rank]], found._replace(x=found.x[rank]))
+
+
+def optimise_task(task: Task, careful: bool = False) -> Optimum:
+    """Like `optimise`, for each of the model's states. Merged ones share one pair."""
+    pair, found = optimise(task.options, careful)
+    return Optimum(pair[task.index], found._replace(x=found.x[task.index]))
 
 
 def _iterate(search: _Search, careful: bool) -> tuple[Array, Solved]:
@@ -210,7 +224,7 @@ def _iterate(search: _Search, careful: bool) -> tuple[Array, Solved]:
         latest = search.evaluate()
         if not np.isfinite(latest.x).all():  # look for a quicker policy, from optimistic values
             if found or hopeful > min(20_000, _MOST_STEPS / (1 + options.rows.nnz)):
-                raise OverflowError
+                raise overflow_error(np.abs(options.reward).max())
             if not hopeful:
                 search.values[:] = 0.0
             hopeful = 2 * hopeful or patience

@@ -3,11 +3,11 @@
 import numpy as np
 
 from offpac.arrays import Array, average, uniform_policy
-from offpac.exact.certificate import Solution
 from offpac.exact.control import solve
 from offpac.exact.evaluation import require_finite_return, state_values
 from offpac.exact.graphs import classes, mix_rows, sampled_states
 from offpac.exact.linear import chains_of
+from offpac.exact.solution import Solution
 from offpac.mdp.criterion import DISCOUNTED, TOTAL
 from offpac.mdp.model import MDP, once_per_model
 

@@ -17,9 +17,9 @@ import numpy as np
 
 import offpac
 from offpac.arrays import Array, average
-from offpac.exact.average import long_run
-from offpac.exact.certificate import Solution
 from offpac.exact.linear import chains_of
+from offpac.exact.long_run import LongRun
+from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.model import MDP
 from offpac.mdp.periods import unrolled
@@ -113,7 +113,7 @@ def _row(advice: Advice, state: int, frequency: Array | None) -> Row:
 
 def _visits(mdp: MDP, policy: Array) -> Array:
     if mdp.criterion is AVERAGE:
-        return long_run(mdp, policy).time_spent(mdp.start)
+        return LongRun(mdp, policy).time_spent(mdp.start)
     return chains_of(mdp).visits(policy, mdp.start)
 
 

@@ -1,22 +1,18 @@
 """Running jobs on this machine's cores. Compiled code releases the GIL, so threads suffice."""
 
-import functools
 import os
 import threading
 from collections.abc import Callable, Iterable
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
-from contextlib import AbstractContextManager
 from itertools import islice
 from typing import TypeVar
 
-from threadpoolctl import ThreadpoolController
-
 from offpac.errors import as_count
+from offpac.numerics.blas import one_blas_thread as one_blas_thread
 
 T = TypeVar("T")
 R = TypeVar("R")
 _GRACE_SECONDS = 0.5
-_controller = functools.cache(ThreadpoolController)
 
 
 def worker_count(workers: object) -> int:
@@ -24,12 +20,6 @@ def worker_count(workers: object) -> int:
     if workers is not None:
         return as_count("workers", workers, 1, 1024)
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-
-
-def one_blas_thread() -> AbstractContextManager[object]:
-    """A context in which BLAS has one thread, since its bits depend on the count."""
-    limit: AbstractContextManager[object] = _controller().limit(limits=1, user_api="blas")
-    return limit
 
 
 def run_in_threads(
