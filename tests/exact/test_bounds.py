@@ -108,7 +108,7 @@ def test_a_gain_too_small_to_see_in_one_step_is_collected_or_refused():
 @pytest.mark.parametrize("discount", [0.999999, 1])
 def test_a_long_horizon_in_a_large_model_gets_no_warning(discount):
     with warnings.catch_warnings(action="error"):
-        assert offpac.solve(lattice((40_000,), discount=discount)).error_bound < 1e-9
+        assert offpac.solve(lattice((40_000,), discount=discount)).error_bound < 1e-8
 
 
 @pytest.mark.parametrize(

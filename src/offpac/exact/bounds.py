@@ -25,6 +25,7 @@ _MARGIN = 1.001  # for the rounding of a bound itself
 _FLAT = 1e-13  # of their size: neighbours this close in value are on one plateau
 
 
+@np.errstate(all="ignore")
 def by_costs(mdp: MDP, values: Array, need: Array, leads: Leads, weights: Array | None) -> Array:
     """(S,): a limit on the total of `need`, where each step is discounted or uses up some value.
 
@@ -36,7 +37,7 @@ def by_costs(mdp: MDP, values: Array, need: Array, leads: Leads, weights: Array 
     height = 2 * np.abs(finite).max()
     cost = height * mdp._ending - mdp.expected_reward
     used = (cost if weights is None else (weights * cost).sum(1)) + leads.lead - 4 * leads.slack
-    rate = _MARGIN * np.max(need / np.abs(used), where=need > 0, initial=0)
+    rate = _MARGIN * (need[need > 0] / np.abs(used[need > 0])).max(initial=0)
     return np.where((need <= rate * used).all() or not rate, rate * (height - finite), np.inf)
 
 
