@@ -60,11 +60,11 @@ def test_a_shape_that_fits_one_layout_needs_none(layout, shape):
     assert MDP.from_arrays(P.transpose(AXES[layout]), R, 0.9) == expected
 
 
-def test_a_stacked_matrix_needs_its_layout():
+def test_a_stacked_matrix_has_each_states_actions_together_unless_the_layout_says():
     P, R = random_model(3, 2)
     stacked = sparse.vstack([sparse.csr_array(P[:, action]) for action in range(2)])
-    with pytest.raises(InputError, match="several layouts"):
-        MDP.from_arrays(stacked, R, 0.9)
+    mdp = MDP.from_arrays(P, R, 0.9)
+    assert MDP.from_arrays(*mdp.to_arrays(sparse=True), 0.9) == mdp
     assert MDP.from_arrays(stacked, R, 0.9, "action,state,next") == MDP.from_arrays(P, R, 0.9)
     assert MDP.from_arrays(stacked.tocsr()[:3], R[:, 0], 0.9).n_actions == 1
 

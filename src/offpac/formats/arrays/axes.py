@@ -95,8 +95,8 @@ def _gathered(axes: list[Axis], order: Sequence[str] = ()) -> list[str]:
 def likely_layouts(P: Any, given: Labels) -> list[str]:
     """Those under which P's next states are most like its states, by label or else by number."""
     axes = axes_of(P)
-    if len(axes) != 3:
-        return list(LAYOUTS)[:2]
+    if len(axes) != 3:  # one stacked matrix has row s * A + a, as `to_arrays` writes it
+        return list(LAYOUTS)[:1]
 
     def overlap(these: list[str], others: list[str]) -> float:
         if are_positions(these) and set(these) == set(others):
