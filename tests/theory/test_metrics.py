@@ -181,6 +181,6 @@ def test_metrics_that_would_mislead_are_refused():
         offpac.train("chain:3", metrics={"error": "critic_error"})
 
 
-def test_a_run_shorter_than_its_offset_has_no_rate():
-    with pytest.raises(offpac.InputError, match="to double"):
+def test_a_run_shorter_than_its_offset_warns_that_its_slope_means_little():
+    with pytest.warns(offpac.OffpacWarning, match="means little"):
         fit_rate(np.arange(10), np.ones((2, 10)), 1e5, None, None)

@@ -1,11 +1,12 @@
 """Fitted rates as table rows."""
 
 import math
+import warnings
 from collections.abc import Sequence
 
 import pandas as pd
 
-from offpac.errors import InputError
+from offpac.errors import InputError, OffpacWarning
 from offpac.report.curves import varying
 from offpac.report.figures import Section, recorded_metrics
 from offpac.results.result import Result
@@ -25,8 +26,9 @@ def method(decades: int = 1) -> str:
 def rate_columns(cell: Result, metric: str, decades: int = 1) -> dict[str, float]:
     """NaN where there is no rate, or the run is too short for one to mean anything."""
     try:
-        rate = cell.rate(metric, cell.steps[-1] / 10**decades)
-    except InputError:
+        with warnings.catch_warnings(action="error", category=OffpacWarning):
+            rate = cell.rate(metric, cell.steps[-1] / 10**decades)
+    except (InputError, OffpacWarning):
         return dict.fromkeys(("slope", "low", "high", "guaranteed"), math.nan)
     (low, high), promised = rate.interval, rate.guaranteed or math.nan
     return {"slope": rate.slope, "low": low, "high": high, "guaranteed": promised}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.errors import InputError, as_number
+from offpac.errors import InputError, as_number, warn
 from offpac.numerics.statistics import bootstrap
 
 LEAST_DECADES = 0.3
@@ -62,10 +62,9 @@ def fit_rate(
             f"{steps[used][bad][0]:,} they are {there.min():g} to {there.max():g}."
         )
     if np.ptp(x) < LEAST_DECADES:
-        raise InputError(
-            f"A rate needs t + offset to double, but from step {first:,.0f} on it grows only "
-            f"{10 ** np.ptp(x):.2g} times. Run for several times the offset, {offset:,.0f}, or "
-            "begin earlier with `since`."
+        warn(
+            f"t + offset spans only {np.ptp(x):.2g} decades here, so the slope means little. A run "
+            f"must be several times longer than its offset, {offset:,.0f}."
         )
     weights = np.gradient(x)
     centred = x - np.average(x, weights=weights)
