@@ -373,6 +373,13 @@ def test_the_actor_takes_a_problems_features_where_the_critic_has_none_of_its_ow
     assert trained("kl", {"critic": critic}, "collision", steps=5).weights["actor"].shape[1] == 6
 
 
+def test_a_horizon_keeps_a_problems_features_and_policies():
+    result = trained("td", mdp=offpac.load_mdp("baird", horizon=3), steps=0)
+    assert result.weights["critic"].shape == (1, 24) and (result.policies[..., 1] == 1).all()
+    assert result.q[0, :, 0].tolist() == [3, 3, 3, 3, 3, 3, 12] * 3
+    assert not trained("planner", mdp=offpac.load_mdp("two-circle", horizon=3), steps=5).weights
+
+
 def test_one_hot_features_of_a_problem_are_a_table():
     assert not trained("planner", mdp="two-circle", steps=5).weights
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field, replace
 from types import FunctionType
 from typing import cast
 
-import numpy as np
+from scipy import sparse
 
 from offpac.algorithms.aggregation import rows_of
 from offpac.algorithms.contract import check_definition
@@ -230,8 +230,8 @@ class Algorithm:
         part, task = getattr(self, role), setting.prediction
         if setting.mdp is None or task is None or part.features is not None:
             return self
-        features, size = np.array(task.features), len(task.features)
-        is_table = features.shape == (size, size) and (features == np.eye(size)).all()
+        features, size = sparse.csr_array(task.features), len(setting.mask)
+        is_table = features.shape == (size, size) and not (features != sparse.eye_array(size)).nnz
         if is_table and task.weights is None and not isinstance(part, StateCritic):
             return self
         own = {"features": features}

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+from scipy import sparse
 
 from offpac.algorithms import presets
 from offpac.algorithms.actors import Frozen
@@ -23,7 +24,7 @@ from offpac.errors import InputError, as_count, as_flag
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
-from offpac.mdp.model import MDP
+from offpac.mdp.model import MDP, Prediction, once_per_model
 from offpac.mdp.periods import unrolled
 from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
@@ -234,7 +235,18 @@ def _learnable(mdp: MDP) -> MDP:
             "no limit here. `solve` finds that optimum exactly. To learn, load the model with a "
             "discount near 1, and `evaluate` the learned policy under the average."
         )
-    return unrolled(mdp) if mdp.criterion is HORIZON else mdp
+    return _over_periods(mdp) if mdp.criterion is HORIZON else mdp
+
+
+@once_per_model
+def _over_periods(mdp: MDP) -> MDP:
+    """The unrolled model, in which each period has its own copy of the problem's features."""
+    if mdp.prediction is None:
+        return unrolled(mdp)
+    (features, *others), periods = mdp.prediction, mdp.horizon or 0
+    apart = sparse.kron(sparse.eye_array(periods), features, format="csr")
+    repeated = (None if table is None else np.concatenate([table] * periods) for table in others)
+    return replace(unrolled(mdp), prediction=Prediction(apart, *repeated))
 
 
 def _live_setting(problem: Live, algorithm: Algorithm, steps: int) -> Setting:
