@@ -64,7 +64,7 @@ def test_a_stacked_matrix_has_each_states_actions_together_unless_the_layout_say
     P, R = random_model(3, 2)
     stacked = sparse.vstack([sparse.csr_array(P[:, action]) for action in range(2)])
     mdp = MDP.from_arrays(P, R, 0.9)
-    assert MDP.from_arrays(*mdp.to_arrays(sparse=True), 0.9) == mdp
+    assert MDP.from_arrays(sparse.csr_array(P.reshape(6, 3)), R, 0.9) == mdp
     assert MDP.from_arrays(stacked, R, 0.9, "action,state,next") == MDP.from_arrays(P, R, 0.9)
     assert MDP.from_arrays(stacked.tocsr()[:3], R[:, 0], 0.9).n_actions == 1
 
