@@ -259,3 +259,10 @@ def test_a_command_says_once_how_it_read_each_table(cli):
         "terminated; ignored 'note'.",
         "p.csv: read state, action; ignored nothing.",
     ]
+
+
+def test_a_table_of_final_values_has_no_other_numbers():
+    table = pd.DataFrame({"state": [0, 1], "value": [5, 7], "note": ["low", "high"]})
+    assert offpac.load_mdp("chain:3", horizon=1, final_values=table).final_values[1] == 7
+    with pytest.raises(InputError, match="'fee'"):
+        offpac.load_mdp("chain:3", horizon=1, final_values=table.assign(fee=2))

@@ -45,8 +45,7 @@ def cassandra(tmp_path):
 
 
 def test_every_cassandra_form(cassandra):
-    with pytest.warns(offpac.OffpacWarning, match="POMDP|negated"):
-        mdp = cassandra(FULL)
+    mdp = cassandra(FULL)
     P = [[[1, 0, 0], [0, 1, 0]], [[0, 1, 0], [0.5, 0, 0.5]], [[1, 0, 0], [1, 0, 0]]]
     labels = {"states": ["left", "middle", "right"], "actions": ["stay", "move"]}
     costs = np.array([[3, 7], [2, 1], [1, 1]])

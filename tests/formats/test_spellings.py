@@ -1,5 +1,8 @@
 """Labels and numbers that may be spelt in several ways, or be misspelt."""
 
+import warnings
+
+import numpy as np
 import pytest
 
 import offpac
@@ -137,3 +140,12 @@ def test_the_accounting_zero(read, zero):
 def test_amounts_that_are_refused(read, cells, message):
     with pytest.raises(InputError, match=message):
         read(*(f"a,x,a,1/2,{cell}" for cell in cells))
+
+
+def test_a_saved_model_keeps_labels_that_a_table_is_asked_about(tmp_path):
+    states, P = ["#N/A", "broken", "brokn", "NA"], np.zeros((4, 1, 4))
+    P[0, 0, 2] = P[1, 0, 3] = 1
+    with warnings.catch_warnings(action="ignore"):
+        mdp = offpac.MDP.from_arrays(P, [[1], [2], [0], [0]], 0.5, states=states, mask=P.any(2))
+    mdp.save(tmp_path / "m.csv")
+    assert offpac.load_mdp(tmp_path / "m.csv") == mdp

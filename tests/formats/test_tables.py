@@ -71,6 +71,7 @@ VARIANTS = {
     "repeated header": CLEAN.replace("007,fix", CLEAN.splitlines()[0] + "\n007,fix"),
     "extra columns": "".join(f"x{i},{line}\n" for i, line in enumerate(CLEAN.splitlines())),
     "line breaks in the header": 'Title\n"state\n",action,"next\r\nstate"' + CLEAN[23:],
+    "a stop after an action": CLEAN.replace("007,fix", "007,fix."),
     "a total": CLEAN + "Total,,,4,1168\n",
     "a markdown table": "".join(
         f"| {line.replace(',', ' | ')} |\n"

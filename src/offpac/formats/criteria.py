@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from offpac.arrays import Array, as_table
-from offpac.errors import InputError, as_count, as_flag, as_number
+from offpac.errors import InputError, as_count, as_flag, as_number, listing
 from offpac.mdp.labels import positions
 from offpac.mdp.model import MDP
 from offpac.mdp.specs import parse_arguments
@@ -70,6 +70,11 @@ def _read_table(source: object) -> tuple[Mapping[str, float], str]:
         raise InputError(
             f"{error.cause} A table of final values has the columns state and value."
         ) from None
+    if "best_action" not in table and (stray := table.unexplained_titles()):
+        raise InputError(
+            f"{table.name}: a table of final values has no use for the numbers or flags in "
+            f"{listing(stray)}. Remove them if they do not matter."
+        )
     kind = next(role for role in ("value", "reward", "cost") if role in table)
     table = replace(table, numeric=(kind,))
     codes, labels = table.labels("state")

@@ -146,8 +146,9 @@ def lengthened(table: Sheet, states: Names, spare: Iterable[str] = ()) -> tuple[
     }
     gone = {*chances, *totals}
     kept = {role: c for role, c in table.columns.items() if role not in map(roles.get, gone)}
-    asked = [t for t in table.others if t not in gone and table.kind(t) in ("number", "flag")]
-    rows = replace(table, columns=kept, others={t: table.others[t] for t in asked}).take(row)
+    left = replace(table, others={t: c for t, c in table.others.items() if t not in gone})
+    asked = {title: left.others[title] for title in left.unexplained_titles()}
+    rows = replace(table, columns=kept, others=asked).take(row)
     columns = rows.columns | {role: pa.chunked_array([array]) for role, array in added.items()}
     return replace(rows, columns=columns), list(chances)
 

@@ -90,9 +90,13 @@ class Sheet:
         columns = self.columns | {title: decoded(self.others[title])}
         return replace(self, columns=columns, numeric=(*self.numeric, title))
 
+    def unexplained_titles(self) -> list[str]:
+        """The `others` that are not plainly notes."""
+        return [title for title in self.others if self.kind(title) in ("number", "flag")]
+
     def unexplained(self) -> list[str]:
-        """The question about the `others` that are not plainly notes, if there are any."""
-        titles = [title for title in self.others if self.kind(title) in ("number", "flag")]
+        """The question about the `unexplained_titles`, if there are any."""
+        titles = self.unexplained_titles()
         if not titles:
             return []
         return [
@@ -124,7 +128,8 @@ class Sheet:
     ) -> tuple[Array, list[str]]:
         """`texts`, where a blank cell or one of `blanks`, if allowed, has the index -1."""
         codes, texts = self.texts(role)
-        errors = SPREADSHEET_ERRORS.intersection(texts) if role in LABELS else frozenset()
+        is_checked = role in LABELS and "offpac_format" not in self  # saved labels are meant
+        errors = SPREADSHEET_ERRORS.intersection(texts if is_checked else ())
         if errors:
             self.require(
                 np.array([text not in errors for text in texts])[codes] | may_be_blank,

@@ -18,6 +18,7 @@ _DECIMAL = re.compile(r"(?<![\w.])\d{1,20}\.\d{1,30}(e-\d\d)?(?![\w.])")
 
 # What numbers a label, as in "s1", "room B", "stage IV" or "(0, -1)". To change it is no slip.
 _NUMBERING = re.compile(r"(?<!\w)-\d+|\d+|(?<![^\W\d_])(?:[^\W\d_]|[ivx]{2,4})(?![^\W\d_])")
+_STOP = re.compile(r"(?<=[^\W\d])[.,;:]$")
 _DIGITS = re.compile(r"\d+")
 _LONG_WORD = 5  # letters
 
@@ -75,12 +76,16 @@ def index_labels(
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:].tolist()
         for text, count in zip(texts, counts, strict=True):
             uses[text] += count
+    # A stray stop is spelling, as in "run.", unless it could hide a next state of that name.
+    alike = {
+        t: loose(t) if len(columns) > 1 else _STOP.sub("", loose(t)) for t in spellings if merge
+    }
     usual: dict[str, str] = {}  # of the spellings that are alike, a plain integer or the commonest
     for text in (
         sorted(spellings, key=lambda t: (not is_integer_text(t), -uses[t])) if merge else ()
     ):
-        usual.setdefault(loose(text), text)
-    label_of = {t: usual[loose(t)] if merge and uses[t] < math.inf else t for t in spellings}
+        usual.setdefault(alike[text], text)
+    label_of = {t: usual[alike[t]] if merge and uses[t] < math.inf else t for t in spellings}
     if merge and len(columns) == 2:
         states, following = ([label_of[text] for text in texts] for _, texts in columns)
         twins = _twins([*order, *states], following)
