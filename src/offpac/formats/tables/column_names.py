@@ -28,19 +28,6 @@ ALIASES = {
 
 _TOTALS = ("total", "totals", "grandtotal", "sum", "rowsum", "rowtotal", "check", "checksum")
 
-# Words that, anywhere in a name, suggest what a column holds. The first kind that fits counts.
-_SUGGESTIVE = {
-    "discount": r"discount(s|factor)?|gammas?",
-    "going on": r"(not|non)(dones?|terminals?|final)|masks?|continues?|continuation|alive|valid",
-    "end": r"(is|episode)?(dones?|term|termin(al|at)\w*|trunc\w*|timeouts?|timelimit|end(s|ed)?"
-    r"|last|final|finish(ed)?|absorb\w*)|gameover|eoe|dead|died|death|stop(ped)?|completed?"
-    r"|censored|churn(ed)?|pad|padded|padding",
-    "start": r"(is|episode)?(first|starts?|resets?)|init|initial|steptype",
-    "weight": r"n|counts?|weights?|wt|freq|frequency|repeats|occurrences|prob|probability",
-    "next state": r"next(state|obs|observation)s?|next|prime",
-    "episode": r"id|ep|episodes?|traj|trajectory|rollout|run|trial|session|env|user|patient",
-}
-
 
 def simplify(name: object) -> str:
     """Letter case, spaces and punctuation do not matter in a column's name."""
@@ -60,33 +47,6 @@ def is_unnamed(title: str) -> bool:
             r"column \d+( of the matrix)?|Unnamed: [\d.]+|\.\.\.\d+|__index_level_\d+__", title
         )
     )
-
-
-def _words(name: object) -> list[str]:
-    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])", str(name)[:300])]
-
-
-def names_a_period(name: str) -> bool:
-    """Whether a column is a part of the calendar, which divides a history without ending it."""
-    period = r"(year|quarter|season|month|week|weekday|day|date|hour|minute|period|time)s?|yr"
-    return any(re.fullmatch(period, word) for word in _words(name))
-
-
-def names_an_individual(name: str) -> bool:
-    """Whether the whole name is of something that has a history, as `machine_age` is not."""
-    thing = "customer|client|account|machine|device|vehicle|subject|participant|seed"
-    return bool(re.fullmatch(f"({thing})(name|no|nr|number)?", simplify(name)))
-
-
-def suggested_kind(name: object) -> str | None:
-    """What a column that has no role may hold, where that could change an answer."""
-    if simplify(name) == "d":  # as in (s, a, r, s', d)
-        return "end"
-    spellings = [simplify(name), *_words(name)]
-    for kind, pattern in _SUGGESTIVE.items():
-        if any(re.fullmatch(pattern, spelling) for spelling in spellings):
-            return kind
-    return None
 
 
 def log_reading(name: str, used: Mapping[str, Sequence[str]], ignored: Sequence[str]) -> None:

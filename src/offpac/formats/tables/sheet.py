@@ -61,8 +61,6 @@ class Sheet:
     usual_decimal: str | None = "."  # the mark to assume where no number shows it
     titles: dict[str, str] = field(default_factory=dict)  # each role's name in the source
     others: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # with no role, by title
-    suspects: dict[str, pa.ChunkedArray] = field(default_factory=dict)
-    samples: dict[str, pa.ChunkedArray] = field(default_factory=dict)
     numeric: tuple[str, ...] = NUMBERS  # the columns that may show the decimal mark
 
     def __contains__(self, role: str) -> bool:

@@ -22,8 +22,6 @@ _STOP = re.compile(r"(?<=[^\W\d])[.,;:]$")
 _DIGITS = re.compile(r"\d+")
 _LONG_WORD = 5  # letters
 
-ENDS_THERE = ""
-
 
 class Indexed(NamedTuple):
     labels: list[str]
@@ -178,11 +176,3 @@ def slips(dead: Iterable[str], acting: Iterable[str], entered: Collection[str]) 
         or loose(label) == loose(meant)
         or (len(_spelling(meant)[1]) >= _LONG_WORD and loose(label)[0] == loose(meant)[0])
     }
-
-
-def warn_of_merges(*_: object) -> None:
-    pass
-
-
-def warn_of_dead_ends(*_: object) -> None:
-    pass

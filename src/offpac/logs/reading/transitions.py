@@ -13,20 +13,15 @@ from offpac.formats.sources import call_with_options
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags, has_end_flags
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
-from offpac.formats.tables.ignored_columns import warn_of_ignored
 from offpac.formats.tables.reader import TableSource, as_sheet, read_raw
 from offpac.formats.tables.sheet import Sheet
 from offpac.formats.tables.spellings import (
-    ENDS_THERE,
     Indexed,
     index_labels,
-    warn_of_dead_ends,
-    warn_of_merges,
 )
 from offpac.logs.reading.bins import BinRules, Cut, Quantiles, as_rules
 from offpac.logs.reading.episodes import order_rows
 from offpac.logs.reading.filler_rows import Steps, find_padding, find_resets, warn_of_resets
-from offpac.logs.reading.histories import warn_of_ends, warn_of_ids
 from offpac.logs.reading.readings import bin_columns, in_numeric_order, warn_of_readings
 from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
 from offpac.mdp.model import MDP
@@ -38,10 +33,6 @@ _ROLES = Roles(
 )
 _LINKS = ("next_state", "episode", "time", *FLAGS)  # any of which says how rows follow each other
 _ENDS = ("truncated", "terminated")
-_UNKNOWN_FUTURE = (
-    "what follows them is unknown. `fit` gives no credit for reaching one, but in a counted model "
-    "it ends the episode"
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,7 +148,6 @@ def _index(
     del seen
     table.release("state", "action", "next_state")
     check_size(len(states.labels), len(actions.labels))
-    warn_of_merges(table.name, states, actions)
     return (in_numeric_order(states), in_numeric_order(actions)) if binned else (states, actions)
 
 
@@ -166,8 +156,6 @@ def _read_decisions(table: Sheet, merge: bool, binned: bool, unlinked: bool) -> 
     logging.getLogger("offpac").info(
         "%s: each row is one decision, with no effect on later rows.", table.name
     )
-    if unlinked:
-        warn_of_ignored(table, np.zeros(len(table), bool), one_step=True)
     states, actions = _index(table, merge, binned, None, False)
     state = states.columns[0]
     return Transitions(
@@ -202,7 +190,6 @@ def _read_steps(
             "row in the file. If they are in another order, name the time with --column time=NAME."
         )
     terminated, truncated = end_flags(table)
-    warn_of_ignored(table, terminated | truncated)
     if autoreset is not None:
         autoreset = as_flag("autoreset", autoreset)
     real = ~find_padding(table, order, episode, terminated | truncated, bool(autoreset))
@@ -229,9 +216,6 @@ def _read_steps(
         following[last] = -1
     reward = table.rewards(may_be_blank=(action < 0) | ((following < 0) & ~terminated))
     steps = Steps(state, action, reward, following if given else None, terminated, flagged)
-    warn_of_ends(table, steps._replace(ended=flagged | terminated), order, last)
-    if not given and not episode.any():
-        warn_of_ids(table, steps, order)
     if autoreset:
         order = order[~np.isin(order, find_resets(steps, order))]
     elif autoreset is None:
@@ -265,10 +249,6 @@ def _read_steps(
     del order, state, action, following
     log = replace(log, episode=np.cumsum(begins, dtype=np.int32) if ordered else None)
     log = log if given else _close_episodes(log, guess)
-    acting = np.bincount(log.state, minlength=len(log.states)) > 0
-    entered = np.bincount(log.next_state[~log.terminated], minlength=len(acting)) > 0
-    meaning = _UNKNOWN_FUTURE if ends_known else ENDS_THERE
-    warn_of_dead_ends(log.name, log.states, entered & ~acting, acting, meaning)
     following = np.where(log.next_state < 0, log.state, log.next_state)
     return replace(log, next_state=following, ends_known=ends_known)
 
