@@ -11,7 +11,6 @@ from offpac.arrays import Array
 from offpac.errors import InputError, brief, warn
 from offpac.formats.tables.sheet import Sheet
 from offpac.logs.reading.digit_dates import decimal_readings, whole_number_readings
-from offpac.logs.reading.histories import warn_of_restarts
 
 _DAY_AND_MONTH = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y")
 _CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
@@ -25,7 +24,6 @@ def order_rows(table: Sheet, strict: bool) -> tuple[Array, Array]:
     episode = np.zeros(len(table), np.int32)
     if "episode" in table:
         episode = table.labels("episode", may_be_blank=not strict)[0] + np.int32(not strict)
-        warn_of_restarts(table, episode)
     try:
         readings = _times(table, episode) if "time" in table else []
     except InputError as error:
