@@ -1,5 +1,6 @@
 import itertools
 import math
+import warnings
 from fractions import Fraction
 
 import numpy as np
@@ -217,10 +218,22 @@ def test_the_command(cli):
     assert "4.4 holds" in cli("check chain:6 --algorithm soft").out
 
 
+@pytest.mark.usefixtures("no_report")
+def test_train_warns_in_one_line_only_outside_the_assumptions(cli):
+    fast = offpac.algorithm("soft", {EXPONENTS[2]: 2})
+    with warnings.catch_warnings():
+        warnings.simplefilter("error")
+        for algorithm in ("kl", fast, "auto"):
+            offpac.train("chain:4", algorithm, steps=0)
+    printed = cli("train chain:4 --algorithm kl --steps 0 --set regularizer.weight.exponent=2")
+    (line,) = [line for line in printed.err.splitlines() if line.startswith("warning")]
+    assert "Assumption 4.2 fails" in line
+
+
 @pytest.mark.parametrize("name", ["kl", "soft", "uncorrected"])
-def test_the_gamblers_ruin_is_a_trap(name):
-    verdict = offpac.check(published("dra_ruin.csv"), name).assumptions["4.4"]
-    assert verdict.holds is False and "[11]" in verdict.reason
+def test_the_gamblers_ruin_warns_of_its_trap(name):
+    with pytest.warns(offpac.OffpacWarning, match=r"Assumption 4.4 fails.*\[11\]"):
+        offpac.train(published("dra_ruin.csv"), name, steps=0)
 
 
 @pytest.mark.parametrize("name", PRESETS)

@@ -138,11 +138,9 @@ def test_runs_that_end_below_the_uniform_policy_are_reported(recwarn):
         offpac.train("aliased", steps=20_000)
 
 
-@pytest.mark.filterwarnings("error")
-def test_poor_runs_and_failed_assumptions_are_no_cause_for_a_warning():
-    grid = {"mdp": ["chain:9", "aliased:shared=false"], "regularizer.weight.exponent": [0.06, 2]}
-    results = offpac.sweep({"algorithm": "kl", "steps": 10, "seeds": 2, "grid": grid})
-    assert all(result.final_return < 0.9 * result.optimal_return for result in results)
+def test_a_run_that_ends_far_from_the_optimum_says_what_to_try():
+    with pytest.warns(offpac.OffpacWarning, match="2 of 2 runs .* far from the optimum.*'planner'"):
+        offpac.train("chain:120", steps=10, seeds=2, debug=True)
 
 
 @pytest.mark.parametrize("name", ["q-learning", "sarsa", "expected-sarsa"])

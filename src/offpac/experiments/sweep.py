@@ -22,7 +22,7 @@ from offpac.experiments.store import Store
 from offpac.experiments.tasks import Arrays, Task, find_work, in_blocks, legs, machines_of
 from offpac.results.collection import Results, collect
 from offpac.training.outputs import assemble
-from offpac.training.plan import LivePlan, Member
+from offpac.training.plan import LivePlan, Member, warn_if_outside_theory
 from offpac.training.threads import run_in_threads, worker_count
 
 if TYPE_CHECKING:
@@ -111,6 +111,8 @@ def run_experiment(
         experiment = as_begun(experiment, files, store)
         new_keys = adoptable(experiment, files, store)
         check_destination(files, experiment, store, new_keys)
+        if not experiment.is_study:
+            warn_if_outside_theory([cell.plan for cell in experiment.cells])
         store.claim()
         for old, new in new_keys.items():
             store.rename(old, new)

@@ -1,11 +1,12 @@
-"""What the theorems promise for a run."""
+"""What the theorems promise for a run, and the warning for one that they leave out."""
 
 from typing import NamedTuple
 
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.protocol import Setting
-from offpac.theory.assumptions import number_in_paper, verdicts, why_not_covered
+from offpac.theory.assumptions import floor_of, number_in_paper, verdicts, why_not_covered
+from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import exponents_of, tracking_exponent
 from offpac.theory.verdict import Verdict
 
@@ -34,15 +35,39 @@ def exponents(algorithm: Algorithm, setting: Setting, found: dict[str, Verdict])
     return Exponents(float(critic), float(el), float(1 - eb - 2 * el))  # Theorem 5
 
 
-def guaranteed_slopes(algorithm: Algorithm, setting: Setting) -> dict[str, float]:
-    """By metric: the log-log slope of its mean that the theorems promise, or a steeper one."""
+def assess(algorithm: Algorithm, setting: Setting) -> tuple[dict[str, float], str | None]:
+    """A run's guaranteed slopes, and how it departs from the theorems.
+
+    Of algorithms other than 1 and 2, only a trap is news.
+    """
     mdp = setting.mdp
-    if not number_in_paper(algorithm) or mdp is None or len(mdp.probability) > _MOST_OUTCOMES:
-        return {}
-    rates = exponents(algorithm, setting, verdicts(algorithm, mdp))
+    if mdp is not None and len(mdp.probability) > _MOST_OUTCOMES:
+        mdp = None
+    if number_in_paper(algorithm):
+        found = verdicts(algorithm, mdp)
+        return _slopes(exponents(algorithm, setting, found)), _faults(algorithm, setting, found)
+    if mdp is None or not floor_of(algorithm, mdp) or ergodicity(mdp).connected:
+        return {}, None
+    return {}, f"Assumption 4.4 fails. {ergodicity(mdp).verdict.reason}"
+
+
+def _slopes(rates: Exponents) -> dict[str, float]:
+    """By metric: the log-log slope of its mean that the theorems promise, or a steeper one."""
     slopes = {"critic_error": -rates.critic} if rates.critic else {}
     if rates.actor and rates.failure:  # the mean includes the runs in which Theorem 5 fails
         slopes["gap"] = -min(rates.actor, rates.failure)
     elif rates.actor:
         slopes["soft_gradient_norm"] = -rates.actor / 2
     return slopes
+
+
+def _faults(algorithm: Algorithm, setting: Setting, found: dict[str, Verdict]) -> str | None:
+    faults = [
+        f"Assumption {key} fails. {verdict.reason}"
+        for key, verdict in found.items()
+        if verdict.holds is False and (key != "4.2" or number_in_paper(algorithm) == 1)
+    ]
+    outside = why_not_covered(algorithm, setting) if setting.mdp else None
+    if outside:
+        faults.append(outside)
+    return " ".join(faults) or None

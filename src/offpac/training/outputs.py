@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from offpac.algorithms.actors import Frozen
 from offpac.algorithms.overrides import describe
+from offpac.algorithms.planner import Planning
+from offpac.algorithms.trace_protocol import features_of
 from offpac.arrays import Array
 from offpac.errors import brief, warn
 from offpac.results.result import Result
@@ -13,21 +16,65 @@ from offpac.training.plan import Plan
 
 _GROWN = 100
 _CLEARLY = 0.1  # of the distance from the uniform policy's return to the optimum
+_FAR = 0.25  # of that distance, or of the optimum's own size if that is less
 
 
-def _warn_if_aliased(plan: Plan, cell: str, returns: Array) -> None:
-    """Tell of runs that shared rows left clearly worse than their start and the uniform policy."""
+def _warn_if_far(plan: Plan, finals: Array, room: float, in_sweep: bool) -> None:
+    """Tell of runs that ended far from the optimum, and of what to try."""
+    best, algorithm = plan.problem.optimal_return, plan.algorithm
+    far = best - finals > _FAR * (min(abs(best), room) if abs(best) > 1e-3 * room else room)
+    if not far.any() or not plan.steps or isinstance(algorithm.actor, Frozen):
+        return
+    advice = "Try more steps"
+    if features_of(algorithm.actor) or features_of(algorithm.critic) or shares_rows(algorithm):
+        advice += ", other step sizes, or features that can represent a better policy."
+    elif isinstance(algorithm.critic, Planning):
+        advice += ", or more planning with critic.effort."
+    elif algorithm.name == "auto":
+        advice += ", or the algorithm 'planner', which needs fewer and explores further."
+    else:
+        advice += ", other step sizes, or the algorithm 'auto' or 'planner', which need no tuning."
+    runs = f"{algorithm.name} on {plan.name} ended far from the optimum"
+    if in_sweep:
+        warn(f"In some cells, runs of {runs}. {advice}")
+    else:
+        warn(
+            f"{far.sum()} of {len(far)} runs of {runs} of {best:.6g}, the worst at "
+            f"{finals[far].min():.6g}. {advice}"
+        )
+
+
+def _warn_if_below_uniform(plan: Plan, returns: Array, in_sweep: bool) -> None:
+    """Tell of runs that learning left clearly worse than both their start and the uniform policy.
+
+    A sweep's cells share one wording, so that it is shown once and not for each of them.
+    """
     problem = plan.problem
     room = problem.optimal_return - problem.uniform_return
-    if not shares_rows(plan.algorithm) or not 1e-9 * abs(problem.optimal_return) < room < np.inf:
+    if not 1e-9 * abs(problem.optimal_return) < room < np.inf:  # a live problem has neither
+        return
+    if getattr(plan.algorithm.actor, "ignores_return", False):
         return
     worse = returns[:, -1] < np.minimum(problem.uniform_return, returns[:, 0]) - _CLEARLY * room
-    if worse.any():
+    if not worse.any():
+        _warn_if_far(plan, returns[:, -1], room, in_sweep)
+        return
+    groups = plan.algorithm.actor.groups
+    if groups is not None and len(np.unique(groups)) < len(problem.states):
+        cause = (
+            "States that share a row of theta (aliased states) can pull it opposite ways, and an "
+            "update that does not weight them as the policy visits them may then go downhill. "
+            "'on-policy-kl' and the actor 'corrected-gradient' do weight them so."
+        )
+    else:
+        cause = "The usual causes are too few steps, too large a step size or too little exploring."
+    runs = f"{plan.algorithm.name} on {plan.name} ended below the uniform policy"
+    if in_sweep:
+        warn(f"In some cells, runs of {runs}. {cause}")
+    else:
         warn(
-            f"Runs of {cell} ended below the uniform policy. States that share a row of theta can "
-            "pull it opposite ways, and an update that does not weight them as the policy visits "
-            "them may then go downhill. 'on-policy-kl' and the actor 'corrected-gradient' do "
-            "weight them so."
+            f"{worse.sum()} of {len(worse)} runs of {runs}, whose return is "
+            f"{problem.uniform_return:.4g}, the worst at {returns[worse, -1].min():.4g}. {cause}"
         )
 
 
@@ -74,7 +121,7 @@ def assemble(
             f"({where}), so they have no mean. Try smaller step sizes."
         )
     if not quiet:
-        _warn_if_aliased(plan, cell, joined["series.expected_return"])
+        _warn_if_below_uniform(plan, joined["series.expected_return"], in_sweep=bool(swept))
         _warn_if_growing(plan, cell, joined)
 
     def under(prefix: str) -> dict[str, Array]:

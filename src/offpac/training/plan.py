@@ -20,7 +20,7 @@ from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array, as_table, checksum
 from offpac.engine.recipe import Recipe
 from offpac.envs.live import Live
-from offpac.errors import InputError, as_count, as_flag
+from offpac.errors import InputError, as_count, as_flag, warn
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
@@ -30,7 +30,7 @@ from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
 from offpac.results.pools import stream_seed
 from offpac.results.result import Problem, problem_of
-from offpac.theory.guarantees import guaranteed_slopes
+from offpac.theory.guarantees import assess
 from offpac.theory.metrics import METRICS, Metric, as_metrics, require_measurable
 from offpac.training.settings import RunSettings
 
@@ -53,6 +53,7 @@ class Plan(ABC):
     debug: bool
     pairs: int  # S * A
     slopes: dict[str, float]  # that the theorems guarantee, by metric
+    misgiving: str | None  # how it departs from their assumptions
     metrics: dict[str, Metric] = field(default_factory=dict)
     snapshots: bool = False
     instance: int = 0  # its place among pooled problems, each of which has its own random streams
@@ -191,7 +192,7 @@ def make_plan(
     if run.eval_every is None and run.eval_at is None and run.eval_log is None:
         every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
         run = replace(run, eval_every=every)
-    slopes = guaranteed_slopes(prepared, setting)
+    slopes, misgiving = assess(prepared, setting)
     theta, q = setting._by_label("theta", run.theta), setting._by_label("q", run.q)
     common: dict[str, Any] = {
         "algorithm": prepared,
@@ -202,6 +203,7 @@ def make_plan(
         "debug": debug,
         "pairs": setting.mask.size,
         "slopes": slopes,
+        "misgiving": misgiving,
     }
     recorded = as_metrics(run.metrics)
     if isinstance(problem, Live):
@@ -284,3 +286,18 @@ def _default_interval(mdp: MDP | None, steps: int, step_ns: float) -> int:
     work = chains_of(mdp).work + 30 * mdp.mask.size
     count = next((n for n in (1000, 200, 100, 50, 20) if n * work < max(step_ns * steps, 3e7)), 10)
     return max(1, -(-steps // (count if work < 1e9 else 2)))
+
+
+def warn_if_outside_theory(plans: Sequence[Plan]) -> None:
+    """One line, however many plans there are."""
+    outside = [plan for plan in plans if plan.misgiving]
+    if not outside:
+        return
+    first = outside[0]
+    message = (
+        f"{first.algorithm.name!r} on {first.name} is outside the paper's theorems. "
+        f"{first.misgiving} See `offpac check`."
+    )
+    if len(plans) > 1:
+        message = f"{len(outside):,} of {len(plans):,} cells are like this one: {message}"
+    warn(message)

@@ -15,7 +15,7 @@ from offpac.results.result import Result
 from offpac.training.blocks import form_blocks
 from offpac.training.job import new_job
 from offpac.training.outputs import assemble
-from offpac.training.plan import Member, Plan, make_plan
+from offpac.training.plan import Member, Plan, make_plan, warn_if_outside_theory
 from offpac.training.settings import Metrics, RunSettings
 from offpac.training.threads import one_blas_thread, run_in_threads, worker_count
 
@@ -109,6 +109,7 @@ def _run(plan: Plan, workers: int | None) -> Result:
         job.run(lambda _: None, stop.is_set)
         return job.output() if job.finished else []
 
+    warn_if_outside_theory([plan])
     threads, wanted = worker_count(workers), {plan: plan.seeds}
     with one_blas_thread():
         if plan.runs_python:  # a debugger or an environment wants this very thread
