@@ -84,6 +84,24 @@ def test_a_damaged_cache_is_recompiled(tmp_path, monkeypatch, suffix):
     assert compiler.Compiled(module.thrice)(4) == 12
 
 
+def test_each_processor_has_its_own_files_in_the_cache(tmp_path):
+    (tmp_path / "rule.py").write_text("def twice(x):\n    return 2 * x\n")
+    script = "import rule; from offpac.jit.compiler import Compiled; print(Compiled(rule.twice)(4))"
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for processor in ({}, {"NUMBA_CPU_NAME": "generic"}, {}):
+        assert python("-c", script, cwd=tmp_path, **cache, **processor).split() == ["8"]
+    assert len([*tmp_path.rglob("*.nbi")]) == len([*tmp_path.rglob("*.1.nbc")]) == 2
+
+
+def test_a_message_has_the_line_as_it_is_now(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr("sys.dont_write_bytecode", True)
+    for blanks in (1, 2):
+        module = load(tmp_path / "rule.py", "def inverse(n):" + "\n" * blanks + "    return 1 / n")
+        with pytest.raises(offpac.InputError, match=f"^rule.py, line {1 + blanks}: "):
+            compiler.Compiled(module.inverse)(0)
+
+
 def test_numba_is_the_version_that_the_hooks_were_tested_with():
     minor = ".".join(numba.__version__.split(".")[:2])
     following = f"0.{int(minor.partition('.')[2]) + 1}"

@@ -15,6 +15,7 @@ from offpac.jit.compiler import Compiled
 from offpac.jit.dependencies import Dependencies
 from offpac.jit.intrinsics import withheld
 from offpac.jit.lanewise import lanewise
+from offpac.jit.plain import as_plain_python
 from offpac.numerics.random import fork
 
 Hook: TypeAlias = Callable[..., object]
@@ -35,9 +36,10 @@ class Kernels:
         for name, value in scope.items():
             if isinstance(value, types.FunctionType) and value.__module__ in _TEMPLATES:
                 scope[name] = types.FunctionType(value.__code__, scope)
-        scope |= binding.flags | binding.scope
+        adapt: Callable[[Any], Any] = as_plain_python if debug else lambda value: value
+        scope |= binding.flags | {name: adapt(value) for name, value in binding.scope.items()}
         scope |= {"WIDTH": width, "fork": fork, "lanewise": lanewise, "withheld": withheld}
-        scope |= {name: _record_type(own) for name, own in binding.selves.items()}
+        scope |= {name: _record_type(own, adapt) for name, own in binding.selves.items()}
         if callable(debug):
             scope |= {name: debug(hook, scope[name]) for name, hook in binding.hooks.items()}
         exec(compile(binding.source, "<offpac binding>", "exec"), scope)
@@ -53,9 +55,10 @@ class Kernels:
         return cast(Callable[..., Any], vars(self)[name])
 
 
-def _record_type(own: Self) -> type:
+def _record_type(own: Self, adapt: Callable[[Hook], Hook]) -> type:
     record = cast(Callable[..., type], namedtuple)("Self", own.attributes)
-    for name, method in {"_methods": dict(own.methods), **dict(own.methods)}.items():
+    methods = {name: adapt(method) for name, method in own.methods}
+    for name, method in {"_methods": methods, **methods}.items():
         setattr(record, name, method)
     return record
 

@@ -22,6 +22,8 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.compiler import Compiler
+from numba.core.registry import cpu_target
+from numba.core.typed_passes import NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin
 
@@ -29,6 +31,7 @@ from offpac.arrays import checksum
 from offpac.errors import InputError
 from offpac.jit import dependencies
 from offpac.jit.intrinsics import WITHHELD, F
+from offpac.jit.operations import PythonsArithmetic
 
 # What shapes machine code without being reachable from the function that is compiled.
 TOOLCHAIN = checksum(
@@ -50,7 +53,20 @@ def _override(owner: object, name: str, value: object) -> None:
     setattr(owner, name, value)
 
 
-class _KernelCompiler(Compiler):  # type: ignore[misc]
+class _Compiler(Compiler):  # type: ignore[misc]
+    """Gives users' code Python's arithmetic. Ours relies on the machine's, as in its hashes."""
+
+    def define_pipelines(self) -> Any:
+        (pipeline,) = super().define_pipelines()
+        if self.state.flags.boundscheck:
+            self.state.as_helper = numba.njit(**_options(None), **_INLINED)
+            place = [each for each, _ in pipeline.passes].index(NopythonTypeInference)
+            pipeline.passes[place] = PythonsArithmetic, pipeline.passes[place][1]
+            pipeline.finalize()
+        return [pipeline]
+
+
+class _KernelCompiler(_Compiler):
     """Pauses the garbage collector, which would search all that is imported again and again."""
 
     def compile_extra(self, function: Any) -> Any:
@@ -63,7 +79,7 @@ class _KernelCompiler(Compiler):  # type: ignore[misc]
                 gc.enable()
 
 
-class _HelperCompiler(Compiler):  # type: ignore[misc]
+class _HelperCompiler(_Compiler):
     """Leaves a helper's optimisation until it has been inlined.
 
     Alone, its loops have unknown lengths, and LLVM would mark them as not to be unrolled. Our own
@@ -113,12 +129,12 @@ class _ForgivingCache(FunctionCache):  # type: ignore[misc]
             super().save_overload(signature, result)
 
 
-def _options(function: types.FunctionType) -> dict[str, Any]:
+def _options(module: str | None) -> dict[str, Any]:
     """Users' code has its indices checked, and may allocate. The loop does neither."""
     return {
         "error_model": "numpy",
-        "boundscheck": not dependencies.is_ours(function.__module__),
-        "_nrt": not (function.__module__ or "").startswith("offpac.engine"),
+        "boundscheck": not dependencies.is_ours(module),
+        "_nrt": not (module or "").startswith("offpac.engine"),
     }
 
 
@@ -166,7 +182,7 @@ class _Copier:
         copy = types.FunctionType(original.__code__, scope, None, original.__defaults__, cells)
         copy.__kwdefaults__ = original.__kwdefaults__
         copy.__qualname__ = f"{original.__name__.strip('<>')}_{self._tag}_{len(self._done)}"
-        self._done[id(original)] = numba.njit(**_options(original), **_INLINED)(copy)
+        self._done[id(original)] = numba.njit(**_options(original.__module__), **_INLINED)(copy)
         attributes = dependencies.attributes_read(original)
         for name, value in dependencies.globals_read(original).items():
             scope[name] = self._value(value, attributes)
@@ -211,10 +227,13 @@ class Compiled:
     """
 
     def __init__(self, function: Any, one_signature: bool = False) -> None:
-        found = dependencies.Dependencies(function, TOOLCHAIN)
+        # In the name, and not only in Numba's index: two machines that share a folder and save at
+        # once could otherwise leave one's instructions under the other's entry.
+        processor = cpu_target.target_context.codegen().magic_tuple()
+        found = dependencies.Dependencies(function, TOOLCHAIN, processor)
         self._files, self._digest = found.files, found.digest
         copy = _Copier(found.digest).function(function)
-        self.dispatcher = numba.njit(**_options(function), **_KERNEL)(copy)
+        self.dispatcher = numba.njit(**_options(function.__module__), **_KERNEL)(copy)
         if found.stable:
             with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
                 _override(self.dispatcher, "_cache", _ForgivingCache(copy))
@@ -234,7 +253,7 @@ class Compiled:
         try:
             return self._call(*args)
         except Exception as error:
-            if not self._files:
+            if not self._files or (isinstance(error, InputError) and self.dispatcher.signatures):
                 raise
             if self.dispatcher.signatures:
                 raise InputError(

@@ -6,6 +6,7 @@ The digest is of bytecode and values, so it is right in a notebook too, where th
 import dis
 import enum
 import functools
+import os
 import sys
 import types
 from collections.abc import Iterator
@@ -68,6 +69,12 @@ def _read(code: types.CodeType) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
             elif instruction.opname in ("LOAD_ATTR", "LOAD_METHOD"):
                 attributes.add(instruction.argval)
     return checksum(*content), tuple(sorted(loads)), tuple(sorted(attributes))
+
+
+def _places(code: types.CodeType) -> tuple[object, ...]:
+    """The file's name and the lines, which compiled code has in its messages."""
+    lines = [(piece.co_firstlineno, piece.co_linetable) for piece in _nested(code)]
+    return os.path.basename(code.co_filename), lines
 
 
 def attributes_read(function: types.FunctionType) -> tuple[str, ...]:
@@ -197,6 +204,7 @@ class Dependencies:
         if not is_ours(function.__module__):
             self.modules.add(function.__module__)
             self.files.add(function.__code__.co_filename)
+            self._content.append(_places(function.__code__))
             if "random" in attributes and not _takes_from_a_module(function, "random"):
                 attributes = tuple(name for name in attributes if name != "random")
         used = (globals_read(function), closure_of(function))

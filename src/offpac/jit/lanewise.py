@@ -117,7 +117,9 @@ def _lanewise(typing: Any, width: Any, hook: Any, arguments: Any, when: Any, def
     vector = _vector_call(typing, hook, arguments, when)
     if vector and result != types.none and not is_number(vector.return_type):
         vector = None
-    call = vector or _scalar_call(typing, hook, arguments)
+    # A user's hook may raise in a lane without `when`, whose numbers mean nothing.
+    may_retry = isinstance(when, Lanes) and hook.dispatcher.targetoptions["boundscheck"]
+    call = vector if vector and not may_retry else _scalar_call(typing, hook, arguments)
     if not (vector or result == types.none or typing.can_convert(call.return_type, element)):
         code = hook.dispatcher.py_func.__code__
         raise HookError(
@@ -133,8 +135,25 @@ def _lanewise(typing: Any, width: Any, hook: Any, arguments: Any, when: Any, def
         return context.cast(builder, value, call.return_type, wanted)
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if vector:
+        if not vector:
+            return by_lane(context, builder, args)
+        if not may_retry:
             return invoke(context, builder, args[2], result)
+        compiled = hook.dispatcher.overloads[vector.args]
+        context.add_linking_libs([compiled.library])
+        pairs = zip(cgutils.unpack_tuple(builder, args[2]), arguments, vector.args, strict=True)
+        values = [context.cast(builder, *pair) for pair in pairs]
+        status, value = context.call_internal_no_propagate(builder, compiled.fndesc, vector, values)
+        if result == types.none:
+            value = context.get_dummy_value()
+        else:
+            value = context.cast(builder, value, vector.return_type, result)
+        found = cgutils.alloca_once_value(builder, value)
+        with cgutils.if_unlikely(builder, status.is_error):
+            builder.store(by_lane(context, builder, args), found)
+        return builder.load(found)
+
+    def by_lane(context: Any, builder: Any, args: Any) -> Any:
         flags = context.cast(builder, args[3], when, widened(types.boolean, lanes))
         values = stack_space(builder, DOUBLE, lanes)
         if result != types.none:

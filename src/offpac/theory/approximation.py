@@ -23,6 +23,7 @@ from offpac.errors import InputError, as_count, as_number, brief, warn
 from offpac.exact.distributions import stationary_distribution
 from offpac.jit.compiler import Compiled
 from offpac.jit.dependencies import Dependencies, unwrap
+from offpac.jit.plain import as_plain_python
 from offpac.mdp.model import MDP
 from offpac.numerics.pace import Pace, log_spaced
 from offpac.numerics.random import as_seeds, seed_key
@@ -207,7 +208,8 @@ def stochastic_approximation(
     _check_functions(operator=(operator, 4), chain=(chain, 3), drift=(drift, 5))
     if callable(noise):
         _check_functions(noise=(noise, 5))
-    kernels = make_kernels(operator, chain, drift, noise if callable(noise) else None)
+    theirs = operator, chain, drift, noise if callable(noise) else None
+    kernels = make_kernels(*as_plain_python(theirs)) if debug else make_kernels(*theirs)
     advance, matrix, mean_step = kernels if debug else map(Compiled, kernels)
 
     def root(theta: Array, guess: Array) -> Array:
