@@ -1,22 +1,35 @@
 """A real scheduler and two worker processes on loopback, in a folder that holds no user's file."""
 
+import contextlib
 import json
+import queue
 import socket
 import subprocess
 import sys
 import threading
 import time
+import warnings
 from pathlib import Path
 
 import pytest
 
 import offpac
 from helpers import OWN_PART, same_bits
+from offpac.experiments import worker
 from offpac.experiments.store import Store
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.usefixtures("no_report")
 SHORT_LEGS = "import offpac.experiments.tasks as t; t.LEG_SECONDS = 0.2"
+NOISY = """
+import sys, warnings, offpac.errors
+
+def far(tables):
+    if "worker" in sys.argv:
+        warnings.warn("Theirs, from afar")
+        offpac.errors.warn("Ours, afar")
+    return 0.0
+"""
 OWN_ENV = """
 import gymnasium, own_prizes
 
@@ -51,10 +64,10 @@ def cluster(tmp_path_factory):
     file = str(home / "scheduler.json")
     (home / "short_legs.py").write_text(SHORT_LEGS)
     processes = [start("scheduler", "--port", "0", "--scheduler-file", file)]
-    worker = "worker", "--scheduler-file", file, "--nthreads", "1", "--no-nanny"
+    command = "worker", "--scheduler-file", file, "--nthreads", "1", "--no-nanny"
 
     def add_workers():
-        processes.extend(start(*worker, "--preload", "short_legs.py") for _ in range(2))
+        processes.extend(start(*command, "--preload", "short_legs.py") for _ in range(2))
         return processes[-2:]
 
     try:
@@ -100,6 +113,14 @@ def test_workers_give_the_local_bits_also_when_one_is_killed(cluster, cli):
     assert same_bits(offpac.sweep("e.toml", "hurt", scheduler=client), local)
     assert midway == [True] and client.status == "running"
 
+    Path("noisy.py").write_text(NOISY)
+    noisy = {"mdp": "chain:3", "algorithm": "kl", "steps": 10, "seeds": 4, "metrics": ["noisy:far"]}
+    for _ in range(2):
+        with warnings.catch_warnings(record=True, action="always") as caught:
+            offpac.sweep(noisy, scheduler=client)
+        said = [(w.category, str(w.message)) for w in caught if "afar" in str(w.message)]
+        assert said == [(UserWarning, "Theirs, from afar"), (offpac.OffpacWarning, "Ours, afar")]
+
     Path("own_env.py").write_text(OWN_ENV)
     Path("own_prizes.py").write_text("def prize(): return 3.0")
     live = {"mdp": "gym:own_env:Own-v0", "steps": 50, "seeds": 2, "episodes": 30}
@@ -127,12 +148,82 @@ def test_workers_that_were_queued_get_a_share_of_the_work(monkeypatch, tmp_path)
     monkeypatch.setattr("offpac.experiments.tasks.LEG_SECONDS", 0)
     monkeypatch.setattr("offpac.training.model_job._BATCH_ENTRIES", 2000)  # for many legs
     monkeypatch.setattr("offpac.experiments.cluster._POLL_SECONDS", 0.001)
-    monkeypatch.setattr("offpac.experiments.cluster.one_blas_thread", lambda: None)
+    monkeypatch.setattr("offpac.experiments.worker.one_blas_thread", lambda: None)
     with pool, distributed.Client(pool, set_as_default=False) as client:
         monkeypatch.setattr("offpac.experiments.cluster.warn", lambda _: pool.scale(1))
         assert same_bits(offpac.sweep(experiment, tmp_path, scheduler=client), local)
     assert blocks[0] == (4, False)
     assert sum(finished for _, finished in blocks) >= 4
+
+
+@pytest.fixture
+def threaded_cluster(monkeypatch):
+    """Workers in this process, each of which a test can take away without notice."""
+    monkeypatch.setattr("offpac.experiments.cluster._POLL_SECONDS", 0.02)
+    monkeypatch.setattr("offpac.experiments.cluster._STEADY_SECONDS", 0.5)
+    monkeypatch.setattr("offpac.experiments.worker.one_blas_thread", lambda: None)
+    loopback = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
+    with (
+        distributed.LocalCluster(0, 16, processes=False, silence_logs=100, **loopback) as pool,
+        distributed.Client(pool, set_as_default=False) as client,
+    ):
+
+        def remove(address):
+            client.sync(pool.scheduler.remove_worker, address, stimulus_id="test")
+
+        yield pool, client, remove
+
+
+SMALL = {"mdp": "chain:5", "algorithm": "kl", "steps": 100, "seeds": 1}
+SMALL["grid"] = {"behavior.epsilon": [0.1, 0.2, 0.3, 0.4]}
+
+
+@pytest.mark.parametrize("spared", [1, 0])
+def test_the_sweep_outlives_workers_that_leave_in_turn(spared, threaded_cluster, monkeypatch):
+    """Each worker that takes up the work leaves, until Dask has given up on it."""
+    (pool, client, remove), local, legs = threaded_cluster, offpac.sweep(SMALL), worker.legs
+    busy, gone = queue.SimpleQueue(), threading.Event()
+
+    def held(*arguments, **options):
+        busy.put(distributed.get_worker().address)
+        gone.wait(120)
+        return legs(*arguments, **options)
+
+    def walltime():
+        while len(client.nthreads()) > spared:
+            with contextlib.suppress(queue.Empty):
+                remove(busy.get(timeout=0.3))
+                continue
+            remove(next(iter(client.nthreads())))
+        gone.set()
+        if not spared:
+            time.sleep(1)
+            pool.scale(7)  # it does not know that six have gone
+
+    pool.scale(6)
+    client.wait_for_workers(6, timeout=120)
+    monkeypatch.setattr(worker, "legs", held)
+    threading.Thread(target=lambda: busy.put(busy.get()) or walltime(), daemon=True).start()
+    assert same_bits(offpac.sweep(SMALL, scheduler=client), local)
+    assert pool.scheduler.task_prefixes["run_leg"].state_counts["erred"]
+
+
+def test_a_cell_that_kills_its_workers_is_named(threaded_cluster, monkeypatch, tmp_path):
+    (pool, client, remove), legs = threaded_cluster, worker.legs
+    pool.scheduler.allowed_failures = 0
+
+    def deadly(members, *arguments, **options):
+        if members[0].plan.algorithm.behavior.epsilon == 0.3:
+            remove(distributed.get_worker().address)
+        return legs(members, *arguments, **options)
+
+    pool.scale(4)
+    client.wait_for_workers(4, timeout=120)
+    monkeypatch.setattr(worker, "legs", deadly)
+    with pytest.raises(
+        OSError, match=r"behavior.epsilon = 0.3, and did so again when it ran alone"
+    ):
+        offpac.sweep(SMALL, tmp_path, scheduler=client)
 
 
 def test_an_unreachable_scheduler_is_a_clear_error(cli, monkeypatch):

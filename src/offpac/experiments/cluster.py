@@ -6,7 +6,6 @@ if there are idle threads, so workers are used as they arrive.
 """
 
 import contextlib
-import functools
 import io
 import logging
 import pickle
@@ -23,18 +22,17 @@ from gymnasium import Env
 from gymnasium.utils import EzPickle
 
 import offpac
-from offpac.errors import InputError, warn
+from offpac.errors import InputError, brief, warn
 from offpac.experiments.cells import Cell
-from offpac.experiments.tasks import Arrays, Task, legs
-from offpac.mdp.model import MDP
-from offpac.training.plan import Member
-from offpac.training.threads import one_blas_thread
+from offpac.experiments.tasks import Arrays, Task
+from offpac.experiments.worker import Leg, Notice, Sender, run_leg
 
 if TYPE_CHECKING:
     from distributed import Client, Future
 
 _CONNECT_SECONDS = 5
 _POLL_SECONDS = 0.5
+_STEADY_SECONDS = 3.0
 
 
 @contextlib.contextmanager
@@ -66,7 +64,7 @@ def _checked(client: "Client") -> "Client":
         except ImportError:
             return "none"
 
-    versions = client.run(version)
+    versions = client.run(version, on_error="ignore")  # one may be leaving
     if not versions:
         warn("The scheduler has no workers yet. The sweep will wait for some.")
     for worker, found in versions.items():
@@ -109,52 +107,65 @@ def _set_attributes(target: object, attributes: dict[str, object]) -> None:
     vars(target).update(attributes)
 
 
-@functools.lru_cache(maxsize=4)  # so that a worker solves each model once
-def _model(packed: bytes) -> MDP:
-    mdp: MDP = pickle.loads(packed)
-    return replace(mdp)
-
-
-def _leg(
-    version: str,
-    packed: bytes,
-    model: bytes,
-    seeds: Sequence[int],
-    saved: Arrays | None,
-    seconds: float,
-) -> tuple[Arrays, bool]:
-    if version != offpac.__version__:
-        raise InputError(f"A worker needs offpac {version}, but it has {offpac.__version__}.")
-    one_blas_thread()  # never restored: the worker's other threads may be in a leg of their own
-    try:
-        plan = pickle.loads(packed)
-    except ImportError as error:
-        raise InputError(
-            f"A worker lacks a package that must be installed there: {error}."
-        ) from None
-    if model:
-        plan = replace(plan, mdp=_model(model))
-    (arrays,), finished = next(legs([Member(plan, tuple(seeds))], saved, seconds=seconds))
-    return arrays, finished
-
-
 class _Capacity:
-    """A cluster's threads, which change as queued workers start and as others leave."""
+    """A cluster's workers, which change as queued ones start and as others leave."""
 
     def __init__(self, client: "Client") -> None:
-        self._client, self.threads = client, thread_count(client)
+        self._client, self._workers = client, client.nthreads()
         self._asked = self._changed = time.monotonic()
 
     def refresh(self) -> None:
         if time.monotonic() - self._asked >= _POLL_SECONDS:
-            threads, self._asked = thread_count(self._client), time.monotonic()
-            if threads != self.threads:
-                self.threads, self._changed = threads, self._asked
+            workers, self._asked = self._client.nthreads(), time.monotonic()
+            if workers != self._workers:
+                self._workers, self._changed = workers, self._asked
+                if not workers:
+                    warn(
+                        "Every worker has left, and the sweep will wait for more. If their time "
+                        "had not run out, see in their logs whether the work brought them down."
+                    )
 
     @property
-    def leg_seconds(self) -> float:
-        """Work is shared out between legs, so they are short while workers are arriving."""
-        return max(1.0, time.monotonic() - self._changed)
+    def threads(self) -> int:
+        return max(2, int(sum(self._workers.values())))
+
+    @property
+    def steady_seconds(self) -> float:
+        """How long ago a worker last came or left."""
+        return time.monotonic() - self._changed
+
+
+class _Suspects:
+    """Tasks that Dask gave up on, because several workers were lost while they held them.
+
+    That befalls every task when workers leave one after another. So these wait until the workers
+    are steady and idle, and are tried again together. Those that are lost again are tried singly.
+    """
+
+    def __init__(self) -> None:
+        self._trials: deque[list[Task]] = deque()
+        self._on_trial = 0
+
+    def __bool__(self) -> bool:
+        return bool(self._trials or self._on_trial)
+
+    def next_trial(self) -> list[Task]:
+        """The tasks to run now that nothing else does."""
+        tasks = self._trials.popleft() if self._trials else []
+        self._on_trial = len(tasks)
+        return tasks
+
+    def add(self, task: Task, worker: str) -> None:
+        """Raises OSError for a task that was lost while it was tried alone."""
+        if self._on_trial == 1:
+            cell = ", ".join(f"{key} = {brief(value)}" for key, value in task.cell.labels.items())
+            raise OSError(
+                f"Workers died while running the cell {cell}, and did so again when it ran alone. "
+                f"The log of the last, {worker}, may say whether it crashed or ran out of memory."
+            )
+        if self._on_trial or not self._trials:
+            self._trials.append([])
+        self._trials[-1].append(task)
 
 
 def run_on_cluster(
@@ -170,6 +181,7 @@ def run_on_cluster(
     running: dict[Future, Task] = {}
     models: dict[str, Future] = {}
     ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
+    suspects, heard = _Suspects(), set[Notice]()
 
     def submit(task: Task) -> None:
         plan, model = task.cell.plan, b""
@@ -177,49 +189,65 @@ def run_on_cluster(
             warnings.filterwarnings("ignore", "Sending large graph")
             if plan.mdp is not None:  # as a task, which Dask can rerun if its worker is lost
                 if plan.digest not in models:
-                    models[plan.digest] = client.submit(bytes, pickle.dumps(replace(plan.mdp)))
+                    packed = pickle.dumps(replace(plan.mdp))
+                    models[plan.digest] = client.submit(bytes, packed, pure=False)
                 model = models[plan.digest]
-            arguments = offpac.__version__, _packed(task.cell), model, task.seeds, task.saved
-            future = client.submit(_leg, *arguments, capacity.leg_seconds, pure=False)
+            # Work is shared out between legs, so they are short while workers come and go.
+            seconds = max(1.0, 0.0 if suspects else capacity.steady_seconds)
+            arguments = _packed(task.cell), model, task.seeds, task.saved, seconds
+            future = client.submit(run_leg, Sender.here(), *arguments, pure=False)
         running[future] = task
         future.add_done_callback(ended.put)
 
+    def submit_more() -> None:
+        if suspects and not running and capacity.steady_seconds >= _STEADY_SECONDS:
+            models.clear()  # Dask may have given up on these too
+            for task in suspects.next_trial():
+                submit(task)
+        while waiting and not suspects and len(running) < 4 * capacity.threads:
+            share = -(-(capacity.threads - len(running)) // len(waiting))
+            task = waiting.popleft()
+            pieces = task.split(share) if share > 1 else [task]
+            for piece in pieces:
+                if piece.saved and len(pieces) > 1:
+                    keep(piece, piece.saved, False)
+                submit(piece)
+
     try:
         if waiting and not client.nthreads():  # a task, so that an adaptive cluster starts one
-            _wait_for(client.submit(int, pure=False))
+            with contextlib.suppress(KilledWorker):
+                _wait_for(client.submit(int, pure=False))
         capacity = _Capacity(client)
-        while waiting or running:
+        while waiting or running or suspects:
             capacity.refresh()
-            while waiting and len(running) < 4 * capacity.threads:
-                share = -(-(capacity.threads - len(running)) // len(waiting))
-                task = waiting.popleft()
-                pieces = task.split(share) if share > 1 else [task]
-                for piece in pieces:
-                    if piece.saved and len(pieces) > 1:
-                        keep(piece, piece.saved, False)
-                    submit(piece)
+            submit_more()
             try:
                 future = ended.get(timeout=_POLL_SECONDS)
             except queue.Empty:
                 continue
-            task, (arrays, finished) = running.pop(future), _wait_for(future)
+            task = running.pop(future)
+            try:
+                arrays, finished, notices = _wait_for(future)
+            except KilledWorker as error:
+                suspects.add(task, error.last_worker.address)
+                continue
+            for notice in notices:
+                if notice not in heard:
+                    heard.add(notice)
+                    notice.repeat()
             keep(task, arrays, finished)
             rest = task._replace(saved=arrays)
             progress(task.steps_left - (0 if finished else rest.steps_left))
             if not finished:
                 waiting.appendleft(rest)
-    except KilledWorker as error:
-        raise OSError(
-            f"A task has brought down several workers, perhaps by its memory. {error}"
-        ) from None
     finally:
         with contextlib.suppress(Exception):  # the scheduler may be gone
             if running and client.status == "running":
                 client.cancel(list(running))
 
 
-def _wait_for(future: "Future") -> tuple[Arrays, bool]:
+def _wait_for(future: "Future") -> Leg:
     if future.cancelled():
         raise ConnectionError("The scheduler was lost, or it cancelled the work")
-    outcome: tuple[Arrays, bool] = future.result()
+    outcome: Leg = future.result()
     return outcome
