@@ -182,6 +182,41 @@ def test_users_code_with_source_has_one_digest_in_every_python(tmp_path):
     assert identity_of(text, tmp_path / "mine.py") == "941e16c3102633b297b61e6e"
 
 
+def test_work_that_was_keyed_without_annotations_is_adopted(tmp_path, computed, monkeypatch):
+    """The second release keyed a user's part so on Python 3.14."""
+
+    class Tuned(offpac.parts.ExpectedSarsa):
+        rate: float = 0.5
+
+    experiment = BASE | {"set": {"critic": Tuned()}}
+    blind = staticmethod(lambda kind: ())
+    monkeypatch.setattr(old_keys._WithoutAnnotations, "annotated", blind)
+    with monkeypatch.context() as then:
+        then.setattr(Identity, "annotated", blind)
+        before, key = offpac.sweep(experiment, tmp_path), cell_of(experiment).key
+    computed.clear()
+    assert same_bits(offpac.sweep(experiment, tmp_path), before)
+    assert not computed and cell_of(experiment).key != key
+
+
+@pytest.mark.parametrize(
+    ("target", "moved"),
+    [
+        ("step.reward * step.q[step.action] ** 2 + step.mu**0.5", False),
+        ("step.reward * step.pair_visits**-1", True),
+        ("step.t * step.t * step.t * step.t * step.t", True),
+        ("2**-step.state", True),
+        ("1 << step.state", True),
+    ],
+)
+def test_work_by_hooks_whose_integers_could_wrap_is_not_reused(target, moved):
+    scope = {"__name__": "mine", "parts": offpac.parts}
+    exec(f"class Mine(parts.Critic):\n def target(self, step): return {target}", scope)
+    exec("class Falling(parts.Schedule):\n def value(self, n): return n**-1", scope)
+    critic = scope["Mine"](step_size=scope["Falling"]())
+    assert bool(cell_of(BASE | {"set": {"critic": critic}}).revisions) == moved
+
+
 def test_a_file_edited_after_its_import_does_not_speak_for_the_running_code(tmp_path):
     path, edited = tmp_path / "mine.py", CODE.replace("x * 8", "x * 5")
     path.write_text(edited)

@@ -31,10 +31,21 @@ def _as_first_released(part: Part) -> Part:
     return earlier
 
 
+def _may_have_wrapped(plan: Plan) -> bool:
+    """Whether a user's hooks have integers that the machine's arithmetic could get wrong."""
+    parts = () if plan.algorithm.is_exact else plan.algorithm.parts.values()
+    settings = [value for part in parts for value in part.settings().values() if callable(value)]
+    code = Identity([type(part) for part in parts], settings)
+    counts = {"t", "episode_step", "state_visits", "pair_visits"}
+    operations = {"**", "pow", "power", "<<", ">>", "round"}
+    return code.has_users_code and (plan.debug or bool(code.names & (counts | operations)))
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
     plan: Plan
     swept: dict[str, object]
+    identify: type[Identity] = Identity
 
     @cached_property
     def code(self) -> Dependencies:
@@ -46,7 +57,7 @@ class Cell:
         algorithm = self.plan.algorithm
         replay = {"replay": algorithm.replay} if algorithm.replay else {}
         parts = {role: _as_first_released(part) for role, part in algorithm.parts.items()}
-        return Identity(parts | replay, self.plan.metrics)
+        return self.identify(parts | replay, self.plan.metrics)
 
     @cached_property
     def revisions(self) -> list[str]:
@@ -60,6 +71,7 @@ class Cell:
             "actions as fresh arrays": live and isinstance(live.actions.labels()[0], str),
             "rollouts that are cut": live and live.discount > 0.9998,
             "rewards that cancel": plan.mdp is not None and can_cancel(plan.mdp),
+            "Python's arithmetic": self.identity.has_users_code and _may_have_wrapped(plan),
         }
         return [name for name, moved in applies.items() if moved]
 

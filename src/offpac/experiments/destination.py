@@ -113,12 +113,18 @@ def _difference(earlier: manifest.StoredCell, experiment: Experiment, numerics: 
     for cell in experiment.cells:
         if (cell.plan.algorithm.name, cell.swept) == (earlier["algorithm"], earlier["swept"]):
             now = manifest.plain({"steps": cell.plan.steps} | describe(cell.plan.algorithm))
-            for key, value in ({"steps": earlier["steps"]} | earlier["settings"]).items():
-                if now.get(key) != value and key != "actor.q_bound":  # which follows the model
-                    return f"had {key} = {brief(value)}"
+            then = {"steps": earlier["steps"]} | earlier["settings"]
+            for key in then | now:
+                if now.get(key) != then.get(key) and key != "actor.q_bound":  # it follows the model
+                    return f"had {key} = {brief(then[key])}" if key in then else f"had no {key}"
             if numerics is None and obstacle(cell):
                 return f"is from an earlier offpac, {obstacle(cell)}"
             if numerics not in (None, NUMERICS_VERSION):
                 return "is from an offpac whose arithmetic gives other numbers"
+            if cell.revisions:
+                return (
+                    "had another model, code, evaluations or metrics, or is from an offpac whose "
+                    "arithmetic gives other numbers"
+                )
             return "had another model, optimum, code, evaluations or metrics"
     return "is no longer in the experiment"

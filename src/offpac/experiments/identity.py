@@ -18,6 +18,7 @@ import importlib
 import inspect
 import linecache
 import secrets
+import sys
 import types
 import warnings
 from collections.abc import Iterable, Iterator
@@ -122,8 +123,14 @@ def _bytecode(code: types.CodeType) -> object:
 class _Reading(NamedTuple):
     digest: str
     loads: list[str]  # global names
-    names: set[str]  # of anything, with the strings that could be used as names
+    names: set[str]  # of anything, with operators and the strings that could be used as names
     imports: list[str]  # inside the function, with a leading dot for each level
+
+
+def _is_plain_power(step: dis.Instruction, before: dis.Instruction) -> bool:
+    """Whether it is a square, or a power whose exponent is written as a float."""
+    exponent = before.argval if before.opname in ("LOAD_CONST", "LOAD_SMALL_INT") else None
+    return step.argrepr.startswith("**") and (exponent == 2 or isinstance(exponent, float))
 
 
 @functools.lru_cache(maxsize=4096)
@@ -141,6 +148,8 @@ def _read(code: types.CodeType, file: str) -> _Reading:
             elif step.opname == "LOAD_CONST":
                 constants = step.argval if isinstance(step.argval, tuple) else [step.argval]
                 names.update(item for item in constants if isinstance(item, str))
+            elif step.opname == "BINARY_OP" and not _is_plain_power(step, steps[index - 1]):
+                names.add(step.argrepr.rstrip("="))
     digest = checksum(_source_tree(code) or _bytecode(code))
     return _Reading(digest, sorted(loads), names, sorted(set(imports)))
 
@@ -175,7 +184,8 @@ class Identity:
         Equal for values that do the same. With an object whose state cannot be read, such as an
         open file, it is never equal to another.
     names : set of str
-        Every name and string in the user's functions that were reached.
+        Every name, string and binary operator in the user's functions that were reached, except
+        for the `**` of a square or of a float exponent.
     has_users_code : bool
         Whether any function or class of the user's was reached.
     """
@@ -192,6 +202,15 @@ class Identity:
             pass
         self.digest = checksum(*self._content)
         self._content, self._seen, self._modules, self._strings = [], {}, {}, set()
+
+    @staticmethod
+    def annotated(kind: type) -> Iterable[str]:
+        """The names that a class's own body annotates."""
+        if sys.version_info >= (3, 14):  # which evaluates them on demand, and may fail to
+            import annotationlib
+
+            return annotationlib.get_annotations(kind, format=annotationlib.Format.FORWARDREF)
+        return inspect.get_annotations(kind)
 
     def _visit_members(self) -> bool:
         """Any function may be handed a module, so each name is looked up in each module."""
@@ -286,7 +305,7 @@ class Identity:
         members = {k: v for k, v in sorted(vars(kind).items()) if _is_written(kind, k, v)}
         fields = dataclasses.fields(kind) if dataclasses.is_dataclass(kind) else ()
         factories = [f.default_factory for f in fields if callable(f.default_factory)]
-        own = [f.name for f in fields if f.name in vars(kind).get("__annotations__", ())]
+        own = [f.name for f in fields if f.name in self.annotated(kind)]
         return [kind.__name__, kind.__bases__, members, own, factories]
 
     def _of_object(self, value: Any) -> list[object]:

@@ -1,7 +1,7 @@
-"""Work saved under keys that have no numerics version, and which of it still holds."""
+"""Work saved under the keys of earlier releases, and which of it still holds."""
 
 import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -16,6 +16,7 @@ from offpac.arrays import Array, checksum
 from offpac.errors import InputError, warn
 from offpac.experiments import cells
 from offpac.experiments.cells import Cell, Experiment
+from offpac.experiments.identity import Identity
 from offpac.experiments.old_code import code_of_plan
 from offpac.experiments.store import Store
 from offpac.files import Folder
@@ -81,8 +82,24 @@ def as_begun(experiment: Experiment, folder: Folder, store: Store) -> Experiment
     return replace(experiment, cells=[older.get(cell, cell) for cell in experiment.cells])
 
 
+class _WithoutAnnotations(Identity):
+    """As the second release read a class. From Python 3.14 on, that missed its annotations."""
+
+    @staticmethod
+    def annotated(kind: type) -> Iterable[str]:
+        return tuple(vars(kind).get("__annotations__", ()))
+
+
 def adoptable(experiment: Experiment, folder: Folder, store: Store) -> dict[str, str]:
     """The key of each cell that the folder has sound results or checkpoints for, by its old key."""
+    theirs = [cell for cell in experiment.cells if cell.identity.has_users_code]
+    keys = {replace(cell, identify=_WithoutAnnotations).key: cell.key for cell in theirs}
+    moved = {old: new for old, new in keys.items() if old != new}
+    return moved | _unversioned(experiment, folder, store)
+
+
+def _unversioned(experiment: Experiment, folder: Folder, store: Store) -> dict[str, str]:
+    """The same for keys that have no numerics version."""
     try:
         manifest = read_manifest(folder.path)
     except (InputError, IsADirectoryError):
