@@ -209,6 +209,7 @@ ON_ARRAYS = {
     "out[0] = max(small) * 2; out[1] = small.argmax() - 1": [400, -1],
     "out[0] = float('inf'); out[1] = len([1] + [2] * 2)": [math.inf, 3],
     "out[0] = math.log(out[1]); out[1] = math.exp(1000)": [-math.inf, math.inf],
+    "out[:] = np.sqrt(small)": [math.sqrt(200), math.sqrt(3)],
     "small[0] += 56": "does not fit in uint8",
     "small[1] = -1": "does not fit in uint8",
     "small += 56": "does not fit in uint8",

@@ -261,7 +261,11 @@ class Operation(NamedTuple):
         if all(map(is_number, inner)) and function is not sum:
             return self._on_numbers(typing, function, inner)
         has_integers = any(isinstance(_entry(kind), types.Integer) for kind in inner)
-        if function in CAN_WRAP and has_integers and all(map(_is_whole, inner)):
+        whole, array = all(map(_is_whole, inner)), isinstance(inner[0], types.Array)
+        into_integers = (
+            self.function in IN_PLACE and array and inner[0].dtype in types.integer_domain
+        )
+        if (function in CAN_WRAP and has_integers and whole) or (into_integers and not whole):
             return self._on_arrays(typing, function, inner)
         named = operator.pow if function is inverse_power else self.function
         result, own = _numbas(typing, named, kinds)
@@ -271,6 +275,8 @@ class Operation(NamedTuple):
             and isinstance(kinds[0], types.IterableType)
         ):
             return result, self._totalling(typing, kinds)
+        if whole and _entry(result) == types.float32:  # as for the logarithms of bytes
+            return self._on_arrays(typing, function, inner)
         if not isinstance(result, types.Array) or not _is_whole(result):
             return result, None
         # Left to itself, Numba joins operations on arrays into a loop that skips their own types.

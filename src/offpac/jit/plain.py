@@ -71,8 +71,8 @@ def _compute(given: Function, *operands: Any, **options: Any) -> Any:
     if function is sum:
         return sum(map(_number, operands[0]), *map(_number, operands[1:]), **options)
     values = [_number(operand) for operand in operands]
-    if function is round:
-        return round(*values, **options)
+    if function is round or (given is pow and len(values) != 2):
+        return given(*values, **options)
     if options or len(values) != getattr(given, "nin", len(values)):
         return given(*operands, **options)
     if all(isinstance(value, int | float) for value in values):
@@ -80,8 +80,12 @@ def _compute(given: Function, *operands: Any, **options: Any) -> Any:
     if not any(isinstance(value, np.ndarray) for value in values):
         return given(*operands)
     flags = all(np.asarray(value).dtype == bool for value in values)
-    if function not in CAN_WRAP or flags or not all(map(_is_whole, values)):
+    if not all(map(_is_whole, values)):
         return given(*values)
+    if function not in CAN_WRAP or flags:
+        result = given(*values)
+        is_coarse = getattr(result, "dtype", "") in (np.float16, np.float32)  # as bytes give
+        return given(*(1.0 * value for value in values)) if is_coarse else result
     result = np.asarray(function(*map(_exact, values)))
     is_float = any(isinstance(entry, float) for entry in result.flat)
     if given not in IN_PLACE or not isinstance(values[0], np.ndarray):
