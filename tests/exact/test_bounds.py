@@ -151,3 +151,38 @@ def test_equal_roundings_in_a_long_row_do_not_add_up(terms):
 def test_the_solution_names_its_start():
     assert offpac.solve("chain:3").start == "state 0"
     assert offpac.solve(awkward_model(0, "horizon")).start == "state 0"
+
+
+@pytest.mark.parametrize("size", [40, 400])
+def test_a_huge_bias_does_not_swamp_the_value_of_selling(size):
+    """Trading earns about 9 ** size before ruin, which for 400 is past the range of floats."""
+    sales = [(state, 1, 1, 0, 5, 0) for state in range(1, size - 1)]
+    trading = offpac.evaluate(ruin(size, extra=sales), [0] * size)
+    assert trading.bias[1:].min() > 1e30
+    assert (trading.q[1:-1, 1] == 5).all()
+
+
+def test_no_action_beats_the_best_average_from_long_decimals(monkeypatch):
+    monkeypatch.setattr("offpac.exact.average.is_within", lambda *_: False)
+    # Gambling loses only 1e-14 of the gain, and pays more at once.
+    rows = [(0, 0, 1, 0, 1, 0), (0, 1, 1, 1, 2, 0), (1, 0, 1, 1, 1 - 1e-14, 0)]
+    best = offpac.solve(offpac.load_mdp(from_rows(2, 2, rows, discount=1), average=True))
+    assert best.choices[0] == 0 and best.margin[0] == np.inf
+
+
+@pytest.mark.parametrize("terms", [{"horizon": 100}, {"discount": 0.999999}, {"average": True}])
+def test_thirds_to_thirteen_places_tie_with_a_whole(terms):
+    rows = [(0, 0, 1, 0, 100, 0), *[(0, 1, 0.3333333333333, 0, 100, 0)] * 3]
+    mdp = offpac.load_mdp(from_rows(1, 2, rows, discount=1), **terms)
+    with warnings.catch_warnings(action="error"):
+        for found in (offpac.solve(mdp), offpac.evaluate(mdp, [1])):
+            assert error_of(found.values, exact_values(mdp)) <= found.error_bound
+            assert found.q[..., 0] == pytest.approx(found.q[..., 1], rel=1e-15)
+
+
+def test_a_huge_penalty_does_not_overflow_the_soft_optimum():
+    rows = [(0, 0, 1, 0, 1, 0), (0, 1, 1, 0, 1, 0), (0, 2, 1, 0, -1e300, 0)]
+    with warnings.catch_warnings(action="error"):
+        soft = offpac.solve(from_rows(1, 3, rows, discount=0.999999), entropy=0.001)
+    assert soft.values == pytest.approx([(1 + 0.001 * np.log(2)) / (1 - 0.999999)], rel=1e-13)
+    assert soft.policy.tolist() == [[0.5, 0.5, 0]]

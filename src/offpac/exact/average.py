@@ -17,18 +17,11 @@ import numpy as np
 
 from offpac.arrays import Array, checksum
 from offpac.exact import bounds, decimals
-from offpac.exact.certificate import Certificate, is_within, least_of, settle
+from offpac.exact.certificate import Certificate, is_within, least_of, rounding_of, settle
 from offpac.exact.graphs import greatest_in_each
 from offpac.exact.leads import Leads, leads_of, mean_of, rises_of
 from offpac.exact.linear import Unsolved, chains_of
-from offpac.exact.long_run import (
-    NOISE,
-    LongRun,
-    average_in_decimals,
-    average_solution,
-    beyond,
-    drifts,
-)
+from offpac.exact.long_run import NOISE, LongRun, average_solution, beyond, drifts
 from offpac.exact.loops import Loops, loops_of
 from offpac.exact.modified import modified_policy_iteration
 from offpac.exact.options import STOP, Task, quick_routes
@@ -50,15 +43,24 @@ def solve_average(mdp: MDP, tolerance: float) -> Solution:
         run, ceiling = _best_gains(mdp, tolerance)
         hint[:] = _pairs(run.policy)
         errors = np.maximum(run.errors(tolerance), ceiling - run.gain)
-        drift = np.where(_improving(run, mdp.mask), -1, -np.abs(drifts(mdp, run.gain)))
-        solution = average_solution(mdp, run.policy, run.gain, run.bias, float(errors.max()), drift)
+        solution = _optimum(mdp, run.policy, run.gain, run.bias, float(errors.max()))
         return Certificate(solution, is_within(errors, run.gain, tolerance))
 
     def in_decimals(budget: float) -> Solution:
         pair = decimals.optimise(Task.of(mdp, mdp.mask), hint, budget)[0]
-        return average_in_decimals(mdp, policy_of(pair, mdp.n_actions), budget)
+        policy = policy_of(pair, mdp.n_actions)
+        gain, bias = decimals.evaluate(mdp, policy, budget)
+        assert bias is not None
+        return _optimum(mdp, policy, gain, bias, rounding_of(mdp, gain))
 
     return settle(mdp, [in_floats], in_decimals, tolerance)
+
+
+def _optimum(mdp: MDP, policy: Array, gain: Array, bias: Array, bound: float) -> Solution:
+    """No action raises the best gain, and one that seems better than the policy's loses some."""
+    better = _ahead(mdp, policy, bias, leads_of(mdp, bias, beyond(mdp, gain)))
+    drift = np.where(better, -1, -np.abs(drifts(mdp, gain)))
+    return average_solution(mdp, policy, gain, bias, bound, drift)
 
 
 def _pairs(policy: Array) -> Array:
@@ -103,14 +105,17 @@ def _best_gains(mdp: MDP, tolerance: float) -> tuple[LongRun, Array]:
     ), values + room
 
 
-def _improving(run: LongRun, allowed: Array) -> Array:
-    """(S, A): the allowed actions whose r + P h is higher than the policy's, beyond rounding."""
-    mdp, (lead, slack) = run.mdp, run.leads
+def _ahead(mdp: MDP, policy: Array, bias: Array, leads: Leads) -> Array:
+    """(S, A): the actions whose r + P h is higher than the policy's, beyond rounding."""
+    (lead, slack), size = leads, np.abs(bias)
     away = mdp.probability * (mdp.terminated | (mdp.next_state != mdp._owners()))
-    size = np.abs(run.bias)
     noise = slack + 1e-15 * mdp._sum_by_pair(away * (size[mdp._owners()] + size[mdp.next_state]))
-    now = mean_of(mdp, run.policy, Leads(lead, noise))
-    return np.asarray(allowed & (lead - noise > (now.lead + now.slack)[:, None]))
+    now = mean_of(mdp, policy, Leads(lead, noise))
+    return np.asarray(lead - noise > (now.lead + now.slack)[:, None])
+
+
+def _improving(run: LongRun, allowed: Array) -> Array:
+    return np.asarray(allowed & _ahead(run.mdp, run.policy, run.bias, run.leads))
 
 
 def _switched(run: LongRun, better: Array) -> Array:

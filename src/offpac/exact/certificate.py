@@ -15,7 +15,7 @@ from scipy import special
 from offpac.arrays import Array, average
 from offpac.errors import InputError, listing, warn
 from offpac.exact import bounds, decimals
-from offpac.exact.leads import EPSILON, SLACK, Leads, leads_of, mean_of, rises_of
+from offpac.exact.leads import EPSILON, SLACK, Leads, leads_of, mean_of, rises_of, row_sums
 from offpac.exact.linear import RESIDUAL, Solved, Unsolved, chains_of
 from offpac.exact.options import Task
 from offpac.exact.policy_iteration import Optimum, overflow_error
@@ -124,7 +124,8 @@ def rounding_of(mdp: MDP, values: Array) -> float:
 
 
 def solution_of(mdp: MDP, policy: Array, values: Array, bound: float) -> Solution:
-    q = np.where(mdp.mask, mdp.expected_reward + chains_of(mdp).look_ahead(values), -np.inf)
+    q = (mdp.expected_reward + chains_of(mdp).look_ahead(values)) / row_sums(mdp)
+    q[~mdp.mask] = -np.inf
     expected = float(average(mdp.start, values))
     return Solution(values, q, policy, expected, bound, start=mdp._start_text)
 

@@ -163,17 +163,24 @@ class _Search:
         return certify_optimum(task, self._policy(found.pair, values), found, self._tolerance)
 
 
+@np.errstate(over="ignore")
+def _softened(mdp: MDP, q: Array, entropy: float) -> tuple[Array, Array]:
+    """softmax(q / entropy) and its logarithm, even where that quotient would overflow."""
+    best = np.where(mdp.mask & np.isfinite(q), q, -np.finfo(float).max).max(1, keepdims=True)
+    return softmax((q - best) / entropy, mdp.mask)
+
+
 def _soft_policy_iteration(mdp: MDP, entropy: float, tolerance: float) -> Solution:
     """Newton's method on the soft Bellman equation, which is policy iteration with a softmax."""
     chains, policy, earlier = chains_of(mdp), uniform_policy(mdp.mask), np.inf
     if mdp.criterion is TOTAL or mdp.n_states > LARGE:  # a uniform walk may never find the rewards
-        policy = softmax(solve(mdp, tolerance=1.0).q / entropy, mdp.mask)[0]
+        policy = _softened(mdp, solve(mdp, tolerance=1.0).q, entropy)[0]
     for _ in range(1000 + mdp.n_states):
         found = state_values(mdp, policy, entropy)
         if not np.isfinite(found.x).all():
             break
         q = mdp.expected_reward + chains.look_ahead(found.x)
-        improved, log_pi = softmax(q / entropy, mdp.mask)
+        improved, log_pi = _softened(mdp, q, entropy)
         change = np.abs(average(improved, q - entropy * log_pi) - found.x)
         residual = (change / (average(improved, np.abs(q)) + entropy)).max()
         if residual < 1e-15 or earlier <= residual < 1e-12:
@@ -181,7 +188,8 @@ def _soft_policy_iteration(mdp: MDP, entropy: float, tolerance: float) -> Soluti
             bound, leads = checked.solution.error_bound, leads_of(mdp, found.x)
             if mdp.criterion is DISCOUNTED:
                 most = np.where(mdp.mask, leads.lead + leads.slack, -np.inf)
-                gain = entropy * special.logsumexp(most / entropy, 1).max()
+                with np.errstate(over="ignore"):
+                    gain = entropy * special.logsumexp(most / entropy, 1).max()
                 bound = max(bound, gain / (1 - mdp.discount))
             # Values that grow without limit also stall, once rounding hides what they gain.
             if mdp.criterion is DISCOUNTED or bound < 1e-4 * (entropy + np.abs(found.x).max()):

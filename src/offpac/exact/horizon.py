@@ -5,6 +5,7 @@ those or the policy's mean. There is no iteration, so the only error is rounding
 from the sizes of the terms.
 """
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -13,7 +14,7 @@ from offpac.arrays import Array, average, read_only
 from offpac.errors import InputError
 from offpac.exact.bounds import reward_sizes
 from offpac.exact.certificate import TOLERANCE, require_held, warn_if_rough
-from offpac.exact.leads import EPSILON, row_error
+from offpac.exact.leads import EPSILON, row_error, row_sums
 from offpac.exact.linear import compiled_rows
 from offpac.exact.solution import Solution
 from offpac.jit.compiler import compiled
@@ -98,6 +99,14 @@ def _induct(
             choices[period, state] = choice
 
 
+def _rescaled(mdp: MDP) -> MDP:
+    """The model with rows that sum to 1 within rounding, since an excess grows every period."""
+    if row_error(mdp) <= 4 * EPSILON:
+        return mdp
+    sums = np.repeat(row_sums(mdp).ravel(), np.diff(mdp.offsets))
+    return replace(mdp, probability=mdp.probability / sums)
+
+
 def _blank_values(mdp: MDP) -> Array:
     _require_room(mdp, 1, "A value")
     values = np.empty(((mdp.horizon or 0) + 1, mdp.n_states))
@@ -106,7 +115,7 @@ def _blank_values(mdp: MDP) -> Array:
 
 
 def solve_horizon(mdp: MDP, tolerance: float) -> Solution:
-    values = _blank_values(mdp)
+    mdp, values = _rescaled(mdp), _blank_values(mdp)
     choices = np.empty((len(values) - 1, mdp.n_states), np.int16)
     reward = read_only(np.where(mdp.mask, mdp.expected_reward, -np.inf))
     _induct(compiled_rows(onward_rows(mdp)), reward, mdp.discount, values, choices)
@@ -118,7 +127,7 @@ def solve_horizon(mdp: MDP, tolerance: float) -> Solution:
 
 def evaluate_horizon(mdp: MDP, policy: Array) -> Solution:
     """`policy` is (H, S, A)."""
-    values, acts = _blank_values(mdp), mdp.mask.any(1)
+    mdp, values, acts = _rescaled(mdp), _blank_values(mdp), mdp.mask.any(1)
     with np.errstate(all="ignore"):
         for period in reversed(range(len(policy))):
             mean = average(policy[period], _action_values(mdp, values[period + 1]))
@@ -138,7 +147,7 @@ def _bounded(
     """`weights` (S, A) is the most that each pair's reward counts in a value."""
     steps = min(len(values) - 1, 1 / max(1 - mdp.discount, 1e-300))
     longest = int(np.diff(mdp.offsets).max())
-    relative = EPSILON * (min(longest, _SHORT) + 4) / 2 + row_error(mdp)
+    relative = EPSILON * (min(longest, _SHORT) + 6) / 2 + row_error(mdp)
     rewards = weights * reward_sizes(mdp)
     paid = rewards.max()
     if "policy" in known:

@@ -62,9 +62,15 @@ def rises_of(mdp: MDP, values: Array) -> Leads:
 
 
 @once_per_model
+def row_sums(mdp: MDP) -> Array:
+    """(S, A): the sum of each pair's probabilities, or 1 if it is unavailable."""
+    return read_only(np.where(mdp.mask, mdp._sum_by_pair(mdp.probability), 1.0))
+
+
+@once_per_model
 def row_error(mdp: MDP) -> float:
     """The most by which any pair's probabilities sum to other than 1."""
-    return float(np.abs(mdp._sum_by_pair(mdp.probability)[mdp.mask] - 1).max())
+    return float(np.abs(row_sums(mdp) - 1).max())
 
 
 def mean_of(mdp: MDP, policy: Array, leads: Leads) -> Leads:

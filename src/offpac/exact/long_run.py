@@ -24,8 +24,8 @@ from offpac.exact.certificate import (
 )
 from offpac.exact.elimination import VALUES, VISITS
 from offpac.exact.graphs import classes, greatest_in_each, least_reachable, mix_rows
-from offpac.exact.leads import EPSILON, Leads, leads_of, mean_of, rises_of
-from offpac.exact.linear import Chains, Solved, Unsolved
+from offpac.exact.leads import EPSILON, Leads, leads_of, mean_of, rises_of, row_sums
+from offpac.exact.linear import Chains, Solved, Unsolved, chains_of
 from offpac.exact.solution import Solution
 from offpac.mdp.model import MDP
 
@@ -95,7 +95,7 @@ class LongRun:
 
     @cached_property
     def _gain(self) -> Solved:
-        return self._means(average(self.policy, self.mdp.expected_reward))
+        return self._means(average(self.policy, self.mdp.expected_reward / row_sums(self.mdp)))
 
     @property
     def gain(self) -> Array:
@@ -103,9 +103,7 @@ class LongRun:
 
     @cached_property
     def bias(self) -> Array:
-        mdp = self.mdp
-        excess = mdp._sum_by_pair(mdp.probability * beyond(mdp, self.gain))
-        total = self.until_home(average(self.policy, excess))
+        total = self.until_home(average(self.policy, _excess(self.mdp, self.gain)))
         return np.asarray(total - self._means(np.where(np.isfinite(total), total, 0.0)).x)
 
     @cached_property
@@ -154,6 +152,10 @@ def beyond(mdp: MDP, gain: Array) -> Array:
     return np.asarray(mdp.reward - gain[mdp._owners()])
 
 
+def _excess(mdp: MDP, gain: Array) -> Array:
+    return mdp._sum_by_pair(mdp.probability * beyond(mdp, gain))
+
+
 def drifts(mdp: MDP, gain: Array) -> Array:
     """(S, A): 1 if an action leads to a higher gain, -1 if to a lower, and otherwise 0."""
     here, there = gain[mdp._owners()], np.where(mdp.terminated, 0.0, gain[mdp.next_state])
@@ -166,7 +168,7 @@ def drifts(mdp: MDP, gain: Array) -> Array:
 def average_solution(
     mdp: MDP, policy: Array, gain: Array, bias: Array, bound: float, drift: Array
 ) -> Solution:
-    after = leads_of(mdp, bias, beyond(mdp, gain)).lead + bias[:, None]
+    after = (_excess(mdp, gain) + chains_of(mdp).look_ahead(bias)) / row_sums(mdp)
     q = np.where((drift == 0) | (policy == 1), after, np.copysign(np.inf, drift))
     q = np.where(mdp.mask, q, -np.inf)
     return Solution(gain, q, policy, float(mdp.start @ gain), bound, bias, mdp._start_text)

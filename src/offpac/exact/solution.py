@@ -64,7 +64,8 @@ class Solution:
     def margin(self) -> Array:
         """(S,): what taking the next best action once, in place of the likeliest, would lose.
 
-        It is 0 in a tie, and infinite where there is no other action or the others lose gain.
+        It is 0 in a tie, and infinite where there is no other action or the others lose gain. It
+        is NaN if two actions both have a bias past 1e308.
         """
         chosen = self.choices[..., None] == np.arange(self.q.shape[-1])
         own, rival = (np.where(where, self.q, -np.inf).max(-1) for where in (chosen, ~chosen))
