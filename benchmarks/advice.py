@@ -18,7 +18,7 @@ from offpac.experiments.studies.logged_problems import LoggedProblem, random_mdp
 from offpac.formats.writers import policy_frame
 from offpac.logs.advice.counts import CountedLog
 from offpac.logs.advice.improvement import LowerSpibb
-from offpac.logs.reading.transitions import read_log
+from offpac.logs.reading.reader import read_log
 
 warnings.simplefilter("ignore", offpac.OffpacWarning)
 LAYOUT = "state,action,next"

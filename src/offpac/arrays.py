@@ -121,6 +121,11 @@ def safe_log(policy: Array) -> Array:
     return logs
 
 
+def ratio(top: Array, bottom: Array) -> Array:
+    """top / bottom, with 0 where the bottom is 0."""
+    return np.asarray(top / np.where(bottom != 0, bottom, np.inf))
+
+
 def average(weights: Array, values: Array) -> Array:
     """sum(weights * values) on the last axis, where a zero weight also cancels an infinity."""
     with np.errstate(invalid="ignore"):

@@ -40,10 +40,9 @@ def test_logged_propensities_undo_what_the_state_leaves_out(method):
     )
     found = offpac.estimate(log, always("treat"), method=method)
     assert found.low < -0.3 < found.high and found.verdict == "better"
-    with pytest.warns(offpac.OffpacWarning, match="something outside the state"):
-        counted, fitted = offpac.estimate(log, always("treat")), offpac.fit(log)
-    assert counted.gain.expected_return < 0 and counted.low < -0.3 < counted.high
-    assert counted.verdict == fitted.verdict == "unclear"
+    for counting in (offpac.fit, offpac.MDP.from_log, lambda log: offpac.estimate(log, "uniform")):
+        with pytest.raises(offpac.InputError, match="something outside the state"):
+            counting(log)
 
 
 @pytest.mark.parametrize("method", ["model", "wis", "dr"])

@@ -42,27 +42,12 @@ def test_a_generated_log_counts_back_to_its_model():
 
 
 def test_next_states_follow_from_the_asset_and_the_date(tmp_path):
-    with pytest.warns(offpac.OffpacWarning, match="2 episodes are taken as cut off"):
-        mdp = from_text(ASSETS, tmp_path, columns=NAMES)
+    with pytest.raises(offpac.InputError, match=r"ends=terminated.*ends=truncated"):
+        from_text(ASSETS, tmp_path, columns=NAMES)
+    mdp = from_text(ASSETS, tmp_path, columns=NAMES, ends="truncated")
     assert values(mdp) == pytest.approx({"good": -2, "worn": -6})
     assert not mdp.terminated.any()
     assert from_text(ASSETS, tmp_path, columns=NAMES, ends="terminated").terminated.sum() == 2
-
-
-@pytest.mark.parametrize(
-    "dates",
-    [("9", "10", "11"), ("9.5", "10", "10.5"), ("31/12/2023", "1/1/2024", "2/1/2024"),
-     ("12/31/23", "1/1/24", "1/2/24"), ("1.2.2024", "1.3.2024", "1.4.2024"),
-     ("Dec 2023", "Jan 2024", "Feb 2024"), ("9:30", "10:30", "11:30"),
-     ("Dec-14", "Jan-15", "Feb-15"), ("Dec-99", "Jan-00", "Feb-00"), ("1-Mar", "1-Apr", "1-May"),
-     ("December-2014", "January-2015", "February-2015"), ("2023Q4", "2024Q1", "2024Q2"),
-     ("Q4 2023", "Q1 2024", "Q2 2024")],
-)  # fmt: skip
-def test_times_as_people_write_them(dates, tmp_path):
-    text = ASSETS
-    for month, date in enumerate(dates, 1):
-        text = text.replace(f"2024-0{month}-01", date)
-    assert from_text(text, tmp_path, columns=NAMES) == from_text(ASSETS, tmp_path, columns=NAMES)
 
 
 @pytest.mark.parametrize(
@@ -71,10 +56,6 @@ def test_times_as_people_write_them(dates, tmp_path):
         ("state,action,next_state\na,x,a", "no column 'reward' or 'cost'"),
         ("state,action,reward,next_state\na,x,1,a\na,x,oops,a", "line 3: the reward 'oops'"),
         ("state,action,reward,next_state\na,x,1,a\na,x,1,", "line 3: the next_state is missing"),
-        ("time,state,action,reward\n1,a,x,1\n1,b,x,1", "line 3: the time '1' repeats"),
-        ("time,state,action,reward\n1/2/2024,a,x,1\n2/1/2024,b,x,1", "day or the month first"),
-        ("time,state,action,reward\nJan-31,a,x,1\nFeb-01,b,x,1", "a day or a year"),
-        ("time,state,action,reward\n2024-01-01,a,x,1\nsoon,b,x,1", "line 3: the time must be"),
         ("episode,state,action,reward\n1,a,x,0\n1,a,x,1", "ends=terminated"),
         ("state,action,reward,next_state,behavior_probability\na,x,1,a,0", "line 2: behavior_pr"),
     ],
@@ -87,8 +68,10 @@ def test_bad_logs_get_the_cause_and_the_place(text, message, tmp_path):
 def test_closing_rows(tmp_path):
     head = "episode,state,action,reward\n1,a,x,1\n1,a,x,1\n"
     assert values(from_text(head + "1,gone,,", tmp_path)) == pytest.approx({"a": 4 / 3, "gone": 0})
-    with pytest.warns(offpac.OffpacWarning, match="no row ever follows the states 'lost'"):
-        assert values(from_text(head + "1,lost,none,-8", tmp_path))["lost"] == -8
+    lost = head + "1,lost,none,-8"
+    assert values(from_text(lost, tmp_path, ends="terminated"))["lost"] == -8
+    with pytest.raises(offpac.InputError, match="line 4: it has a reward but no action"):
+        from_text(head + "1,lost,,-8", tmp_path)
 
 
 def test_a_small_log_takes_many_passes_and_only_tried_actions():
@@ -139,23 +122,6 @@ def test_fit_from_the_command_line(cli, name):
     assert pd.read_csv("fit/visits.csv").visits.sum() == 2000
     assert cli("solve chain:3 --policy fit/policy.csv --json").json["gap"] == pytest.approx(0)
     assert cli("fit", name, "--discount", 0.5, "--out", "fit").status == 2
-
-
-def test_a_stray_full_stop_in_a_label_is_pointed_out(tmp_path):
-    with pytest.warns(offpac.OffpacWarning, match="'run.' and 'run' are read as different"):
-        from_text("state,action,reward,next_state\na,run,1,a\na,run.,2,a\n", tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("text", "message"),
-    [
-        ("asset,Month,state,action,reward\n1,2,a,x,1\n1,1,a,x,2\n", "no time column"),
-        ("state,action,reward,next_state,Done\na,x,1,b,yes\nb,x,1,a,yes\n", "every row ends"),
-    ],
-)
-def test_a_column_that_may_be_misunderstood_is_pointed_out(tmp_path, text, message):
-    with pytest.warns(offpac.OffpacWarning, match=message):
-        from_text(text, tmp_path)
 
 
 @pytest.mark.parametrize("name", ["policy.csv", "values.csv", "visits.csv"])

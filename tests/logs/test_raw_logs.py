@@ -10,7 +10,7 @@ import pytest
 
 import offpac
 from offpac.logs.reading.bins import label_parts, range_label, range_of
-from offpac.logs.reading.transitions import read_log
+from offpac.logs.reading.reader import read_log
 
 
 def decisions(readings, **more):
@@ -114,16 +114,27 @@ def test_percentages_are_binned_as_percentages():
         read_log(frame, bins={"x": 10}, **choices)
 
 
-def test_a_near_continuous_state_gets_a_hint_and_others_do_not():
+def test_a_continuous_state_gets_a_hint_and_others_do_not():
     rng = np.random.default_rng(0)
     frame = decisions(rng.uniform(0, 300, 500), shift=rng.integers(3, size=500))
-    with pytest.warns(offpac.OffpacWarning, match="with --bin x=20, or"):
+    with pytest.warns(offpac.OffpacWarning, match="with --bin"):
         read_log(frame, columns={"state": ["x", "shift"]})
-    with pytest.warns(offpac.OffpacWarning, match="with --bin x=0.5, or"):
-        read_log(decisions(rng.uniform(1, 9, 20_000).round(2)), columns={"state": "x"})
     with warnings.catch_warnings(action="error"):
-        read_log(frame, columns={"state": ["x", "shift"]}, bins={"x": 1})
+        read_log(frame, columns={"state": ["x", "shift"]}, bins={"x": 10})
         read_log(frame.assign(state=rng.integers(100, size=500)))
+
+
+def test_a_log_keeps_what_was_known_before_each_action():
+    frame = decisions(
+        [7.5, 2, 9], shift=list("dnd"), rain=[0.3, None, 1], time=[3, 1, 2], who=list("pqp")
+    )
+    columns = {"state": ["x", "shift"], "context": "rain", "episode": "who"}
+    log = read_log(frame, columns=columns, bins={"x": 5}, ends="terminated")
+    assert log.readings["x"].tolist() == [9, 7.5, 2] and list(log.readings["shift"]) == list("ddn")
+    np.testing.assert_array_equal(log.context["rain"], [1, 0.3, np.nan])
+    assert (log.time.tolist(), log.unit.tolist()) == ([2, 3, 1], [0, 0, 1])
+    log = read_log(frame, columns=columns, one_step=True)
+    assert (log.time.tolist(), log.unit.tolist()) == ([3, 1, 2], [0, 1, 0])
 
 
 def test_a_one_step_log_needs_no_discount():
@@ -133,11 +144,16 @@ def test_a_one_step_log_needs_no_discount():
         timed = offpac.MDP.from_log(frame.assign(time=[1, 1, 2, 3]), 0.9, one_step=True)
     assert best.values == pytest.approx([2, 6])
     assert best.expected_return == offpac.solve(timed).expected_return == pytest.approx(3)
-    with pytest.warns(offpac.OffpacWarning, match="the discount has no effect"):
+    assert offpac.MDP.from_log(frame.assign(time=[1, 1, 2, 3])) == offpac.MDP.from_log(frame)
+    with pytest.raises(offpac.InputError, match=r"one_step=true.*one_step=false"):
         offpac.MDP.from_log(frame, 0.9)
-    with pytest.warns(offpac.OffpacWarning, match="'next_obs' is ignored, but looks like the next"):
-        offpac.MDP.from_log(frame.assign(next_obs=list("aaba")))
-    assert read_log(frame, one_step=False).next_state[:3].tolist() == [0, 0, 1]
+    assert read_log(frame, one_step=False, ends="truncated").next_state.tolist() == [0, 0, 1]
+
+
+def test_a_history_in_which_actions_move_the_state_needs_a_discount():
+    log = offpac.make_log("riverswim", steps=1000)[["time", "state", "action", "reward"]]
+    with pytest.raises(offpac.InputError, match="does not state a discount"):
+        offpac.fit(log)
 
 
 @pytest.mark.parametrize("flags", [["terminated", "truncated"], ["terminals", "timeouts"]])

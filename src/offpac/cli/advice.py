@@ -16,7 +16,8 @@ def content_of(log: str) -> list[str | None]:
     from offpac.files import file_digest
 
     path = Path(log).expanduser()
-    files = sorted(path.rglob("*.parquet")) if path.is_dir() else [path]
+    parts = (file for file in path.rglob("*") if file.suffix in (".parquet", ".arrow", ".hdf5"))
+    files = sorted(parts) if path.is_dir() else [path]
     return [file_digest(file) for file in files if os.access(file, os.R_OK)]
 
 

@@ -20,10 +20,13 @@ from offpac.mdp.labels import Label
 if TYPE_CHECKING:
     import gymnasium
     import pandas as pd
+    from minari import MinariDataset
 
 T = TypeVar("T")
 MDPSource: TypeAlias = "MDP | str | os.PathLike[str] | pd.DataFrame | gymnasium.Env[Any, Any]"
-LogSource: TypeAlias = "str | os.PathLike[str] | pd.DataFrame"
+LogSource: TypeAlias = (
+    "str | os.PathLike[str] | pd.DataFrame | Mapping[str, object] | MinariDataset"
+)
 Start: TypeAlias = "Label | ArrayLike | Mapping[str, float] | Mapping[int, float] | None"
 FinalValues: TypeAlias = "ArrayLike | Mapping[Any, float] | os.PathLike[str] | pd.DataFrame | None"
 Entries: TypeAlias = "ArrayLike | sparray | Sequence[object] | Mapping[Any, object]"
@@ -209,7 +212,7 @@ class MDP:
 
         Parameters
         ----------
-        log : str, path or DataFrame
+        log : str, path, DataFrame, dict of arrays or Minari dataset
             One row for each transition.
         discount : float
             gamma, between 0 and 1.
@@ -230,9 +233,10 @@ class MDP:
         >>> round(offpac.solve(offpac.MDP.from_log(log, 0.99)).expected_return, 4)
         0.9801
         """
-        from offpac.logs.reading import transitions
+        from offpac.logs.reading import propensities, reader, transitions
 
-        rows, discount = transitions.load_log(log, discount, options)
+        rows, discount = reader.load_log(log, discount, options)
+        propensities.require_no_hidden_cause(rows)
         return transitions.counted_model(rows, discount, start)
 
     def to_arrays(

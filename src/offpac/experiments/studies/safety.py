@@ -21,7 +21,7 @@ from offpac.files import MANIFEST, Folder, require_version
 from offpac.formats.writers import write_csv
 from offpac.logs.advice.counts import CountedLog
 from offpac.logs.advice.improvement import METHODS
-from offpac.logs.reading.transitions import read_log
+from offpac.logs.reading.reader import read_log
 from offpac.numerics.random import as_seeds
 from offpac.report import style
 from offpac.report.figures import Section

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from offpac.arrays import Array, average
+from offpac.arrays import Array, average, ratio
 from offpac.exact.linear import Chains, chains_of
 from offpac.logs.reading.transitions import Transitions, count_outcomes
 from offpac.mdp.model import MDP, Start, segment_sums
@@ -102,11 +102,6 @@ class Counts:
         overall = (squares.sum() + between) / (freedom.sum() + 1)
         pooled = (squares.sum(1) + pseudo_rows * overall) / (freedom.sum(1) + pseudo_rows)
         return np.asarray(pooled[:, None])
-
-
-def ratio(top: Array, bottom: Array) -> Array:
-    """top / bottom, with 0 where the bottom is 0."""
-    return np.asarray(top / np.where(bottom != 0, bottom, np.inf))
 
 
 def finite_or_zero(numbers: Array) -> Array:

@@ -17,7 +17,9 @@ from offpac.logs.advice.gain import chosen_gain, worth_of
 from offpac.logs.advice.improvement import Learned, Method, Optimum, method_named
 from offpac.logs.advice.replay import replay_until_settled, require_fit_for_logs
 from offpac.logs.reading.bins import Cut
-from offpac.logs.reading.transitions import Transitions, load_log, start_of
+from offpac.logs.reading.propensities import require_no_hidden_cause
+from offpac.logs.reading.reader import load_log
+from offpac.logs.reading.transitions import Transitions, start_of
 from offpac.mdp.model import MDP, LogSource, Start
 from offpac.numerics.random import as_seed
 from offpac.training.threads import one_blas_thread
@@ -127,7 +129,7 @@ def fit(
 
     Parameters
     ----------
-    log : str, path or DataFrame
+    log : str, path, DataFrame, dict of arrays or Minari dataset
         One row for each transition.
     algorithm : str or Algorithm
         "cautious" leaves the logged practice only as far as the evidence goes. "lower-spibb" never
@@ -158,6 +160,7 @@ def fit(
     recipe = method_named(algorithm) or presets.algorithm(algorithm)
     seed = as_seed(seed)
     transitions, discount = load_log(log, discount, options)
+    require_no_hidden_cause(transitions)
     with one_blas_thread():
         result, shortfall = _fit(transitions, recipe, discount, start, seed)
     _warn_if_unsettled(result, shortfall)

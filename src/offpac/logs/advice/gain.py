@@ -19,9 +19,9 @@ from typing import NamedTuple
 import numpy as np
 from scipy import special
 
-from offpac.arrays import Array, average
+from offpac.arrays import Array, average, ratio
 from offpac.errors import warn
-from offpac.logs.advice.counts import THIN, CountedLog, Counts, finite_or_zero, ratio
+from offpac.logs.advice.counts import THIN, CountedLog, Counts, finite_or_zero
 from offpac.logs.advice.estimate import UNKNOWN, Z95, Estimate
 from offpac.logs.advice.improvement import Method
 from offpac.logs.advice.uncertainty import Noise, Units, units_of
@@ -85,11 +85,7 @@ def chosen_gain(
         f"The gain is cross-fitted: the {units.size:,} {units.kind} were dealt into "
         f"{min(_FOLDS, units.size)} parts, and each part judged a policy chosen on the others."
     )
-    gain = replace(gain, high=gain.high + given_back)
-    gain, doubt = noise.allow_for_propensities(gain, counts.flow(policy))
-    if doubt:
-        warn(doubt)
-    return gain, f"{doubt} {basis}".strip()
+    return replace(gain, high=gain.high + given_back), basis
 
 
 def _cross_fit(

@@ -16,8 +16,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offpac.arrays import Array
-from offpac.logs.advice.counts import finite_or_zero, ratio
+from offpac.arrays import Array, ratio
+from offpac.logs.advice.counts import finite_or_zero
 from offpac.logs.advice.uncertainty import Error, Noise
 
 LEAST_FOLLOWERS = 30

@@ -6,11 +6,11 @@ from typing import ClassVar, NamedTuple
 
 import numpy as np
 
-from offpac.arrays import Array, average, safe_log
+from offpac.arrays import Array, average, ratio, safe_log
 from offpac.errors import InputError, as_count, warn
 from offpac.exact.certificate import name_states
 from offpac.exact.returns import optimum_of
-from offpac.logs.advice.counts import CountedLog, Counts, finite_or_zero, ratio
+from offpac.logs.advice.counts import CountedLog, Counts, finite_or_zero
 
 _MOST_ROUNDS = 200
 

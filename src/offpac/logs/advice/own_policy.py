@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offpac.arrays import Array, average
+from offpac.arrays import Array, average, ratio
 from offpac.errors import InputError, unknown, warn
 from offpac.exact.certificate import name_states
 from offpac.formats.policy_table import policy_for_log
 from offpac.formats.tables.reader import TableSource
-from offpac.logs.advice.counts import CountedLog, Counts, ratio
+from offpac.logs.advice.counts import CountedLog, Counts
 from offpac.logs.advice.estimate import Estimate, verdict_of
 from offpac.logs.advice.gain import worth_of
 from offpac.logs.advice.importance import weighted_return
 from offpac.logs.advice.uncertainty import LEAST_EPISODES, Noise, episodes_of, units_of
 from offpac.logs.reading.bins import Cut
-from offpac.logs.reading.transitions import Transitions, load_log, start_of
+from offpac.logs.reading.propensities import require_no_hidden_cause
+from offpac.logs.reading.reader import load_log
+from offpac.logs.reading.transitions import Transitions, start_of
 from offpac.mdp.model import MDP, LogSource, Start
 from offpac.training.threads import one_blas_thread
 
@@ -52,7 +54,7 @@ class PolicyEstimate(Estimate):
     mdp : MDP
         The counted model, which has the labels.
     policy, logged_policy : ndarray of shape (S, A)
-        Their probabilities. A row of `policy` lacks the share of actions that are not in the log.
+        Their probabilities.
     visits, worth, thin_share, bins, state_columns
         As in `Fit`.
 
@@ -108,7 +110,7 @@ def estimate(
 
     Parameters
     ----------
-    log : str, path or DataFrame
+    log : str, path, DataFrame, dict of arrays or Minari dataset
         One row for each transition.
     policy : str, path, DataFrame or array of shape (S, A)
         A table of `state`, `action` and perhaps `probability`. The state and the action may also
@@ -152,6 +154,8 @@ def estimate(
             f"{method!r} starts where the log's episodes do. For a start, use 'model'."
         )
     transitions, discount = load_log(log, discount, options)
+    if method == "model" or propensities == "estimated":
+        require_no_hidden_cause(transitions, allow_gaps=True)
     with one_blas_thread():
         counted = CountedLog(transitions, discount, start)
         wanted = policy_for_log(
@@ -173,7 +177,7 @@ def _estimate(
     extremes: tuple[float, float],
 ) -> PolicyEstimate:
     counts, log, mdp = counted.counts, counted.log, counted.counts.mdp
-    tried = wanted * mdp.mask
+    tried = wanted * mdp.mask * (1.0 if log.available is None else log.available)
     untried = (1 - tried.sum(1)) * mdp.mask.any(1)
     untried[untried < 1e-12] = 0.0
     policy = tried + untried[:, None] * counts.logged
@@ -188,7 +192,7 @@ def _estimate(
         (own, logged, gain), modelled, basis = _by_model(counted, policy, values)
     else:
         (own, logged, gain), modelled, basis = _by_weights(
-            counted, policy, values, method, propensities
+            counted, policy, values, method, propensities, untried
         )
 
     visits = counts.flow(policy).sum(1)
@@ -196,9 +200,9 @@ def _estimate(
     less, more = _reach(counts, tried, untried, values, extremes)
     if uncovered:
         warn(
-            f"{uncovered:.2%} of the policy's steps take an action that the log never tried "
-            f"in that state: {name_states(mdp, (untried > 0) & (visits > 0))}. The interval allows "
-            "for anything that could follow."
+            f"{uncovered:.2%} of the policy's steps take an action that the log never tried, or "
+            f"could not take, in {name_states(mdp, (untried > 0) & (visits > 0))}. The interval "
+            "allows for anything that could follow."
         )
     worth, thin_share = worth_of(counts, policy)
     return PolicyEstimate(
@@ -236,16 +240,18 @@ def _by_model(
         )
         for its, error in ((values, own), (base, logged), (values - base, own.plus(logged, -1)))
     )
-    (mine, doubt), (gain, _) = (noise.allow_for_propensities(e, own.flow) for e in (mine, gain))
-    if doubt:
-        warn(doubt)
-    return (mine, theirs, gain), 1.0, f"{doubt} The estimate is from {METHODS['model']}.".strip()
+    return (mine, theirs, gain), 1.0, f"The estimate is from {METHODS['model']}."
 
 
 def _by_weights(
-    counted: CountedLog, policy: Array, values: Array, method: str, propensities: str | None
+    counted: CountedLog,
+    policy: Array,
+    values: Array,
+    method: str,
+    propensities: str | None,
+    untried: Array,
 ) -> tuple[tuple[Estimate, ...], float, str]:
-    """The same by importance sampling."""
+    """The same by importance sampling. For its `untried` share, the policy acts as was logged."""
     log, counts, episodes = counted.log, counted.counts, episodes_of(counted.log)
     if episodes is None or episodes.size < LEAST_EPISODES:
         raise InputError(
@@ -260,7 +266,10 @@ def _by_weights(
             "propensities 'estimated'."
         )
     noise = Noise(counted, episodes, values)
-    own = weighted_return(noise, policy, policy.ravel()[log.pair] / mu, method == "dr")
+    chosen = policy - untried[:, None] * counts.logged
+    chosen /= log.available if propensities == "logged" and log.available is not None else 1.0
+    ratios = chosen.ravel()[log.pair] / mu + untried[log.state]
+    own = weighted_return(noise, policy, ratios, method == "dr")
     logged = weighted_return(noise, counts.logged, np.ones(len(log)), False)
     difference = own.value - logged.value, own.error.plus(logged.error, -1)
     basis = (

@@ -50,7 +50,7 @@ def require_fit_for_logs(algorithm: Algorithm, log: Transitions) -> None:
         )
     if algorithm.reads("behavior"):
         raise InputError(f"{algorithm.name!r} reads the behavior's whole row, which a log lacks.")
-    if algorithm.reads("mu", "rho") and (log.mu is None or np.isnan(log.mu).any()):
+    if algorithm.reads("mu", "rho") and not log.has_propensities:
         raise InputError(
             f"{algorithm.name!r} has an importance ratio, so every row of {log.name} needs a "
             "behavior_probability. Add them, or use an algorithm with no ratio, such as 'auto'."

@@ -12,21 +12,19 @@ interval, the long side is reached with the variance that would hold at that end
 """
 
 import math
-from dataclasses import replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy import special
 
-from offpac.arrays import Array, average
-from offpac.logs.advice.counts import CountedLog, finite_or_zero, ratio
-from offpac.logs.advice.estimate import UNKNOWN, Z95, Estimate
+from offpac.arrays import Array, average, ratio
+from offpac.logs.advice.counts import CountedLog, finite_or_zero
+from offpac.logs.advice.estimate import UNKNOWN, Estimate
 from offpac.logs.reading.transitions import Transitions
 
 LEAST_EPISODES = 25  # with fewer, the units are rows
 _ROUNDING = 1e-11  # of the values: a smaller difference is no evidence of anything
-_CONFOUNDED = 4  # standard errors
 
 
 class Units(NamedTuple):
@@ -109,33 +107,6 @@ class Noise:
         pseudo_rows, squares = _pseudo_rows(squared, counts.rows), (counts.rows * squared).sum(1)
         hidden = _hidden(squares, rows, squares.sum() / rows.sum(), pseudo_rows)
         return float(counts.flow(counts.logged).sum(1) ** 2 @ hidden)
-
-    def allow_for_propensities(self, found: Estimate, flow: Array) -> tuple[Estimate, str]:
-        """Stretch an interval if weighting by the logged propensities clearly moves its estimate.
-
-        They can do so only if something outside the state steered both choices and outcomes.
-        `flow` is that of the policy in question. Also returns a warning, or "".
-        """
-        log = self.counted.log
-        if log.mu is None or np.isnan(log.mu).any():
-            return found, ""
-        rows, terms = self.counted.counts.rows, 1 / log.mu
-        terms *= ratio(rows, log.total(terms)).ravel()[log.pair]
-        terms -= 1
-        if np.abs(terms).max() < 1e-6:
-            return found, ""
-        terms *= ratio(flow, rows).ravel()[log.pair]
-        terms *= self.row_surprise(self._values)
-        shift, spread = float(terms.sum()), float(np.linalg.norm(self._by_unit(terms)))
-        if not abs(shift) > _CONFOUNDED * spread:
-            return found, ""
-        reach = shift + math.copysign(Z95 * spread, shift)
-        low, high = found.low + min(reach, 0), found.high + max(reach, 0)
-        return replace(found, low=low, high=high), (
-            "The log's propensities show that something outside the state affected both the "
-            f"choices and their outcomes. Weighting by them moves the estimate by {shift:.3g}, so "
-            "the interval is stretched. Add what is missing to the state, or estimate by 'dr'."
-        )
 
     def start_variance(self, values: Array) -> float:
         """What estimating the start from the episodes' first states adds to a return's variance."""

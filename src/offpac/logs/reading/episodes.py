@@ -1,165 +1,205 @@
-"""Putting a log's rows in order, by episode and by time."""
+"""Linking a log's rows into episodes, and refusing rows that contradict one another."""
 
-import re
-import warnings
+import shlex
+from contextlib import suppress
+from dataclasses import replace
 
 import numpy as np
-import pandas as pd
-import pyarrow as pa
 
 from offpac.arrays import Array
-from offpac.errors import InputError, brief, warn
+from offpac.errors import InputError, brief
+from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import Sheet
-from offpac.logs.reading.digit_dates import decimal_readings, whole_number_readings
+from offpac.logs.reading.filler_rows import find_filler
+from offpac.logs.reading.times import by_time, read_times, time_text
+from offpac.logs.reading.transitions import Transitions
 
-_DAY_AND_MONTH = ("%d/%m/%Y", "%m/%d/%Y", "%d/%m/%y", "%m/%d/%y")
-_CLOCKS = ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p")
+_CHAINED = 0.99  # the share of rows that lead to the next, in a log with no ids that is in order
+_REGULAR = 0.85  # the share of intervals that are alike, in a log that is kept at regular times
+_COMMON = 30  # rows of a pair, among which a history's last one is only where the record stops
+_SEVERAL = "If several columns make up an episode's id, repeat --column episode=NAME."
 
 
-def order_rows(table: Sheet, strict: bool) -> tuple[Array, Array]:
-    """The rows in order, and each one's episode number, in that order.
+def link(
+    log: Transitions,
+    table: Sheet,
+    ends: str | None,
+    gaps: str | None,
+    autoreset: bool | None,
+    questions: Questions,
+) -> tuple[Transitions, Array]:
+    """The log's steps in order, with their next states and ends, and which lead to the next step.
 
-    `strict` says that next states will follow from the order, so any doubt about it is an error.
+    A step that was cut off before its next state showed has -1 for it.
     """
-    episode = np.zeros(len(table), np.int32)
-    if "episode" in table:
-        episode = table.labels("episode", may_be_blank=not strict)[0] + np.int32(not strict)
-    try:
-        readings = _times(table, episode) if "time" in table else []
-    except InputError as error:
-        if strict:
-            raise
-        warn(f"{error} So the times are ignored, and the rows are taken in file order.")
-        readings = []
-    orders = [_sorted(episode, times) for times in readings]
-    order = orders[0] if orders else np.argsort(episode, kind="stable")
-    if strict and readings:
-        differing = np.any([order != other for other in orders], axis=0)
-        if differing.any():
-            row = order[differing.argmax()]
-            raise InputError(
-                f"{table.where(row)}: the time {_time_text(table, row)} could have the day or the "
-                "month first, or a day or a year, or be a plain number, and that changes the "
-                "order of the rows. Write dates as 2024-01-31."
-            )
-        _check_intervals(table, order, episode[order], readings)
-    return order, episode[order]
+    given = "next_state" in table
+    unit = np.zeros(len(log), np.int8) if log.unit is None else log.unit
+    if "time" in table:
+        with suppress(InputError) if given else questions.noting():
+            log = replace(log, time=read_times(table, "time", unit))
+    orders = [] if log.time is None else [by_time(unit, log.time)]
+    orders += [np.argsort(unit, kind="stable")] if given or not orders else []
+    if not given:
+        _require_clear_times(log, orders[0], unit, table, questions)
+    is_step = np.ones(len(log), bool)
+    is_step[find_filler(log, orders[0], autoreset, table, questions)] = False
+    steps = [order if is_step.all() else order[is_step[order]] for order in orders]
+    if given:
+        order, going, is_ordered = _chained(log, steps, table, questions)
+    else:
+        order, going, is_ordered = steps[0], _goes_on(log, steps[0]), True
+        rows, later = orders[0][:-1], orders[0][1:]
+        if autoreset:  # a row that is left out may show the final state
+            shown = (log.truncated & ~log.terminated)[rows] & ~is_step[later]
+            log.next_state[rows[shown]] = log.state[later[shown]]
+        cut = _jumps(log, order, going, gaps, table, questions)
+        going[cut], log.truncated[order[cut]] = False, True
+        log.next_state[order[going]] = log.state[order[1:][going[:-1]]]
+    del orders, steps
+    episode = np.cumsum(np.append(True, ~going[:-1]), dtype=np.int32) if is_ordered else None
+    log = replace(log.take(order), episode=episode)
+    return _with_ends(log, going, ends, table, questions), going
 
 
-def _sorted(episode: Array, times: Array) -> Array:
-    """The rows by episode and then by time. Most logs are already in that order."""
-    same = episode[1:] == episode[:-1]
-    if np.where(same, times[1:] >= times[:-1], episode[1:] > episode[:-1]).all():
-        return np.arange(len(episode))
-    return np.lexsort((times, episode))
+def _with_ends(
+    log: Transitions, going: Array, ends: str | None, table: Sheet, questions: Questions
+) -> Transitions:
+    """Settle whether episodes end, or only their records do, at last rows that have no flag."""
+    last, is_known = ~going & ~log.ended, bool(ends) or "terminated" in table or "done" in table
+    if ends == "terminated":
+        if "next_state" in table and log.unit is None:
+            raise InputError(f"{table.name} has no episode column, so `ends` has nothing to mark.")
+        return replace(log, terminated=log.terminated | last, ends_known=True)
+    unseen = np.flatnonzero(last & (log.next_state < 0) & (log.action >= 0))
+    is_lone = log.unit is None and (log.ended.any() or (log.pair == log.pair[-1]).sum() >= _COMMON)
+    if len(unseen) and not (is_known or is_lone or "next_state" in table):
+        questions.add(
+            f"{table.where(log.row[unseen[0]])}: nothing shows what follows this last row of an "
+            f"episode, or {len(unseen) - 1:,} others. If episodes really end there, use --option "
+            "ends=terminated. If only their records do, use ends=truncated, which leaves them out."
+        )
+    is_cut = "next_state" not in table and (len(unseen) > 0 or "truncated" in table)
+    return replace(log, ends_known=is_known or is_cut)
 
 
-def _time_text(table: Sheet, row: int) -> str:
-    return brief(str(table.columns["time"][int(row)]))
+def _goes_on(log: Transitions, order: Array) -> Array:
+    """For each row in `order`, whether the next one is in its episode."""
+    going = np.append(~log.ended[order[:-1]], False)
+    if log.unit is not None:
+        going[:-1] &= log.unit[order[:-1]] == log.unit[order[1:]]
+    return going
 
 
-def _check_intervals(table: Sheet, order: Array, episode: Array, readings: list[Array]) -> None:
-    later = np.flatnonzero(episode[1:] == episode[:-1]) + 1
-    intervals = min((np.diff(times[order])[later - 1] for times in readings), key=_unevenness)
-    if (intervals == 0).any():
-        first, second = order[later[(intervals == 0).argmax()] + np.array([-1, 0])]
-        hint = (
-            " Name the episode or asset with --column episode=NAME. If each row is a separate "
+def _chained(
+    log: Transitions, orders: list[Array], table: Sheet, questions: Questions
+) -> tuple[Array, Array, bool]:
+    """Of these orders, the one in which most rows' next states are the next rows' states.
+
+    Also which rows lead to the next in it, and whether the log is in that order at all.
+    """
+
+    def breaks(order: Array) -> Array:
+        differs = log.next_state[order] != np.roll(log.state[order], -1)
+        return np.asarray(_goes_on(log, order) & differs)
+
+    order, broken = min(((each, breaks(each)) for each in orders), key=lambda both: both[1].sum())
+    going = _goes_on(log, order)
+    stays = log.unit is None and (log.state == log.next_state)[~log.ended].all()
+    if broken.any() and (log.unit is not None or (stays and broken.sum() >= len(log.states))):
+        here, there = order[broken.argmax() + np.arange(2)]
+        advice = (
+            "Every row stays where it is, as when a logger writes both from one buffer. To take "
+            f"next states from the next rows, use --column ignore={_title(table, 'next_state')}."
+            if (log.state == log.next_state)[order[going]].all()
+            else f"Mark ends with terminated or truncated, and order with a time. {_SEVERAL} If "
+            f"rows are missing or shuffled, use --column ignore={_title(table, 'episode')}."
+        )
+        questions.add(
+            f"{table.where(here)}: it leads to {brief(log.states[log.next_state[here]])}, but its "
+            f"episode's next row, {table.unit} {table.rows[there]}, is in "
+            f"{brief(log.states[log.state[there]])}. {advice}"
+        )
+    return order, going & ~broken, bool(broken.sum() <= (1 - _CHAINED) * going.sum())
+
+
+def _title(table: Sheet, role: str) -> str:
+    return shlex.quote(table.titles.get(role, "NAME"))
+
+
+def _require_clear_times(
+    log: Transitions, order: Array, unit: Array, table: Sheet, questions: Questions
+) -> None:
+    """Rows of one time keep their order, if the file lists them together and runs forwards."""
+    if log.time is None:
+        return
+    same = unit[order[:-1]] == unit[order[1:]]
+    tied = same & (log.time[order[:-1]] == log.time[order[1:]])
+    if not tied.any():
+        return
+    moves = np.diff(np.argsort(np.argsort(unit, kind="stable"))[order])  # within the unit's rows
+    is_reversed = 2 * (moves[same & ~tied] < 0).sum() > (same & ~tied).sum()
+    is_panel = log.unit is None and (np.append(tied, False) | np.append(False, tied)).all()
+    unclear = tied & ((moves != 1) | is_reversed | is_panel)
+    if unclear.any():
+        first, second = order[unclear.argmax() + np.arange(2)]
+        advice = (
+            "Name the episode or asset with --column episode=NAME. If each row is a separate "
             "decision, use --option one_step=true."
         )
-        if "episode" in table:
-            hint = " If several columns make up an episode's id, repeat --column episode=NAME."
-        raise InputError(
-            f"{table.where(second)}: the time {_time_text(table, second)} repeats that of "
-            f"{table.unit} {table.rows[first]} in one episode, so the next state is unclear.{hint}"
-        )
-    if not len(intervals):
-        return
-    long = intervals > 1.5 * np.median(intervals)
-    if 0 < long.mean() < 0.15:
-        warn(
-            f"{table.where(order[later[long.argmax()]])}: the time jumps here, and in "
-            f"{long.sum() - 1:,} other places. Each jump counts as one step. If rows are missing, "
-            "give the rows after it a new episode id."
+        questions.add(
+            f"{table.where(second)}: the time {time_text(table, second)} repeats that of "
+            f"{table.unit} {table.rows[first]} in one episode, and the file does not show which "
+            f"follows which. {advice if log.unit is None else _SEVERAL} To take all rows in file "
+            f"order, use --column ignore={_title(table, 'time')}."
         )
 
 
-def _unevenness(intervals: Array) -> float:
-    return float(np.ptp(intervals) / max(intervals.min(), 1e-9)) if len(intervals) else 0.0
-
-
-def _times(table: Sheet, episode: Array) -> list[Array]:
-    """The time column as numbers: an array for each way in which it may be meant."""
-    column = table.columns["time"]
-    if not column.null_count and pa.types.is_integer(column.type):
-        return whole_number_readings(np.asarray(column).astype(np.int64, copy=False), episode)
-    if not column.null_count and pa.types.is_temporal(column.type):
-        width = pa.int32() if column.type.bit_width == 32 else pa.int64()
-        return [np.asarray(column.cast(width), np.int64)]
-    for kind in (pa.int64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC")):
-        try:
-            if column.type == pa.string() and not column.null_count:
-                times = np.asarray(column.cast(kind).cast(pa.int64()))
-                return whole_number_readings(times, episode) if kind == pa.int64() else [times]
-        except pa.ArrowInvalid:
-            continue
-    codes, texts = table.labels("time")
-    if not re.search(r"\d[-/:]\d|\d\.\d+\.\d|[A-Za-z]{3}|Q[1-4]", texts[0]):
-        times = table.numbers("time")
-        if np.abs(times).max() < 1e15 and (times % 1 == 0).all():
-            return whole_number_readings(times.astype(np.int64), episode)
-        return decimal_readings(times, codes, texts, episode)
-    parsed = _dates(pd.Index(texts))
-    whole = [dates for dates in parsed if dates.notna().all()]
-    if whole:
-        return [dates.as_unit("us").asi8[codes] for dates in whole[:2]]
-    nearest = max(parsed, key=lambda dates: dates.notna().sum())
-    row = int(np.asarray(nearest.isna())[codes].argmax())
-    raise InputError(
-        f"{table.where(row)}: the time must be a number or a date such as 2024-01-31, written "
-        f"in one way throughout, but got {_time_text(table, row)}."
-    )
-
-
-def _dates(texts: pd.Index) -> list[pd.DatetimeIndex]:
-    """The texts under each format that may be theirs, with NaT where one does not fit."""
-    if re.fullmatch(r"[A-Za-z]{3,9}[- ]\d\d?|\d\d?[- ][A-Za-z]{3,9}", texts[0]):
-        return _months(texts)
-    if re.search("Q[1-4]", texts[0]):
-        texts = texts.str.replace(r"^(Q[1-4])[- ]?(\d{4})$", r"\2\1", regex=True)
-        for quarter in range(1, 5):
-            texts = texts.str.replace(f"[- ]?Q{quarter}$", f"-{3 * quarter:02}", regex=True)
-    if re.match(r"\d\d?[-/.]\d\d?[-/.]\d", texts[0]):
-        days = _DAY_AND_MONTH[::2] if "." in texts[0][:3] else _DAY_AND_MONTH
-        texts, formats = (
-            texts.str.replace(r"[-.]", "/", regex=True),
-            [day + clock for day in days for clock in _CLOCKS],
+def _jumps(
+    log: Transitions,
+    order: Array,
+    going: Array,
+    gaps: str | None,
+    table: Sheet,
+    questions: Questions,
+) -> Array:
+    """Where in `order` to cut, since rows are missing from a log that is kept at regular times."""
+    places = np.flatnonzero(going)
+    if log.time is None or gaps == "step" or not len(places):
+        return places[:0]
+    intervals = np.diff(log.time[order])[places]
+    usual = np.median(intervals)
+    is_regular = usual > 0 and (np.abs(intervals - usual) <= usual / 8).mean() >= _REGULAR
+    places = places[(intervals > 1.5 * usual) & is_regular]
+    if len(places) and gaps is None:
+        questions.add(
+            f"{table.where(order[places[0] + 1])}: the time jumps here, and in {len(places) - 1:,} "
+            "other places. If rows are missing, cut the record there with --option "
+            "gaps=truncated. If each jump is one step, use gaps=step."
         )
-    else:
-        named = ["%d %b %Y", "%d-%b-%Y", "%d-%b-%y", "%b %d, %Y", "%d %B %Y", "%B %d, %Y"]
-        months = ["%b %Y", "%B %Y", "%b-%Y", "%B-%Y", "%m/%Y"]
-        formats = ["ISO8601", *named, *months, *(clock.strip() for clock in _CLOCKS[1:])]
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-
-        def parse(some: pd.Index, form: str) -> pd.DatetimeIndex:
-            return pd.to_datetime(some, format=form, errors="coerce", utc=True)
-
-        fitting = [form for form in formats if parse(texts[:1], form).notna().all()]
-        return [parse(texts, form) for form in fitting or formats[:1]]
+    return np.asarray(places)
 
 
-def _months(texts: pd.Index) -> list[pd.DatetimeIndex]:
-    """Excel shows January 2015 as Jan-15, which may also be a day.
+def close(log: Transitions) -> Transitions:
+    """Leave out the rows that have no action, and those that were cut off before a next state.
 
-    The day is a second reading only where the texts lie closer together in days than in months.
+    Where rows say whether they ended, dropping only those that did not would overstate how often a
+    pair ends. So a cut-off row of such a pair copies another row of it that went on.
     """
-    month = texts.str.extract(r"^(?:\d\d?[- ])?([A-Za-z]{3})[A-Za-z]*(?:[- ]\d\d?)?$", expand=False)
-    pairs = month + " " + texts.str.extract(r"(\d+)", expand=False)
-    years = pd.to_datetime(pairs, format="%b %y", errors="coerce", utc=True)
-    days = pd.to_datetime(pairs + " 2000", format="%b %d %Y", errors="coerce", utc=True)
-    if years.notna().all() and days.notna().all():
-        in_months = (years.max() - years.min()).days / 30.4
-        if in_months < (days.max() - days.min()).days:
-            return [years]
-    return [years, days]
+    acting, going = log.action >= 0, log.next_state >= 0
+    if acting.all() and going.all():
+        return log
+    terminated, pair = log.terminated.copy(), log.pair
+    terminated[:-1] |= (terminated & ~acting)[1:] & going[:-1]  # entering the end
+    ending = np.intersect1d(pair[log.terminated & acting], pair[going])
+    needy = acting & ~going & ~terminated & np.isin(pair, ending)
+    donors = np.flatnonzero(going & np.isin(pair, pair[needy]))
+    donors = donors[np.argsort(pair[donors], kind="stable")]
+    first, last = (np.searchsorted(pair[donors], pair[needy], side) for side in ("left", "right"))
+    chosen = donors[np.random.default_rng(0).integers(first, last)]
+    following, reward = np.where(going, log.next_state, log.state), log.reward.copy()
+    following[needy], reward[needy] = following[chosen], reward[chosen]
+    log = replace(log, next_state=following, reward=reward, terminated=terminated)
+    log = log.take(acting & (going | terminated | needy))
+    if not len(log):
+        raise InputError(f"{log.name} holds no transition: no episode has a second row.")
+    return log

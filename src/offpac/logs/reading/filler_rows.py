@@ -1,140 +1,112 @@
-"""Rows of a log that are not steps: padding after an episode's end, and environments' resets."""
+"""Rows that follow an episode's end and are no steps: padding, resets and final observations."""
 
-from typing import NamedTuple
+import logging
 
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.errors import warn
-from offpac.formats.tables.column_names import simplify
+from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import Sheet
+from offpac.logs.reading.dependence import joint
+from offpac.logs.reading.transitions import Transitions
 
+_MOST = 0.9  # of the ends, since one environment's last row may lie before another's first
 _MOST_ENVIRONMENTS = 1024  # whose rows may take turns in a file
 
 
-def find_padding(
-    table: Sheet, order: Array, episode: Array, ended: Array, has_resets: bool
+def find_filler(
+    log: Transitions, order: Array, autoreset: bool | None, table: Sheet, questions: Questions
 ) -> Array:
-    """Whether each row, in `order`, only fills out an episode that has already ended.
+    """The rows to leave out. `log` is in file order, with next states only if the table has them.
 
-    One id may also hold several episodes, as an asset's does. So rows are padding only if every
-    row past an end is itself flagged, and pays nothing or repeats the row before it.
+    Such rows earn nothing. Where they may equally be steps, `autoreset` must say.
     """
-    none, flagged = np.zeros(len(order), bool), ended[order]
-    continues = np.append(False, episode[1:] == episode[:-1])
-    if "episode" not in table or flagged.all() or not (continues[1:] & flagged[:-1]).any():
-        return none
-    ends_before = np.cumsum(flagged) - flagged
-    past = ends_before > np.maximum.accumulate(np.where(continues, 0, ends_before))
-    action = table.labels("action", may_be_blank=True)[0][order]
-    acting = np.flatnonzero(past & (action >= 0))  # a closing row has no action
-    if not len(acting):
-        return none
-    state = table.texts("state")[0][order]
-    reward = np.nan_to_num(table.numbers("reward" if "reward" in table else "cost", True))[order]
-    repeats = [(column[acting] == column[acting - 1]).all() for column in (state, action, reward)]
-    place = f"{table.where(order[acting[0]])}: {len(acting):,} row(s) follow their episode's end"
-    if flagged[acting].all() and (all(repeats) or not reward[acting].any()):
-        warn(f"{place}. They are left out as padding. If they are episodes, give each its own id.")
-        return np.asarray(past)
-    title = simplify(table.titles["episode"])
-    is_doubtful = "episode" in title or "traj" in title or not reward[acting].any()
-    if flagged[acting].all() or (is_doubtful and not has_resets):
-        warn(
-            f"{place}, and are read as new episodes. If they are padding, remove them. If they "
-            "are a vector environment's resets, use --option autoreset=true."
+    ended, idle = log.ended, np.nan_to_num(log.reward) == 0
+    if ended.all() or not ended.any():
+        return order[:0]
+    past, before = _past_an_end(log, order)
+    copies = all((each[past] == each[before]).all() for each in (log.state, log.action, log.reward))
+    is_spare = len(past) > 0 and (copies or idle[past].all()) and (log.action[past] >= 0).any()
+    if is_spare and ended[past].all():
+        logging.getLogger("offpac").info("%s: %s rows are padding.", log.name, f"{len(past):,}")
+        return past
+    if autoreset is False:
+        return order[:0]
+    if is_spare and not ended[past].any():
+        found, are_resets = past, True
+    else:
+        found, are_resets = _resets(log, order, table, autoreset, questions)
+    if are_resets and autoreset is None:
+        questions.add(
+            f"{table.where(found[0])}: this row follows an episode's end and earns nothing, as do "
+            f"{len(found) - 1:,} others. If they are a vector environment's resets, final "
+            "observations or padding, leave them out with --option autoreset=true. If they are "
+            "steps, use autoreset=false."
         )
-    return none
+    return found if autoreset or are_resets else order[:0]
 
 
-class Steps(NamedTuple):
-    """A log's columns in file order. `following` is None if the log gives no next state."""
+def _past_an_end(log: Transitions, order: Array) -> tuple[Array, Array]:
+    """The rows that come after an end with the same id, and the row before each."""
+    if log.unit is None:
+        return order[:0], order[:0]
+    flagged, begins = log.ended[order], np.diff(log.unit[order], prepend=-1) != 0
+    ends_before = np.cumsum(flagged, dtype=np.int32) - flagged
+    places = np.flatnonzero(ends_before > np.maximum.accumulate(ends_before * begins))
+    return order[places], order[places - 1]
 
-    state: Array
-    action: Array
-    reward: Array
-    following: Array | None
-    terminated: Array
-    ended: Array
 
+def _resets(
+    log: Transitions, order: Array, table: Sheet, autoreset: bool | None, questions: Questions
+) -> tuple[Array, bool]:
+    """The rows that could be resets, and whether the log shows signs that they are.
 
-def find_resets(steps: Steps, order: Array) -> Array:
-    """The rows in which a vector environment may have reset itself, rather than stepped.
-
-    Such a row comes after an end, starts from the final state, pays 0 and has no flag.
+    A reset follows each end, pays 0, and goes from the final state to a start. The log's first row
+    shows what a start is like, and a real step is one that other rows make too.
     """
-    ends, after = _after_ends(steps, order)
-    return np.asarray(after[_are_resets(steps, ends, after)])
+    given, ended, first = "next_state" in table, log.ended, log.state[order[0]]
+    stride = _environments(log) if given else 1
+    order = np.arange(len(log)) if stride > 1 else order
+    places = np.flatnonzero(ended[order[:-stride]])
+    ends, after = order[places], order[places + stride]
+    fits = (np.nan_to_num(log.reward[after]) == 0) & ((log.action[after] >= 0) | (log.unit is None))
+    if given:
+        fits &= (log.state[after] == log.next_state[ends]) | (log.next_state[ends] < 0)
+    stays = ended[after] & given & (log.state == log.next_state)[after]  # padding with no id
+    found = after[fits & (stays | ~ended[after])]
+    if autoreset or not len(found):
+        return found, False
+    following = log.next_state
+    if not given:
+        following = np.full_like(log.state, first)
+        following[order[:-1]] = log.state[order[1:]]
+    move = joint(log.pair, following)
 
+    def are_new(rows: Array) -> Array:
+        return np.asarray(np.bincount(move)[move[rows]] == np.bincount(move[rows])[move[rows]])
 
-def _are_resets(steps: Steps, ends: Array, after: Array) -> Array:
-    fitting = (np.nan_to_num(steps.reward[after]) == 0) & ~steps.ended[after]
-    if steps.following is not None:
-        fitting &= steps.state[after] == steps.following[ends]
-    return np.asarray(fitting)
-
-
-def _after_ends(steps: Steps, order: Array) -> tuple[Array, Array]:
-    """The rows that end an episode, and the next row from the same environment."""
-    state, following = steps.state, steps.following
-
-    def is_chain(rows: Array, later: Array) -> bool:
-        going = ~steps.ended[rows]
-        assert following is not None
-        return bool(going.any() and (following[rows] == state[later])[going].mean() >= 0.99)
-
-    if following is not None:
-        for stride in range(1, min(_MOST_ENVIRONMENTS, len(state) // 2) + 1):
-            rows = np.arange(min(len(state) - stride, 2000))
-            if is_chain(rows, rows + stride):
-                if stride == 1:
-                    break
-                ends = np.flatnonzero(steps.ended[:-stride])
-                return ends, ends + stride
-    places = np.flatnonzero(steps.ended[order[:-1]])
-    return order[places], order[places + 1]
-
-
-def warn_of_resets(table: Sheet, steps: Steps, order: Array) -> None:
-    """Point out the traces that a reset leaves in a log, which chance seldom leaves."""
-    if steps.following is None or steps.ended.all() or not steps.ended.any():
-        return
-    state, following = steps.state, steps.following
-    ends, after = _after_ends(steps, order)
-    if not len(ends):
-        return
-    first = state[order[0]]
-    resets = after[_are_resets(steps, ends, after)]
-    if len(resets) >= 0.9 * len(ends) and (state[resets] != first).any():
-        if (len(resets) >= 3 or (following[resets] == first).all()) and _are_new(steps, resets):
-            warn(
-                f"{table.where(resets[0])}: after an episode's end, this row goes on from the "
-                f"final state and pays 0, as do {len(resets) - 1:,} others. A vector environment "
-                "logs such a row when it resets. Leave them out with --option autoreset=true, or "
-                "keep them with autoreset=false."
-            )
-        return
-    cut = ~steps.terminated[ends]
-    restarted = (following[ends[cut]] == first) & (state[after[cut]] == first)
-    if cut.sum() >= 3 and restarted.all() and _are_new(steps, ends[cut]):
-        warn(
-            f"{table.where(ends[cut][0])}: every truncated row leads to the start state. A vector "
-            "environment that resets in the same step returns that in place of the final state. "
-            "Log the final state instead, or if the rows are right, use --option autoreset=false."
+    cut = ends[~log.terminated[ends]]
+    if given and len(cut) and (following[cut] == first).all() and are_new(cut).sum() >= 3:
+        questions.add(
+            f"{table.where(cut[0])}: every truncated row leads to the start, as when an "
+            "environment resets in the same step. Log the final state, or leave the next states "
+            "out with --column ignore=NAME. If the rows are right, use --option autoreset=false."
         )
-    again = steps.ended[after]
-    idle = (steps.reward[after] == 0) & (state[after] == following[ends]) & (state[after] != first)
-    if "episode" not in table and again.any() and idle[again].all():
-        warn(
-            f"{table.where(after[again][0])}: {again.sum():,} row(s) go on from an episode's end, "
-            "pay 0 and end again. They are read as episodes. If they are padding, remove them, or "
-            "name the episodes with --column episode=NAME."
-        )
+    odd = are_new(found) & (log.state[found] != first)
+    if ended[found].all():
+        return found, bool(odd.all() and not np.isin(log.state[found], log.state[~ended]).any())
+    is_last = found[-1] == order[-1] and np.ptp(log.action[found]) == 0
+    restarts = (following[found] == first).mean() >= _MOST
+    shown = restarts or len(found) >= 3 if given else is_last or (restarts and len(found) >= 3)
+    return found, bool(len(found) >= _MOST * len(ends) and odd.any() and shown)
 
 
-def _are_new(steps: Steps, rows: Array) -> bool:
-    """Whether any of these rows makes a move that no other row makes."""
-    assert steps.following is not None
-    size = int(max(steps.state.max(), steps.following.max())) + 2
-    moves = (steps.action.astype(np.int64) * size + steps.state) * size + steps.following
-    return not np.isin(moves[rows], np.delete(moves, rows)).all()
+def _environments(log: Transitions) -> int:
+    """The least k for which every row leads to the one k later in the file, or else 1."""
+    going = np.flatnonzero(~log.ended)
+    for stride in range(1, min(_MOST_ENVIRONMENTS, len(log) // 2) + 1):
+        rows = going[: np.searchsorted(going, len(log) - stride)]
+        parts = rows[:100], rows
+        if all((log.next_state[each] == log.state[each + stride]).all() for each in parts):
+            return stride
+    return 1

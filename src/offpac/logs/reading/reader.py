@@ -1,0 +1,230 @@
+"""From a table to transitions. A log is read in the one way that it can be meant, or refused."""
+
+import logging
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from offpac.arrays import Array
+from offpac.errors import InputError, as_flag, unknown, warn
+from offpac.formats.sources import call_with_options
+from offpac.formats.tables.column_names import FLAGS
+from offpac.formats.tables.end_flags import end_flags
+from offpac.formats.tables.headers import CONTEXT, Columns, Roles
+from offpac.formats.tables.questions import Questions
+from offpac.formats.tables.sheet import MISSING, Sheet
+from offpac.formats.tables.spellings import case_question, index_labels
+from offpac.logs.reading import episodes
+from offpac.logs.reading.bins import BinRules, as_rules
+from offpac.logs.reading.datasets import as_table
+from offpac.logs.reading.dependence import classes, evidence
+from offpac.logs.reading.labels import blank_missing, settle_labels
+from offpac.logs.reading.other_columns import questions_about
+from offpac.logs.reading.propensities import availability
+from offpac.logs.reading.readings import Facts, read_table
+from offpac.logs.reading.times import read_times
+from offpac.logs.reading.transitions import Transitions
+from offpac.mdp.builder import as_discount, check_size
+
+_ROLES = Roles(
+    (("state",), ("action",), ("reward", "cost")),
+    ("next_state", "episode", "time", *FLAGS, "behavior_probability", CONTEXT),
+    aliases={
+        "state": "states observation observations obs",
+        "action": "actions",
+        "reward": "rewards",
+        "cost": "costs",
+        "next_state": "nextstates nextobservation nextobservations nextobs",
+        "behavior_probability": "pscore pscores propensityscore propensityscores propensities "
+        "actionprob actionprobs actionprobability loggingprob loggingprobability "
+        "loggingpropensity loggedpropensity behaviorprob behaviourprob",
+    },
+)
+_LINKS = "next_state", "episode", *FLAGS  # any of which says that rows follow each other
+_FALSE_ALARMS = 0.002
+_log = logging.getLogger("offpac")
+
+
+def load_log(
+    source: object, discount: float | None, options: Mapping[str, object]
+) -> tuple[Transitions, float]:
+    """A log as the user's options read it, and its discount, which single decisions do not need."""
+    discount = None if discount is None else as_discount(discount)
+    log = call_with_options(read_log, source, discount, options=options)
+    return log, 1.0 if discount is None else discount
+
+
+def read_log(
+    source: object,
+    discount: float | None = 1.0,
+    *,
+    columns: Columns | None = None,
+    bins: BinRules | None = None,
+    one_step: bool | None = None,
+    ends: str | None = None,
+    gaps: str | None = None,
+    autoreset: bool | None = None,
+    match_case: bool | None = None,
+    na_is_label: bool = False,
+    sheet: str | None = None,
+    decimal: str | None = None,
+    encoding: str | None = None,
+) -> Transitions:
+    """Read a log, or refuse it with all that must be said. docs/logs.md explains the options.
+
+    `discount` is the user's, which shows whether they expect rows to lead to one another.
+    """
+    for name, value, other in (("ends", ends, "terminated"), ("gaps", gaps, "step")):
+        if value not in (None, "truncated", other):
+            raise unknown(f"value of {name}:", value, ["truncated", other])
+    switches = {"one_step": one_step, "autoreset": autoreset, "match_case": match_case}
+    one_step, autoreset, match_case = (
+        None if value is None else as_flag(name, value) for name, value in switches.items()
+    )
+    source, roles = as_table(source, _ROLES.choosing(columns))
+    table, facts = read_table(source, roles, as_rules(bins), sheet, decimal, encoding)
+    questions = Questions(table.name)
+    if one_step:
+        for role in ("next_state", *FLAGS):
+            table.columns.pop(role, None)
+    log = _rows_of(table, facts, ends, match_case, questions)
+    if not as_flag("na_is_label", na_is_label):
+        blank_missing(log, table, questions)
+
+    is_linked = one_step is False or any(role in table for role in _LINKS)
+    if one_step or not (is_linked or _runs_on(log, table, discount, questions)):
+        _log.info("%s: each row is one decision, with no effect on later rows.", table.name)
+        log, going = _as_decisions(log, table)
+        ends = "terminated" if one_step or not discount else None
+    else:
+        log, going = episodes.link(log, table, ends, gaps, autoreset, questions)
+    if discount is None and not log.terminated.all():
+        questions.add(
+            "A log does not state a discount. Give one between 0 and 1, such as --discount 0.95 or "
+            "discount=0.95. If each row is a separate decision, use --option one_step=true instead."
+        )
+    log = settle_labels(log, table, going, questions)
+    _require_numbers(log, table)
+    log = _test_columns(log, table, going, ends, questions)
+    questions.settle()
+    log = episodes.close(log)
+    _warn_of_lone_states(log)
+    return log
+
+
+def _rows_of(
+    table: Sheet, facts: Facts, ends: str | None, match_case: bool | None, questions: Questions
+) -> Transitions:
+    """The table's rows in file order, before they are linked."""
+    terminated, truncated = end_flags(table)
+    if truncated.sum() >= 5 and terminated[truncated].all() and not terminated.all():
+        flag, limit = (table.titles.get(role, "done") for role in ("terminated", "truncated"))
+        questions.add(
+            f"Every truncated row is also marked in {flag!r}. If that means either kind of end, "
+            f"use --column done={flag}. If those episodes really end, use --column ignore={limit}."
+        )
+    ended, given = terminated | truncated, "next_state" in table
+    seen = [table.labels("state", ended)]
+    seen += [table.labels("next_state", ended | (ends == "terminated"))] if given else []
+    states = index_labels(seen, not match_case)
+    actions = index_labels([table.labels("action", ended | (not given))], not match_case)
+    check_size(len(states.labels), max(len(actions.labels), 1))
+    if match_case is None:
+        questions.add(*case_question(states, actions))
+    unit, ids = table.labels("episode") if "episode" in table else (None, [])
+    if unit is not None and (missing := MISSING.intersection(ids)):
+        table.require(unit != ids.index(min(missing)), f"the episode is {min(missing)}: missing")
+    table.release("state", "action", "next_state", "episode", *FLAGS)
+    mu = table.numbers("behavior_probability", True) if "behavior_probability" in table else None
+    return Transitions(
+        name=table.name.partition(", sheet ")[0],
+        states=states.labels,
+        actions=actions.labels,
+        from_costs="cost" in table,
+        row=np.arange(len(table), dtype=np.int32),
+        state=states.columns[0],
+        action=actions.columns[0],
+        reward=table.rewards(may_be_blank=True),
+        next_state=states.columns[1] if given else np.full(len(table), -1, np.int32),
+        terminated=terminated,
+        truncated=truncated,
+        mu=mu,
+        unit=unit,
+        **facts._asdict(),
+    )
+
+
+def _runs_on(log: Transitions, table: Sheet, discount: float | None, questions: Questions) -> bool:
+    """Whether a log with no next state, episode or end flag is one history.
+
+    One with times is, unless no discount is given and no action bears on the next row's state.
+    """
+    if "time" not in table:
+        if discount is not None and 0 < discount < 1:
+            questions.add(
+                "It has no next state, episode, time or end flag. If each row is a separate "
+                "decision, leave the discount out, or use --option one_step=true. If rows lead to "
+                "one another, name one of those columns with --column, or read them as one history "
+                "with --option one_step=false and --option ends=truncated or ends=terminated."
+            )
+        return False
+    if discount is not None or len(log) == 1:
+        return discount is not None
+    found = evidence(log.state[:-1], log.action[:-1], classes(log.state[1:]))
+    return bool(found > -np.log(_FALSE_ALARMS))
+
+
+def _as_decisions(log: Transitions, table: Sheet) -> tuple[Transitions, Array]:
+    """A log in which each row is a whole episode, and which rows lead to the next: none."""
+    table.require(log.action >= 0, "the action is missing")
+    with suppress(InputError):  # nothing rests on their order
+        log = replace(log, time=read_times(table, "time", log.row) if "time" in table else None)
+    ends = np.ones(len(log), bool)
+    return replace(log, next_state=log.state, terminated=ends, episode=log.row), ~ends
+
+
+def _require_numbers(log: Transitions, table: Sheet) -> None:
+    """Refuse rewards and propensities that are missing, out of place or out of range."""
+    idle, unpaid, role = (
+        log.action < 0,
+        np.isnan(log.reward),
+        "cost" if log.from_costs else "reward",
+    )
+    is_cut = (log.next_state < 0) & ~log.terminated
+    log.require(table, ~unpaid | idle | is_cut, f"the {role} is missing")
+    log.require(
+        table,
+        ~idle | unpaid | (log.reward == 0),
+        f"it has a {role} but no action. A {role} belongs on the row of the action that earned it",
+    )
+    if log.mu is not None:
+        wrong = ((log.mu <= 0) | (log.mu > 1)) & ~idle
+        rule = f"must be above 0 and at most 1, but got {log.mu[wrong.argmax()]:g}"
+        log.require(table, ~wrong, f"behavior_probability {rule}")
+
+
+def _test_columns(
+    log: Transitions, table: Sheet, going: Array, ends: str | None, questions: Questions
+) -> Transitions:
+    """Ask about the propensities and the columns with no role. Returns the log with `available`."""
+    table.release(*table.columns)
+    if log.mu is None and not table.others:
+        return log
+    acting = (log.action >= 0) & ~np.isnan(log.reward)
+    steps, going = log.take(acting), (going & np.roll(acting, -1))[acting]
+    if len(steps):
+        with questions.noting():
+            title = table.titles.get("behavior_probability", "")
+            log = replace(log, available=availability(steps, title))
+        questions.add(*questions_about(table, steps, going, ends))
+    return log
+
+
+def _warn_of_lone_states(log: Transitions) -> None:
+    if len(log) >= 100 and (np.bincount(log.state) == 1).sum() > 0.9 * len(log):
+        warn(
+            f"{log.name}: nearly every row has a state of its own, so there is little to compare. "
+            "Group measurements into ranges, with --bin NAME=WIDTH or bins={NAME: WIDTH}."
+        )
