@@ -134,6 +134,8 @@ def run_experiment(
                 if folder is not None:
                     publish(results, files)
         except OSError as error:
+            if folder is None:
+                raise
             reason = str(error.strerror or error).rstrip(".")
             raise OSError(
                 f"{reason}. The work saved in {home} is whole, and the same command carries on."
