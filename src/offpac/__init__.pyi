@@ -15,15 +15,12 @@ from .exact.projection import fixed_points as fixed_points
 from .exact.sensitivity import discount_range as discount_range
 from .exact.solution import Solution as Solution
 from .experiments.sweep import sweep as sweep
-from .formats.policy_table import load_policy as load_policy
-from .formats.sources import load_mdp as load_mdp
 from .logs.advice.estimate import Estimate as Estimate
 from .logs.advice.fit import Fit as Fit
 from .logs.advice.fit import fit as fit
 from .logs.advice.own_policy import PolicyEstimate as PolicyEstimate
 from .logs.advice.own_policy import estimate as estimate
 from .logs.advice.simulated_log import make_log as make_log
-from .mdp.model import MDP as MDP
 from .report.curves import plot_curves as plot_curves
 from .report.grids import plot_policy as plot_policy
 from .report.sensitivity import plot_sensitivity as plot_sensitivity
@@ -32,6 +29,9 @@ from .results.comparison import Comparison as Comparison
 from .results.comparison import compare as compare
 from .results.folder import load_results as load_results
 from .results.result import Result as Result
+from .sources.load import load_mdp as load_mdp
+from .sources.mdp import MDP as MDP
+from .sources.policy_table import load_policy as load_policy
 from .theory.approximation import Tracking as Tracking
 from .theory.approximation import stochastic_approximation as stochastic_approximation
 from .theory.check import Check as Check

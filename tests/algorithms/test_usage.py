@@ -14,8 +14,8 @@ from offpac.algorithms.protocol import Setting, Step
 from offpac.algorithms.usage import tables_read
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance
+from offpac.metrics.catalog import METRICS, regret
 from offpac.parts import Actor, Behavior, Critic, Decay, Table
-from offpac.theory.metrics import METRICS, regret
 
 CHAIN = offpac.load_mdp("chain:4")
 

@@ -14,10 +14,10 @@ from gymnasium.envs.toy_text import FrozenLakeEnv, TaxiEnv
 
 import offpac
 from offpac.envs.identity import Identity
-from offpac.envs.live import load_problem
 from offpac.envs.spaces import Numbering
 from offpac.errors import OffpacWarning
 from offpac.experiments.expansion import make_experiment
+from offpac.sources.problem import load_problem
 
 pytestmark = pytest.mark.usefixtures("no_report")
 SFG = {"desc": ["SFG"], "is_slippery": False}

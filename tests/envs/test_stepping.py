@@ -11,8 +11,8 @@ import pytest
 from gymnasium import spaces, wrappers
 
 import offpac
-from offpac.envs.live import load_problem
 from offpac.errors import OffpacWarning
+from offpac.sources.problem import load_problem
 
 pytestmark = [
     pytest.mark.filterwarnings("error::offpac.OffpacWarning"),

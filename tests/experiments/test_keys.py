@@ -18,7 +18,7 @@ from offpac.experiments import cells, old_keys, store
 from offpac.experiments.expansion import make_experiment, read_experiment
 from offpac.experiments.identity import Identity
 from offpac.experiments.sweep import run_experiment
-from offpac.theory.metrics import METRICS
+from offpac.metrics.catalog import METRICS
 
 pytestmark = pytest.mark.usefixtures("no_report")
 BASE = {"mdp": "chain:4", "algorithm": "kl", "steps": 100, "seeds": 2, "eval_every": 50}

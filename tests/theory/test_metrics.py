@@ -9,8 +9,8 @@ import offpac
 from helpers import dense, random_mdp, softmax
 from offpac.exact.returns import returns_and_gaps
 from offpac.exact.tables import Tables
+from offpac.metrics.catalog import METRICS, measure
 from offpac.parts import KL
-from offpac.theory.metrics import METRICS, measure
 from offpac.theory.rates import fit_rate
 
 BOUNDS = ["advantage_bound", "lemma26_bound", "lemma43_bound"]

@@ -30,7 +30,8 @@ from offpac.numerics.random import fork, uniform
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
     from offpac.exact.tables import Tables
-    from offpac.mdp.model import MDP, Prediction
+    from offpac.mdp.model import Prediction
+    from offpac.sources.mdp import MDP
 
 CLOCKS = ("steps", "state_visits", "pair_visits")
 _T = TypeVar("_T")

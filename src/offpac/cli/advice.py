@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 def content_of(log: str) -> list[str | None]:
     """The checksum of a table's file, or of each file in its folder."""
-    from offpac.files import file_digest
+    from offpac.store.files import file_digest
 
     path = Path(log).expanduser()
     parts = (file for file in path.rglob("*") if file.suffix in (".parquet", ".arrow", ".hdf5"))

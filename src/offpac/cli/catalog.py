@@ -13,8 +13,8 @@ def list_everything() -> None:
     """List the built-in problems, presets, metrics and studies."""
     from offpac.algorithms.presets import PRESETS
     from offpac.experiments.studies import study_titles
-    from offpac.formats.built_in import PROBLEMS
-    from offpac.theory.metrics import METRICS
+    from offpac.metrics.catalog import METRICS
+    from offpac.sources.built_in import PROBLEMS
 
     say("PROBLEMS, with their parameters' defaults. Write them as in chain:6 or chain:states=6.")
     for name, make in PROBLEMS.items():

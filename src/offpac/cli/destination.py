@@ -11,10 +11,10 @@ from pathlib import Path
 import pandas as pd
 
 from offpac.errors import InputError
-from offpac.files import Folder
 from offpac.formats.writers import write_csv
 from offpac.report.decision import RECORD
 from offpac.results.manifest import plain
+from offpac.store.files import Folder
 
 Tables = Mapping[str, pd.DataFrame | dict[str, object] | bytes]
 _OPENINGS = (

@@ -9,7 +9,7 @@ from offpac.errors import InputError, as_count, listing, warn
 
 if TYPE_CHECKING:
     from offpac.arrays import Array
-    from offpac.mdp.model import MDP
+    from offpac.sources.mdp import MDP
 
 Source = Annotated[
     str, Argument(metavar="MDP", help="A file, a built-in problem such as chain:8, or gym:ID.")
@@ -153,7 +153,7 @@ def policy(
     source: str, mdp: "MDP", columns: list[str] | None, otherwise: str | None = None
 ) -> "Array":
     """A policy file may call its state and its action what the model's table calls them."""
-    from offpac.formats.policy_table import load_policy, with_columns
+    from offpac.sources.policy_table import load_policy, with_columns
 
     return with_columns(
         lambda names: load_policy(source, mdp, columns=names, otherwise=otherwise),
@@ -169,7 +169,7 @@ def load(
     options: list[str] | None,
     criterion: dict[str, Any] | None = None,
 ) -> "MDP":
-    from offpac.formats.sources import load_mdp
+    from offpac.sources.load import load_mdp
 
     given = source_options(columns, options) | (criterion or {})
     return load_mdp(source, discount=discount, start=start, **given)

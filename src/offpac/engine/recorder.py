@@ -6,8 +6,8 @@ from offpac.engine.sampler import draw_outcome, draw_state, sampling_fields
 from offpac.jit.compiler import compiled
 from offpac.jit.intrinsics import fixed_row
 from offpac.jit.lane_struct import LaneStruct
-from offpac.mdp.model import MDP
 from offpac.numerics.random import pick, uniform
+from offpac.sources.mdp import MDP
 
 
 @compiled

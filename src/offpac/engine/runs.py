@@ -20,7 +20,7 @@ from offpac.engine.layout import Log
 from offpac.engine.recipe import Recipe
 from offpac.errors import InputError
 from offpac.exact.tables import Tables
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 OVERFLOWING = 1e150  # a table with an entry past this is on its way to infinity: squares overflow
 _SOFTMAXES = "pi", "log_pi", "tempered"

@@ -9,8 +9,9 @@ from offpac.errors import InputError
 from offpac.jit.compiler import compiled
 from offpac.jit.intrinsics import any_lane, float_of, select
 from offpac.jit.rows import entries
-from offpac.mdp.model import MDP, once_per_model
+from offpac.mdp.model import once_per_model
 from offpac.numerics.random import normal, uniform
+from offpac.sources.mdp import MDP
 
 _TILE = 4  # the running totals that are read at once, and so the padding after the last
 

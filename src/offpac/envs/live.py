@@ -3,24 +3,18 @@
 import contextlib
 import uuid
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
 from offpac.arrays import checksum
 from offpac.envs.identity import Identity
 from offpac.envs.play import survey
-from offpac.envs.recipe import Env, Supply, closing_on_error, supply_of
+from offpac.envs.recipe import Env, Supply
 from offpac.envs.spaces import Numbering, Readings, observations_of
 from offpac.envs.stepper import Stepper
-from offpac.envs.table import DEFAULT_DISCOUNT, NoTableError, read_table
 from offpac.envs.tiles import Box
 from offpac.envs.wrappers import require_no_running_state
-from offpac.errors import InputError, brief
-from offpac.formats.sources import Source, is_gym, load_mdp
-from offpac.mdp.builder import as_discount, check_size
-from offpac.mdp.model import MDP
-from offpac.mdp.specs import Start
+from offpac.mdp.builder import check_size
 
 _SURVEY_STEPS = 5_000
 
@@ -61,44 +55,7 @@ class Live:
         return contextlib.nullcontext(supply.env)
 
 
-def load_problem(
-    source: Source,
-    *,
-    discount: float | None = None,
-    start: Start = None,
-    live: bool = False,
-    **options: Any,
-) -> MDP | Live:
-    """A model, or else a live environment if it has no table or `live` is asked for."""
-    if not is_gym(source):
-        if live:
-            raise InputError(f"Only a Gymnasium environment can be live, but got {brief(source)}.")
-        return load_mdp(source, discount=discount, start=start, **options)
-    terms = {
-        key: options.pop(key) for key in options.keys() & {"horizon", "final_values", "average"}
-    }
-    if any(value is not None and value is not False for value in terms.values()):
-        if live:
-            raise InputError("A live environment ends its own episodes, so it takes no horizon.")
-        return load_mdp(source, discount=discount, start=start, **terms, **options)
-    supply, why = supply_of(source, options), ""
-    with closing_on_error(supply):
-        if not live:
-            try:
-                mdp = read_table(supply, discount, start)
-            except NoTableError as error:
-                why = f" {error}"
-            else:
-                supply.close()
-                return mdp
-        if start is not None:
-            raise InputError(
-                f"A live environment chooses its own start, so none can be given.{why}"
-            )
-        return _live(supply, as_discount(DEFAULT_DISCOUNT if discount is None else discount))
-
-
-def _live(supply: Supply, discount: float) -> Live:
+def as_live(supply: Supply, discount: float) -> Live:
     env, found = supply.env, supply.identity
     seen, actions = observations_of(env.observation_space), Numbering(env.action_space, "action")
     states, box = seen if isinstance(seen, Numbering) else None, None

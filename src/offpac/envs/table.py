@@ -13,7 +13,7 @@ from offpac.envs.trial import DisagreementError, Trial
 from offpac.envs.wrappers import DYNAMICS, active_wrappers, is_untouched
 from offpac.errors import InputError, brief
 from offpac.mdp.builder import from_rows
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 from offpac.mdp.specs import Start
 
 DEFAULT_DISCOUNT = 0.99
@@ -29,13 +29,13 @@ def read_gym(
     discount: float | None = None,
     start: Start = None,
     options: dict[str, Any] | None = None,
-) -> MDP:
+) -> Model:
     """The model of an environment, or of "gym:ID" with its options."""
     with contextlib.closing(supply_of(source, options or {})) as supply:
         return read_table(supply, discount, start)
 
 
-def read_table(supply: Supply, discount: float | None, start: Start) -> MDP:
+def read_table(supply: Supply, discount: float | None, start: Start) -> Model:
     """The model in `unwrapped.P`. A time limit is a truncation, so it is not part of it.
 
     Unless the environment is one of Gymnasium's own, untouched, the table is tried against a spare.
@@ -53,7 +53,7 @@ def read_table(supply: Supply, discount: float | None, start: Start) -> MDP:
     if start is None:
         raise InputError(f"{name} has no `initial_state_distrib`. Give --start or start=.")
 
-    def model(rows: list[_Row]) -> MDP:
+    def model(rows: list[_Row]) -> Model:
         return from_rows(
             _labels(core.observation_space),
             list(_labels(core.action_space)),
@@ -141,7 +141,7 @@ def _implements(kind: type, method: str) -> bool:
     return own is not None and not getattr(own, "__isabstractmethod__", False)
 
 
-def _try_table(supply: Supply, mdp: MDP, own_start: bool) -> dict[int, Array]:
+def _try_table(supply: Supply, mdp: Model, own_start: bool) -> dict[int, Array]:
     """Refuse a table that the environment does not follow. Returns the action masks it showed."""
     core = supply.env.unwrapped
     only_a_table = not any(_implements(kind, "step") for kind in type(core).__mro__)
@@ -161,7 +161,7 @@ def _try_table(supply: Supply, mdp: MDP, own_start: bool) -> dict[int, Array]:
         raise _untrusted(mdp.name, reason) from None
 
 
-def _require_every_mask(mdp: MDP, masks: dict[int, Array]) -> None:
+def _require_every_mask(mdp: Model, masks: dict[int, Array]) -> None:
     """A state's mask shows only on arriving there, and the model needs that of each in reach."""
     onward = mdp.next_state[np.isin(mdp._owners(), list(masks)) & ~mdp.terminated]
     unknown = {*onward.tolist(), *np.flatnonzero(mdp.start).tolist()} - masks.keys()

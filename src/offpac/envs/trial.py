@@ -17,7 +17,7 @@ from offpac.arrays import Array
 from offpac.envs.recipe import Env
 from offpac.envs.stepper import Arrival, Stepper, own_global_randomness
 from offpac.errors import brief
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 
 _STEPS = 20_000
 _STARTS = 500
@@ -39,7 +39,7 @@ class Trial:
         The `action_mask` of each state that was met, where the environment gives one.
     """
 
-    def __init__(self, env: Env, mdp: MDP, check_start: bool) -> None:
+    def __init__(self, env: Env, mdp: Model, check_start: bool) -> None:
         self.masks: dict[int, Array] = {}
         self._env, self._mdp, self._stepper = env, mdp, Stepper(env)
         self._starts = Counter[int]()

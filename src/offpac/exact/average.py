@@ -28,7 +28,7 @@ from offpac.exact.options import STOP, Task, quick_routes
 from offpac.exact.policy_iteration import optimise_task, policy_of
 from offpac.exact.solution import Solution
 from offpac.exact.undiscounted import ways_out
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 _PATIENT = 1 - 2e-6  # a discount near 1 that the iterative methods can still take
 _MOST_ROUNDS = 200

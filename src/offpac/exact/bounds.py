@@ -19,7 +19,7 @@ from offpac.exact.linear import Chains, Unsolved, chains_of
 from offpac.exact.loops import leaving
 from offpac.exact.options import STOP, Task
 from offpac.exact.policy_iteration import GainingLoop, Optimum, optimise
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 _MARGIN = 1.001  # for the rounding of a bound itself
 _FLAT = 1e-13  # of their size: neighbours this close in value are on one plateau

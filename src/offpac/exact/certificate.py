@@ -21,7 +21,7 @@ from offpac.exact.options import Task
 from offpac.exact.policy_iteration import Optimum, overflow_error
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import TOTAL
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 TOLERANCE = 1e-8
 _LARGE = 1e4  # above this size a tolerance grows with the value, since floats have 16 digits

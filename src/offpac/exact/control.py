@@ -43,7 +43,8 @@ from offpac.exact.policy_iteration import (
 from offpac.exact.solution import Solution
 from offpac.exact.undiscounted import gaining_loop_error, own_pairs, undiscounted_task, with_toll
 from offpac.mdp.criterion import AVERAGE, DISCOUNTED, HORIZON, TOTAL
-from offpac.mdp.model import MDP, MDPSource, as_mdp
+from offpac.sources.load import MDPSource, as_mdp
+from offpac.sources.mdp import MDP
 
 
 def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> Solution:

@@ -21,7 +21,7 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.exact.options import STOP, Task
 from offpac.exact.policy_iteration import GainingLoop
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 PRECISION = 1e-24  # the most that a value is off before it is rounded, or that share of the rewards
 _ZERO = Decimal(0)

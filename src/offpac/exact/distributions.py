@@ -10,10 +10,10 @@ from offpac.arrays import Array, as_floats
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.linear import chains_of
-from offpac.formats.sources import is_gym
 from offpac.mdp.labelled_arrays import Axis, are_positions, as_pandas, by_label, is_labelled
-from offpac.mdp.model import MDP, MDPSource, as_mdp
 from offpac.mdp.policies import as_policy
+from offpac.sources.load import MDPSource, as_mdp, is_gym
+from offpac.sources.mdp import MDP
 
 _USAGE = "Give a square transition matrix alone, or an MDP and a policy."
 

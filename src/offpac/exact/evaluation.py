@@ -27,8 +27,9 @@ from offpac.exact.linear import Solved, chains_of
 from offpac.exact.long_run import evaluate_average
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, DISCOUNTED, HORIZON, TOTAL
-from offpac.mdp.model import MDP, MDPSource, as_mdp
 from offpac.mdp.policies import as_policy, for_each_period
+from offpac.sources.load import MDPSource, as_mdp
+from offpac.sources.mdp import MDP
 
 
 def _paid(mdp: MDP, policy: Array, entropy: float) -> Array:

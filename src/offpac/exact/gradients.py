@@ -7,7 +7,7 @@ from offpac.arrays import Array, as_table, softmax
 from offpac.errors import InputError, as_number
 from offpac.exact.tables import Tables
 from offpac.mdp.labelled_arrays import by_label
-from offpac.mdp.model import MDPSource, as_mdp
+from offpac.sources.load import MDPSource, as_mdp
 
 
 def expected_step(tables: Tables, weighting: Array, kl: float = 0.0) -> Array:

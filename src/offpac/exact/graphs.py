@@ -5,7 +5,8 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from offpac.arrays import Array
-from offpac.mdp.model import MDP, once_per_model
+from offpac.mdp.model import once_per_model
+from offpac.sources.mdp import MDP
 
 
 def mix_rows(continuation: sparse.csr_array, policy: Array) -> sparse.csr_array:

@@ -18,8 +18,8 @@ from offpac.exact.leads import EPSILON, row_error, row_sums
 from offpac.exact.linear import compiled_rows
 from offpac.exact.solution import Solution
 from offpac.jit.compiler import compiled
-from offpac.mdp.model import MDP
 from offpac.mdp.periods import final_values_of, onward_rows
+from offpac.sources.mdp import MDP
 
 _MOST_ENTRIES = 500_000_000  # of a table with a row for each period
 _SHORT = 32  # terms, up to which a plain sum is accurate enough

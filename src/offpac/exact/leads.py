@@ -6,7 +6,8 @@ import numpy as np
 
 from offpac.arrays import Array, average, read_only
 from offpac.jit.compiler import compiled
-from offpac.mdp.model import MDP, once_per_model
+from offpac.mdp.model import once_per_model
+from offpac.sources.mdp import MDP
 
 EPSILON = float(np.finfo(float).eps)
 SLACK = 4 * EPSILON  # of a sum's terms: each is rounded five times, and the sum twice

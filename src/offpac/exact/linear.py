@@ -30,7 +30,8 @@ from offpac.exact import iterative, orders
 from offpac.exact.elimination import STATIONARY, VALUES, VISITS, Plan, eliminate, plan_elimination
 from offpac.exact.graphs import endless_classes, mix_rows, reachable
 from offpac.jit.compiler import compiled
-from offpac.mdp.model import MDP, once_per_model
+from offpac.mdp.model import once_per_model
+from offpac.sources.mdp import MDP
 
 RESIDUAL = 1e-10  # the most that an equation may be off, relative to the size of its terms
 _MOST_WORK = 4e8  # states * bandwidth^2, up to which one elimination plan serves all policies

@@ -27,7 +27,7 @@ from offpac.exact.graphs import classes, greatest_in_each, least_reachable, mix_
 from offpac.exact.leads import EPSILON, Leads, leads_of, mean_of, rises_of, row_sums
 from offpac.exact.linear import Chains, Solved, Unsolved, chains_of
 from offpac.exact.solution import Solution
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 NOISE = 1e-13  # of a gain: two that are this close may be the same
 _RAREST_HOME = 10  # times as rare as the commonest state of its class

@@ -17,7 +17,7 @@ from offpac.exact.linear import Solved, compiled_rows
 from offpac.exact.policy_iteration import Optimum
 from offpac.jit.compiler import compiled
 from offpac.jit.intrinsics import select
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 LARGE = 2_000  # states, above which it is worth trying
 

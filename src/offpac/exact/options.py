@@ -12,7 +12,8 @@ from offpac.arrays import Array
 from offpac.exact.graphs import greatest_in_each
 from offpac.exact.linear import Chains, compiled_rows
 from offpac.jit.compiler import compiled
-from offpac.mdp.model import MDP, segment_sums
+from offpac.mdp.model import segment_sums
+from offpac.sources.mdp import MDP
 
 STOP = -1  # in place of a pair or an action: take no further step
 

@@ -18,8 +18,10 @@ from offpac.exact.graphs import mix_rows
 from offpac.exact.linear import Chains, chains_of
 from offpac.mdp.features import FeatureSource, as_features
 from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
-from offpac.mdp.model import MDP, MDPSource, Prediction, as_mdp
+from offpac.mdp.model import Prediction
 from offpac.mdp.policies import as_policy, require_covered
+from offpac.sources.load import MDPSource, as_mdp
+from offpac.sources.mdp import MDP
 
 MOST_FEATURES = 2_000  # for work whose time grows with their cube
 _MOST_ENTRIES = 50_000_000  # of X, held densely

@@ -9,7 +9,8 @@ from offpac.exact.graphs import classes, mix_rows, sampled_states
 from offpac.exact.linear import chains_of
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import DISCOUNTED, TOTAL
-from offpac.mdp.model import MDP, once_per_model
+from offpac.mdp.model import once_per_model
+from offpac.sources.mdp import MDP
 
 
 @once_per_model

@@ -10,7 +10,8 @@ from offpac.exact.control import solve
 from offpac.exact.evaluation import policy_values
 from offpac.exact.horizon import evaluate_horizon
 from offpac.mdp.criterion import AVERAGE, HORIZON
-from offpac.mdp.model import MDP, MDPSource, as_mdp
+from offpac.sources.load import MDPSource, as_mdp
+from offpac.sources.mdp import MDP
 
 _STRIDE = 0.01
 _NEAREST = 1e-7  # to 1

@@ -11,7 +11,7 @@ from offpac.errors import InputError
 from offpac.exact.evaluation import policy_values
 from offpac.exact.linear import chains_of
 from offpac.mdp.features import Features
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 
 @dataclass(frozen=True, eq=False)

@@ -19,7 +19,7 @@ from offpac.exact.linear import Unsolved, chains_of
 from offpac.exact.loops import free_actions, free_loops, loops_of, sure_to_stop
 from offpac.exact.options import STOP, Task, options_of, quick_routes
 from offpac.exact.policy_iteration import optimise
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 _TOLL = 1e-13  # of each reward
 _FEW = 100  # states, up to which long decimals are quick

@@ -10,11 +10,11 @@ from offpac.errors import InputError, brief, warn
 from offpac.experiments.cells import NUMERICS_VERSION, Experiment
 from offpac.experiments.old_keys import obstacle
 from offpac.experiments.store import Store
-from offpac.files import ADVICE, Folder, has_locks, make_folder
 from offpac.report import page
 from offpac.report.figures import file_stem, metric_stem
 from offpac.results import manifest
 from offpac.results.folder import COMMAND
+from offpac.store.files import ADVICE, Folder, has_locks, make_folder
 
 
 @contextlib.contextmanager

@@ -18,17 +18,18 @@ from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.overrides import flatten, function_name, part_name
 from offpac.algorithms.protocol import Part
-from offpac.envs.live import Live, load_problem
+from offpac.envs.live import Live
 from offpac.errors import InputError, as_count, brief, listing, unknown, warn
 from offpac.experiments.cells import Cell, Experiment
 from offpac.experiments.schema import RUN_KEYS, File, Layer, Variant, check_shape
-from offpac.formats.built_in import PROBLEMS
-from offpac.formats.sources import is_built_in
 from offpac.formats.text import read_text
-from offpac.mdp.model import MDP
 from offpac.mdp.specs import MAX_DEPTH, too_deep
 from offpac.results.manifest import plain
 from offpac.results.pools import places
+from offpac.sources.built_in import PROBLEMS
+from offpac.sources.load import is_built_in
+from offpac.sources.mdp import MDP
+from offpac.sources.problem import load_problem
 from offpac.training.plan import Plan, make_plan
 from offpac.training.settings import RunSettings
 

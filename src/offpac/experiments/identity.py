@@ -29,7 +29,7 @@ import numpy as np
 from offpac.algorithms.protocol import Part
 from offpac.arrays import checksum
 from offpac.jit.dependencies import is_library, is_ours
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 _PLAIN = (bool, int, float, complex, str, bytes, type(None), type(...), range)
 _NOT_BEHAVIOUR = ("annotation", "returns", "type_comment", "type_params", "kind", "ctx")

@@ -9,11 +9,11 @@ from pathlib import Path
 import pandas as pd
 
 from offpac.errors import InputError
-from offpac.files import MANIFEST, Entry, Folder, file_digest
 from offpac.formats.writers import csv_bytes
 from offpac.report import page
 from offpac.results.folder import COMMAND, read_results, tables_of
 from offpac.results.manifest import read_manifest
+from offpac.store.files import MANIFEST, Entry, Folder, file_digest
 
 
 def recognise(folder: Folder) -> dict[str, Entry]:

@@ -19,9 +19,9 @@ from offpac.experiments.cells import Cell, Experiment
 from offpac.experiments.identity import Identity
 from offpac.experiments.old_code import code_of_plan
 from offpac.experiments.store import Store
-from offpac.files import Folder
 from offpac.results.folder import read_results
 from offpac.results.manifest import Manifest, plain, read_manifest
+from offpac.store.files import Folder
 
 _VERSION = "0.1.0"  # of the offpac that made such keys
 _INDIRECT = {"getattr", "attrgetter", "_asdict", "eval", "globals"}

@@ -9,7 +9,6 @@ from offpac.experiments.cells import NUMERICS_VERSION
 from offpac.experiments.destination import locked
 from offpac.experiments.old_files import recognise
 from offpac.experiments.studies import long_run, optimality, tracking, tuned
-from offpac.files import MANIFEST, Folder
 from offpac.report.figures import Section
 from offpac.report.page import NAME, write_report
 from offpac.report.style import styled
@@ -18,6 +17,7 @@ from offpac.results.folder import COMMAND, DATA, TABLES, load_results, write_res
 from offpac.results.manifest import Manifest, plain, read_manifest
 from offpac.results.pools import is_pooled
 from offpac.results.result import Result
+from offpac.store.files import MANIFEST, Folder
 
 ANALYSES: dict[str, Callable[[Results], Iterator[Section]]] = {
     "tracking": tracking.findings,

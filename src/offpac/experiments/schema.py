@@ -9,8 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from offpac.algorithms.algorithm import ROLES
 from offpac.errors import InputError, brief, unknown
-from offpac.files import require_version
 from offpac.mdp.specs import check_depth
+from offpac.store.files import require_version
 from offpac.training.settings import RUN_SETTINGS
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ import numpy as np
 
 from offpac.arrays import Array, checksum
 from offpac.errors import warn
-from offpac.files import atomic, make_folder
 from offpac.formats.npz import load_arrays
 from offpac.formats.writers import write_npz
+from offpac.store.files import atomic, make_folder
 
 NAME = "checkpoints"
 FORMAT_VERSION = 1

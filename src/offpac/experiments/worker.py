@@ -13,7 +13,7 @@ from typing import NamedTuple, TextIO
 import offpac
 from offpac.errors import InputError, OffpacWarning, warn
 from offpac.experiments.tasks import Arrays, legs
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 from offpac.training.plan import Member, Plan
 from offpac.training.threads import one_blas_thread
 

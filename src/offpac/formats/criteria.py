@@ -1,21 +1,40 @@
 """Giving a model a finite horizon with its final values, or the average criterion."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from offpac.arrays import Array, as_table
 from offpac.errors import InputError, as_count, as_flag, as_number, listing
+from offpac.mdp.builder import NEEDS_DISCOUNT, as_discount
 from offpac.mdp.labels import positions
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 from offpac.mdp.specs import parse_arguments
 
 MOST_PERIODS = 10_000_000
 
 
-def with_criterion(mdp: MDP, horizon: object, final_values: object, average: object) -> MDP:
+def under_criterion(
+    read: Callable[[], Model],
+    discount: object,
+    horizon: object,
+    final_values: object,
+    average: object,
+) -> Model:
+    """A model from `read`, which needs no discount if there is a horizon or an average."""
+    if average and discount is not None and as_discount(discount) < 1:
+        raise InputError("Average reward has no discount. Give one or the other.")
+    token = NEEDS_DISCOUNT.set(horizon is None and not average)
+    try:
+        mdp = read()
+    finally:
+        NEEDS_DISCOUNT.reset(token)
+    return with_criterion(mdp, horizon, final_values, average)
+
+
+def with_criterion(mdp: Model, horizon: object, final_values: object, average: object) -> Model:
     """Whatever is not given stays as the model has it."""
     if as_flag("average", average):
         if horizon is not None or final_values is not None:
@@ -32,15 +51,15 @@ def with_criterion(mdp: MDP, horizon: object, final_values: object, average: obj
 
 
 def as_saved(
-    mdp: MDP, horizon: object, final_rewards: object, average: object, has_discount: bool
-) -> MDP:
+    mdp: Model, horizon: object, final_rewards: object, average: object, has_discount: bool
+) -> Model:
     """With the criterion that a file stored. A discount from the user replaces an average."""
     plain = replace(mdp, from_costs=False)  # stored final values are rewards already
     found = with_criterion(plain, horizon, final_rewards, bool(average) and not has_discount)
     return replace(found, from_costs=mdp.from_costs)
 
 
-def _final_values(mdp: MDP, given: object) -> Array:
+def _final_values(mdp: Model, given: object) -> Array:
     """As rewards. They are costs if the model's own amounts are, unless a file's column says."""
     is_cost = mdp.from_costs
     if isinstance(given, str) and "=" in given and not os.path.isfile(given):

@@ -9,18 +9,18 @@ import numpy as np
 from offpac.arrays import Array, as_floats
 from offpac.errors import InputError
 from offpac.mdp.grids import STEPS, cells_of
-from offpac.mdp.model import MDP, Prediction
+from offpac.mdp.model import Model, Prediction
 
 
-def prediction_arrays(mdp: MDP) -> dict[str, Array]:
+def prediction_arrays(mdp: Model) -> dict[str, Array]:
     """Those of `features`, `policy`, `behavior` and `weights` that the model brings."""
     fields = mdp.prediction._asdict() if mdp.prediction else {}
     return {name: np.asarray(array, float) for name, array in fields.items() if array is not None}
 
 
 def with_extras(
-    mdp: MDP, grid: Iterable[str] | None, moves: Iterable[str], arrays: Mapping[str, object]
-) -> MDP:
+    mdp: Model, grid: Iterable[str] | None, moves: Iterable[str], arrays: Mapping[str, object]
+) -> Model:
     """The model with a map and with the `prediction_arrays` among `arrays`, which must fit it."""
     rows, moves = tuple(grid or ()), "".join(moves)
     if rows and len(cells_of(rows)) != mdp.n_states:
@@ -39,14 +39,14 @@ def with_extras(
     )
 
 
-def extras_cells(mdp: MDP) -> list[str]:
+def extras_cells(mdp: Model) -> list[str]:
     """The extras as a column of a table. Each cell is JSON: a name, and one row of that array."""
     lists = {name: array.tolist() for name, array in prediction_arrays(mdp).items()}
     lists |= {"grid": mdp.grid or (), "moves": mdp.moves}
     return [json.dumps([name, row]) for name, rows in lists.items() for row in rows]
 
 
-def with_extras_cells(mdp: MDP, cells: Iterable[str]) -> MDP:
+def with_extras_cells(mdp: Model, cells: Iterable[str]) -> Model:
     """Undo `extras_cells`."""
     lists: dict[str, list[str]] = {}
     try:

@@ -8,7 +8,6 @@ import pandas as pd
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
-from offpac.files import require_version
 from offpac.formats.criteria import as_saved
 from offpac.formats.extras import extras_cells, with_extras_cells
 from offpac.formats.table_labels import as_names, doubtful_states, index_table
@@ -22,8 +21,9 @@ from offpac.formats.wide_table import read_wide
 from offpac.formats.writers import label_column, write_csv
 from offpac.mdp.builder import Outcomes, as_discount, build_mdp
 from offpac.mdp.labels import positions
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 from offpac.mdp.specs import Start
+from offpac.store.files import require_version
 
 # 2 added a horizon and the average, and 3 the extras. A file has the lowest version that holds it.
 FORMAT_VERSION = 3
@@ -43,7 +43,7 @@ _ROLES = Roles(
 )
 
 
-def write_long_table(mdp: MDP, path: Path) -> None:
+def write_long_table(mdp: Model, path: Path) -> None:
     state, action = np.divmod(
         np.repeat(np.arange(mdp.mask.size), np.diff(mdp.offsets)), mdp.n_actions
     )
@@ -77,7 +77,7 @@ def read_long_table(
     encoding: str | None = None,
     match_case: bool | None = None,
     distinct: object = (),
-) -> MDP:
+) -> Model:
     """A wide table and a workbook of matrices are read as the long table that they stand for.
 
     `match_case` says whether labels that differ in case are different. `distinct` lists states

@@ -13,7 +13,6 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
-from offpac.files import require_version
 from offpac.formats.arrays.reader import read_arrays
 from offpac.formats.criteria import as_saved
 from offpac.formats.extras import prediction_arrays, with_extras
@@ -23,9 +22,10 @@ from offpac.formats.text import require_file
 from offpac.formats.writers import write_npz
 from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
 from offpac.mdp.criterion import AVERAGE, HORIZON
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 from offpac.mdp.numerals import parse_flag
 from offpac.mdp.specs import Start
+from offpac.store.files import require_version
 
 FORMAT_VERSION = 3  # 2 added a horizon and the average, and 3 a problem's features and policies
 MOST_ARRAY_BYTES = 4_000_000_000
@@ -108,7 +108,7 @@ def unpack_json(array: Array) -> Any:
     return json.loads(array.tobytes())
 
 
-def write_model(mdp: MDP, path: Path) -> None:
+def write_model(mdp: Model, path: Path) -> None:
     """In the oldest version that can hold the model, so that older releases open what they can."""
     arrays = {name: getattr(mdp, name) for name in _ARRAYS if getattr(mdp, name) is not None}
     terms = ("horizon", "average") if mdp.criterion in (HORIZON, AVERAGE) else ()
@@ -134,7 +134,7 @@ def read_npz(
     *,
     keys: Mapping[str, str | list[str]] | None = None,
     layout: str | None = None,
-) -> MDP:
+) -> Model:
     found, questions = {}, Questions(str(path))
 
     def choose(present: list[str]) -> Iterable[str]:
@@ -220,7 +220,7 @@ def _is_note(path: Path, key: str, found: Mapping[str, str]) -> bool:
     return not texts < set(states.astype(str).flat) and None in map(parse_flag, texts)
 
 
-def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start: Start) -> MDP:
+def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start: Start) -> Model:
     try:
         require_version(int(arrays["offpac_format"]), FORMAT_VERSION, "it")
         header, counts = unpack_json(arrays["header"]), np.diff(arrays["offsets"])

@@ -6,7 +6,7 @@ from offpac.errors import InputError, as_flag, as_number, brief
 from offpac.formats.npz import refuse_a_log
 from offpac.formats.tables.spellings import slips
 from offpac.mdp.builder import from_rows
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 from offpac.mdp.specs import Start
 
 
@@ -28,7 +28,7 @@ def _in_order(labels: Iterable[object]) -> dict[object, int]:
 
 def read_outcomes(
     P: Mapping[object, object], discount: float | None = None, start: Start = None
-) -> MDP:
+) -> Model:
     """The end flag may be left out. A next state with no entry of its own ends the episode."""
     rows, has_flags = [], False
     refuse_a_log("This dict", P)

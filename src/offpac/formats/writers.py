@@ -11,12 +11,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offpac.arrays import Array
-from offpac.files import atomic as atomic
+from offpac.store.files import atomic as atomic
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from offpac.mdp.model import MDP
+    from offpac.mdp.model import Model
 
 _SMALL = 1 << 20  # bytes
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
@@ -94,7 +94,7 @@ def policy_frame(
     return pair_frame(states, actions, policy > 0, probability=policy)
 
 
-def value_frame(mdp: "MDP", policy: Array, values: Array) -> "pd.DataFrame":
+def value_frame(mdp: "Model", policy: Array, values: Array) -> "pd.DataFrame":
     """Each state's value and likeliest action."""
     import pandas as pd
 

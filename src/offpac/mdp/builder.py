@@ -11,7 +11,7 @@ from offpac.arrays import Array, as_floats, uniform_policy
 from offpac.errors import InputError, MissingDiscountError, as_number, brief
 from offpac.mdp.labelled_arrays import by_label
 from offpac.mdp.labels import Label, as_labels, positions
-from offpac.mdp.model import MDP, segment_sums
+from offpac.mdp.model import Model, segment_sums
 from offpac.mdp.numerals import readings
 from offpac.mdp.rounding import rows_sum_to_one, sums_to_one
 from offpac.mdp.specs import parse_arguments
@@ -106,7 +106,7 @@ def _is_label(parts: tuple[object, ...], states: Sequence[Label]) -> bool:
     return True
 
 
-def _default_start(mdp: MDP) -> Array:
+def _default_start(mdp: Model) -> Array:
     """Uniform over the states in which something can still happen, if there are any."""
     return uniform_policy(np.asarray(mdp.mask.any(1)) if mdp._absorbing.all() else ~mdp._absorbing)
 
@@ -131,7 +131,7 @@ def build_mdp(
     where: Callable[[int], str] | None = None,
     obey_flags: bool = False,
     **extras: Any,
-) -> MDP:
+) -> Model:
     """Check, sort and renormalise outcomes. `where(i)` names outcome i's place in its source.
 
     Entering a state with no action ends the episode. So does entering one that can only loop to
@@ -163,7 +163,7 @@ def build_mdp(
     if (off[counts > 0] > _ROUNDING).any():
         probability = probability / np.where(off > _ROUNDING, totals, 1.0)[kept.pair]
     noisy = kept.reward_sd is not None and kept.reward_sd.any()
-    mdp = MDP(
+    mdp = Model(
         name=name,
         states=state_labels,
         actions=action_labels,
@@ -213,7 +213,7 @@ def _sorted_without_zeros(outcomes: Outcomes) -> Outcomes:
     return Outcomes(*columns)
 
 
-def with_settings(mdp: MDP, discount: object = None, start: object = None) -> MDP:
+def with_settings(mdp: Model, discount: object = None, start: object = None) -> Model:
     """The same model under another discount or start."""
     if discount is not None:
         mdp = replace(mdp, discount=as_discount(discount), average=False)
@@ -227,7 +227,7 @@ def from_rows(
     actions: Sequence[object] | int,
     rows: Iterable[tuple[int, int, float, int, float, bool]],
     **settings: Any,
-) -> MDP:
+) -> Model:
     """`build_mdp` from rows of (state, action, probability, next state, reward, terminated)."""
     table = np.array(list(rows), dtype=float).reshape(-1, 6)
     state, action, p, following, reward, ended = np.ascontiguousarray(table.T)

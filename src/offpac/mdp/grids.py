@@ -5,7 +5,7 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.errors import as_number
 from offpac.mdp.builder import Outcomes, build_mdp, check_size
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 
 STEPS = {"U": (-1, 0), "R": (0, 1), "D": (1, 0), "L": (0, -1)}
 _FOUR_ROOMS = """
@@ -36,7 +36,7 @@ def cells_of(rows: tuple[str, ...]) -> Array:
 
 def gridworld(
     rows: tuple[str, ...], slip: float, step: float, goal: float, hole: float, discount: float
-) -> MDP:
+) -> Model:
     """The model of a map's rows, in which S is a start, G a goal, H a hole and # a wall."""
     slip = as_number("slip", slip, 0, 1)
     step = as_number("step", step)
@@ -66,6 +66,6 @@ def gridworld(
     )
 
 
-def four_rooms(slip: float = 0.0, step: float = 0.0, *, discount: float = 0.99) -> MDP:
+def four_rooms(slip: float = 0.0, step: float = 0.0, *, discount: float = 0.99) -> Model:
     """Four rooms joined by doorways (Sutton, Precup and Singh 1999), from corner to corner."""
     return gridworld(tuple(_FOUR_ROOMS.split()), slip, step, 1.0, -1.0, discount)

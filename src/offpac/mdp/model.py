@@ -2,37 +2,27 @@
 
 import os
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property, wraps
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_array, sparray
+from scipy.sparse import csr_array
 
 from offpac.arrays import Array, checksum, read_only
-from offpac.errors import InputError, MissingDiscountError, as_flag, brief, listing, unknown
+from offpac.errors import brief, listing
 from offpac.mdp.criterion import AVERAGE, HORIZON, Criterion
 from offpac.mdp.labels import Label
 
 if TYPE_CHECKING:
-    import gymnasium
     import pandas as pd
-    from minari import MinariDataset
 
 T = TypeVar("T")
-MDPSource: TypeAlias = "MDP | str | os.PathLike[str] | pd.DataFrame | gymnasium.Env[Any, Any]"
-LogSource: TypeAlias = (
-    "str | os.PathLike[str] | pd.DataFrame | Mapping[str, object] | MinariDataset"
-)
+M = TypeVar("M", bound="Model")
 Start: TypeAlias = "Label | ArrayLike | Mapping[str, float] | Mapping[int, float] | None"
 FinalValues: TypeAlias = "ArrayLike | Mapping[Any, float] | os.PathLike[str] | pd.DataFrame | None"
-Entries: TypeAlias = "ArrayLike | sparray | Sequence[object] | Mapping[Any, object]"
-
-_LAYOUTS = "state,action,next", "action,state,next"
-_MOST_DENSE = 100_000_000  # entries of P, at 8 bytes each
 
 
 class Prediction(NamedTuple):
@@ -45,53 +35,9 @@ class Prediction(NamedTuple):
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class MDP:
-    """A finite Markov decision process: for each state and action, a list of outcomes.
-
-    Make one with `load_mdp`, `MDP.from_arrays` or `MDP.from_log`. It never changes. Two are equal
-    if they differ only in `name` and `from_costs`.
-
-    Attributes
-    ----------
-    name : str
-        What results and messages call it.
-    states, actions : tuple
-        The labels, in the order of every array's axes.
-    discount : float
-        gamma.
-    horizon : int or None
-        The number of periods, if that is finite.
-    final_values : ndarray of shape (S,) or None
-        What each state is worth after the last period, as a reward.
-    average : bool
-        Whether policies are judged by their long-run reward for each step. The discount is then 1.
-    start : ndarray of shape (S,)
-        The distribution of an episode's first state.
-    offsets : ndarray of shape (S * A + 1,)
-        The outcomes of state s and action a are the entries `offsets[i]:offsets[i + 1]`, where
-        i = s * A + a. A pair with no outcomes is an unavailable action.
-    probability, next_state, reward, terminated : ndarray
-        One entry for each outcome.
-    reward_sd : ndarray or None
-        The standard deviation of Gaussian noise on each outcome's reward.
-    groups : ndarray or None
-        States that the actor cannot tell apart have the same number.
-    grid : tuple of str or None
-        A map whose cells other than "#" are the states.
-    moves : str
-        Each action's direction on the map, one of "LRUD".
-    from_costs : bool
-        Whether the source gave costs, of which `reward` is the negative.
-    prediction : named tuple or None
-        The `features`, target `policy`, `behavior` and initial `weights` that a few built-in
-        problems bring. They are defaults for an algorithm, and `save` keeps them.
-
-    Examples
-    --------
-    >>> import offpac
-    >>> offpac.load_mdp("chain:3")
-    <MDP 'chain:3': 3 states, 2 actions, discount 0.99>
-    """
+class Model:
+    """The data of a model, as the readers build it. Users get its subclass `MDP`, whose docstring
+    describes the fields."""
 
     name: str
     states: tuple[Label, ...]
@@ -117,230 +63,6 @@ class MDP:
         for name, value in vars(self).items():
             if isinstance(value, np.ndarray):
                 object.__setattr__(self, name, read_only(value))
-
-    @staticmethod
-    def from_arrays(
-        P: Entries,
-        R: Entries,
-        discount: float | None = None,
-        layout: str | None = None,
-        start: Start = None,
-        *,
-        states: Sequence[object] | None = None,
-        actions: Sequence[object] | None = None,
-        mask: "Entries | None" = None,
-        terminated: "Entries | None" = None,
-        pairs: "tuple[ArrayLike, ArrayLike] | None" = None,
-        horizon: int | None = None,
-        final_values: "FinalValues" = None,
-        average: bool = False,
-    ) -> "MDP":
-        """Make a model from dense or SciPy sparse arrays.
-
-        An action is unavailable where its reward is -inf, `mask` is false, or its row of P and its
-        reward are zero.
-
-        Parameters
-        ----------
-        P : array_like or sparse
-            The transition probabilities. Sparse input is one matrix with the first two axes
-            stacked in its rows, or a list of matrices. DataFrames are lined up by their labels.
-        R : array_like or sparse
-            The rewards, of shape (S,), (S, A) or that of P.
-        discount : float
-            gamma, between 0 and 1.
-        layout : str, optional
-            P's axes: "state,action,next", "action,state,next" or "state,next,action". It is
-            needed where P fits several that are different models, as it may with as many states
-            as actions, or as one sparse matrix.
-        start : label, array_like or mapping, optional
-            A state or a distribution. By default uniform over the states that do not absorb.
-        states, actions : sequence, optional
-            The labels. By default the tables' own, or 0, 1, ...
-        mask : array_like of shape (S, A), optional
-            True where an action is available.
-        terminated : array_like, optional
-            True where a step ends the episode, in any of the shapes that R may have. By default
-            an episode ends on entering a state that can only loop to itself for nothing.
-        pairs : tuple of two arrays, optional
-            The state and the action of each row, where P has one row for each available pair and R
-            one entry. Each is a position from 0, or a label.
-        horizon, final_values, average
-            As for `load_mdp`. With `horizon` or `average`, no discount is needed.
-
-        Returns
-        -------
-        MDP
-            The model, after its probabilities have been checked.
-
-        Examples
-        --------
-        >>> import offpac
-        >>> P = [[[1, 0], [0, 1]], [[0, 1], [1, 0]]]  # stay or switch
-        >>> mdp = offpac.MDP.from_arrays(P, [[0, 0], [1, 0]], discount=0.9)
-        >>> offpac.solve(mdp).values.round(6).tolist()
-        [9.0, 10.0]
-        """
-        from offpac.formats.arrays.pairs import spread_pairs
-        from offpac.formats.arrays.reader import read_arrays
-        from offpac.formats.sources import under_criterion
-
-        tables: dict[str, Any] = {"P": P, "R": R, "mask": mask, "terminated": terminated}
-        if pairs is not None:
-            if layout is not None:
-                raise InputError("With `pairs`, P has a row for each pair, so it has no layout.")
-            tables, states, actions = spread_pairs(tables, pairs, states, actions)
-            layout = _LAYOUTS[0]
-        labels: dict[str, Any] = {"layout": layout, "states": states, "actions": actions}
-        return under_criterion(
-            lambda: read_arrays(**tables, **labels, discount=discount, start=start),
-            discount,
-            horizon,
-            final_values,
-            average,
-        )
-
-    @staticmethod
-    def from_log(
-        log: LogSource, discount: float | None = None, start: Start = None, **options: object
-    ) -> "MDP":
-        """Make the model that logged transitions suggest, by counting them.
-
-            P(s' | s, a) = n(s, a, s') / n(s, a)
-
-        An action that the log never tried in a state is unavailable there.
-
-        Parameters
-        ----------
-        log : str, path, DataFrame, dict of arrays or Minari dataset
-            One row for each transition.
-        discount : float
-            gamma, between 0 and 1.
-        start : label, array_like or mapping, optional
-            A state or a distribution. By default it is taken from the log.
-        **options
-            How to read the log, such as `columns`. See docs/logs.md.
-
-        Returns
-        -------
-        MDP
-            The counted model. Its optimum is optimistic where rows are few.
-
-        Examples
-        --------
-        >>> import offpac
-        >>> log = offpac.make_log("chain:3", steps=500)
-        >>> round(offpac.solve(offpac.MDP.from_log(log, 0.99)).expected_return, 4)
-        0.9801
-        """
-        from offpac.logs.reading import propensities, reader, transitions
-
-        rows, discount = reader.load_log(log, discount, options)
-        propensities.require_no_hidden_cause(rows)
-        return transitions.counted_model(rows, discount, start)
-
-    def to_arrays(
-        self, layout: str = "state,action,next", *, sparse: bool = False
-    ) -> "tuple[Array | csr_array | list[csr_array], Array]":
-        """The transition probabilities P and expected rewards R, for other tools.
-
-        Every row of P sums to 1, and the usual Bellman equation gives this model's values:
-
-            v(s) = max_a R[s, a] + discount * sum_s' P[s, a, s'] v(s')
-
-        - The first S states are the model's, in order. A terminal one loops to itself for 0.
-        - If an episode can end elsewhere than in a terminal state, one such state is added at
-          the end, and those endings lead to it. So N is S or S + 1: read `values[:S]`.
-        - An unavailable action has the reward -inf, and loops to its state.
-
-        Labels, the start, the criterion, `groups` and the rewards' spread are not in the arrays.
-        To keep the whole model, use `save`.
-
-        Parameters
-        ----------
-        layout : str
-            The order of P's axes: "state,action,next", as QuantEcon has it, or
-            "action,state,next", as pymdptoolbox has it.
-        sparse : bool
-            Whether to give P in SciPy's CSR form. A dense P of over 100 million entries
-            (800 MB) is refused.
-
-        Returns
-        -------
-        P : ndarray, csr_array or list of csr_array
-            Dense, it has shape (N, A, N) or (A, N, N). Sparse, it is one matrix whose row
-            s * A + a is that of the pair, or with actions first a list of A (N, N) matrices.
-        R : ndarray of shape (N, A)
-            The expected reward of each state and action.
-
-        Examples
-        --------
-        >>> import offpac
-        >>> P, R = offpac.load_mdp("chain:3").to_arrays()
-        >>> P.shape, R.shape
-        ((4, 2, 4), (4, 2))
-        >>> offpac.solve(offpac.MDP.from_arrays(P, R, 0.99)).values.round(4).tolist()
-        [0.9801, 0.99, 1.0, 0.0]
-        """
-        order = str(layout).replace(" ", "").lower()
-        if order not in _LAYOUTS:
-            raise unknown("layout", layout, _LAYOUTS)
-        leaves = self.terminated & ~self.terminal[self.next_state]
-        size, width = self.n_states + int(leaves.any()), self.n_actions
-        if not as_flag("sparse", sparse) and size * width * size > _MOST_DENSE:
-            raise InputError(
-                f"A dense P of {size:,} states and {width:,} actions would take "
-                f"{8e-9 * size * width * size:,.1f} GB. Use to_arrays(sparse=True)."
-            )
-        R = np.zeros((size, width))
-        barred = ~self.mask & self.mask.any(1, keepdims=True)
-        R[: self.n_states] = np.where(barred, -np.inf, self.expected_reward)
-        P = self._stochastic_rows(np.where(leaves, self.n_states, self.next_state), size)
-        if order == "state,action,next":
-            return (P if sparse else P.toarray().reshape(size, width, size)), R
-        if sparse:
-            return [P[action::width] for action in range(width)], R
-        by_action = np.arange(size * width).reshape(size, width).T.ravel()
-        return P[by_action].toarray().reshape(width, size, size), R
-
-    def _stochastic_rows(self, following: Array, size: int) -> csr_array:
-        """(size * A, size), given each outcome's column. A pair with no outcome stays put."""
-        counts = np.zeros(size * self.n_actions, dtype=np.int64)
-        counts[: self.mask.size] = np.diff(self.offsets)
-        empty = np.flatnonzero(counts == 0)
-        rows = np.append(np.repeat(np.arange(len(counts)), counts), empty)
-        columns = np.append(following, empty // self.n_actions)
-        chances = np.append(self.probability, np.ones(len(empty)))
-        matrix = csr_array((chances, (rows, columns)), shape=(len(counts), size))
-        totals = matrix.sum(1)  # a model allows 1e-12 from 1, which other tools may refuse
-        matrix.data /= np.repeat(
-            np.where(abs(totals - 1) > 1e-15, totals, 1), np.diff(matrix.indptr)
-        )
-        return matrix
-
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a file from which `load_mdp` gives an equal model.
-
-        Parameters
-        ----------
-        path : str or path
-            It ends in `.csv`, for a table that people can edit, or in `.npz`.
-
-        Examples
-        --------
-        >>> import offpac
-        >>> mdp = offpac.load_mdp("chain:3")
-        >>> mdp.save("chain.csv")
-        >>> offpac.load_mdp("chain.csv") == mdp
-        True
-        """
-        from offpac.formats import long_table, npz
-
-        writers = {".csv": long_table.write_long_table, ".npz": npz.write_model}
-        suffix = Path(path).suffix.lower()
-        if suffix not in writers:
-            raise InputError(f"An MDP saves to a .csv or an .npz file, but got {str(path)!r}.")
-        writers[suffix](self, Path(path))
 
     @property
     def criterion(self) -> Criterion:
@@ -459,7 +181,7 @@ class MDP:
         return segment_sums(terms, self.offsets).reshape(self.n_states, self.n_actions)
 
     def __eq__(self, other: object) -> bool:
-        if not isinstance(other, MDP) or self._digest != other._digest:
+        if not isinstance(other, Model) or self._digest != other._digest:
             return False
         ours, theirs = (m.prediction or Prediction(np.empty(0)) for m in (self, other))
         is_drawn_alike = (self.grid, self.moves) == (other.grid, other.moves)
@@ -473,32 +195,6 @@ class MDP:
         return f"<MDP {self.name!r}: {size}, {self._terms}>"
 
 
-def as_mdp(source: MDPSource, any_criterion: bool = False) -> MDP:
-    """The model that a public function was given: itself, or what `load_mdp` reads.
-
-    A finite horizon and average reward are refused, unless the caller can take `any_criterion`.
-    """
-    mdp = source if isinstance(source, MDP) else _loaded(source)
-    if mdp.criterion in (HORIZON, AVERAGE) and not any_criterion:
-        raise InputError(
-            f"This is for a model with a discount alone, and {mdp.name} has {mdp._terms}. `solve` "
-            "and `evaluate` take that. Otherwise, load it with a discount instead."
-        )
-    return mdp
-
-
-def _loaded(source: MDPSource) -> MDP:
-    from offpac.formats.sources import load_mdp
-
-    try:
-        return load_mdp(source)
-    except MissingDiscountError:
-        raise InputError(
-            "This source does not state a discount. Load it with one between 0 and 1, and pass "
-            "the model instead, as in offpac.load_mdp(source, discount=0.95)."
-        ) from None
-
-
 def segment_sums(terms: Array, offsets: Array) -> Array:
     """The sum of `terms[offsets[i]:offsets[i + 1]]` for each i."""
     filled = np.diff(offsets) > 0
@@ -509,12 +205,12 @@ def segment_sums(terms: Array, offsets: Array) -> Array:
     return sums
 
 
-def once_per_model(compute: Callable[[MDP], T]) -> Callable[[MDP], T]:
+def once_per_model(compute: Callable[[M], T]) -> Callable[[M], T]:
     """Keep a function's result on the model, which never changes. Threads share one result."""
     lock, key = threading.Lock(), f"_once_{compute.__name__}"
 
     @wraps(compute)
-    def remembered(mdp: MDP) -> T:
+    def remembered(mdp: M) -> T:
         if key not in vars(mdp):
             with lock:
                 if key not in vars(mdp):

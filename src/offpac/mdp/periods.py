@@ -8,15 +8,15 @@ from scipy import sparse
 
 from offpac.arrays import Array
 from offpac.mdp.builder import Outcomes, build_mdp, check_size
-from offpac.mdp.model import MDP, once_per_model
+from offpac.mdp.model import Model, once_per_model
 
 
-def final_values_of(mdp: MDP) -> Array:
+def final_values_of(mdp: Model) -> Array:
     return np.zeros(mdp.n_states) if mdp.final_values is None else mdp.final_values
 
 
 @once_per_model
-def onward_rows(mdp: MDP) -> sparse.csr_array:
+def onward_rows(mdp: Model) -> sparse.csr_array:
     """(S * A, S): the chance of being in each state in the next period.
 
     A terminal state is stayed in, so that its final value counts. Any other ending leads nowhere.
@@ -27,7 +27,7 @@ def onward_rows(mdp: MDP) -> sparse.csr_array:
 
 
 @once_per_model
-def unrolled(mdp: MDP) -> MDP:
+def unrolled(mdp: Model) -> Model:
     """The same problem with no horizon, whose states are pairs such as "(1, worn)".
 
     Periods count from 1, and final values are paid with the last reward of an episode.

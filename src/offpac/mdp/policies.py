@@ -11,13 +11,13 @@ from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
 from offpac.errors import InputError, brief
 from offpac.mdp.labelled_arrays import Axis, as_pandas, by_label, is_labelled
 from offpac.mdp.labels import Label, positions
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 from offpac.mdp.rounding import rows_sum_to_one
 
 _Labels: TypeAlias = tuple[Sequence[Any], Sequence[Any]]  # of the states and the actions
 
 
-def is_spent(mdp: MDP) -> Array:
+def is_spent(mdp: Model) -> Array:
     """(S,): states that absorb, or in which every action ends the episode and pays nothing."""
     going = np.diff(mdp._continuation.indptr[:: mdp.n_actions]) > 0
     return np.asarray(mdp._absorbing | (~going & ~mdp.expected_reward.any(1)))
@@ -97,7 +97,7 @@ def _taking_actions(
     return table
 
 
-def for_each_period(policy: Any, mdp: MDP) -> Array:
+def for_each_period(policy: Any, mdp: Model) -> Array:
     """(H, S, A), from one policy for all periods or from one for each."""
     policy, shape, periods = _unwrapped(policy), mdp.mask.shape, mdp.horizon or 0
 
@@ -128,7 +128,7 @@ def for_each_period(policy: Any, mdp: MDP) -> Array:
     )
 
 
-def require_covered(target: Array, behavior: Array, mdp: MDP | None) -> None:
+def require_covered(target: Array, behavior: Array, mdp: Model | None) -> None:
     """No importance ratio can make up for an action that the behavior never takes."""
     for state, action in np.argwhere((target > 0) & (behavior == 0))[:1].tolist():
         labels = (mdp.states[state], mdp.actions[action]) if mdp else (state, action)
@@ -142,7 +142,7 @@ def require_covered(target: Array, behavior: Array, mdp: MDP | None) -> None:
 def as_policy(
     policy: object,
     mask: Array,
-    mdp: MDP | None = None,
+    mdp: Model | None = None,
     name: str = "policy",
     *,
     shared: bool = False,
@@ -180,7 +180,7 @@ def as_policy(
 
 
 def _checked(
-    policy: object, mask: Array, ended: Array, mdp: MDP | None, name: str, labels: _Labels
+    policy: object, mask: Array, ended: Array, mdp: Model | None, name: str, labels: _Labels
 ) -> Array:
     """The table, rescaled. The rows of `ended` states are ignored, and spent ones' may be zero."""
     states, actions = labels

@@ -4,10 +4,10 @@ import numpy as np
 
 from offpac.mdp.builder import from_rows
 from offpac.mdp.features import Features, random_features
-from offpac.mdp.model import MDP, Prediction
+from offpac.mdp.model import Model, Prediction
 
 
-def baird(*, discount: float = 0.99) -> MDP:
+def baird(*, discount: float = 0.99) -> Model:
     """Baird's (1995) counterexample, on which off-policy TD diverges though no step pays."""
     rows = [(s, 0, 1 / 6, following, 0.0, False) for s in range(7) for following in range(6)]
     rows += [(s, 1, 1.0, 6, 0.0, False) for s in range(7)]
@@ -18,7 +18,7 @@ def baird(*, discount: float = 0.99) -> MDP:
     return from_rows(7, ["dashed", "solid"], rows, discount=discount, prediction=task)
 
 
-def collision(seed: int = 0, *, discount: float = 0.9) -> MDP:
+def collision(seed: int = 0, *, discount: float = 0.9) -> Model:
     """Predict a collision that the behavior often avoids (Ghiassian and Sutton 2021).
 
     Each state has 3 ones among 6 features, which `seed` draws.
@@ -34,7 +34,7 @@ def collision(seed: int = 0, *, discount: float = 0.9) -> MDP:
     )
 
 
-def boyan(*, discount: float = 1.0) -> MDP:
+def boyan(*, discount: float = 1.0) -> Model:
     """Boyan's (1999) chain, whose values four hat features represent exactly."""
     rows = [(s, 0, 0.5, s + jump, -3.0, False) for s in range(11) for jump in (1, 2)]
     rows.append((11, 0, 1.0, 12, -2.0, True))
@@ -42,7 +42,7 @@ def boyan(*, discount: float = 1.0) -> MDP:
     return from_rows(13, 1, rows, discount=discount, start=0, prediction=Prediction(features))
 
 
-def two_circle(*, discount: float = 0.6) -> MDP:
+def two_circle(*, discount: float = 0.6) -> Model:
     """Two loops, of which the discount favours the one that pays less (Zhang et al. 2019)."""
     following = {1: 2, 2: 3, 3: 7, 4: 5, 5: 6, 6: 7, 7: 8, 8: 9, 9: 10, 10: 0}
     pay = {3: 10.0, 4: 5.0}

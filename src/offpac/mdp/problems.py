@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array, as_floats
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
 from offpac.mdp.builder import MAX_STATES, Outcomes, build_mdp, check_size, from_rows
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 
 
-def chain(states: int = 8, *, discount: float = 0.99) -> MDP:
+def chain(states: int = 8, *, discount: float = 0.99) -> Model:
     """The paper's chain: stop now for 0.8 of the best return, or walk to the end for 1."""
     n = as_count("states", states, 1, MAX_STATES)
     state, walks = np.divmod(np.arange(2 * n), 2)
@@ -23,7 +23,7 @@ def chain(states: int = 8, *, discount: float = 0.99) -> MDP:
     return build_mdp(n, 2, outcomes, discount=discount, start=0)
 
 
-def aliased(shared: bool = True, *, discount: float = 0.99) -> MDP:
+def aliased(shared: bool = True, *, discount: float = 0.99) -> Model:
     """Two states share a row of theta but want opposite actions, so the mismatch matters."""
     rows = [(0, a, 1.0, 1 + a, 0.0, False) for a in (0, 1)]
     pay = {(1, 0): 2.0, (1, 1): 0.0, (2, 0): 0.0, (2, 1): 1.0}
@@ -32,7 +32,7 @@ def aliased(shared: bool = True, *, discount: float = 0.99) -> MDP:
     return from_rows(3, 2, rows, discount=discount, start=0, groups=groups)
 
 
-def bernoulli_bandit(means: Sequence[float] = (0.2, 0.5, 0.8), *, discount: float = 0.99) -> MDP:
+def bernoulli_bandit(means: Sequence[float] = (0.2, 0.5, 0.8), *, discount: float = 0.99) -> Model:
     """One-step episodes. Each arm pays 1 with the probability given, and otherwise 0."""
     chances = [as_number("A mean", mean, 0, 1) for mean in _arms(means)]
     rows = [(0, a, p if r else 1 - p, 0, r, True) for a, p in enumerate(chances) for r in (0, 1)]
@@ -41,7 +41,7 @@ def bernoulli_bandit(means: Sequence[float] = (0.2, 0.5, 0.8), *, discount: floa
 
 def gaussian_bandit(
     means: Sequence[float] = (0.2, 0.5, 0.8), sd: ArrayLike = 1.0, *, discount: float = 0.99
-) -> MDP:
+) -> Model:
     """One-step episodes. Each arm pays a normal reward; sd is one number, or one for each arm."""
     rewards, noise = _arms(means), as_floats("sd", sd)
     n = len(rewards)
@@ -60,7 +60,7 @@ def garnet(
     ending: float = 0.0,
     *,
     discount: float = 0.99,
-) -> MDP:
+) -> Model:
     """A random MDP: each pair has a few random next states, and a reward uniform on [0, 1].
 
     Each step ends the episode with the probability `ending`.
@@ -88,7 +88,7 @@ def garnet(
     return build_mdp(n, width, outcomes, discount=discount)
 
 
-def riverswim(states: int = 6, *, discount: float = 0.99) -> MDP:
+def riverswim(states: int = 6, *, discount: float = 0.99) -> Model:
     """Drift down for 5, or swim against the current for 10,000 (Strehl and Littman 2008)."""
     last = as_count("states", states, 2, 1_000_000) - 1
     rows = [(s, 0, 1.0, max(s - 1, 0), 5.0 * (s == 0), False) for s in range(last + 1)]
@@ -102,7 +102,7 @@ def riverswim(states: int = 6, *, discount: float = 0.99) -> MDP:
     return from_rows(last + 1, ["left", "right"], rows, discount=discount, start=0)
 
 
-def deepsea(size: int = 10, seed: int = 0, *, discount: float = 0.99) -> MDP:
+def deepsea(size: int = 10, seed: int = 0, *, discount: float = 0.99) -> Model:
     """Only moving right every time, at a small cost, finds the treasure (Osband et al. 2019)."""
     n = as_count("size", size, 1, 1000)
     cells = [(row, column) for row in range(n) for column in range(row + 1)]
@@ -117,7 +117,7 @@ def deepsea(size: int = 10, seed: int = 0, *, discount: float = 0.99) -> MDP:
     return from_rows([f"r{r}c{c}" for r, c in cells], 2, rows, discount=discount, start="r0c0")
 
 
-def wet_chicken(*, discount: float = 0.95) -> MDP:
+def wet_chicken(*, discount: float = 0.95) -> Model:
     """Paddle as near to a waterfall as you dare, on a turbulent river (Hans and Udluft 2009).
 
     x runs downstream and y across. The current is 0.6 y, give or take up to 3.5 - 0.6 y. A step

@@ -9,13 +9,13 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from offpac.errors import printable
-from offpac.files import Folder
 from offpac.formats.writers import write_csv
 from offpac.report.curves import draw_mean, label_axes
 from offpac.report.figures import MOST_PANELS
 from offpac.report.style import line_style, literal, panels, save_figure, shared_legend, styled
 from offpac.results.comparison import MEASURES, Comparison, Entry, measured
 from offpac.results.contest import Contest
+from offpac.store.files import Folder
 
 _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*-`'"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

@@ -13,7 +13,7 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from offpac.errors import InputError
-from offpac.files import require_version
+from offpac.store.files import require_version
 
 FORMAT_VERSION = 1
 RECORD, PAGE = "decision.json", "report.html"

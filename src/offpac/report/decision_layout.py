@@ -16,8 +16,8 @@ from offpac.arrays import Array
 from offpac.errors import printable
 from offpac.mdp.grids import cells_of
 from offpac.mdp.labels import Label
-from offpac.mdp.model import MDP
 from offpac.report.decision import MOST_COLOURS, Axis, Layer, Picture
+from offpac.sources.mdp import MDP
 
 Policies = Mapping[Literal["today", "proposed"], Array]
 

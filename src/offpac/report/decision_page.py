@@ -9,9 +9,9 @@ from pathlib import Path
 
 import jinja2
 
-from offpac.files import MANIFEST, Folder
 from offpac.report.decision import PAGE, RECORD, Decision, read_decision, record_bytes
 from offpac.report.decision_drawing import draw, interval_marks
+from offpac.store.files import MANIFEST, Folder
 
 _UNKNOWN = "\N{EN DASH}"
 

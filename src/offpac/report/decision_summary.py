@@ -21,10 +21,10 @@ from offpac.exact.linear import chains_of
 from offpac.exact.long_run import LongRun
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
-from offpac.mdp.model import MDP
 from offpac.mdp.periods import unrolled
 from offpac.report.decision import Decision, Evidence, Mix, Row, Total
 from offpac.report.decision_layout import Policies, picture_of, shown_label
+from offpac.sources.mdp import MDP
 
 MOST_ROWS = 100
 _MOST_OUTCOMES = 5_000_000  # over all the periods that a page covers
@@ -218,7 +218,7 @@ def of_solution(
         terms["start"] = shown_label(mdp.states[starts[0]]) if len(starts) == 1 else None
         periods = max(1, min(mdp.horizon or 0, _MOST_OUTCOMES // len(mdp.reward)))
         best, today = _flat(best, periods), today and _flat(today, periods)
-        mdp, columns = unrolled(replace(mdp, horizon=periods)), ("period", "state")
+        mdp, columns = MDP._of(unrolled(replace(mdp, horizon=periods))), ("period", "state")
     values = best.values if best.bias is None else best.bias
     advice = Advice(mdp=mdp, proposed=best.policy, values=values, optimum=best, columns=columns)
     if today is None:

@@ -9,8 +9,8 @@ from offpac.arrays import Array
 from offpac.errors import InputError
 from offpac.exact.evaluation import evaluate
 from offpac.mdp.grids import STEPS, cells_of
-from offpac.mdp.model import MDPSource, as_mdp
 from offpac.report.style import axes_or_new, styled
+from offpac.sources.load import MDPSource, as_mdp
 
 
 def draw_policy(ax: Axes, grid: tuple[str, ...], moves: str, policy: Array, values: Array) -> None:

@@ -13,7 +13,6 @@ import pandas as pd
 import tomli_w
 
 from offpac.errors import printable
-from offpac.files import atomic
 from offpac.formats.writers import write_csv
 from offpac.numerics.statistics import RESAMPLES, bootstrap, interquartile_mean
 from offpac.report.curves import varying
@@ -23,6 +22,7 @@ from offpac.report.style import png_of, save_figure, styled
 from offpac.results.collection import Results
 from offpac.results.pools import is_pooled, series_of
 from offpac.results.result import Result
+from offpac.store.files import atomic
 
 NAME = "report.html"
 MOST_ROWS = 300

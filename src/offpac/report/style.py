@@ -14,7 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from offpac.errors import printable
-from offpac.files import atomic
+from offpac.store.files import atomic
 
 # Okabe and Ito's colour-blind-safe palette. Dashes tell the lines apart in grey as well.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999933")

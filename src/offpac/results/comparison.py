@@ -14,11 +14,11 @@ from scipy import special
 
 from offpac.arrays import Array
 from offpac.errors import InputError, as_flag, as_number, brief, unknown
+from offpac.metrics.catalog import LOSSES
 from offpac.results.collection import Results
 from offpac.results.contest import Contest, Setting, are_predictions, contests, tunable
 from offpac.results.folder import load_results
 from offpac.results.result import standard_error
-from offpac.theory.metrics import LOSSES
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from offpac.arrays import Array
 from offpac.errors import InputError, listing, warn
-from offpac.files import HIDDEN, Folder, atomic
 from offpac.formats.npz import load_arrays
 from offpac.formats.writers import label_column, policy_frame, write_csv, write_npz
 from offpac.results.collection import Results, curve_tables, row_groups
@@ -26,6 +25,7 @@ from offpac.results.manifest import (
 )
 from offpac.results.pools import pooled_frame
 from offpac.results.result import Problem, Result
+from offpac.store.files import HIDDEN, Folder, atomic
 
 COMMAND = "results"  # what a folder's list says wrote them: `train`, `sweep` or `reproduce`
 DATA = ("curves.parquet", "policies.parquet", "snapshots.npz", "weights.npz")  # what is loaded

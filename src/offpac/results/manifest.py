@@ -12,7 +12,7 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from offpac.errors import InputError, listing
-from offpac.files import MANIFEST, Folder, atomic, require_version
+from offpac.store.files import MANIFEST, Folder, atomic, require_version
 
 FORMAT_VERSION = 2  # which added weights. A folder with none is still written as version 1
 NAME = MANIFEST

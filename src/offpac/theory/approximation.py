@@ -24,9 +24,9 @@ from offpac.exact.distributions import stationary_distribution
 from offpac.jit.compiler import Compiled
 from offpac.jit.dependencies import Dependencies, unwrap
 from offpac.jit.plain import as_plain_python
-from offpac.mdp.model import MDP
 from offpac.numerics.pace import Pace, log_spaced
 from offpac.numerics.random import as_seeds, seed_key
+from offpac.sources.mdp import MDP
 from offpac.theory.approximation_kernels import Schedule, make_kernels
 from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import tracking_slope

@@ -15,7 +15,7 @@ from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.graphs import live_pairs
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import assumption_4_1, assumption_4_2
 from offpac.theory.verdict import Verdict, failed

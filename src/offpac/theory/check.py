@@ -15,7 +15,8 @@ from offpac.errors import as_number
 from offpac.exact.graphs import live_pairs
 from offpac.exact.linear import chains_of
 from offpac.mdp.criterion import DISCOUNTED
-from offpac.mdp.model import MDP, MDPSource, as_mdp
+from offpac.sources.load import MDPSource, as_mdp
+from offpac.sources.mdp import MDP
 from offpac.theory.assumptions import (
     floor_of,
     number_in_paper,

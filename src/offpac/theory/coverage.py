@@ -10,7 +10,7 @@ from offpac.arrays import Array, average
 from offpac.exact.graphs import live_pairs, live_states, sampled_states
 from offpac.exact.linear import Chains, chains_of
 from offpac.exact.policy_iteration import as_policy_table
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 from offpac.theory.assumptions import Floor
 
 _BUDGET = 3e9  # roughly nanoseconds

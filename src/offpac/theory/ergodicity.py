@@ -13,7 +13,8 @@ from scipy.sparse import csgraph
 from offpac.arrays import Array
 from offpac.exact.certificate import name_states
 from offpac.exact.graphs import classes, mix_rows, sampled_states
-from offpac.mdp.model import MDP, once_per_model
+from offpac.mdp.model import once_per_model
+from offpac.sources.mdp import MDP
 from offpac.theory.verdict import Verdict
 
 

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from offpac.exact.graphs import mix_rows, sampled_states
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 from offpac.theory.assumptions import Floor
 
 _MOST_STATES = 2_000

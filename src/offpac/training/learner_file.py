@@ -16,10 +16,10 @@ from offpac.algorithms.state_critics import VTrace
 from offpac.algorithms.trace_protocol import features_of
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
-from offpac.files import require_version
 from offpac.formats.npz import load_arrays, pack_json, unpack_json
 from offpac.formats.writers import write_npz
 from offpac.mdp.features import Features
+from offpac.store.files import require_version
 
 FORMAT_VERSION = 2
 _ROWS = "values", "active", "offsets", "size"

@@ -14,8 +14,8 @@ from offpac.engine.steps import advance, tables_of
 from offpac.engine.widths import most_runs
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import learned_values, returns_and_gaps
+from offpac.metrics.catalog import measure
 from offpac.numerics.pace import SLICE_SECONDS, Pace
-from offpac.theory.metrics import measure
 from offpac.training.plan import Member, ModelPlan
 
 _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call

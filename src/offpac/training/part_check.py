@@ -15,7 +15,8 @@ from offpac.engine.runs import Runs
 from offpac.engine.steps import advance
 from offpac.errors import InputError, brief
 from offpac.jit.dependencies import Dependencies
-from offpac.mdp.model import MDP, MDPSource, as_mdp
+from offpac.sources.load import MDPSource, as_mdp
+from offpac.sources.mdp import MDP
 
 _STEPS = 150
 

@@ -24,14 +24,15 @@ from offpac.errors import InputError, as_count, as_flag, warn
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
-from offpac.mdp.model import MDP, Prediction, once_per_model
+from offpac.mdp.model import Prediction, once_per_model
 from offpac.mdp.periods import unrolled
+from offpac.metrics.catalog import METRICS, Metric, as_metrics, require_measurable
 from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
 from offpac.results.pools import stream_seed
 from offpac.results.result import Problem, problem_of
+from offpac.sources.mdp import MDP
 from offpac.theory.guarantees import assess
-from offpac.theory.metrics import METRICS, Metric, as_metrics, require_measurable
 from offpac.training.settings import RunSettings
 
 Kind = Literal["sampled", "exact", "live", "tiled"]  # of job
@@ -244,11 +245,11 @@ def _learnable(mdp: MDP) -> MDP:
 def _over_periods(mdp: MDP) -> MDP:
     """The unrolled model, in which each period has its own copy of the problem's features."""
     if mdp.prediction is None:
-        return unrolled(mdp)
+        return MDP._of(unrolled(mdp))
     (features, *others), periods = mdp.prediction, mdp.horizon or 0
     apart = sparse.kron(sparse.eye_array(periods), features, format="csr")
     repeated = (None if table is None else np.concatenate([table] * periods) for table in others)
-    return replace(unrolled(mdp), prediction=Prediction(apart, *repeated))
+    return MDP._of(replace(unrolled(mdp), prediction=Prediction(apart, *repeated)))
 
 
 def _live_setting(problem: Live, algorithm: Algorithm, steps: int) -> Setting:

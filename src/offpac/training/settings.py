@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from offpac.theory.metrics import Metric
+from offpac.metrics.catalog import Metric
 
 Count: TypeAlias = float | str  # a whole number, which may be written as 2e6 or "2_000_000"
 Metrics: TypeAlias = str | Metric | Iterable[str | Metric] | Mapping[str, str | Metric]

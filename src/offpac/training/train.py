@@ -9,9 +9,10 @@ from numpy.typing import ArrayLike
 
 from offpac.algorithms.algorithm import Algorithm
 from offpac.arrays import Array
-from offpac.envs.live import Live, load_problem
-from offpac.mdp.model import MDPSource
+from offpac.envs.live import Live
 from offpac.results.result import Result
+from offpac.sources.load import MDPSource
+from offpac.sources.problem import load_problem
 from offpac.training.blocks import form_blocks
 from offpac.training.job import new_job
 from offpac.training.outputs import assemble

@@ -13,7 +13,7 @@ from offpac.exact.returns import optimum_of
 from offpac.logs.advice.simulated_log import make_log
 from offpac.mdp import problems
 from offpac.mdp.builder import Outcomes, build_mdp
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,7 +73,7 @@ def wet_chicken() -> LoggedProblem:
     """Its logger heads for (2, 2), and acts at random a tenth of the time."""
     x, y = np.divmod(np.arange(25), 5)
     habit = np.select([x > 2, y < 2, y > 2], [2, 4, 3], default=x)
-    return LoggedProblem(problems.wet_chicken(), 0.02 + 0.9 * np.eye(5)[habit])
+    return LoggedProblem(MDP._of(problems.wet_chicken()), 0.02 + 0.9 * np.eye(5)[habit])
 
 
 def random_mdp(seed: int) -> LoggedProblem:
@@ -88,7 +88,7 @@ def random_mdp(seed: int) -> LoggedProblem:
         values = ahead.reshape(50, 50, 4, 4).sum(3).max(2)
     goal = 1 + np.where(values[1:, 0] > 0.95**50, values[1:, 0], np.inf).argmin()
     outcomes = Outcomes(pair, chances, following, 1.0 * arrives[goal], arrives[goal])
-    mdp = build_mdp(50, 4, outcomes, discount=0.95, start=0)
+    mdp = MDP._of(build_mdp(50, 4, outcomes, discount=0.95, start=0))
     problem = LoggedProblem(mdp, uniform_policy(mdp.mask), time_limit=50).cooled(0.95)
     best, logger = optimum_of(mdp).q.argmax(1), problem.logger
     while problem.progress(logger) > 0.9:

@@ -13,12 +13,13 @@ from offpac.arrays import Array
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import optimum_of
 from offpac.exact.tables import Tables
-from offpac.mdp.model import MDP, once_per_model
+from offpac.mdp.model import once_per_model
 from offpac.numerics.statistics import bootstrap
 from offpac.report.figures import Section
 from offpac.report.style import line_style, literal, panels, shared_legend
 from offpac.results.collection import Results
 from offpac.results.result import Result
+from offpac.sources.mdp import MDP
 from offpac.theory.exponents import LAMBDA
 
 _E0 = 0.2  # Theorem 7's e0. With the paper's step sizes, it says something for e0 < 0.249

@@ -17,7 +17,6 @@ from offpac.arrays import checksum
 from offpac.errors import InputError, OffpacWarning, as_count
 from offpac.experiments.studies import SAFETY, SAFETY_TITLE
 from offpac.experiments.studies.logged_problems import random_mdp, wet_chicken
-from offpac.files import MANIFEST, Folder, require_version
 from offpac.formats.writers import write_csv
 from offpac.logs.advice.counts import CountedLog
 from offpac.logs.advice.improvement import METHODS
@@ -26,6 +25,7 @@ from offpac.numerics.random import as_seeds
 from offpac.report import style
 from offpac.report.figures import Section
 from offpac.report.page import NAME, write_sections
+from offpac.store.files import MANIFEST, Folder, require_version
 from offpac.training.threads import one_blas_thread
 
 FORMAT_VERSION = 1

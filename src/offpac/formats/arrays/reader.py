@@ -23,7 +23,7 @@ from offpac.formats.arrays.axes import (
 )
 from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
 from offpac.mdp.labels import as_labels
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 
 _MEANINGS = {
     "state,action,next": "P[s][a] is the row of state s and action a, as in QuantEcon",
@@ -35,7 +35,7 @@ _MEANINGS = {
 class _Reading(NamedTuple):
     """The model under one layout, and what the user must still say about it."""
 
-    mdp: MDP
+    mdp: Model
     questions: list[str]
 
 
@@ -49,7 +49,7 @@ def read_arrays(
     terminated: object = None,
     discount: object = None,
     **settings: Any,
-) -> MDP:
+) -> Model:
     """See `MDP.from_arrays`."""
     if layout is not None:
         layout = str(layout).replace(" ", "").lower()
@@ -228,7 +228,7 @@ def _zero_rows(cube: _Cube, tables: Tables, empty: Array) -> tuple[Array, Array,
     return reward, singled_out | (pays & flagged), np.where(pays & ~flagged, reward, 0.0)
 
 
-def _ask_of_rewards(mdp: MDP, unpaid: Array) -> list[str]:
+def _ask_of_rewards(mdp: Model, unpaid: Array) -> list[str]:
     return [
         f"{np.count_nonzero(unpaid):,} action(s) have a zero row in P but a reward, such as "
         f"{unpaid[state, action]:g} for the action {brief(mdp.actions[action])} in the state "
@@ -238,7 +238,7 @@ def _ask_of_rewards(mdp: MDP, unpaid: Array) -> list[str]:
     ]
 
 
-def _ask_of_dead_ends(mdp: MDP, doomed: Array) -> list[str]:
+def _ask_of_dead_ends(mdp: Model, doomed: Array) -> list[str]:
     if not doomed.any():
         return []
     return [

@@ -11,7 +11,7 @@ from offpac.formats.cassandra.syntax import Statement, is_number, parse
 from offpac.formats.tables.sheet import log_costs
 from offpac.formats.text import read_text
 from offpac.mdp import builder
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 from offpac.mdp.rounding import SUM_TOLERANCE, rows_sum_to_one
 from offpac.mdp.specs import Start
 
@@ -167,7 +167,7 @@ def _start(statement: Statement | None, states: _Axis) -> Array:
 
 def read_cassandra(
     path: Path, discount: float | None = None, start: Start = None, *, encoding: str | None = None
-) -> MDP:
+) -> Model:
     """The file's MDP. Of a POMDP, that is the underlying one."""
     name = str(path)
     preamble, entries = parse(read_text(path, encoding), name)

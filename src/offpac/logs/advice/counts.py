@@ -8,7 +8,8 @@ import numpy as np
 from offpac.arrays import Array, average, ratio
 from offpac.exact.linear import Chains, chains_of
 from offpac.logs.reading.transitions import Transitions, count_outcomes
-from offpac.mdp.model import MDP, Start, segment_sums
+from offpac.mdp.model import Start, segment_sums
+from offpac.sources.mdp import MDP
 
 THIN = 10  # a pair with fewer rows is thinly covered
 
@@ -127,7 +128,8 @@ class CountedLog:
             self._stand_in(np.flatnonzero(self.dead))
 
     def _count(self, log: Transitions, discount: float, start: Start) -> None:
-        mdp, self.outcome = count_outcomes(log, discount, start)
+        model, self.outcome = count_outcomes(log, discount, start)
+        mdp = MDP._of(model)
         weight = np.bincount(self.outcome).astype(float)
         scatter = np.bincount(self.outcome, (log.reward - mdp.reward[self.outcome]) ** 2) / weight
         self.log = log

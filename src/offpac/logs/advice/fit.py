@@ -20,8 +20,9 @@ from offpac.logs.reading.bins import Cut
 from offpac.logs.reading.propensities import require_no_hidden_cause
 from offpac.logs.reading.reader import load_log
 from offpac.logs.reading.transitions import Transitions, start_of
-from offpac.mdp.model import MDP, LogSource, Start
+from offpac.mdp.model import Start
 from offpac.numerics.random import as_seed
+from offpac.sources.mdp import MDP, LogSource
 from offpac.training.threads import one_blas_thread
 
 

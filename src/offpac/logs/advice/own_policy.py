@@ -9,7 +9,6 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array, average, ratio
 from offpac.errors import InputError, unknown, warn
 from offpac.exact.certificate import name_states
-from offpac.formats.policy_table import policy_for_log
 from offpac.formats.tables.reader import TableSource
 from offpac.logs.advice.counts import CountedLog, Counts
 from offpac.logs.advice.estimate import Estimate, verdict_of
@@ -20,7 +19,9 @@ from offpac.logs.reading.bins import Cut
 from offpac.logs.reading.propensities import require_no_hidden_cause
 from offpac.logs.reading.reader import load_log
 from offpac.logs.reading.transitions import Transitions, start_of
-from offpac.mdp.model import MDP, LogSource, Start
+from offpac.mdp.model import Start
+from offpac.sources.mdp import MDP, LogSource
+from offpac.sources.policy_table import policy_for_log
 from offpac.training.threads import one_blas_thread
 
 METHODS = {

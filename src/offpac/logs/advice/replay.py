@@ -16,7 +16,7 @@ from offpac.exact.evaluation import policy_values
 from offpac.exact.returns import optimum_of
 from offpac.logs.advice.improvement import Learned
 from offpac.logs.reading.transitions import Transitions
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 from offpac.training.learner import DivergenceError
 
 _SLICE = 500_000  # steps between chances for Ctrl-C

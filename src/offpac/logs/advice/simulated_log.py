@@ -9,9 +9,9 @@ from offpac.engine.recorder import record
 from offpac.errors import as_count
 from offpac.formats.writers import label_column
 from offpac.mdp.builder import MAX_OUTCOMES
-from offpac.mdp.model import MDPSource, as_mdp
 from offpac.mdp.policies import as_policy
 from offpac.numerics.random import as_seed
+from offpac.sources.load import MDPSource, as_mdp
 
 
 def make_log(

@@ -9,7 +9,7 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, as_flag, unknown, warn
-from offpac.formats.sources import call_with_options
+from offpac.formats.options import call_with_options
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags
 from offpac.formats.tables.headers import CONTEXT, Columns, Roles

@@ -10,7 +10,7 @@ from offpac.errors import InputError
 from offpac.formats.tables.sheet import Sheet
 from offpac.logs.reading.bins import Cut
 from offpac.mdp.builder import Outcomes, build_mdp
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 from offpac.mdp.specs import Start
 
 _STEPS = "row", "state", "action", "reward", "next_state", "terminated", "truncated"
@@ -97,12 +97,12 @@ def start_of(log: Transitions) -> tuple[Array, str]:
     return log.total().sum(1) / len(log), "the states of all the log's rows"
 
 
-def counted_model(log: Transitions, discount: float | None, start: Start = None) -> MDP:
+def counted_model(log: Transitions, discount: float | None, start: Start = None) -> Model:
     """The frequencies of each pair's outcomes, with each outcome's mean reward."""
     return count_outcomes(log, discount, start)[0]
 
 
-def count_outcomes(log: Transitions, discount: float | None, start: Start) -> tuple[MDP, Array]:
+def count_outcomes(log: Transitions, discount: float | None, start: Start) -> tuple[Model, Array]:
     """The counted model, and which of its outcomes each row is."""
     size = len(log.states)
     keys = (log.pair.astype(np.int64) * size + log.next_state) * 2 + log.terminated

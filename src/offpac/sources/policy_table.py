@@ -11,8 +11,6 @@ from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, listing, unknown, warn
-from offpac.formats.built_in import clinicians_policy
-from offpac.formats.sources import Source, load_mdp
 from offpac.formats.tables.frame import is_frame
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.reader import TableSource, read_sheet
@@ -20,8 +18,10 @@ from offpac.formats.tables.sheet import Sheet
 from offpac.formats.tables.spellings import loose, slips
 from offpac.logs.reading.bins import enclosing
 from offpac.mdp.labels import Label, is_integer_text
-from offpac.mdp.model import MDP
 from offpac.mdp.policies import as_policy, for_each_period, is_spent
+from offpac.sources.built_in import clinicians_policy
+from offpac.sources.load import MDPSource, load_mdp
+from offpac.sources.mdp import MDP
 
 T = TypeVar("T")
 _ROLES = Roles((("state",), ("action",)), ("probability",))
@@ -29,7 +29,7 @@ _ROLES = Roles((("state",), ("action",)), ("probability",))
 
 def load_policy(
     source: "TableSource | Sequence[object] | Mapping[Any, object]",
-    mdp: Source,
+    mdp: MDPSource,
     *,
     columns: Columns | None = None,
     sheet: str | None = None,

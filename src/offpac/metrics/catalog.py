@@ -25,8 +25,8 @@ from offpac.exact.linear import chains_of
 from offpac.exact.projection import projected_norm, weighted_norm
 from offpac.exact.returns import shortfall
 from offpac.exact.tables import Tables
+from offpac.metrics.gap_bounds import live_norm
 from offpac.theory import bounds
-from offpac.theory.bounds import live_norm
 
 Metric = Callable[[Tables], ArrayLike]
 METRICS: dict[str, Metric] = {}

@@ -17,27 +17,29 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from offpac.errors import InputError, brief, closest, unknown
-from offpac.formats.built_in import PROBLEMS
-from offpac.formats.criteria import with_criterion
-from offpac.mdp.builder import NEEDS_DISCOUNT, as_discount, with_settings
-from offpac.mdp.model import MDP, FinalValues
+from offpac.errors import InputError, MissingDiscountError, brief, closest, unknown
+from offpac.formats.criteria import under_criterion
+from offpac.formats.options import call_with_options
+from offpac.mdp.builder import as_discount, with_settings
+from offpac.mdp.criterion import AVERAGE, HORIZON
+from offpac.mdp.model import FinalValues, Model
 from offpac.mdp.specs import Start, parse_arguments
+from offpac.sources.built_in import PROBLEMS
+from offpac.sources.mdp import MDP
 
 if TYPE_CHECKING:
     import gymnasium
     import pandas as pd
 
-T = TypeVar("T")
-Source: TypeAlias = (
+MDPSource: TypeAlias = (
     "str | os.PathLike[str] | pd.DataFrame | gymnasium.Env[Any, Any] | MDP | Mapping[Any, Any]"
 )
 
 
 def load_mdp(
-    source: Source,
+    source: MDPSource,
     *,
     discount: float | None = None,
     start: Start = None,
@@ -94,35 +96,44 @@ def load_mdp(
     if horizon is not None or average:
         has_default = is_gym(source) or (is_built_in(source) and "discount" not in str(source))
         discount = 1.0 if discount is None and has_default else discount
-    return under_criterion(
+    model = under_criterion(
         lambda: _load(source, discount, start, options), discount, horizon, final_values, average
     )
+    return MDP._of(model)
 
 
-def under_criterion(
-    read: Callable[[], MDP],
-    discount: object,
-    horizon: object,
-    final_values: object,
-    average: object,
-) -> MDP:
-    """A model from `read`, which needs no discount if there is a horizon or an average."""
-    if average and discount is not None and as_discount(discount) < 1:
-        raise InputError("Average reward has no discount. Give one or the other.")
-    token = NEEDS_DISCOUNT.set(horizon is None and not average)
+def as_mdp(source: MDPSource, any_criterion: bool = False) -> MDP:
+    """The model that a public function was given: itself, or what `load_mdp` reads.
+
+    A finite horizon and average reward are refused, unless the caller can take `any_criterion`.
+    """
+    mdp = source if isinstance(source, MDP) else _loaded(source)
+    if mdp.criterion in (HORIZON, AVERAGE) and not any_criterion:
+        raise InputError(
+            f"This is for a model with a discount alone, and {mdp.name} has {mdp._terms}. `solve` "
+            "and `evaluate` take that. Otherwise, load it with a discount instead."
+        )
+    return mdp
+
+
+def _loaded(source: MDPSource) -> MDP:
     try:
-        mdp = read()
-    finally:
-        NEEDS_DISCOUNT.reset(token)
-    return with_criterion(mdp, horizon, final_values, average)
+        return load_mdp(source)
+    except MissingDiscountError:
+        raise InputError(
+            "This source does not state a discount. Load it with one between 0 and 1, and pass "
+            "the model instead, as in offpac.load_mdp(source, discount=0.95)."
+        ) from None
 
 
-def _load(source: Source, discount: float | None, start: Start, options: dict[str, object]) -> MDP:
+def _load(
+    source: MDPSource, discount: float | None, start: Start, options: dict[str, object]
+) -> Model:
     if is_gym(source):
         from offpac.envs.table import read_gym
 
         return read_gym(source, discount, start, options)
-    if isinstance(source, MDP):
+    if isinstance(source, Model):
         return call_with_options(with_settings, source, discount, start, options=options)
     if isinstance(source, str) and is_built_in(source):
         kind, _, arguments = source.partition(":")
@@ -151,26 +162,11 @@ def _with_options(source: str, options: Mapping[str, object], separator: str) ->
     return source + separator + shown if shown else source
 
 
-def call_with_options(
-    reader: Callable[..., T], *arguments: object, options: Mapping[str, object]
-) -> T:
-    """Call a reader, refusing options that it does not have. `columns` also serves as `keys`."""
-    known = [
-        p.name for p in inspect.signature(reader).parameters.values() if p.kind == p.KEYWORD_ONLY
-    ]
-    if "keys" in known and {"keys", "columns"} <= options.keys():
-        raise InputError("Name the arrays with either keys or columns, not both.")
-    options = {"keys" if k == "columns" and "keys" in known else k: v for k, v in options.items()}
-    for key in options.keys() - set(known):
-        raise unknown("option for this source:", key, known)
-    return reader(*arguments, **options)
-
-
 def _as_source(source: object) -> object:
     return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
 
 
-def _reader(source: object) -> Callable[..., MDP]:
+def _reader(source: object) -> Callable[..., Model]:
     from offpac.formats import long_table, npz, outcome_dict
     from offpac.formats.cassandra import reader
     from offpac.formats.tables import frame
@@ -198,7 +194,9 @@ def _reader(source: object) -> Callable[..., MDP]:
     return npz.read_npz if suffix == ".npz" else long_table.read_long_table
 
 
-def _built_in(kind: str, arguments: str, discount: float | None, options: dict[str, object]) -> MDP:
+def _built_in(
+    kind: str, arguments: str, discount: float | None, options: dict[str, object]
+) -> Model:
     values, typed = parse_arguments(arguments)
     options = typed | options
     given = options.get("discount") if discount is None else discount

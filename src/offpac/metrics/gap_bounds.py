@@ -14,7 +14,7 @@ from offpac.exact.linear import chains_of
 from offpac.exact.returns import optimum_of
 from offpac.exact.tables import Tables
 from offpac.mdp.criterion import TOTAL
-from offpac.mdp.model import MDP
+from offpac.sources.mdp import MDP
 
 
 def live_norm(tables: Tables, terms: Array) -> Array:

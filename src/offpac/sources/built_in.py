@@ -13,7 +13,7 @@ from offpac.formats.npz import load_arrays, read_npz
 from offpac.formats.text import read_text
 from offpac.mdp import prediction_problems, problems
 from offpac.mdp.grids import four_rooms, gridworld
-from offpac.mdp.model import MDP
+from offpac.mdp.model import Model
 
 
 def grid(
@@ -25,7 +25,7 @@ def grid(
     *,
     discount: float = 0.99,
     encoding: str | None = None,
-) -> MDP:
+) -> Model:
     """A map, as a file or as rows split by "/": S start, G goal, H hole, # wall, . floor.
 
     A move goes to each side with probability slip / 2. Each pays `step`, and entering a goal or
@@ -69,7 +69,7 @@ def _sepsis_file() -> Path:
     return Path(spec.origin).parent / "envs" / "assets" / "dynamics.npz"
 
 
-def icu_sepsis(*, discount: float = 1.0) -> MDP:
+def icu_sepsis(*, discount: float = 1.0) -> Model:
     """A benchmark built from patient records, never for medical use. Needs the sepsis extra."""
     return read_npz(_sepsis_file(), discount)
 
@@ -78,7 +78,7 @@ def clinicians_policy() -> Array:
     return load_arrays(_sepsis_file(), lambda _: ["expert_policy"])["expert_policy"]
 
 
-PROBLEMS: dict[str, Callable[..., MDP]] = {
+PROBLEMS: dict[str, Callable[..., Model]] = {
     make.__name__.replace("_", "-"): make
     for make in (
         problems.chain,

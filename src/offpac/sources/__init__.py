@@ -1,0 +1,1 @@
+"""From whatever a user has to a model: the public `MDP`, and the choice of a reader."""

@@ -1,0 +1,1 @@
+"""What offpac keeps on disk, and opens again in every later release."""
