@@ -6,6 +6,7 @@ The digest is of bytecode and values, so it is right in a notebook too, where th
 import dis
 import enum
 import functools
+import itertools
 import os
 import sys
 import types
@@ -15,7 +16,6 @@ from typing import Any
 import numpy as np
 
 from offpac.arrays import checksum
-from offpac.jit.dataflow import follow
 
 _LIBRARIES = {"numpy", "numba", "scipy", "pandas", "llvmlite", "matplotlib", "gymnasium"}
 _COMPILED_PACKAGES = (
@@ -102,18 +102,22 @@ def unwrap(value: Any) -> Any:
 
 def _takes_from_a_module(function: types.FunctionType, name: str) -> bool:
     """Tells `np.random` from `self.random`."""
-    taken = follow(function)
-    return taken is None or name in taken
+    return any(
+        second.argval == name and "LOAD_FAST" not in first.opname and first.argval != "self"
+        for code in _nested(function.__code__)
+        for first, second in itertools.pairwise(dis.get_instructions(code))
+    )
 
 
 class Dependencies:
     """Walks values and all they refer to.
 
-    `attributes` are the attribute names that any reached function loads, `modules` the users'
+    `functions` are those reached, `attributes` the names that they load, `modules` the users'
     modules reached, and `stable` says whether `digest` would be the same in another process.
     """
 
     def __init__(self, *values: Any) -> None:
+        self.functions: list[types.FunctionType] = []
         self.attributes: set[str] = set()
         self.modules: set[str] = set()
         self.files: set[str] = set()
@@ -201,6 +205,7 @@ class Dependencies:
         digest, names, attributes = _read(function.__code__)
         self.prints |= "print" in names
         self.attributes.update(attributes)
+        self.functions.append(function)
         if not is_ours(function.__module__):
             self.modules.add(function.__module__)
             self.files.add(function.__code__.co_filename)
