@@ -23,8 +23,6 @@ docs: .venv/installed-docs
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/linear.py
-	$(BIN)/python benchmarks/release.py
-	$(BIN)/python benchmarks/release.py studies
 	$(BIN)/python benchmarks/solving.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/reading.py

@@ -1,4 +1,4 @@
-"""The steps that `planner` needs, beside `auto` as version 0.1.0 had it and tuned Q-learning.
+"""The steps that `planner` needs, beside `auto` and tuned Q-learning.
 
 Usage: python benchmarks/samples.py [quick], where `quick` leaves out Q-learning and ICU-Sepsis.
 """
@@ -12,7 +12,6 @@ from timing import best_times
 
 import offpac
 from offpac import parts
-from offpac.algorithms.centred import uncentred
 
 DESIGNED_ON = [
     *("chain:12", "gym:FrozenLake-v1", "gym:FrozenLake8x8-v1", "gym:CliffWalkingSlippery-v1"),
@@ -27,7 +26,6 @@ OTHERS = [
     ),
 ]
 POINTS = np.unique(np.logspace(1, 6, 51).round())  # ten for each decade
-RELEASED = uncentred(offpac.algorithm("auto"))
 
 
 def needed(mdp, algorithm, seeds=range(16), most=1e6):
@@ -53,7 +51,7 @@ def tuned_q_learning(mdp):
 
 
 def nanoseconds(mdp, steps=50_000):
-    algorithms = "planner", RELEASED, "q-learning"
+    algorithms = "planner", "auto", "q-learning"
     runs = {
         i: lambda a=a: offpac.train(mdp, a, steps, 16, steps, 1) for i, a in enumerate(algorithms)
     }
@@ -65,7 +63,7 @@ def main(quick):
         ratios = []
         for name in names:
             mdp = offpac.load_mdp(name)
-            row = [needed(mdp, "planner"), needed(mdp, RELEASED)]
+            row = [needed(mdp, "planner"), needed(mdp, "auto")]
             row += [] if quick else [needed(mdp, tuned_q_learning(mdp)), *nanoseconds(mdp)]
             ratios.append(min(row[1], POINTS[-1]) / min(row[0], POINTS[-1]))
             print(f"| `{name}` |", " | ".join(f"{x:,.0f}" for x in row), "|", flush=True)

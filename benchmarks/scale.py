@@ -4,7 +4,7 @@ import subprocess
 import sys
 import tempfile
 
-from timing import in_child, release_source, report
+from timing import in_child, report
 
 CHILD = """
 import resource, sys, time, offpac
@@ -35,10 +35,8 @@ def ten_million_rows():
         for name in ("log.csv", "log.parquet"):
             path, command = f"{folder}/{name}", [sys.executable, "-m", "offpac"]
             subprocess.check_call([*command, "log", "garnet:500", "--steps", "1e7", "--out", path])
-            old_seconds, _ = in_child(FIT, path, release_source())
             seconds, peak = in_child(FIT, path)
             report(f"fit 10,000,000 rows of {name}: {seconds:.0f} s, peak", peak, "GB")
-            report("its speed beside 0.1.0", old_seconds / seconds)
 
 
 if __name__ == "__main__":

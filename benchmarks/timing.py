@@ -1,18 +1,9 @@
 """Timing that survives a noisy machine: interleave the contestants, and keep each one's best."""
 
-import atexit
-import functools
-import io
 import os
-import shutil
 import subprocess
 import sys
-import tarfile
-import tempfile
 import time
-from pathlib import Path
-
-RELEASE = "f13ee96"  # version 0.1.0
 
 
 def best_times(contestants, rounds=9):
@@ -38,26 +29,7 @@ def report(name, value, unit="x"):
     print(f"{name:<78}{value:8.2f} {unit}", flush=True)
 
 
-@functools.cache
-def release_source():
-    """A temporary folder from which version 0.1.0 can be imported."""
-    folder = tempfile.mkdtemp()
-    atexit.register(shutil.rmtree, folder)
-    archive = subprocess.check_output(
-        ["git", "archive", RELEASE, "src"], cwd=Path(__file__).parent.parent
-    )
-    with tarfile.open(fileobj=io.BytesIO(archive)) as files:
-        files.extractall(folder, filter="data")
-    return Path(folder, "src")
-
-
-def environment(source=None, **variables):
-    """For a process that imports offpac from the folder `source`, or else as this one does."""
-    return os.environ | variables | ({"PYTHONPATH": str(source)} if source else {})
-
-
-def in_child(code, argument, source=None):
+def in_child(code, argument):
     """The numbers that a new interpreter prints. Its peak memory starts from this process's."""
-    command = [sys.executable, "-c", code, argument]
-    printed = subprocess.check_output(command, env=environment(source))
+    printed = subprocess.check_output([sys.executable, "-c", code, argument])
     return [float(word) for word in printed.split()]
