@@ -26,12 +26,11 @@ def fit(
     discount: o.Discount = None,
     start: o.Start = None,
     algorithm: Annotated[
-        str | None,
+        str,
         Option(
-            help="`cautious`, `lower-spibb`, `optimum`, or a preset to replay the rows through.",
-            show_default="cautious, or auto with --set",
+            help="`cautious`, `lower-spibb`, `optimum`, or a preset to replay the rows through."
         ),
-    ] = None,
+    ] = "cautious",
     set_: o.Settings = None,
     column: o.Columns = None,
     bin_: o.Bins = None,
@@ -49,10 +48,12 @@ def fit(
     from offpac.logs.advice.improvement import method_named
     from offpac.report import decision
 
-    name = algorithm or ("auto" if set_ else "cautious")
-    if set_ and method_named(name):
-        raise InputError(f"The method {name!r} has no settings. --set is for presets.")
-    recipe = name if method_named(name) else offpac.algorithm(name, o.settings(set_))
+    if set_ and method_named(algorithm):
+        raise InputError(
+            f"The method {algorithm!r} has no settings. --set needs a preset, as in "
+            "--algorithm auto."
+        )
+    recipe = algorithm if method_named(algorithm) else offpac.algorithm(algorithm, o.settings(set_))
     choices: dict[str, Any] = {"discount": discount, "start": start, "seed": seed}
     choices = o.log_options(column, bin_, option) | choices
     parts = recipe if isinstance(recipe, str) else (recipe.parts, recipe.replay)

@@ -2,6 +2,9 @@
 
 A metric maps `Tables` to one number for each run. States that the start cannot lead to, and
 terminal ones, are left out: no algorithm learns anything there.
+
+To add one, write its function here under `@_metric`, or under `@_loss` if less of it is better.
+`train`, sweeps, reports, `compare` and `offpac list` then know it by the function's name.
 """
 
 from collections.abc import Callable, Iterable, Mapping
@@ -25,11 +28,17 @@ from offpac.exact.linear import chains_of
 from offpac.exact.projection import projected_norm, weighted_norm
 from offpac.exact.returns import shortfall
 from offpac.exact.tables import Tables
-from offpac.metrics.gap_bounds import live_norm
-from offpac.theory import bounds
+from offpac.metrics.gap_bounds import (
+    advantage_bound,
+    least_probability,
+    lemma26_bound,
+    lemma43_bound,
+    live_norm,
+)
 
 Metric = Callable[[Tables], ArrayLike]
 METRICS: dict[str, Metric] = {}
+LOSSES: list[str] = []  # those of which less is better
 _PLAIN_CRITICS = ExpectedSarsa, CentredSarsa, Retrace, Sarsa, QLearning, WatkinsQ
 _ALWAYS = "expected_return", "gap"  # every run records these
 _RESERVED = (
@@ -54,6 +63,11 @@ _RESERVED = (
 def _metric(function: Metric) -> Metric:
     METRICS[function.__name__] = function
     return function
+
+
+def _loss(function: Metric) -> Metric:
+    LOSSES.append(function.__name__)
+    return _metric(function)
 
 
 def as_metrics(metrics: object) -> dict[str, Metric]:
@@ -89,7 +103,7 @@ def require_measurable(metrics: Mapping[str, Metric], algorithm: Algorithm) -> N
     regularizer = algorithm.regularizer
     if regularizer is None or as_schedule(regularizer.weight).clock == "steps":
         return
-    needy = [stationarity_residual, soft_gradient_norm, bounds.lemma43_bound]
+    needy = [stationarity_residual, soft_gradient_norm, lemma43_bound]
     needy += [critic_error] if isinstance(regularizer, SoftValues) else []
     for name in (name for name, metric in metrics.items() if metric in needy):
         raise InputError(
@@ -112,26 +126,26 @@ def measure(name: str, metric: Metric, tables: Tables, diverged_at: Callable[[],
     return values
 
 
-@_metric
+@_loss
 def regret(tables: Tables) -> Array:
     """The behavior's cumulative regret: the sum over its steps of v*(s) - q*(s, a)."""
     return np.asarray(average(tables.visits, shortfall(tables.mdp)).sum(-1))
 
 
-@_metric
+@_loss
 def critic_error(tables: Tables) -> Array:
     """|q - q_pi|^2, against the current policy's exact values, or its soft ones."""
     aim = tables.softened(False) if tables._critic in _PLAIN_CRITICS else tables
     return live_norm(tables, tables.q - aim.exact_q) ** 2
 
 
-@_metric
+@_loss
 def value_error(tables: Tables) -> Array:
     """The root mean squared error of the critic's v against the target policy's, under d_mu."""
     return weighted_norm(tables.behavior_distribution, tables.values - tables.exact_values)
 
 
-@_metric
+@_loss
 def projected_bellman_error(tables: Tables) -> Array:
     """The same for the mean TD error, once that is projected onto the critic's features."""
     errors = tables.mdp.expected_reward + chains_of(tables.mdp).look_ahead(tables.values) - tables.q
@@ -149,7 +163,7 @@ def projected_bellman_error(tables: Tables) -> Array:
     return np.asarray(np.sqrt(squares))
 
 
-@_metric
+@_loss
 def stationarity_residual(tables: Tables) -> Array:
     """|pi Adv + lambda (1/A - pi)|, or its like for entropy: 0 where sampled steps rest."""
     residual, pi = tables.policy * tables.advantage, tables.policy
@@ -162,7 +176,7 @@ def stationarity_residual(tables: Tables) -> Array:
     return live_norm(tables, residual)
 
 
-@_metric
+@_loss
 def soft_gradient_norm(tables: Tables) -> Array:
     """|grad Js| at the current lambda, which Theorem 7 is about."""
     return live_norm(tables, exact_gradient(tables.softened(True)))
@@ -178,7 +192,7 @@ def entropy(tables: Tables) -> Array:
     return average(uniform_policy(live_states(tables.mdp)), _entropies(tables.policy))
 
 
-@_metric
+@_loss
 def mismatch(tables: Tables) -> Array:
     """The total variation distance between the target's occupancy m / sum m and d_mu."""
     live = live_states(tables.mdp)
@@ -187,19 +201,7 @@ def mismatch(tables: Tables) -> Array:
     return np.asarray(np.abs(difference).sum(-1) / 2)
 
 
-for _bound in (
-    bounds.least_probability,
-    bounds.advantage_bound,
-    bounds.lemma26_bound,
-    bounds.lemma43_bound,
-):
-    _metric(_bound)
-
-LOSSES = tuple(  # those of which less is better, whoever asks
-    metric.__name__
-    for metric in (
-        *(regret, critic_error, value_error, projected_bellman_error, mismatch),
-        *(stationarity_residual, soft_gradient_norm),
-        *(bounds.advantage_bound, bounds.lemma26_bound, bounds.lemma43_bound),
-    )
-)
+_metric(least_probability)
+_loss(advantage_bound)
+_loss(lemma26_bound)
+_loss(lemma43_bound)
