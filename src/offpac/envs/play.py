@@ -38,7 +38,7 @@ def survey(env: Stepper, steps: int) -> list[Arrival]:
     return met
 
 
-class Estimate(NamedTuple):
+class Rollouts(NamedTuple):
     """A policy's mean return, its standard error, and the mean with no discount."""
 
     expected_return: float
@@ -54,7 +54,7 @@ def roll_out(
     episodes: int,
     discount: float,
     patience: int,
-) -> Generator[int, None, Estimate]:
+) -> Generator[int, None, Rollouts]:
     """Play up to so many episodes from `first`, and yield 0 now and then.
 
     `totals` gives the running totals of the actions' probabilities. After `patience` steps an
@@ -80,9 +80,9 @@ def roll_out(
                 plain = math.nan
                 break
         else:
-            return Estimate(math.nan, math.nan, math.nan)
+            return Rollouts(math.nan, math.nan, math.nan)
         returns.append((total, plain))
         arrival = env.reset()
     discounted, undiscounted = np.array(returns).T.copy()
     error = discounted.std(ddof=1) / math.sqrt(len(returns))
-    return Estimate(discounted.mean(), error, undiscounted.mean())
+    return Rollouts(discounted.mean(), error, undiscounted.mean())

@@ -85,14 +85,14 @@ def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> S
     if entropy:
         return _soft_policy_iteration(mdp, entropy, tolerance)
     try:
-        search = _Search(mdp, tolerance)
+        search = _Methods(mdp, tolerance)
         methods = search.modified, search.quick, search.careful, search.tolled
         return settle(mdp, methods, search.in_decimals, tolerance)
     except GainingLoop as loop:
         raise gaining_loop_error(mdp, loop.args[0]) from None
 
 
-class _Search:
+class _Methods:
     """The methods for a discounted or a total reward. One that does not apply returns None."""
 
     def __init__(self, mdp: MDP, tolerance: float) -> None:

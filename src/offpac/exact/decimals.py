@@ -44,7 +44,7 @@ class _Row(NamedTuple):
         return self.reward + rise - self.leak * own
 
 
-class _Arithmetic:
+class _LongDecimals:
     """The digits that a model needs under the marked or weighted actions, and the work so far."""
 
     def __init__(self, mdp: MDP, weights: Array, budget: float) -> None:
@@ -134,7 +134,7 @@ def _stop(value: float) -> _Row:
 
 def evaluate(mdp: MDP, policy: Array, budget: float) -> tuple[Array, Array | None]:
     """A policy's values, or its gain and bias. At discount 1 it must surely end or stop acting."""
-    long, states = _Arithmetic(mdp, policy, budget), np.arange(mdp.n_states)
+    long, states = _LongDecimals(mdp, policy, budget), np.arange(mdp.n_states)
 
     def values(fading: Decimal | None) -> Array:
         mixes = [
@@ -155,7 +155,7 @@ def evaluate(mdp: MDP, policy: Array, budget: float) -> tuple[Array, Array | Non
 
 def optimise(task: Task, hint: Array, budget: float) -> tuple[Array, Array]:
     """Each state's best pair and its value, from pairs that surely stop if the discount is 1."""
-    long, options, label = _Arithmetic(task.mdp, task.allowed, budget), task.options, task.index
+    long, options, label = _LongDecimals(task.mdp, task.allowed, budget), task.options, task.index
     pairs, first, wanted = options.pair.tolist(), options.first.tolist(), np.empty_like(hint)
     wanted[label] = hint
     spans = [range(first[state], first[state + 1]) for state in range(options.n_states)]

@@ -37,7 +37,7 @@ class Fronts(NamedTuple):
     entries: Array  # (transitions, 4): index in the sparse rows, row there, source and target
 
 
-class Plan(NamedTuple):
+class Elimination(NamedTuple):
     """An elimination's fronts, with the memory and the multiplications that it takes."""
 
     fronts: Fronts
@@ -93,7 +93,7 @@ def _list_members(fronts: Fronts, seen: Array, waiting: Array) -> tuple[int, int
     return fill, peak
 
 
-def plan_elimination(rows: sparse.csr_array, order: Order) -> Plan | None:
+def plan_elimination(rows: sparse.csr_array, order: Order) -> Elimination | None:
     """For rows (S * A, S), whatever their probabilities. None if it needs too much memory."""
     size, count = rows.shape[1], len(order.below)
     position = np.empty(size, np.int32)
@@ -118,7 +118,7 @@ def plan_elimination(rows: sparse.csr_array, order: Order) -> Plan | None:
     widths = np.diff(fronts.member_offsets).astype(float)
     work = (widths**3 - (widths - np.diff(order.starts)) ** 3).sum() / 3
     fronts = fronts._replace(members=fronts.members[: fronts.member_offsets[-1]].copy())
-    return Plan(fronts, fill, stack, int(widths.max()), float(work))
+    return Elimination(fronts, fill, stack, int(widths.max()), float(work))
 
 
 def _reroute(front: Array, width: int, i: int, count: int) -> None:
@@ -304,7 +304,7 @@ def _solve(
 
 
 def eliminate(
-    plan: Plan,
+    plan: Elimination,
     flows: Array,
     ending: Array,
     policies: Array,

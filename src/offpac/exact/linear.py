@@ -27,7 +27,14 @@ from scipy.sparse import linalg
 from offpac.arrays import Array, checksum, over_actions, read_only
 from offpac.errors import InputError, warn
 from offpac.exact import iterative, orders
-from offpac.exact.elimination import STATIONARY, VALUES, VISITS, Plan, eliminate, plan_elimination
+from offpac.exact.elimination import (
+    STATIONARY,
+    VALUES,
+    VISITS,
+    Elimination,
+    eliminate,
+    plan_elimination,
+)
 from offpac.exact.graphs import endless_classes, mix_rows, reachable
 from offpac.jit.compiler import compiled
 from offpac.mdp.model import once_per_model
@@ -118,7 +125,7 @@ class Chains:
         self.continuation, self.ending, self.discount = continuation, ending, discount
         self.n_states = len(ending)
         self._rows, self._ending = compiled_rows(continuation), read_only(ending)
-        self._last_plan: tuple[str, Plan | None] = "", None
+        self._last_plan: tuple[str, Elimination | None] = "", None
 
     def reweighted(self, flows: Array, ending: Array) -> "Chains":
         """The same transitions with other positive probabilities. Their planning is shared."""
@@ -137,7 +144,7 @@ class Chains:
         return orders.band_order(self._graph(np.ones(self.ending.shape)), widest)
 
     @cached_property
-    def _shared_plan(self) -> Plan | None:
+    def _shared_plan(self) -> Elimination | None:
         if self.continuation.nnz > _MOST_ORDERED:
             return None
         given = orders.given_order(self.continuation, _NARROW)
@@ -293,7 +300,7 @@ class Chains:
             )
             yield Solved(x, False)
 
-    def _plan(self, graph: sparse.csr_array) -> Plan | None:
+    def _plan(self, graph: sparse.csr_array) -> Elimination | None:
         """The plan for one policy's graph. Successive policies of a run mostly share theirs."""
         key, (known, plan) = checksum(graph.indptr, graph.indices), self._last_plan
         if key != known:

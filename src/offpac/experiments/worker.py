@@ -13,9 +13,9 @@ from typing import NamedTuple, TextIO
 import offpac
 from offpac.errors import InputError, OffpacWarning, warn
 from offpac.experiments.tasks import Arrays, legs
+from offpac.numerics.blas import one_blas_thread
 from offpac.sources.mdp import MDP
 from offpac.training.plan import Member, Plan
-from offpac.training.threads import one_blas_thread
 
 
 class Sender(NamedTuple):

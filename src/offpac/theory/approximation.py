@@ -27,7 +27,7 @@ from offpac.jit.plain import as_plain_python
 from offpac.numerics.pace import Pace, log_spaced
 from offpac.numerics.random import as_seeds, seed_key
 from offpac.sources.mdp import MDP
-from offpac.theory.approximation_kernels import Schedule, make_kernels
+from offpac.theory.approximation_kernels import StepSizes, make_kernels
 from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import tracking_slope
 from offpac.theory.rates import Rate, fit_rate
@@ -220,7 +220,7 @@ def stochastic_approximation(
 
     now = [np.tile(vector, (len(runs), 1)) for vector in first]
     now.append(np.full(len(runs), as_count("state", state, 0, size - 1)))
-    schedules = tuple(Schedule(s.scale, s.exponent, s.offset) for s in sizes)
+    schedules = tuple(StepSizes(s.scale, s.exponent, s.offset) for s in sizes)
     space = tuple(np.zeros(n) for n in (*[len(first[0])] * 3, len(first[1]), size))
     keys = np.array([seed_key(seed) for seed in runs])
     ws, thetas, states = _run(

@@ -12,7 +12,7 @@ from offpac.jit.intrinsics import borrow, fixed_row, row
 from offpac.numerics.random import fork, normal, pick, uniform
 
 
-class Schedule(NamedTuple):
+class StepSizes(NamedTuple):
     """A `Decay`'s numbers, in a form that compiled code can give to its `value`."""
 
     scale: float
@@ -63,7 +63,7 @@ def make_kernels(
         thetas: Array,
         ys: Array,
         keys: Array,
-        schedules: tuple[Schedule, Schedule],
+        schedules: tuple[StepSizes, StepSizes],
         spread: float,
         space: tuple[Array, ...],
         first: int,

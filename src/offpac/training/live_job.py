@@ -9,7 +9,7 @@ import numpy as np
 from offpac.algorithms.behaviors import Fixed, FixedAmongAvailable
 from offpac.algorithms.trace_protocol import features_of, with_features
 from offpac.arrays import Array
-from offpac.envs.play import LONGEST, Estimate, roll_out
+from offpac.envs.play import LONGEST, Rollouts, roll_out
 from offpac.envs.stepper import Arrival, Stepper
 from offpac.errors import InputError, warn
 from offpac.mdp.features import Features
@@ -118,7 +118,7 @@ class LiveJob:
 
     def _evaluate(
         self, env: Stepper, learned: dict[str, Array], index: int
-    ) -> Generator[int, None, Estimate]:
+    ) -> Generator[int, None, Rollouts]:
         plan, live, at = self.plan, self.plan.live, int(self.plan.points[index])
         estimate = yield from roll_out(
             env,

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypeVar
 
 from offpac.errors import as_count
-from offpac.numerics.blas import one_blas_thread as one_blas_thread
+from offpac.numerics.blas import one_blas_thread
 
 T = TypeVar("T")
 R = TypeVar("R")

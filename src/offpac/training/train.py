@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from offpac.algorithms.algorithm import Algorithm
 from offpac.arrays import Array
 from offpac.envs.live import Live
+from offpac.numerics.blas import one_blas_thread
 from offpac.results.result import Result
 from offpac.sources.load import MDPSource
 from offpac.sources.problem import load_problem
@@ -18,7 +19,7 @@ from offpac.training.job import new_job
 from offpac.training.outputs import assemble
 from offpac.training.plan import Member, Plan, make_plan, warn_if_outside_theory
 from offpac.training.settings import Metrics, RunSettings
-from offpac.training.threads import one_blas_thread, run_in_threads, worker_count
+from offpac.training.threads import run_in_threads, worker_count
 
 
 def train(

@@ -21,12 +21,12 @@ from offpac.formats.writers import write_csv
 from offpac.logs.advice.counts import CountedLog
 from offpac.logs.advice.improvement import METHODS
 from offpac.logs.reading.reader import read_log
+from offpac.numerics.blas import one_blas_thread
 from offpac.numerics.random import as_seeds
 from offpac.report import style
 from offpac.report.figures import Section
 from offpac.report.page import NAME, write_sections
 from offpac.store.files import MANIFEST, Folder, require_version
-from offpac.training.threads import one_blas_thread
 
 FORMAT_VERSION = 1
 GAINS = "gains.csv"

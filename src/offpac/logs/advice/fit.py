@@ -14,16 +14,16 @@ from offpac.exact.returns import optimum_of
 from offpac.logs.advice.counts import THIN, CountedLog
 from offpac.logs.advice.estimate import Estimate, verdict_of
 from offpac.logs.advice.gain import chosen_gain, worth_of
-from offpac.logs.advice.improvement import Learned, Method, Optimum, method_named
+from offpac.logs.advice.improvement import CountedOptimum, Learned, Method, method_named
 from offpac.logs.advice.replay import replay_until_settled, require_fit_for_logs
 from offpac.logs.reading.bins import Cut
 from offpac.logs.reading.propensities import require_no_hidden_cause
 from offpac.logs.reading.reader import load_log
 from offpac.logs.reading.transitions import Transitions, start_of
 from offpac.mdp.model import Start
+from offpac.numerics.blas import one_blas_thread
 from offpac.numerics.random import as_seed
 from offpac.sources.mdp import MDP, LogSource
-from offpac.training.threads import one_blas_thread
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -187,7 +187,7 @@ def _fit(
     policy = np.where(learned.policy < 1e-12, 0.0, learned.policy)
     # Replay heads for the counted optimum, so it is flattered as that is.
     gain, basis = chosen_gain(
-        counted, recipe if isinstance(recipe, Method) else Optimum(), policy, seed
+        counted, recipe if isinstance(recipe, Method) else CountedOptimum(), policy, seed
     )
     basis += (
         " All this assumes that the state holds all that affected both the logged choices and "

@@ -29,7 +29,7 @@ class Learned(NamedTuple):
     shortfall: float = 0.0
 
 
-class Plan(NamedTuple):
+class Proposal(NamedTuple):
     """A policy, with the values that it was chosen by."""
 
     policy: Array
@@ -42,7 +42,7 @@ class Method(ABC):
     name: ClassVar[str]
 
     @abstractmethod
-    def plan(self, counts: Counts, values: Array | None = None) -> Plan:
+    def plan(self, counts: Counts, values: Array | None = None) -> Proposal:
         """The policy for these counts. `values` from a plan for similar ones saves rounds."""
 
     def learn(self, counted: CountedLog) -> Learned:
@@ -75,7 +75,7 @@ class Cautious(Method):
     doubt: float = 20.0
     penalty: float = 0.5
 
-    def plan(self, counts: Counts, values: Array | None = None) -> Plan:
+    def plan(self, counts: Counts, values: Array | None = None) -> Proposal:
         logged, rows, base = counts.logged, counts.rows, counts.logged_values
         rounding = 1e-11 * np.abs(counts.q(base)).max() + 1e-150
         noise = np.maximum(np.sqrt(counts.state_variance(base, pseudo_rows=5)), rounding)
@@ -96,7 +96,7 @@ class Cautious(Method):
             price = (temperature * divergence + policy * penalty).sum(1, keepdims=True)
             values = counts.values(acting, counts.caution - price)
         policy = np.where(policy < 0.01 * logged, 0.0, policy)  # nobody would act on such a share
-        return Plan(ratio(policy, policy.sum(1, keepdims=True)), values, rounds)
+        return Proposal(ratio(policy, policy.sum(1, keepdims=True)), values, rounds)
 
     def learn(self, counted: CountedLog) -> Learned:
         learned, counts = super().learn(counted), counted.counts
@@ -143,24 +143,24 @@ class LowerSpibb(Method):
     name = "lower-spibb"
     threshold: int = 7
 
-    def plan(self, counts: Counts, values: Array | None = None) -> Plan:
+    def plan(self, counts: Counts, values: Array | None = None) -> Proposal:
         return _best_trusting(counts, self.threshold, values)
 
 
 @dataclass(frozen=True)
-class Optimum(Method):
+class CountedOptimum(Method):
     """The counted model's best policy."""
 
     name = "optimum"
 
-    def plan(self, counts: Counts, values: Array | None = None) -> Plan:
+    def plan(self, counts: Counts, values: Array | None = None) -> Proposal:
         return _best_trusting(counts, 0, values)
 
     def learn(self, counted: CountedLog) -> Learned:
         return Learned(optimum_of(counted.wary_mdp).policy, {}, 1)
 
 
-def _best_trusting(counts: Counts, threshold: int, values: Array | None) -> Plan:
+def _best_trusting(counts: Counts, threshold: int, values: Array | None) -> Proposal:
     """Policy iteration from the logged policy, which fills each state's actions by falling q.
 
     An action with at most `threshold` rows gets no more than its logged share.
@@ -181,10 +181,10 @@ def _best_trusting(counts: Counts, threshold: int, values: Array | None) -> Plan
         if not np.isfinite(following).all():  # at discount 1, a loop of lucky rows
             break
         policy, values = proposed, following
-    return Plan(policy, values, rounds)
+    return Proposal(policy, values, rounds)
 
 
-METHODS = {method.name: method for method in (Cautious(), LowerSpibb(), Optimum())}
+METHODS = {method.name: method for method in (Cautious(), LowerSpibb(), CountedOptimum())}
 
 
 def method_named(name: object) -> Method | None:

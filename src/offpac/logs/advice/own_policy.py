@@ -20,9 +20,9 @@ from offpac.logs.reading.propensities import require_no_hidden_cause
 from offpac.logs.reading.reader import load_log
 from offpac.logs.reading.transitions import Transitions, start_of
 from offpac.mdp.model import Start
+from offpac.numerics.blas import one_blas_thread
 from offpac.sources.mdp import MDP, LogSource
 from offpac.sources.policy_table import policy_for_log
-from offpac.training.threads import one_blas_thread
 
 METHODS = {
     "model": "the model counted from the log",
