@@ -46,11 +46,12 @@ def resumed_sweep():
     import numpy as np
 
     import offpac
-    from offpac.experiments import store, tasks
+    from offpac.experiments import tasks
+    from offpac.store.checkpoints import Checkpoints
 
     content = {"mdp": "chain:4", "algorithm": "kl", "steps": 2_000_000, "seeds": 16}
     content["grid"] = {"behavior.epsilon": [0.1, 0.5]}
-    save, saves = store.Store.save, []
+    save, saves = Checkpoints.save, []
 
     def save_three(*arguments):
         save(*arguments)
@@ -60,7 +61,7 @@ def resumed_sweep():
 
     with (
         mock.patch.object(tasks, "LEG_SECONDS", 0),
-        mock.patch.object(store.Store, "save", save_three),
+        mock.patch.object(Checkpoints, "save", save_three),
         contextlib.suppress(KeyboardInterrupt),
     ):
         offpac.sweep(content, "run", workers=1)

@@ -16,7 +16,7 @@ import pytest
 import offpac
 from helpers import OWN_PART, same_bits
 from offpac.experiments import worker
-from offpac.experiments.store import Store
+from offpac.store.checkpoints import Checkpoints
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -133,7 +133,7 @@ def test_workers_give_the_local_bits_also_when_one_is_killed(cluster, cli):
 def test_workers_that_were_queued_get_a_share_of_the_work(monkeypatch, tmp_path):
     """One thread comes after the sweep has begun, and three more once it has a checkpoint."""
     experiment = {"mdp": "chain:5", "algorithm": "kl", "steps": 4e5, "seeds": 8, "eval_every": 1e3}
-    local, blocks, save = offpac.sweep(experiment), [], Store.save
+    local, blocks, save = offpac.sweep(experiment), [], Checkpoints.save
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
     pool = distributed.LocalCluster(0, 1, processes=False, **loopback)
 
@@ -144,7 +144,7 @@ def test_workers_that_were_queued_get_a_share_of_the_work(monkeypatch, tmp_path)
         blocks.append((len(arrays["seeds"]), finished))
         return save(store, key, arrays, finished)
 
-    monkeypatch.setattr(Store, "save", watched)
+    monkeypatch.setattr(Checkpoints, "save", watched)
     monkeypatch.setattr("offpac.experiments.tasks.LEG_SECONDS", 0)
     monkeypatch.setattr("offpac.training.model_job._BATCH_ENTRIES", 2000)  # for many legs
     monkeypatch.setattr("offpac.experiments.cluster._POLL_SECONDS", 0.001)

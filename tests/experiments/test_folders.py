@@ -16,7 +16,7 @@ from helpers import python, same_bits
 from offpac.experiments import sweep
 from offpac.experiments.destination import file_names
 from offpac.formats.writers import write_csv
-from offpac.store.files import Folder
+from offpac.store.output_folder import Folder
 
 SMALL = {"mdp": "chain:4", "algorithm": "kl", "steps": 200, "seeds": 2, "snapshots": True}
 SMALL |= {"eval_every": 100}

@@ -14,11 +14,13 @@ import offpac
 from helpers import DATA, same_bits
 from offpac.algorithms.centred import uncentred
 from offpac.algorithms.presets import PRESETS
-from offpac.experiments import cells, old_keys, store
+from offpac.experiments import cells, old_keys
 from offpac.experiments.expansion import make_experiment, read_experiment
 from offpac.experiments.identity import Identity
 from offpac.experiments.sweep import run_experiment
 from offpac.metrics.catalog import METRICS
+from offpac.store import manifest
+from offpac.store.checkpoints import Checkpoints
 
 pytestmark = pytest.mark.usefixtures("no_report")
 BASE = {"mdp": "chain:4", "algorithm": "kl", "steps": 100, "seeds": 2, "eval_every": 50}
@@ -48,7 +50,7 @@ def test_seeded_numbers_change_only_with_the_numerics_version():
     recorded = json.loads((DATA / "numerics.json").read_text())
     numbers = seeded_numbers()
     advice = "record them by running tests/experiments/test_keys.py as a script"
-    assert recorded.pop("version") == cells.NUMERICS_VERSION, f"For a new version, {advice}."
+    assert recorded.pop("version") == manifest.NUMERICS_VERSION, f"For a new version, {advice}."
     for name in recorded.keys() & numbers.keys():
         np.testing.assert_allclose(
             numbers[name],
@@ -63,7 +65,7 @@ def test_seeded_numbers_change_only_with_the_numerics_version():
 
 def test_a_built_in_key_is_the_same_in_every_python_and_release(monkeypatch):
     """If this fails, users' folders stop resuming. Only NUMERICS_VERSION may change it."""
-    monkeypatch.setattr(cells, "NUMERICS_VERSION", 1)
+    monkeypatch.setattr(manifest, "NUMERICS_VERSION", 1)
     monkeypatch.setattr(offpac, "__version__", "9.9")
     monkeypatch.setattr(offpac.parts.KL, "__module__", "offpac.elsewhere")
     monkeypatch.setattr(METRICS["entropy"], "__doc__", "Reworded.")
@@ -78,7 +80,7 @@ def test_whatever_changes_the_numbers_changes_the_key(monkeypatch):
     keys = [cell_of(BASE | change).key for change in changes]
     assert cell_of(BASE | {"seeds": 7}).key == keys[0]
     keys.append(cells.Cell(replace(cell_of(BASE).plan, instance=1), {}).key)
-    monkeypatch.setattr(cells, "NUMERICS_VERSION", cells.NUMERICS_VERSION + 1)
+    monkeypatch.setattr(manifest, "NUMERICS_VERSION", manifest.NUMERICS_VERSION + 1)
     keys.append(cell_of(BASE).key)
     assert len(set(keys)) == len(keys)
 
@@ -283,12 +285,12 @@ def test_old_work_is_not_adopted_by_another_experiment(old, cli, name, before, a
 
 
 def test_old_work_is_not_adopted_after_the_numerics_change(old, cli, monkeypatch):
-    monkeypatch.setattr(cells, "NUMERICS_VERSION", 2)
+    monkeypatch.setattr(manifest, "NUMERICS_VERSION", 2)
     assert "arithmetic" in cli("sweep sound.toml --out sound").err
 
 
 def test_old_work_with_gaps_from_a_wrong_optimum_is_not_adopted(old, cli):
-    saved = store.Store(Path("sound"))
+    saved = Checkpoints(Path("sound"))
     for key in saved.keys():  # noqa: SIM118
         for block in saved.load(key, True):
             saved.save(key, block | {"series.gap": 0 * block["series.gap"]}, True)
@@ -346,6 +348,6 @@ def test_train_finds_the_folder_named_after_an_old_key(cli):
 
 
 if __name__ == "__main__":
-    rows = {"version": cells.NUMERICS_VERSION} | seeded_numbers()
+    rows = {"version": manifest.NUMERICS_VERSION} | seeded_numbers()
     lines = [f" {json.dumps(name)}: {json.dumps(row)}" for name, row in rows.items()]
     (DATA / "numerics.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")

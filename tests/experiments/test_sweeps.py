@@ -13,8 +13,9 @@ import pytest
 
 import offpac
 from helpers import OWN_PART, same_bits
-from offpac.experiments import store, sweep, tasks
-from offpac.experiments.destination import locked
+from offpac.experiments import sweep, tasks
+from offpac.store import checkpoints
+from offpac.store.locks import locked
 
 BASE = {"mdp": "chain:4", "algorithm": "kl", "steps": 2000, "seeds": 3, "eval_every": 500}
 pytestmark = pytest.mark.usefixtures("no_report")
@@ -140,7 +141,7 @@ def test_a_second_process_is_refused(tmp_path):
 
 def fill_disk(monkeypatch, after):
     """Make short legs, and let only so many checkpoints be written."""
-    room, write = iter(range(after)), store.write_npz
+    room, write = iter(range(after)), checkpoints.write_npz
 
     def failing(arrays, path, *more):
         if next(room, None) is None:
@@ -149,7 +150,7 @@ def fill_disk(monkeypatch, after):
 
     monkeypatch.setattr(tasks, "LEG_SECONDS", 0)
     monkeypatch.setattr("offpac.training.model_job.SLICE_SECONDS", 0)
-    monkeypatch.setattr(store, "write_npz", failing)
+    monkeypatch.setattr(checkpoints, "write_npz", failing)
 
 
 @pytest.mark.parametrize("damage", [None, "cut", "flip"])

@@ -13,8 +13,8 @@ import pandas as pd
 from offpac.errors import InputError
 from offpac.formats.writers import write_csv
 from offpac.report.decision import RECORD
-from offpac.results.manifest import plain
-from offpac.store.files import Folder
+from offpac.store.manifest import plain
+from offpac.store.output_folder import Folder
 
 Tables = Mapping[str, pd.DataFrame | dict[str, object] | bytes]
 _OPENINGS = (

@@ -56,7 +56,7 @@ def showing_log() -> Iterator[None]:
 
 def say_json(content: object) -> None:
     """Strict JSON: a number that is not finite becomes null."""
-    from offpac.results.manifest import plain
+    from offpac.store.manifest import plain
 
     print(json.dumps(plain(content, lambda _: None), indent=1))
 

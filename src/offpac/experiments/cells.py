@@ -15,11 +15,8 @@ from offpac.exact.returns import can_cancel
 from offpac.experiments.identity import Identity
 from offpac.jit.dependencies import Dependencies
 from offpac.results.pools import matches
+from offpac.store import manifest
 from offpac.training.plan import LivePlan, Plan
-
-# Raise it with a change that moves every cell's numbers by more than rounding. Saved work from
-# other numerics is then not reused. A change that moves only some goes in `Cell.revisions`.
-NUMERICS_VERSION = 1
 
 
 def _as_first_released(part: Part) -> Part:
@@ -80,7 +77,8 @@ class Cell:
         """It changes with anything that could change a seed's numbers, and with nothing else."""
         plan = self.plan
         run = plan.points, plan.snapshots, plan.theta, plan.q, plan.debug, *self.revisions
-        return checksum(NUMERICS_VERSION, plan.digest, plan.instance, self.identity.digest, *run)
+        version = manifest.NUMERICS_VERSION
+        return checksum(version, plan.digest, plan.instance, self.identity.digest, *run)
 
     @property
     def labels(self) -> dict[str, object]:

@@ -1,43 +1,18 @@
 """Deciding whether an experiment may write to a folder."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
-from pathlib import Path
+from collections.abc import Mapping
 
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.trace_protocol import features_of
 from offpac.errors import InputError, brief, warn
-from offpac.experiments.cells import NUMERICS_VERSION, Experiment
+from offpac.experiments.cells import Experiment
 from offpac.experiments.old_keys import obstacle
-from offpac.experiments.store import Store
 from offpac.report import page
 from offpac.report.figures import file_stem, metric_stem
-from offpac.results import manifest
 from offpac.results.folder import COMMAND
-from offpac.store.files import ADVICE, Folder, has_locks, make_folder
-
-
-@contextlib.contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system releases the lock when a process dies, so it is never stale."""
-    from filelock import FileLock, Timeout
-
-    make_folder(folder)
-    if not has_locks(folder):
-        warn(
-            f"The file system of {folder} has no locks (flock), so a second offpac process there "
-            "would go unnoticed. Run one at a time, or choose an --out on another file system."
-        )
-        yield
-        return
-    try:
-        held = FileLock(folder / ".offpac.lock").acquire(blocking=False)
-    except Timeout:
-        raise InputError(
-            f"Another offpac process is using {folder}. Wait for it, or choose another --out."
-        ) from None
-    with held:
-        yield
+from offpac.store import manifest
+from offpac.store.checkpoints import Checkpoints
+from offpac.store.output_folder import ADVICE, Folder
 
 
 def file_names(experiment: Experiment) -> list[str]:
@@ -75,7 +50,7 @@ def file_names(experiment: Experiment) -> list[str]:
 
 
 def check_destination(
-    folder: Folder, experiment: Experiment, store: Store, new_keys: Mapping[str, str]
+    folder: Folder, experiment: Experiment, store: Checkpoints, new_keys: Mapping[str, str]
 ) -> None:
     """Earlier results may be written again or added to, but none may be lost.
 
@@ -119,7 +94,7 @@ def _difference(earlier: manifest.StoredCell, experiment: Experiment, numerics: 
                     return f"had {key} = {brief(then[key])}" if key in then else f"had no {key}"
             if numerics is None and obstacle(cell):
                 return f"is from an earlier offpac, {obstacle(cell)}"
-            if numerics not in (None, NUMERICS_VERSION):
+            if numerics not in (None, manifest.NUMERICS_VERSION):
                 return "is from an offpac whose arithmetic gives other numbers"
             if cell.revisions:
                 return (

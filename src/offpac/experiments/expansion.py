@@ -24,12 +24,12 @@ from offpac.experiments.cells import Cell, Experiment
 from offpac.experiments.schema import RUN_KEYS, File, Layer, Variant, check_shape
 from offpac.formats.text import read_text
 from offpac.mdp.specs import MAX_DEPTH, too_deep
-from offpac.results.manifest import plain
 from offpac.results.pools import places
 from offpac.sources.built_in import PROBLEMS
 from offpac.sources.load import is_built_in
 from offpac.sources.mdp import MDP
 from offpac.sources.problem import load_problem
+from offpac.store.manifest import plain
 from offpac.training.plan import Plan, make_plan
 from offpac.training.settings import RunSettings
 

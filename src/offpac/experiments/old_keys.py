@@ -14,14 +14,14 @@ from offpac.algorithms.overrides import describe
 from offpac.algorithms.protocol import Step
 from offpac.arrays import Array, checksum
 from offpac.errors import InputError, warn
-from offpac.experiments import cells
 from offpac.experiments.cells import Cell, Experiment
 from offpac.experiments.identity import Identity
 from offpac.experiments.old_code import code_of_plan
-from offpac.experiments.store import Store
 from offpac.results.folder import read_results
-from offpac.results.manifest import Manifest, plain, read_manifest
-from offpac.store.files import Folder
+from offpac.store import manifest as manifests
+from offpac.store.checkpoints import Checkpoints
+from offpac.store.manifest import Manifest, plain, read_manifest
+from offpac.store.output_folder import Folder
 
 _VERSION = "0.1.0"  # of the offpac that made such keys
 _INDIRECT = {"getattr", "attrgetter", "_asdict", "eval", "globals"}
@@ -30,7 +30,7 @@ _INDIRECT = {"getattr", "attrgetter", "_asdict", "eval", "globals"}
 def obstacle(cell: Cell) -> str | None:
     """Why a cell's numbers under an old key may be wrong, as a clause that ends a sentence."""
     plan, names = cell.plan, cell.identity.names
-    if cells.NUMERICS_VERSION != 1 or cell.revisions:
+    if manifests.NUMERICS_VERSION != 1 or cell.revisions:
         return "whose arithmetic gives other numbers"
     if plan.mdp is None:
         return "which could take one live environment for another"
@@ -58,7 +58,7 @@ def old_key(cell: Cell) -> str | None:
     return checksum(_VERSION, plan.digest, plan.points, plan.snapshots, *recipe)
 
 
-def as_begun(experiment: Experiment, folder: Folder, store: Store) -> Experiment:
+def as_begun(experiment: Experiment, folder: Folder, store: Checkpoints) -> Experiment:
     """The experiment with the `auto` of version 0.1.0, if the folder's work was done by that."""
     known, described = store.keys(), False
     with contextlib.suppress(InputError, IsADirectoryError, KeyError):
@@ -90,7 +90,7 @@ class _WithoutAnnotations(Identity):
         return tuple(vars(kind).get("__annotations__", ()))
 
 
-def adoptable(experiment: Experiment, folder: Folder, store: Store) -> dict[str, str]:
+def adoptable(experiment: Experiment, folder: Folder, store: Checkpoints) -> dict[str, str]:
     """The key of each cell that the folder has sound results or checkpoints for, by its old key."""
     theirs = [cell for cell in experiment.cells if cell.identity.has_users_code]
     keys = {replace(cell, identify=_WithoutAnnotations).key: cell.key for cell in theirs}
@@ -98,7 +98,7 @@ def adoptable(experiment: Experiment, folder: Folder, store: Store) -> dict[str,
     return moved | _unversioned(experiment, folder, store)
 
 
-def _unversioned(experiment: Experiment, folder: Folder, store: Store) -> dict[str, str]:
+def _unversioned(experiment: Experiment, folder: Folder, store: Checkpoints) -> dict[str, str]:
     """The same for keys that have no numerics version."""
     try:
         manifest = read_manifest(folder.path)

@@ -5,19 +5,27 @@ from pathlib import Path
 
 from offpac.arrays import checksum
 from offpac.errors import InputError, warn
-from offpac.experiments.cells import NUMERICS_VERSION
-from offpac.experiments.destination import locked
-from offpac.experiments.old_files import recognise
 from offpac.experiments.studies import long_run, optimality, tracking, tuned
+from offpac.formats.writers import csv_bytes
 from offpac.report.figures import Section
 from offpac.report.page import NAME, write_report
 from offpac.report.style import styled
 from offpac.results.collection import Results, collect
-from offpac.results.folder import COMMAND, DATA, TABLES, load_results, write_results
-from offpac.results.manifest import Manifest, plain, read_manifest
+from offpac.results.folder import (
+    COMMAND,
+    DATA,
+    TABLES,
+    load_results,
+    read_results,
+    tables_of,
+    write_results,
+)
 from offpac.results.pools import is_pooled
 from offpac.results.result import Result
-from offpac.store.files import MANIFEST, Folder
+from offpac.store.locks import locked
+from offpac.store.manifest import NUMERICS_VERSION, Manifest, plain, read_manifest
+from offpac.store.migrations.unlisted_folder import recognise
+from offpac.store.output_folder import MANIFEST, Folder
 
 ANALYSES: dict[str, Callable[[Results], Iterator[Section]]] = {
     "tracking": tracking.findings,
@@ -45,8 +53,13 @@ def findings_of(results: Results) -> list[Section]:
 def open_folder(path: Path, overwrite: bool) -> Folder:
     """A results folder that knows its own files, even if they are on no list."""
     folder = Folder(path, overwrite)
+
+    def tables(manifest: Manifest) -> dict[str, bytes]:
+        frames = tables_of(read_results(folder, manifest))
+        return {name: csv_bytes(frame) for name, frame in frames.items()}
+
     if MANIFEST not in folder.entries():
-        folder.inherited = recognise(folder)
+        folder.inherited = recognise(folder, COMMAND, tables)
     return folder
 
 

@@ -12,15 +12,17 @@ from typing import TYPE_CHECKING
 from offpac.errors import InputError, brief, warn
 from offpac.experiments import cluster
 from offpac.experiments.ahead import compiling_ahead
-from offpac.experiments.cells import NUMERICS_VERSION, Experiment
-from offpac.experiments.destination import check_destination, locked
+from offpac.experiments.cells import Experiment
+from offpac.experiments.destination import check_destination
 from offpac.experiments.dry_run import try_users_code
 from offpac.experiments.expansion import make_experiment, read_experiment
 from offpac.experiments.old_keys import adoptable, as_begun
 from offpac.experiments.output import open_folder, publish
-from offpac.experiments.store import Store
 from offpac.experiments.tasks import Arrays, Task, find_work, in_blocks, legs, machines_of
 from offpac.results.collection import Results, collect
+from offpac.store.checkpoints import Checkpoints
+from offpac.store.locks import locked
+from offpac.store.manifest import NUMERICS_VERSION
 from offpac.training.outputs import assemble
 from offpac.training.plan import LivePlan, Member, warn_if_outside_theory
 from offpac.training.threads import run_in_threads, worker_count
@@ -107,7 +109,7 @@ def run_experiment(
         client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))
         home = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(locked(home))
-        files, store = open_folder(home, overwrite), Store(home)
+        files, store = open_folder(home, overwrite), Checkpoints(home)
         experiment = as_begun(experiment, files, store)
         new_keys = adoptable(experiment, files, store)
         check_destination(files, experiment, store, new_keys)

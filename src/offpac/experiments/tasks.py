@@ -10,8 +10,8 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.experiments.cells import Cell
-from offpac.experiments.store import Store
-from offpac.results.manifest import Machine, environment
+from offpac.store.checkpoints import Checkpoints
+from offpac.store.manifest import Machine, environment
 from offpac.training.blocks import checkpoint_of, form_blocks
 from offpac.training.job import new_job
 from offpac.training.plan import Member
@@ -39,7 +39,9 @@ class Task(NamedTuple):
         ]
 
 
-def find_work(cells: Sequence[Cell], store: Store) -> tuple[dict[str, list[Arrays]], list[Task]]:
+def find_work(
+    cells: Sequence[Cell], store: Checkpoints
+) -> tuple[dict[str, list[Arrays]], list[Task]]:
     """The finished blocks by key, and the tasks that remain. Equal cells share their work."""
     wanted: dict[str, tuple[Cell, set[int]]] = {}
     for cell in cells:

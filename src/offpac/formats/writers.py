@@ -1,16 +1,15 @@
 """Writing tables and arrays, with text that stays text in a spreadsheet."""
 
 import csv
-import io
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from offpac.arrays import Array
+from offpac.store.archives import write_npz as write_npz
 from offpac.store.files import atomic as atomic
 
 if TYPE_CHECKING:
@@ -18,7 +17,6 @@ if TYPE_CHECKING:
 
     from offpac.mdp.model import Model
 
-_SMALL = 1 << 20  # bytes
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _ODD_BREAK = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
@@ -57,17 +55,6 @@ def csv_bytes(frame: "pd.DataFrame") -> bytes:
 def write_csv(frame: "pd.DataFrame", path: Path) -> None:
     with atomic(path) as partial:
         partial.write_bytes(csv_bytes(frame))
-
-
-def write_npz(arrays: Mapping[str, ArrayLike], path: Path, durable: bool = True) -> None:
-    """A small file is put together in memory, since zipfile seeks and writes for each array."""
-    with atomic(path, durable) as partial, partial.open("wb") as file:
-        if sum(np.asarray(array).nbytes for array in arrays.values()) > _SMALL:
-            np.savez(file, allow_pickle=False, **arrays)
-        else:
-            content = io.BytesIO()
-            np.savez(content, allow_pickle=False, **arrays)
-            file.write(content.getbuffer())
 
 
 def label_column(labels: Sequence[Hashable], index: Array) -> Array:

@@ -15,7 +15,7 @@ from offpac.report.figures import MOST_PANELS
 from offpac.report.style import line_style, literal, panels, save_figure, shared_legend, styled
 from offpac.results.comparison import MEASURES, Comparison, Entry, measured
 from offpac.results.contest import Contest
-from offpac.store.files import Folder
+from offpac.store.output_folder import Folder
 
 _LATEX = {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*-`'"}
 _LATEX |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}

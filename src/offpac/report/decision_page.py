@@ -11,7 +11,7 @@ import jinja2
 
 from offpac.report.decision import PAGE, RECORD, Decision, read_decision, record_bytes
 from offpac.report.decision_drawing import draw, interval_marks
-from offpac.store.files import MANIFEST, Folder
+from offpac.store.output_folder import MANIFEST, Folder
 
 _UNKNOWN = "\N{EN DASH}"
 

@@ -13,9 +13,9 @@ import pandas as pd
 import pyarrow as pa
 
 from offpac.errors import InputError, brief
-from offpac.results.manifest import Manifest, environment, plain
 from offpac.results.pools import choose, is_pooled, pool
 from offpac.results.result import Result, standard_error
+from offpac.store.manifest import Manifest, environment, plain
 
 _GROUP_ROWS = 200_000
 

@@ -13,19 +13,20 @@ import pyarrow.parquet as pq
 
 from offpac.arrays import Array
 from offpac.errors import InputError, listing, warn
-from offpac.formats.npz import load_arrays
-from offpac.formats.writers import label_column, policy_frame, write_csv, write_npz
+from offpac.formats.writers import label_column, policy_frame, write_csv
 from offpac.results.collection import Results, curve_tables, row_groups
-from offpac.results.manifest import (
+from offpac.results.pools import pooled_frame
+from offpac.results.result import Problem, Result
+from offpac.store.archives import load_arrays, write_npz
+from offpac.store.files import atomic
+from offpac.store.manifest import (
     REPAIR,
     Manifest,
     read_manifest,
     require_unchanged,
     write_manifest,
 )
-from offpac.results.pools import pooled_frame
-from offpac.results.result import Problem, Result
-from offpac.store.files import HIDDEN, Folder, atomic
+from offpac.store.output_folder import HIDDEN, Folder
 
 COMMAND = "results"  # what a folder's list says wrote them: `train`, `sweep` or `reproduce`
 DATA = ("curves.parquet", "policies.parquet", "snapshots.npz", "weights.npz")  # what is loaded

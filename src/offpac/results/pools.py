@@ -12,9 +12,9 @@ import pandas as pd
 from offpac.algorithms.algorithm import Algorithm
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
-from offpac.results.manifest import plain
 from offpac.results.result import Result, standard_error
 from offpac.sources.mdp import MDP
+from offpac.store.manifest import plain
 
 
 def stream_seed(instance: int, seed: int) -> int:

@@ -18,8 +18,8 @@ from offpac.errors import InputError, as_count, brief, unknown
 from offpac.exact.returns import optimum_of, returns_and_gaps
 from offpac.mdp.model import once_per_model
 from offpac.results.acting import allowed_by, masked_policy, place_among, tiled_policy
-from offpac.results.manifest import Machine, environment
 from offpac.sources.mdp import MDP
+from offpac.store.manifest import Machine, environment
 from offpac.theory.rates import Rate, fit_rate
 
 

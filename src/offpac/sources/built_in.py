@@ -9,11 +9,12 @@ from pathlib import Path
 
 from offpac.arrays import Array
 from offpac.errors import InputError
-from offpac.formats.npz import load_arrays, read_npz
+from offpac.formats.npz import read_npz
 from offpac.formats.text import read_text
 from offpac.mdp import prediction_problems, problems
 from offpac.mdp.grids import four_rooms, gridworld
 from offpac.mdp.model import Model
+from offpac.store.archives import load_arrays
 
 
 def grid(

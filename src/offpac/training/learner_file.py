@@ -16,9 +16,9 @@ from offpac.algorithms.state_critics import VTrace
 from offpac.algorithms.trace_protocol import features_of
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
-from offpac.formats.npz import load_arrays, pack_json, unpack_json
-from offpac.formats.writers import write_npz
+from offpac.formats.text import require_file
 from offpac.mdp.features import Features
+from offpac.store.archives import load_arrays, pack_json, unpack_json, write_npz
 from offpac.store.files import require_version
 
 FORMAT_VERSION = 2
@@ -49,6 +49,7 @@ def write_learner(
 
 def read_learner(path: Path) -> tuple[Header, dict[str, Array]]:
     """The header and the arrays."""
+    require_file(path)
     arrays = load_arrays(path)
     if "offpac_learner" not in arrays:
         raise InputError(f"{path} is not a saved Learner.")

@@ -26,7 +26,8 @@ from offpac.numerics.random import as_seeds
 from offpac.report import style
 from offpac.report.figures import Section
 from offpac.report.page import NAME, write_sections
-from offpac.store.files import MANIFEST, Folder, require_version
+from offpac.store.files import require_version
+from offpac.store.output_folder import MANIFEST, Folder
 
 FORMAT_VERSION = 1
 GAINS = "gains.csv"

@@ -13,9 +13,9 @@ import pandas as pd
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
-from offpac.formats.npz import load_arrays
 from offpac.formats.tables.frame import Named
 from offpac.formats.tables.headers import Roles
+from offpac.store.archives import load_arrays
 
 if TYPE_CHECKING:
     from minari import MinariDataset

@@ -1,23 +1,28 @@
-"""Telling our files by their content, in a results folder that has no list of them."""
+"""A results folder of version 0.1.0, which has no list of our files. Their content tells them."""
 
 import base64
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 
 import pandas as pd
 
 from offpac.errors import InputError
-from offpac.formats.writers import csv_bytes
-from offpac.report import page
-from offpac.results.folder import COMMAND, read_results, tables_of
-from offpac.results.manifest import read_manifest
-from offpac.store.files import MANIFEST, Entry, Folder, file_digest
+from offpac.store.files import file_digest
+from offpac.store.manifest import Manifest, read_manifest
+from offpac.store.output_folder import MANIFEST, Folder, Written
+
+_REPORT = "report.html"
 
 
-def recognise(folder: Folder) -> dict[str, Entry]:
-    """The entries that the folder's list would have. A file in doubt is the user's."""
+def recognise(
+    folder: Folder, command: str, tables_of: Callable[[Manifest], Mapping[str, bytes]]
+) -> dict[str, Written]:
+    """The entries that the folder's list would have. A file in doubt is the user's.
+
+    `tables_of` gives the CSV files that the folder's data would make today, by name.
+    """
     try:
         manifest = read_manifest(folder.path)
         names = [MANIFEST, "curves.parquet", "policies.parquet"]
@@ -26,17 +31,17 @@ def recognise(folder: Folder) -> dict[str, Entry]:
     except (InputError, KeyError, TypeError, IsADirectoryError):
         return {}
     try:
-        tables = tables_of(read_results(folder, manifest))
+        tables = tables_of(manifest)
     except InputError:
-        return {MANIFEST: Entry(file_digest(folder.locate(MANIFEST)), COMMAND)}
+        return {MANIFEST: Written(file_digest(folder.locate(MANIFEST)), command)}
     names += [name for name, table in tables.items() if _holds(folder.locate(name), table)]
     names += _report_files(folder)
-    return {name: Entry(file_digest(folder.locate(name)), COMMAND) for name in names}
+    return {name: Written(file_digest(folder.locate(name)), command) for name in names}
 
 
-def _holds(path: Path, table: pd.DataFrame) -> bool:
+def _holds(path: Path, table: bytes) -> bool:
     try:
-        expected = pd.read_csv(io.BytesIO(csv_bytes(table)))
+        expected = pd.read_csv(io.BytesIO(table))
         pd.testing.assert_frame_equal(pd.read_csv(path), expected, rtol=1e-9, atol=1e-12)
     except (AssertionError, OSError, ValueError):
         return False
@@ -45,12 +50,12 @@ def _holds(path: Path, table: pd.DataFrame) -> bool:
 
 def _report_files(folder: Folder) -> Iterator[str]:
     """The report, and those of the files it names that still agree with it."""
-    path = folder.locate(page.NAME)
+    path = folder.locate(_REPORT)
     html = path.read_text("utf-8", errors="replace") if path.is_file() else ""
     listed = re.search(r'<meta name="offpac-files" content="([^"]*)"', html)
     if listed is None:
         return
-    yield page.NAME
+    yield _REPORT
     for name in listed[1].split():
         if re.fullmatch(r"[\w.-]+\.(png|pdf|csv)", name):
             path = folder.locate(name)

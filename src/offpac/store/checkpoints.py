@@ -10,8 +10,7 @@ import numpy as np
 
 from offpac.arrays import Array, checksum
 from offpac.errors import warn
-from offpac.formats.npz import load_arrays
-from offpac.formats.writers import write_npz
+from offpac.store.archives import load_arrays, write_npz
 from offpac.store.files import atomic, make_folder
 
 NAME = "checkpoints"
@@ -27,7 +26,7 @@ def _seal(key: str, arrays: Mapping[str, Array]) -> Array:
     return np.array(checksum(FORMAT_VERSION, key, *content))
 
 
-class Store:
+class Checkpoints:
     """Files are named after their cell's key, so other settings can never pick them up.
 
     That name marks a file as ours, and each carries its own checksum.

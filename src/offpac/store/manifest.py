@@ -12,9 +12,13 @@ from typing import Any, NotRequired, TypedDict
 import numpy as np
 
 from offpac.errors import InputError, listing
-from offpac.store.files import MANIFEST, Folder, atomic, require_version
+from offpac.store.files import atomic, require_version
+from offpac.store.output_folder import MANIFEST, Folder
 
 FORMAT_VERSION = 2  # which added weights. A folder with none is still written as version 1
+# Raise it with a change that moves every cell's numbers by more than rounding. Saved work from
+# other numerics is then not reused. A change that moves only some goes in `Cell.revisions`.
+NUMERICS_VERSION = 1
 NAME = MANIFEST
 REPAIR = "Restore a copy, or run the command that made them again with --overwrite."
 _PACKAGES = ("offpac", "numpy", "scipy", "numba", "llvmlite", "pandas", "gymnasium", "matplotlib")
