@@ -14,7 +14,7 @@ from offpac import InputError
 from offpac.cli.options import load as load_source
 from offpac.cli.options import policy as policy_file
 from offpac.formats.tables.headers import Roles
-from offpac.formats.tables.reader import read_sheet
+from offpac.formats.tables.table_files import read_sheet
 
 pytestmark = pytest.mark.filterwarnings("error::offpac.errors.OffpacWarning")
 H = "state,action,next_state,probability,reward"

@@ -13,8 +13,7 @@ from offpac.envs.trial import DisagreementError, Trial
 from offpac.envs.wrappers import DYNAMICS, active_wrappers, is_untouched
 from offpac.errors import InputError, brief
 from offpac.mdp.builder import from_rows
-from offpac.mdp.model import Model
-from offpac.mdp.specs import Start
+from offpac.mdp.model import Model, Start
 
 DEFAULT_DISCOUNT = 0.99
 _Row = tuple[int, int, float, int, float, bool]

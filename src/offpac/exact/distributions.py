@@ -10,7 +10,7 @@ from offpac.arrays import Array, as_floats
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.linear import chains_of
-from offpac.mdp.labelled_arrays import Axis, are_positions, as_pandas, by_label, is_labelled
+from offpac.mdp.labelled_arrays import LabelledAxis, are_positions, as_pandas, by_label, is_labelled
 from offpac.mdp.policies import as_policy
 from offpac.sources.load import MDPSource, as_mdp, is_gym
 from offpac.sources.mdp import MDP
@@ -111,8 +111,8 @@ def _model_of_matrix(given: "ArrayLike | sparse.sparray") -> MDP:
     """A Markov chain as a model with one action."""
     given = as_pandas(given)
     if is_labelled(given) and given.ndim == 2:
-        columns = Axis.of(given.columns).texts
-        has_headings_only = not Axis.of(given.index).texts and not are_positions(columns)
+        columns = LabelledAxis.of(given.columns).texts
+        has_headings_only = not LabelledAxis.of(given.index).texts and not are_positions(columns)
         states = columns if has_headings_only else given.index
         given = by_label("The matrix", given, 0.0, row=states, column=states)
     matrix = sparse.coo_array(given) if sparse.issparse(given) else as_floats("The matrix", given)

@@ -8,21 +8,20 @@ import pandas as pd
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
-from offpac.formats.criteria import as_saved
 from offpac.formats.extras import extras_cells, with_extras_cells
+from offpac.formats.matrix_book import read_matrices
 from offpac.formats.table_labels import as_names, doubtful_states, index_table
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.questions import Questions
-from offpac.formats.tables.reader import TableSource, as_sheet, is_workbook, read_raw
 from offpac.formats.tables.sheet import Sheet
+from offpac.formats.tables.table_files import TableSource, as_sheet, format_of, read_raw
 from offpac.formats.wide_table import read_wide
 from offpac.formats.writers import label_column, write_csv
-from offpac.mdp.builder import Outcomes, as_discount, build_mdp
+from offpac.mdp.builder import Outcomes, as_discount, build_mdp, with_criterion
 from offpac.mdp.labels import positions
-from offpac.mdp.model import Model
-from offpac.mdp.specs import Start
+from offpac.mdp.model import Model, Start
 from offpac.store.files import require_version
 
 # 2 added a horizon and the average, and 3 the extras. A file has the lowest version that holds it.
@@ -122,8 +121,8 @@ def read_long_table(
     )
     if "extras" in side:
         mdp = with_extras_cells(mdp, side["extras"])
-    terms = side.get("horizon"), side.get("final"), side.get("average")
-    return as_saved(mdp, *terms, has_discount=discount is not None)
+    average = bool(side.get("average")) and discount is None
+    return with_criterion(mdp, side.get("horizon"), side.get("final"), average)
 
 
 def _outcomes(
@@ -143,10 +142,8 @@ def _outcomes(
             "reward or cost."
         )
     except MissingColumnError as error:
-        if sheet is not None or not isinstance(source, Path) or not is_workbook(source):
+        if sheet is not None or not isinstance(source, Path) or format_of(source) != ".xlsx":
             raise
-        from offpac.formats.matrix_book import read_matrices
-
         table = read_matrices(source, roles, decimal)
         if table is None:
             raise InputError(

@@ -15,13 +15,13 @@ import numpy as np
 import pyarrow as pa
 
 from offpac.errors import InputError, brief, listing
-from offpac.formats.tables.cells import MISSING, cell_texts, label_text
+from offpac.formats.tables.cell_texts import MISSING, cell_texts, label_text
 from offpac.formats.tables.column_names import is_total, log_reading
+from offpac.formats.tables.data_rows import Row, find_header
 from offpac.formats.tables.headers import Roles
 from offpac.formats.tables.questions import Questions
-from offpac.formats.tables.reader import as_sheet, decimal_mark
-from offpac.formats.tables.rows import Row, find_header
 from offpac.formats.tables.sheet import Sheet
+from offpac.formats.tables.table_files import as_sheet, decimal_mark
 from offpac.formats.tables.xlsx import (
     Workbook,
     holds_numbers,

@@ -13,18 +13,16 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
-from offpac.formats.arrays.reader import read_arrays
-from offpac.formats.criteria import as_saved
 from offpac.formats.extras import prediction_arrays, with_extras
 from offpac.formats.tables.column_names import log_reading
 from offpac.formats.tables.questions import Questions
 from offpac.formats.text import require_file
 from offpac.formats.writers import write_npz
-from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
+from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size, with_criterion
 from offpac.mdp.criterion import AVERAGE, HORIZON
-from offpac.mdp.model import Model
+from offpac.mdp.from_arrays.cube import read_arrays
+from offpac.mdp.model import Model, Start
 from offpac.mdp.numerals import parse_flag
-from offpac.mdp.specs import Start
 from offpac.store.files import require_version
 
 FORMAT_VERSION = 3  # 2 added a horizon and the average, and 3 a problem's features and policies
@@ -245,8 +243,8 @@ def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start
             obey_flags=True,
         )
         mdp = with_extras(mdp, header["grid"], header["moves"], arrays)
-        terms = header.get("horizon"), arrays.get("final_values"), header.get("average", False)
-        return as_saved(mdp, *terms, has_discount=discount is not None)
+        average = bool(header.get("average")) and discount is None
+        return with_criterion(mdp, header.get("horizon"), arrays.get("final_values"), average)
     except InputError:
         raise
     except (KeyError, TypeError, ValueError) as error:

@@ -9,13 +9,13 @@ import pandas as pd
 
 from offpac.arrays import Array
 from offpac.errors import as_flag, brief, listing
-from offpac.formats.tables.cells import MISSING
+from offpac.formats.tables.cell_texts import MISSING
 from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import Sheet
-from offpac.formats.tables.spellings import Indexed, case_question, index_labels, near_labels, slips
 from offpac.formats.wide_table import ROUGHLY
 from offpac.mdp.builder import check_size
 from offpac.mdp.labels import tidy
+from offpac.mdp.spellings import Indexed, case_question, index_labels, near_labels, slips
 
 _MOST_DOUBTS = 50
 _IF_MEANT = "If it is meant as written, say so with --option distinct=NAME."

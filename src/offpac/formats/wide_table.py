@@ -13,15 +13,15 @@ import pyarrow.compute as pc
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing
-from offpac.formats.tables.cells import decoded, distinct_texts, label_text
+from offpac.formats.tables.cell_texts import decoded, distinct_texts, label_text
 from offpac.formats.tables.column_names import FLAGS, is_total, is_unnamed, log_reading
 from offpac.formats.tables.headers import Roles
-from offpac.formats.tables.reader import as_sheet
 from offpac.formats.tables.sheet import RawTable, Sheet
-from offpac.formats.tables.spellings import loose
+from offpac.formats.tables.table_files import as_sheet
 from offpac.formats.writers import unguard
 from offpac.mdp.labelled_arrays import as_r_writes
 from offpac.mdp.labels import tidy
+from offpac.mdp.spellings import loose
 
 ROUGHLY = 0.03  # tells rounded chances from ones that are wrong. Building the model is stricter
 _AROUND = re.compile(

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offpac.arrays import Array, as_floats, uniform_policy
-from offpac.errors import InputError, MissingDiscountError, as_number, brief
+from offpac.arrays import Array, as_floats, as_table, uniform_policy
+from offpac.errors import InputError, MissingDiscountError, as_count, as_flag, as_number, brief
 from offpac.mdp.labelled_arrays import by_label
 from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import Model, segment_sums
@@ -19,6 +19,7 @@ from offpac.mdp.specs import parse_arguments
 MAX_STATES = 10_000_000
 MAX_ACTIONS = 4_096
 MAX_OUTCOMES = 100_000_000
+MAX_PERIODS = 10_000_000
 _ROUNDING = 1e-12  # sums this close to 1 are left alone, so that saving and loading changes no bit
 
 
@@ -220,6 +221,30 @@ def with_settings(mdp: Model, discount: object = None, start: object = None) -> 
     if start is not None:
         mdp = replace(mdp, start=as_start(start, mdp.states))
     return mdp
+
+
+def with_criterion(
+    mdp: Model, horizon: object, final_values: object, average: object, is_cost: bool = False
+) -> Model:
+    """Whatever is not given stays as the model has it. Final values are by label or in order."""
+    if as_flag("average", average):
+        if horizon is not None or final_values is not None:
+            raise InputError("Average reward is over an endless run, so it has no horizon.")
+        return replace(mdp, average=True, discount=1.0, horizon=None, final_values=None)
+    if horizon is not None:
+        mdp = replace(mdp, horizon=as_count("horizon", horizon, 1, MAX_PERIODS), average=False)
+    if final_values is None:
+        return mdp
+    if mdp.horizon is None:
+        raise InputError("Final values are paid at the horizon, so give one, such as --horizon 12.")
+    if hasattr(final_values, "items"):
+        entries, values = list(final_values.items()), np.zeros(mdp.n_states)
+        places = positions("state with a final value", mdp.states, [label for label, _ in entries])
+        values[places] = [as_number("A final value", value) for _, value in entries]
+    else:
+        values = as_table("final_values", final_values, (mdp.n_states,))
+    rewards = (-values if is_cost else values) + 0.0
+    return replace(mdp, final_values=rewards if rewards.any() else None)
 
 
 def from_rows(

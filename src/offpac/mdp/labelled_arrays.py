@@ -40,7 +40,7 @@ def as_r_writes(label: str) -> str:
     return ("" if starts_well else "X") + re.sub(r"[^\w.]", ".", label)
 
 
-def spellings(order: Sequence[str]) -> dict[str, int]:
+def places_by_spelling(order: Sequence[str]) -> dict[str, int]:
     """Each label's position, also as R writes a heading, and as a float."""
     in_r: dict[str, list[int]] = {}
     for position, label in enumerate(order):
@@ -50,7 +50,7 @@ def spellings(order: Sequence[str]) -> dict[str, int]:
     return unique | {label: position for position, label in enumerate(order)}
 
 
-class Axis(NamedTuple):
+class LabelledAxis(NamedTuple):
     """One axis of a table. It has no `texts` if it is plain, or just counts as pandas does."""
 
     size: int
@@ -58,15 +58,19 @@ class Axis(NamedTuple):
     name: str = ""
 
     @staticmethod
-    def of(index: "pd.Index") -> "Axis":
+    def of(index: "pd.Index") -> "LabelledAxis":
         counts = index.name is None and getattr(index, "step", 0) == 1 and 0 in index[:1]
-        return Axis(len(index), () if counts else texts_of(index), str(index.name).lower())
+        return LabelledAxis(len(index), () if counts else texts_of(index), str(index.name).lower())
 
     def labels(self, order: Sequence[str] = ()) -> Sequence[str]:
         """Its texts, unless they are default headings such as V1, V2 that `order` does not have."""
         for prefix, first in _DEFAULT_HEADINGS:
             if all(text == f"{prefix}{first + i}" for i, text in enumerate(self.texts)):
-                return self.texts if self.texts and {*self.texts} <= {*spellings(order)} else ()
+                return (
+                    self.texts
+                    if self.texts and {*self.texts} <= {*places_by_spelling(order)}
+                    else ()
+                )
         return self.texts
 
 
@@ -85,18 +89,18 @@ def as_pandas(value: Any) -> Any:
     if is_labelled(value) and value.ndim == 2 and value.shape[1] > 1:
         heading, first = value.columns[0], value.iloc[:, 0]
         names_rows = str(heading).lower() in _ROW_NAMES or all(isinstance(x, str) for x in first)
-        if names_rows and not Axis.of(value.index).texts:
+        if names_rows and not LabelledAxis.of(value.index).texts:
             return value.set_index(heading)
     return value
 
 
-def axes_of(table: Any) -> list[list[Axis]]:
+def axes_of(table: Any) -> list[list[LabelledAxis]]:
     """For each dimension of a table, the axes that its parts have there."""
     if is_labelled(table):
-        return [[Axis.of(index)] for index in table.axes]
+        return [[LabelledAxis.of(index)] for index in table.axes]
     if not isinstance(table, Mapping | list):
-        return [[Axis(size)] for size in np.shape(table)]
-    found = [[Axis(len(table), texts_of(table) if isinstance(table, Mapping) else ())]]
+        return [[LabelledAxis(size)] for size in np.shape(table)]
+    found = [[LabelledAxis(len(table), texts_of(table) if isinstance(table, Mapping) else ())]]
     for part in table.values() if isinstance(table, Mapping) else table:
         for depth, axes in enumerate(axes_of(part), 1):
             found += [[]] if depth == len(found) else []
@@ -104,7 +108,7 @@ def axes_of(table: Any) -> list[list[Axis]]:
     return found
 
 
-def is_turned(axes: Sequence[Axis], kinds: Sequence[str], orders: Orders) -> bool:
+def is_turned(axes: Sequence[LabelledAxis], kinds: Sequence[str], orders: Orders) -> bool:
     """Whether the labels and names of two axes show that they run over `kinds` in reverse."""
 
     def evidence(kinds: Sequence[str]) -> int:
@@ -112,7 +116,7 @@ def is_turned(axes: Sequence[Axis], kinds: Sequence[str], orders: Orders) -> boo
         for axis, kind in zip(axes, kinds, strict=True):
             count += axis.name in (kind, f"{kind}s")
             if not are_positions(axis.texts):
-                count += set(axis.texts) <= spellings(orders.get(kind, ())).keys()
+                count += set(axis.texts) <= places_by_spelling(orders.get(kind, ())).keys()
         return count
 
     return evidence(kinds[::-1]) > evidence(kinds)
@@ -130,7 +134,9 @@ def by_label(
     if not is_labelled(frame) or frame.ndim != len(labels):
         return table
     kinds, orders = list(labels), {kind: texts_of(given) for kind, given in labels.items()}
-    if frame.ndim == 2 and is_turned([Axis.of(index) for index in frame.axes], kinds, orders):
+    if frame.ndim == 2 and is_turned(
+        [LabelledAxis.of(index) for index in frame.axes], kinds, orders
+    ):
         frame = frame.T
     return np.asarray(arranged(name, frame, kinds, orders, fill))
 
@@ -141,7 +147,7 @@ def arranged(
     """A table whose dimensions run over `kinds`, as an array or a list in the order of `orders`."""
     shape = [len(orders[kind]) for kind in kinds]
     if is_labelled(table):
-        axes = [Axis.of(index) for index in table.axes]
+        axes = [LabelledAxis.of(index) for index in table.axes]
         if kinds[0] == kinds[-1] and table.shape == (len(table), len(table)):
             named = [axis for axis in axes if axis.labels(orders[kinds[0]])]
             if len(named) == 1 and not are_positions(named[0].texts):
@@ -154,7 +160,7 @@ def arranged(
         return filled
     if isinstance(table, Mapping):
         parts = [np.broadcast_to(np.array(fill, float), shape[1:])] * shape[0]
-        where = _places(name, kinds[0], Axis(len(table), texts_of(table)), orders, fill)
+        where = _places(name, kinds[0], LabelledAxis(len(table), texts_of(table)), orders, fill)
         for place, part in zip(where, table.values(), strict=True):
             parts[place] = arranged(name, part, kinds[1:], orders, fill)
         return parts
@@ -163,7 +169,9 @@ def arranged(
     return table
 
 
-def _places(name: str, kind: str, axis: Axis, orders: Orders, fill: float | None) -> list[int]:
+def _places(
+    name: str, kind: str, axis: LabelledAxis, orders: Orders, fill: float | None
+) -> list[int]:
     """Where each entry of an axis goes."""
     order = orders[kind]
     texts, is_whole = axis.labels(order), axis.size == len(order)
@@ -180,7 +188,7 @@ def _places(name: str, kind: str, axis: Axis, orders: Orders, fill: float | None
     known = {label: position for position, label in enumerate(order)}
     if is_whole and are_positions(texts) and known.keys().isdisjoint(texts):
         return list(map(int, texts))
-    known = known if known.keys() >= set(texts) else spellings(order)
+    known = known if known.keys() >= set(texts) else places_by_spelling(order)
     places = [known[text] for text in texts if text in known]
     if len(set(places)) == axis.size and (is_whole or fill is not None):
         return places

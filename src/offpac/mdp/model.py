@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 
 T = TypeVar("T")
 M = TypeVar("M", bound="Model")
-Start: TypeAlias = "Label | ArrayLike | Mapping[str, float] | Mapping[int, float] | None"
+# Where episodes start: a label, "label=probability" pairs, or a distribution by label or in order.
+Start: TypeAlias = Label | ArrayLike | Mapping[Any, float] | None
 FinalValues: TypeAlias = "ArrayLike | Mapping[Any, float] | os.PathLike[str] | pd.DataFrame | None"
 
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
 from offpac.errors import InputError, brief
-from offpac.mdp.labelled_arrays import Axis, as_pandas, by_label, is_labelled
+from offpac.mdp.labelled_arrays import LabelledAxis, as_pandas, by_label, is_labelled
 from offpac.mdp.labels import Label, positions
 from offpac.mdp.model import Model
 from offpac.mdp.rounding import rows_sum_to_one
@@ -70,7 +70,7 @@ def _taking_actions(
 
     A whole number is a position, unless some action has a number as its label.
     """
-    if is_labelled(listed) and not Axis.of(listed.index).texts:
+    if is_labelled(listed) and not LabelledAxis.of(listed.index).texts:
         listed = by_label(name, listed, state=states)
     if hasattr(listed, "items"):
         where = positions("state", states, list(listed.keys()))

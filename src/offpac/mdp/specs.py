@@ -4,14 +4,9 @@ import ast
 import re
 from collections.abc import Mapping
 from itertools import accumulate
-from typing import Any, TypeAlias
-
-from numpy.typing import ArrayLike
+from typing import Any
 
 from offpac.errors import InputError, brief
-
-# Where episodes start: a label, "label=probability" pairs, or a distribution by label or in order.
-Start: TypeAlias = str | int | Mapping[Any, float] | ArrayLike | None
 
 MAX_DEPTH = 32
 _NESTING = dict.fromkeys("[({", 1) | dict.fromkeys("])}", -1)

@@ -1,16 +1,4 @@
-"""`load_mdp`: choose the reader for a source.
-
-Where a new file format goes:
-
-- A new way to store a *table* (as CSV, xlsx and Parquet are) is a module in `tables/` that returns
-  a `RawTable`, and a branch in `tables.reader._read_source`. Models, logs and policies can then all
-  be read from it.
-- A new format for a *model* (as Cassandra's and npz are) is a module beside this one, with a
-  function `read_x(path, discount, start, *, options...)` that ends in `mdp.builder.build_mdp`, and
-  a branch for its suffix in `_reader` below. Its keyword-only parameters become the options of
-  `load_mdp` and of `--option`. Text is opened with `text.read_text`.
-- A new *built-in problem* is a function in `mdp/problems.py`, listed in `built_in.PROBLEMS`.
-"""
+"""`load_mdp`: choose the reader for a source. Files are chosen in `formats/model_files.py`."""
 
 import inspect
 import os
@@ -19,14 +7,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from offpac.errors import InputError, MissingDiscountError, brief, closest, unknown
-from offpac.formats.criteria import under_criterion
-from offpac.formats.options import call_with_options
+from offpac.errors import InputError, MissingDiscountError, brief, unknown
+from offpac.formats.reader_options import call_with_options
 from offpac.mdp.builder import as_discount, with_settings
 from offpac.mdp.criterion import AVERAGE, HORIZON
-from offpac.mdp.model import FinalValues, Model
-from offpac.mdp.specs import Start, parse_arguments
+from offpac.mdp.model import FinalValues, Model, Start
+from offpac.mdp.specs import parse_arguments
 from offpac.sources.built_in import PROBLEMS
+from offpac.sources.criteria import under_criterion
 from offpac.sources.mdp import MDP
 
 if TYPE_CHECKING:
@@ -139,7 +127,8 @@ def _load(
         kind, _, arguments = source.partition(":")
         mdp = with_settings(_built_in(kind, arguments, discount, options), None, start)
         return replace(mdp, name=_with_options(source, options, "," if arguments else ":"))
-    return call_with_options(_reader(source), _as_source(source), discount, start, options=options)
+    given = Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
+    return call_with_options(_reader(given), given, discount, start, options=options)
 
 
 def is_gym(source: object) -> bool:
@@ -162,36 +151,26 @@ def _with_options(source: str, options: Mapping[str, object], separator: str) ->
     return source + separator + shown if shown else source
 
 
-def _as_source(source: object) -> object:
-    return Path(source).expanduser() if isinstance(source, str | os.PathLike) else source
-
-
 def _reader(source: object) -> Callable[..., Model]:
-    from offpac.formats import long_table, npz, outcome_dict
-    from offpac.formats.cassandra import reader
-    from offpac.formats.tables import frame
+    """The readers are imported late, so that a built-in problem loads without pandas."""
+    from offpac.formats import long_table, model_files
+    from offpac.formats.tables.frame import is_frame
+    from offpac.sources.outcome_dict import read_outcomes
 
     if isinstance(source, Mapping):
-        return outcome_dict.read_outcomes
-    if frame.is_frame(source):
+        return read_outcomes
+    if is_frame(source):
         return long_table.read_long_table
-    if not isinstance(source, str | os.PathLike):
+    if not isinstance(source, Path):
         raise InputError(
             f"Cannot make an MDP from {brief(source)}. Give a name, a path, a DataFrame, or a "
             "Gymnasium environment or its P. For arrays, use MDP.from_arrays."
         )
-    path, kind = Path(source).expanduser(), str(source).partition(":")[0]
-    if not os.path.exists(path) and not set(kind) & set("./\\") and len(kind) > 1:
-        hint = (
-            f" For Gymnasium, write gym:{source}."
-            if "-v" in kind and not closest(kind, PROBLEMS)
-            else ""
-        )
+    kind = str(source).partition(":")[0]
+    if not os.path.exists(source) and not set(kind) & set("./\\") and len(kind) > 1:
+        hint = f" For Gymnasium, write gym:{source}." if "-v" in kind else ""
         raise InputError(f"{unknown('problem or file', kind, [*PROBLEMS, 'gym'])}{hint}")
-    suffix = Path(path.name.lower().removesuffix(".gz").removesuffix(".txt")).suffix
-    if suffix in (".mdp", ".pomdp"):
-        return reader.read_cassandra
-    return npz.read_npz if suffix == ".npz" else long_table.read_long_table
+    return model_files.reader_of(source)
 
 
 def _built_in(

@@ -11,8 +11,10 @@ from scipy.sparse import csr_array, sparray
 
 from offpac.arrays import Array
 from offpac.errors import InputError, as_flag, unknown
-from offpac.formats.criteria import under_criterion
+from offpac.mdp.from_arrays.cube import read_arrays
+from offpac.mdp.from_arrays.pairs import spread_pairs
 from offpac.mdp.model import FinalValues, Model, Start
+from offpac.sources.criteria import under_criterion
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -147,9 +149,6 @@ class MDP(Model):
         >>> offpac.solve(mdp).values.round(6).tolist()
         [9.0, 10.0]
         """
-        from offpac.formats.arrays.pairs import spread_pairs
-        from offpac.formats.arrays.reader import read_arrays
-
         tables: dict[str, Any] = {"P": P, "R": R, "mask": mask, "terminated": terminated}
         if pairs is not None:
             if layout is not None:
@@ -300,10 +299,9 @@ class MDP(Model):
         >>> offpac.load_mdp("chain.csv") == mdp
         True
         """
-        from offpac.formats import long_table, npz
+        from offpac.formats.model_files import WRITERS
 
-        writers = {".csv": long_table.write_long_table, ".npz": npz.write_model}
         suffix = Path(path).suffix.lower()
-        if suffix not in writers:
-            raise InputError(f"An MDP saves to a .csv or an .npz file, but got {str(path)!r}.")
-        writers[suffix](self, Path(path))
+        if suffix not in WRITERS:
+            raise InputError(f"An MDP saves to a {' or '.join(WRITERS)} file, not {str(path)!r}.")
+        WRITERS[suffix](self, Path(path))

@@ -13,12 +13,12 @@ from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, listing, unknown, warn
 from offpac.formats.tables.frame import is_frame
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
-from offpac.formats.tables.reader import TableSource, read_sheet
 from offpac.formats.tables.sheet import Sheet
-from offpac.formats.tables.spellings import loose, slips
+from offpac.formats.tables.table_files import TableSource, read_sheet
 from offpac.logs.reading.bins import enclosing
 from offpac.mdp.labels import Label, is_integer_text
 from offpac.mdp.policies import as_policy, for_each_period, is_spent
+from offpac.mdp.spellings import loose, slips
 from offpac.sources.built_in import clinicians_policy
 from offpac.sources.load import MDPSource, load_mdp
 from offpac.sources.mdp import MDP

@@ -7,7 +7,7 @@ from offpac.envs.recipe import closing_on_error, supply_of
 from offpac.envs.table import DEFAULT_DISCOUNT, NoTableError, read_table
 from offpac.errors import InputError, brief
 from offpac.mdp.builder import as_discount
-from offpac.mdp.specs import Start
+from offpac.mdp.model import Start
 from offpac.sources.load import MDPSource, is_gym, load_mdp
 from offpac.sources.mdp import MDP
 

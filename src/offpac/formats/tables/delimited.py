@@ -16,11 +16,17 @@ import pyarrow.csv
 
 from offpac.arrays import Array
 from offpac.errors import InputError
-from offpac.formats.tables.cells import matches, picked
+from offpac.formats.tables.cell_texts import matches, picked
 from offpac.formats.tables.column_names import FLAGS, LABELS, NUMBERS
+from offpac.formats.tables.data_rows import (
+    HEADER_WITHIN,
+    MOST_COLUMNS,
+    HeaderRow,
+    data_rows,
+    find_header,
+)
 from offpac.formats.tables.headers import Match, Roles
-from offpac.formats.tables.rows import HEADER_WITHIN, MOST_COLUMNS, Header, data_rows, find_header
-from offpac.formats.tables.sheet import RawTable
+from offpac.formats.tables.sheet import FileOptions, RawTable
 from offpac.formats.tables.split_numbers import refuse_split_numbers
 from offpac.formats.text import read_text
 from offpac.mdp.numerals import readings
@@ -32,8 +38,8 @@ _OPEN = "Is a quotation mark left open?"
 Piece = tuple[Array, pa.Table]  # rows of one width, and the place of each among all the rows
 
 
-def read_delimited(path: Path, roles: Roles, encoding: str | None = None) -> RawTable:
-    name, text = str(path), read_text(path, encoding)
+def read_delimited(path: Path, roles: Roles, options: FileOptions) -> RawTable:
+    name, text = str(path), read_text(path, options.encoding)
     head = text[: _after_lines(text, HEADER_WITHIN)]
     mark, header, rows = _find_layout(name, head, roles)
     above = header.number + sum(cell.count("\n") for row in rows[: header.number] for cell in row)
@@ -136,7 +142,7 @@ def _parse(
     return [(places, piece) for places, piece in pieces if len(places)]
 
 
-def _find_layout(name: str, head: str, roles: Roles) -> tuple[str, Header, list[list[str]]]:
+def _find_layout(name: str, head: str, roles: Roles) -> tuple[str, HeaderRow, list[list[str]]]:
     """The separator under which a row best names the columns, that row, and all the first rows."""
     layouts = []
     for mark in [mark for mark in ",;\t| " if mark in head or mark == ","]:

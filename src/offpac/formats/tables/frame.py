@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from offpac.formats.tables.cells import cell_texts, decoded, label_text
+from offpac.formats.tables.cell_texts import cell_texts, decoded, label_text
 from offpac.formats.tables.headers import OTHER, Roles
 from offpac.formats.tables.sheet import RawTable
 

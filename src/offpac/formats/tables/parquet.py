@@ -12,12 +12,12 @@ import pyarrow.parquet as pq
 from offpac.errors import InputError, listing
 from offpac.formats.tables.frame import from_arrow, from_series, is_plain
 from offpac.formats.tables.headers import OTHER, Roles
-from offpac.formats.tables.sheet import RawTable, check_length
+from offpac.formats.tables.sheet import FileOptions, RawTable, check_length
 
 _HISTORIES = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}  # which keep the files that they drop
 
 
-def read_parquet(path: Path, roles: Roles) -> RawTable:
+def read_parquet(path: Path, roles: Roles, _: FileOptions) -> RawTable:
     name = str(path)
     try:
         data = _open_folder(path) if path.is_dir() else ds.dataset(path, format="parquet")

@@ -13,14 +13,21 @@ import pyarrow.compute as pc
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing
-from offpac.formats.tables.cells import MISSING as MISSING
-from offpac.formats.tables.cells import SPREADSHEET_ERRORS, UNREADABLE, Kind, kind_of
-from offpac.formats.tables.cells import decoded as decoded
-from offpac.formats.tables.cells import distinct_texts as distinct_texts
+from offpac.formats.tables.cell_texts import MISSING as MISSING
+from offpac.formats.tables.cell_texts import SPREADSHEET_ERRORS, UNREADABLE, Kind, kind_of
+from offpac.formats.tables.cell_texts import decoded as decoded
+from offpac.formats.tables.cell_texts import distinct_texts as distinct_texts
 from offpac.formats.tables.column_names import LABELS, NUMBERS
 from offpac.formats.tables.headers import Match
 from offpac.mdp import numerals
 from offpac.mdp.builder import MAX_OUTCOMES
+
+
+class FileOptions(NamedTuple):
+    """What the user said about a table's file."""
+
+    sheet: object
+    encoding: str | None
 
 
 class RawTable(NamedTuple):

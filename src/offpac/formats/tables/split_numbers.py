@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
-from offpac.formats.tables.cells import decoded, matches
+from offpac.formats.tables.cell_texts import decoded, matches
 from offpac.formats.tables.column_names import NUMBERS, is_unnamed
 from offpac.formats.tables.headers import IGNORE, OTHER
 from offpac.formats.tables.sheet import RawTable

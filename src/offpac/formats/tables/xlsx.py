@@ -5,25 +5,25 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterable, Iterator
-from functools import cached_property
+from functools import cache, partial
 from itertools import islice, repeat
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, TYPE_CHECKING, NamedTuple
 
 import numpy as np
-import openpyxl
 import pyarrow as pa
 import pyarrow.compute as pc
-from openpyxl.cell.read_only import ReadOnlyCell
-from openpyxl.utils import range_boundaries
 
 from offpac.errors import InputError, listing, unknown, warn
-from offpac.formats.tables.cells import UNREADABLE, cell_texts, decoded
+from offpac.formats.tables.cell_texts import UNREADABLE, cell_texts, decoded
 from offpac.formats.tables.column_names import FLAGS, LABELS
+from offpac.formats.tables.data_rows import HEADER_WITHIN, HeaderRow, Row, data_rows, find_header
 from offpac.formats.tables.headers import OTHER, Roles
-from offpac.formats.tables.rows import HEADER_WITHIN, Header, Row, data_rows, find_header
-from offpac.formats.tables.sheet import RawTable
+from offpac.formats.tables.sheet import FileOptions, RawTable
 from offpac.mdp.numerals import is_dash, is_money, readings
+
+if TYPE_CHECKING:
+    from openpyxl.cell.read_only import ReadOnlyCell
 
 _MOST_BYTES = 1_000_000_000  # unpacked
 _CHUNK = 20_000  # rows
@@ -32,6 +32,7 @@ _UNCALCULATED = (
     "spreadsheet program, recalculate it and save it"
 )
 _STRUCK = f"{UNREADABLE}struck through. Delete it if it should not count, or else clear its format"
+_Area = tuple[str, tuple[int, int, int, int]]  # A1:B2, and its left, top, right and bottom
 
 
 class _Markup(NamedTuple):
@@ -46,7 +47,10 @@ class Workbook:
     """The sheets of an open workbook."""
 
     def __init__(self, path: Path, file: IO[bytes], archive: zipfile.ZipFile) -> None:
-        self.name, self._file, self._archive = str(path), file, archive
+        import openpyxl  # which is slow to import
+
+        self.name, self._archive = str(path), archive
+        self._formulas = cache(partial(openpyxl.load_workbook, file, read_only=True))
         self._values = openpyxl.load_workbook(file, read_only=True, data_only=True)
         self.titles: list[str] = [page.title for page in self._values.worksheets]
         parts = [name for name in archive.namelist() if name.endswith("/workbook.xml")]
@@ -55,10 +59,6 @@ class Workbook:
         self._has_placeholders = bool(re.search(rb'fullCalcOnLoad="(1|true)"', settings))
         self._is_stale = bool(re.search(rb'calcOnSave="(0|false)"', settings))
         self._markups: dict[str, _Markup] = {}
-
-    @cached_property
-    def _formulas(self) -> openpyxl.Workbook:
-        return openpyxl.load_workbook(self._file, read_only=True)
 
     def place(self, title: str) -> str:
         return f"{self.name}, sheet {title!r}"
@@ -79,16 +79,19 @@ class Workbook:
 
     def rows(self, title: str, width: int | None = None, last: int | None = None) -> Iterator[Row]:
         """The rows that hold anything. A cell with no usable value is text that says why."""
+        from openpyxl.utils import range_boundaries
+
         markup, page = self.markup(title), self._values[title]
         page.reset_dimensions()  # some programs state them wrongly
         sources: Iterable[tuple[ReadOnlyCell, ...]] = repeat(())
         if markup.has_formulas:
-            self._formulas[title].reset_dimensions()
-            sources = self._formulas[title].iter_rows(max_col=width, max_row=last)
-        corners: dict[int, list[str]] = {}
+            self._formulas()[title].reset_dimensions()
+            sources = self._formulas()[title].iter_rows(max_col=width, max_row=last)
+        corners: dict[int, list[_Area]] = {}
         for area in markup.merged:
-            corners.setdefault(range_boundaries(area)[1], []).append(area)
-        covering: list[str] = []
+            bounds = range_boundaries(area)
+            corners.setdefault(bounds[1], []).append((area, bounds))
+        covering: list[_Area] = []
         both = zip(page.iter_rows(max_col=width, max_row=last), sources, strict=False)
         for number, (row, source) in enumerate(both, 1):
             cells = ["" if cell.value is None else _shown(cell) for cell in row]
@@ -105,13 +108,13 @@ class Workbook:
     def head(self, title: str) -> list[Row]:
         return list(self.rows(title, last=HEADER_WITHIN))
 
-    def _is_uncalculated(self, stored: ReadOnlyCell) -> bool:
+    def _is_uncalculated(self, stored: "ReadOnlyCell") -> bool:
         if stored.value is None:
             return bool(stored.data_type != "str")  # which is a result of ""
         return self._is_stale or (self._has_placeholders and stored.value in (0, "0"))
 
 
-def _shown(cell: ReadOnlyCell) -> object:
+def _shown(cell: "ReadOnlyCell") -> object:
     if cell.data_type == "e":
         return f"{UNREADABLE}the spreadsheet error {cell.value}"
     if cell.has_style and cell.font.strike:
@@ -122,14 +125,14 @@ def _shown(cell: ReadOnlyCell) -> object:
     return cell.value
 
 
-def _mark_merged(cells: list[object], number: int, areas: list[str]) -> list[str]:
+def _mark_merged(cells: list[object], number: int, areas: list[_Area]) -> list[_Area]:
     """Mark the cells of a row that only show a merged range's value. Return the ranges that go on.
 
     Text that is merged across a row is a title, and an empty range hides nothing.
     """
     going_on = []
-    for area in areas:
-        left, top, right, bottom = range_boundaries(area)
+    for area, bounds in areas:
+        left, top, right, bottom = bounds
         cells += [""] * (right - len(cells))
         first, said = (
             cells[left - 1],
@@ -140,7 +143,7 @@ def _mark_merged(cells: list[object], number: int, areas: list[str]) -> list[str
         elif not isinstance(first, str) or readings(first):
             cells[left:right] = [said] * (right - left)
         if number < bottom and (first != "" or number > top):
-            going_on.append(area)
+            going_on.append((area, bounds))
     return going_on
 
 
@@ -167,8 +170,9 @@ def holds_numbers(rows: Iterable[Row]) -> bool:
     )
 
 
-def read_xlsx(path: Path, roles: Roles, sheet: object) -> RawTable:
+def read_xlsx(path: Path, roles: Roles, options: FileOptions) -> RawTable:
     """The table on the given sheet, or on the one that best names the required columns."""
+    sheet = options.sheet
     with open_workbook(path) as book:
         if sheet is not None and str(sheet) not in book.titles:
             raise unknown(f"sheet of {path}:", sheet, book.titles)
@@ -187,7 +191,7 @@ def read_xlsx(path: Path, roles: Roles, sheet: object) -> RawTable:
     return table._replace(asides=tuple(asides))
 
 
-def read_page(book: Workbook, title: str, header: Header, roles: Roles) -> RawTable:
+def read_page(book: Workbook, title: str, header: HeaderRow, roles: Roles) -> RawTable:
     """The rows under a header, as far as the column after its last one."""
     name, width = book.place(title), len(header.cells) + 1
     for position, cell in enumerate(header.cells, 1):

@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array, average, ratio
 from offpac.errors import InputError, unknown, warn
 from offpac.exact.certificate import name_states
-from offpac.formats.tables.reader import TableSource
+from offpac.formats.tables.table_files import TableSource
 from offpac.logs.advice.counts import CountedLog, Counts
 from offpac.logs.advice.estimate import Estimate, verdict_of
 from offpac.logs.advice.gain import worth_of

@@ -8,10 +8,10 @@ from offpac.arrays import Array
 from offpac.errors import brief
 from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import MISSING, Sheet
-from offpac.formats.tables.spellings import slips
 from offpac.logs.reading.bins import label_parts, numeric_order
 from offpac.logs.reading.transitions import Transitions
 from offpac.mdp.labels import is_integer_text
+from offpac.mdp.spellings import slips
 
 
 def blank_missing(log: Transitions, table: Sheet, questions: Questions) -> None:

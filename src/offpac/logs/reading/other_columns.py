@@ -16,7 +16,7 @@ from scipy import special
 
 from offpac.arrays import Array, ratio
 from offpac.errors import InputError, brief
-from offpac.formats.tables.cells import kind_of
+from offpac.formats.tables.cell_texts import kind_of
 from offpac.formats.tables.sheet import Sheet, decoded
 from offpac.logs.reading.dependence import (
     by_size,

@@ -9,13 +9,12 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, as_flag, unknown, warn
-from offpac.formats.options import call_with_options
+from offpac.formats.reader_options import call_with_options
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags
 from offpac.formats.tables.headers import CONTEXT, Columns, Roles
 from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import MISSING, Sheet
-from offpac.formats.tables.spellings import case_question, index_labels
 from offpac.logs.reading import episodes
 from offpac.logs.reading.bins import BinRules, as_rules
 from offpac.logs.reading.datasets import as_table
@@ -27,6 +26,7 @@ from offpac.logs.reading.readings import Facts, read_table
 from offpac.logs.reading.times import read_times
 from offpac.logs.reading.transitions import Transitions
 from offpac.mdp.builder import as_discount, check_size
+from offpac.mdp.spellings import case_question, index_labels
 
 _ROLES = Roles(
     (("state",), ("action",), ("reward", "cost")),

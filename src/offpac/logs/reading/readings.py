@@ -12,8 +12,8 @@ from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing
 from offpac.formats.tables.column_names import NUMBERS, simplify
 from offpac.formats.tables.headers import CONTEXT, MissingColumnError, Roles
-from offpac.formats.tables.reader import as_sheet, decimal_mark, read_raw
 from offpac.formats.tables.sheet import RawTable, Sheet, decoded, distinct_texts
+from offpac.formats.tables.table_files import as_sheet, decimal_mark, read_raw
 from offpac.logs.reading.bins import Cut, Quantiles, cut, quantile_edges
 
 

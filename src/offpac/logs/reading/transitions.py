@@ -10,8 +10,7 @@ from offpac.errors import InputError
 from offpac.formats.tables.sheet import Sheet
 from offpac.logs.reading.bins import Cut
 from offpac.mdp.builder import Outcomes, build_mdp
-from offpac.mdp.model import Model
-from offpac.mdp.specs import Start
+from offpac.mdp.model import Model, Start
 
 _STEPS = "row", "state", "action", "reward", "next_state", "terminated", "truncated"
 _OPTIONAL = "mu", "episode", "unit", "time"

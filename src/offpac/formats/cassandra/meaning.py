@@ -11,14 +11,13 @@ from offpac.formats.cassandra.syntax import Statement, is_number, parse
 from offpac.formats.tables.sheet import log_costs
 from offpac.formats.text import read_text
 from offpac.mdp import builder
-from offpac.mdp.model import Model
+from offpac.mdp.model import Model, Start
 from offpac.mdp.rounding import SUM_TOLERANCE, rows_sum_to_one
-from offpac.mdp.specs import Start
 
 MOST_ENTRIES = 30_000_000  # that wildcards and keywords may stand for
 
 
-class _Axis:
+class _Declared:
     """The states, actions or observations, which are named by label or by position."""
 
     def __init__(self, statement: Statement, limit: int) -> None:
@@ -52,7 +51,11 @@ def _spend(spent: int, statement: Statement) -> int:
 
 
 def _probabilities(
-    entries: list[Statement], actions: _Axis, states: _Axis, columns: _Axis, start: Array | None
+    entries: list[Statement],
+    actions: _Declared,
+    states: _Declared,
+    columns: _Declared,
+    start: Array | None,
 ) -> tuple[Array, Array, Array, Array]:
     """The (pair, column, probability, entry) that stand after later entries overwrite earlier."""
     pieces, spent = [(np.zeros(0, int), np.zeros(0, int), np.zeros(0), np.zeros(0, int))], 0
@@ -112,7 +115,7 @@ def _shared_row(
 
 
 def _rewards(
-    entries: list[Statement], axes: list[_Axis], pair: Array, following: Array, observed: bool
+    entries: list[Statement], axes: list[_Declared], pair: Array, following: Array, observed: bool
 ) -> Array:
     """(outcomes, observations), or (outcomes, 1) if no reward depends on the observation."""
     actions, observations = axes[0], axes[3]
@@ -142,7 +145,7 @@ def _rewards(
     return table
 
 
-def _start(statement: Statement | None, states: _Axis) -> Array:
+def _start(statement: Statement | None, states: _Declared) -> Array:
     if statement is None or [word.lower() for word in statement.words] == ["uniform"]:
         return np.full(states.size, 1 / states.size)
     words = statement.words
@@ -174,11 +177,11 @@ def read_cassandra(
     for keyword in ("states", "actions"):
         if keyword not in preamble:
             raise InputError(f"{name}: the preamble must declare '{keyword}:'.")
-    states = _Axis(preamble["states"], builder.MAX_STATES)
-    actions = _Axis(preamble["actions"], builder.MAX_ACTIONS)
+    states = _Declared(preamble["states"], builder.MAX_STATES)
+    actions = _Declared(preamble["actions"], builder.MAX_ACTIONS)
     _spend(states.size * actions.size, preamble["actions"])
     observed = "observations" in preamble
-    observations = _Axis(
+    observations = _Declared(
         preamble.get("observations", Statement(name, "observations", [], ["1"])),
         builder.MAX_STATES,
     )
@@ -236,7 +239,9 @@ def read_cassandra(
     return mdp
 
 
-def _require_rows(name: str, keyword: str, valid: Array, states: _Axis, actions: _Axis) -> None:
+def _require_rows(
+    name: str, keyword: str, valid: Array, states: _Declared, actions: _Declared
+) -> None:
     if not valid.all():
         indices = zip((states, actions), divmod(int(valid.argmin()), actions.size), strict=True)
         state, action = (

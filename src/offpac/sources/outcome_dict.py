@@ -4,10 +4,9 @@ from collections.abc import Iterable, Mapping, Sequence
 
 from offpac.errors import InputError, as_flag, as_number, brief
 from offpac.formats.npz import refuse_a_log
-from offpac.formats.tables.spellings import slips
 from offpac.mdp.builder import from_rows
-from offpac.mdp.model import Model
-from offpac.mdp.specs import Start
+from offpac.mdp.model import Model, Start
+from offpac.mdp.spellings import slips
 
 
 def _items(place: str, table: object) -> Iterable[tuple[object, object]]:

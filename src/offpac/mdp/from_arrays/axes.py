@@ -9,17 +9,18 @@ from scipy import sparse
 from offpac.arrays import as_floats, masked_entries
 from offpac.errors import InputError, brief, listing
 from offpac.mdp.labelled_arrays import (
-    Axis,
+    LabelledAxis,
     are_positions,
     arranged,
     as_pandas,
     axes_of,
     is_labelled,
     is_turned,
-    spellings,
+    places_by_spelling,
     texts_of,
 )
 from offpac.mdp.labels import is_integer_text
+from offpac.mdp.spellings import slips
 
 Tables: TypeAlias = dict[str, Any]  # P, R, and perhaps mask and terminated
 Labels: TypeAlias = dict[
@@ -86,7 +87,7 @@ def with_three_axes(tables: Tables, layout: str | None) -> tuple[Tables, str | N
     return {name: as_one_action(name, table) for name, table in tables.items()}, "action,state,next"
 
 
-def _gathered(axes: list[Axis], order: Sequence[str] = ()) -> list[str]:
+def _gathered(axes: list[LabelledAxis], order: Sequence[str] = ()) -> list[str]:
     """The labels of several parts' axes, beginning with the longest."""
     longest = sorted(axes, key=lambda axis: -axis.size)
     return list(dict.fromkeys(text for axis in longest for text in axis.labels(order)))
@@ -101,7 +102,7 @@ def likely_layouts(P: Any, given: Labels) -> list[str]:
     def overlap(these: list[str], others: list[str]) -> float:
         if are_positions(these) and set(these) == set(others):
             return 0.0  # states and actions alike may be numbered so
-        shared = len(spellings(these).keys() & set(others))
+        shared = len(places_by_spelling(these).keys() & set(others))
         return shared / max(len(these), len(others), 1)
 
     def likeness(state: int, action: int, following: int) -> float:
@@ -133,7 +134,9 @@ def lined_up(tables: Tables, layout: str, given: Labels) -> tuple[Tables, Labels
     orders = {kind: labels for kind, labels in own.items() if labels}
     for kind, labels in given.items():
         names = texts_of(labels)
-        renames = len(names) == len(own[kind]) and spellings(names).keys().isdisjoint(own[kind])
+        renames = len(names) == len(own[kind]) and places_by_spelling(names).keys().isdisjoint(
+            own[kind]
+        )
         orders[kind] = own[kind] if renames and not are_positions(own[kind]) else names
     kinds = {name: _kinds(name, tables[name], axes[name], layout, orders) for name in tables}
     for kind, size in sizes.items():
@@ -156,18 +159,16 @@ def lined_up(tables: Tables, layout: str, given: Labels) -> tuple[Tables, Labels
     return plain, (dict(orders) if has_labels else {}) | given
 
 
-def _states(leaving: list[Axis], entered: list[Axis], are_given: bool) -> list[str]:
+def _states(leaving: list[LabelledAxis], entered: list[LabelledAxis], are_given: bool) -> list[str]:
     """P's own states. A next state with no row is one more, as in a table of counts."""
     rows = _gathered(leaving)
-    columns, known = _gathered(entered, rows), spellings(rows)
+    columns, known = _gathered(entered, rows), places_by_spelling(rows)
     if not rows:
         return sorted(columns, key=int) if are_positions(columns) else columns
     added = [label for label in columns if label not in known]
     if are_given or len(added) == len(columns):
         return rows
     if added:
-        from offpac.formats.tables.spellings import slips
-
         for label, meant in slips(added, rows, columns).items():
             raise InputError(
                 f"P has no row for the next state {brief(label)}. Is it {brief(meant)}? If it is a "
@@ -179,7 +180,11 @@ def _states(leaving: list[Axis], entered: list[Axis], are_given: bool) -> list[s
 
 
 def _kinds(
-    name: str, table: object, axes: list[list[Axis]], layout: str, orders: dict[str, list[str]]
+    name: str,
+    table: object,
+    axes: list[list[LabelledAxis]],
+    layout: str,
+    orders: dict[str, list[str]],
 ) -> list[str]:
     """What each of a table's dimensions runs over."""
     if len(axes) > 3:
@@ -190,7 +195,7 @@ def _kinds(
         is_keyed_by_action = isinstance(table, Mapping) and layout.startswith("action")
         kinds = ["action", "state"] if is_keyed_by_action else ["state", "action"]
         return kinds[::-1] if is_turned([axes[0][0], axes[1][0]], kinds, orders) else kinds
-    if axes and is_turned([axes[0][0], Axis(0)], ["state", "action"], orders):
+    if axes and is_turned([axes[0][0], LabelledAxis(0)], ["state", "action"], orders):
         raise InputError(
             f"{name} has one number for each of the actions {listing(axes[0][0].texts)}. Give "
             "each action a number for every state."
@@ -198,10 +203,12 @@ def _kinds(
     return ["state"][: len(axes)]
 
 
-def _order_beside_plain(kind: str, along: list[tuple[str, Axis]], size: int) -> list[str]:
+def _order_beside_plain(kind: str, along: list[tuple[str, LabelledAxis]], size: int) -> list[str]:
     """The order of an axis that P has no labels for. It is that of the first table that has."""
     numbers = texts_of(range(size))
-    name, axis = next(((name, axis) for name, axis in along if axis.labels()), ("P", Axis(size)))
+    name, axis = next(
+        ((name, axis) for name, axis in along if axis.labels()), ("P", LabelledAxis(size))
+    )
     if axis.size != size or set(axis.labels()) <= set(numbers):
         return numbers
     if all(map(is_integer_text, axis.texts)) and axis.texts != sorted(axis.texts, key=int):
@@ -213,7 +220,7 @@ def _order_beside_plain(kind: str, along: list[tuple[str, Axis]], size: int) -> 
 
 
 def _require_one_order(
-    kind: str, along: list[tuple[str, Axis]], order: list[str], in_P: list[Axis]
+    kind: str, along: list[tuple[str, LabelledAxis]], order: list[str], in_P: list[LabelledAxis]
 ) -> None:
     """Words that were gathered from several of P's axes have no order for a plain array to take."""
     if len(order) > max(axis.size for axis in in_P) and not all(map(is_integer_text, order)):

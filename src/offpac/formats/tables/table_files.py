@@ -1,4 +1,8 @@
-"""Reading a table from any source, and saying which column played which role."""
+"""Reading a table from any source, and saying which column played which role.
+
+A format's reader is `read(path, roles, options)`, and returns a `RawTable`. Once it is listed in
+`READERS`, models, logs and policies can all be read from it.
+"""
 
 import os
 from pathlib import Path
@@ -9,17 +13,21 @@ import pandas as pd
 import pyarrow as pa
 
 from offpac.errors import InputError, brief, unknown
-from offpac.formats.tables.cells import distinct_texts, is_blank
+from offpac.formats.tables.cell_texts import distinct_texts, is_blank
 from offpac.formats.tables.column_names import FLAGS, log_reading, simplify
 from offpac.formats.tables.delimited import read_delimited
 from offpac.formats.tables.frame import Named, is_frame, read_frame
 from offpac.formats.tables.headers import CONTEXT, OTHER, Roles
-from offpac.formats.tables.sheet import RawTable, Sheet
+from offpac.formats.tables.parquet import read_parquet
+from offpac.formats.tables.sheet import FileOptions, RawTable, Sheet
+from offpac.formats.tables.xlsx import read_xlsx
 from offpac.formats.text import require_file
 from offpac.mdp.labels import joined_label
 from offpac.mdp.numerals import parse_flag
 
 TableSource: TypeAlias = str | os.PathLike[str] | pd.DataFrame | Named
+READERS = {".csv": read_delimited, ".xlsx": read_xlsx, ".parquet": read_parquet}
+_SIGNATURES = {b"PK\x03\x04": ".xlsx", b"PAR1": ".parquet"}
 _DECIMALS = {"point": ".", ".": ".", "comma": ",", ",": ",", None: None}
 
 
@@ -30,7 +38,7 @@ def read_sheet(
     decimal: str | None = None,
     encoding: str | None = None,
 ) -> Sheet:
-    """The columns that have a role. The file's content, not its name, says what kind it is."""
+    """The columns that have a role."""
     return as_sheet(read_raw(source, roles, sheet, encoding), roles, decimal)
 
 
@@ -90,29 +98,21 @@ def _read_source(source: object, roles: Roles, sheet: object, encoding: str | No
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"Expected a file's path or a DataFrame, but got {brief(source)}.")
     path = Path(source).expanduser()
-    if is_workbook(path):
-        from offpac.formats.tables.xlsx import read_xlsx
-
-        return read_xlsx(path, roles, sheet)
-    if sheet is not None:
+    suffix = format_of(path)
+    if sheet is not None and suffix != ".xlsx":
         raise InputError(f"{path} is not a workbook, so it has no sheet {sheet!r}.")
-    if _magic(path) == b"PAR1" or path.is_dir():
-        from offpac.formats.tables.parquet import read_parquet
-
-        return read_parquet(path, roles)
-    return read_delimited(path, roles, encoding)
+    return READERS[suffix](path, roles, FileOptions(sheet, encoding))
 
 
-def is_workbook(source: object) -> bool:
-    return isinstance(source, Path) and _magic(source) == b"PK\x03\x04"
-
-
-def _magic(path: Path) -> bytes:
+def format_of(path: Path) -> str:
+    """A file's key in `READERS`. Text, workbooks and Parquet are known whatever they are called."""
     if path.is_dir():
-        return b""
+        return ".parquet"
     require_file(path)
+    if path.suffix.lower() in READERS.keys() - {".csv", *_SIGNATURES.values()}:
+        return path.suffix.lower()
     with path.open("rb") as file:
-        return file.read(4)
+        return _SIGNATURES.get(file.read(4), ".csv")
 
 
 def _is_end_flag(raw: RawTable, role: str, position: int) -> bool:

@@ -12,7 +12,8 @@ from scipy import sparse
 
 from offpac.arrays import Array, as_flags
 from offpac.errors import InputError, MissingDiscountError, brief, listing, unknown
-from offpac.formats.arrays.axes import (
+from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
+from offpac.mdp.from_arrays.axes import (
     LAYOUTS,
     Labels,
     Tables,
@@ -21,7 +22,6 @@ from offpac.formats.arrays.axes import (
     lined_up,
     with_three_axes,
 )
-from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size
 from offpac.mdp.labels import as_labels
 from offpac.mdp.model import Model
 
@@ -32,7 +32,7 @@ _MEANINGS = {
 }
 
 
-class _Reading(NamedTuple):
+class _Candidate(NamedTuple):
     """The model under one layout, and what the user must still say about it."""
 
     mdp: Model
@@ -63,7 +63,7 @@ def read_arrays(
         settings["discount"], no_discount = as_discount(discount), None
     except MissingDiscountError as error:
         settings["discount"], no_discount = 1.0, error
-    readings = _readings(tables, layout, dict(given), settings)
+    readings = _candidates(tables, layout, dict(given), settings)
     mdp, questions = next(iter(readings.values()))
     if any(other != (mdp, questions) for other in readings.values()):
         choices = "; ".join(f"layout={each!r} if {_MEANINGS[each]}" for each in readings)
@@ -76,9 +76,9 @@ def read_arrays(
     return mdp
 
 
-def _readings(
+def _candidates(
     tables: Tables, layout: str | None, given: Labels, settings: dict[str, Any]
-) -> dict[str, _Reading]:
+) -> dict[str, _Candidate]:
     """The layout given, or else all that are valid."""
     found, errors = {}, []
     for each in [layout] if layout else likely_layouts(tables["P"], given):
@@ -89,7 +89,7 @@ def _readings(
     if found:
         return found
     with suppress(InputError):
-        found = _readings(tables, None, given, settings) if layout else {}
+        found = _candidates(tables, None, given, settings) if layout else {}
     raise InputError(f"{errors[0]}{''.join(f' P would fit layout={each!r}.' for each in found)}")
 
 
@@ -165,7 +165,7 @@ def _look_up(table: Any, index: tuple[Array, ...]) -> Array:
     return np.asarray(rows[index[0], columns]) if len(columns) else np.zeros(0)
 
 
-def _read(tables: Tables, layout: str, given: Labels, settings: dict[str, Any]) -> _Reading:
+def _read(tables: Tables, layout: str, given: Labels, settings: dict[str, Any]) -> _Candidate:
     tables, labels = lined_up(tables, layout, given)
     cube = _Cube(tables["P"], layout)
     shape = cube.n_states, cube.n_actions
@@ -208,7 +208,7 @@ def _read(tables: Tables, layout: str, given: Labels, settings: dict[str, Any]) 
     entered = mdp.start > 0
     entered[cube.next_state[kept & ~ends]] = True
     doomed = entered & barred.any(1) & ~mdp.mask.any(1)
-    return _Reading(mdp, [*_ask_of_rewards(mdp, unpaid), *_ask_of_dead_ends(mdp, doomed)])
+    return _Candidate(mdp, [*_ask_of_rewards(mdp, unpaid), *_ask_of_dead_ends(mdp, doomed)])
 
 
 def _zero_rows(cube: _Cube, tables: Tables, empty: Array) -> tuple[Array, Array, Array]:

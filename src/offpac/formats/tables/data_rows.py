@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from offpac.arrays import Array
 from offpac.errors import brief
-from offpac.formats.tables.cells import decoded, matches, picked
+from offpac.formats.tables.cell_texts import decoded, matches, picked
 from offpac.formats.tables.column_names import LABELS, NUMBERS, is_total
 from offpac.formats.tables.headers import Match, Roles
 from offpac.formats.tables.sheet import RawTable, check_length
@@ -24,20 +24,20 @@ Row = tuple[int, Sequence[object]]  # its number in the source, and its cells
 _RULE = "[-=:_]{3,}"
 
 
-class Header(NamedTuple):
+class HeaderRow(NamedTuple):
     rank: tuple[int, int]  # the higher, the likelier that it is the header
     number: int
     cells: Sequence[object]
 
 
-def find_header(rows: Iterable[Row], roles: Roles) -> Header:
+def find_header(rows: Iterable[Row], roles: Roles) -> HeaderRow:
     """The first row that lacks the fewest required columns."""
-    best = Header((-len(roles.required), 0), 0, ())
+    best = HeaderRow((-len(roles.required), 0), 0, ())
     for number, cells in rows:
         missing = len(roles.missing(cells))
         rank = -missing, min(3, sum(bool(str(name).strip()) for name in cells))
         if rank > best.rank:
-            best = Header(rank, number, cells)
+            best = HeaderRow(rank, number, cells)
         if not missing:
             break
     return best
