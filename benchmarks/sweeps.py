@@ -37,7 +37,7 @@ def overhead():
 
     def swept():
         with tempfile.TemporaryDirectory() as folder:
-            with mock.patch("offpac.experiments.output.write_report") as postponed:
+            with mock.patch("offpac.archive.publish.write_report") as postponed:
                 offpac.sweep(file, folder, workers=2)
             drawing[:] = [postponed.call_args.args[0]]
 

@@ -61,4 +61,4 @@ def computed(monkeypatch):
 @pytest.fixture
 def no_report(monkeypatch):
     """Saves the seconds that drawing takes, in tests of something else."""
-    monkeypatch.setattr("offpac.experiments.output.write_report", lambda *_: None)
+    monkeypatch.setattr("offpac.archive.publish.write_report", lambda *_: None)

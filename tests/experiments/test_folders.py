@@ -55,10 +55,9 @@ def no_work(monkeypatch):
         (TRAIN, "manifest.json"),
         (TRAIN, "report.html"),
         (TRAIN, "gap.png"),
-        (f"{TRAIN} --metric entropy", "rates.csv"),
         (f"{TRAIN} --metric entropy", "metric-entropy.pdf"),
         (TRAIN.replace("chain:4", GRID), "policy.pdf"),
-        ("reproduce --out run", "sensitivity-algorithm.pdf"),
+        ("reproduce --out run", "figure3.pdf"),
         ("reproduce long-run --out run", "long-run.csv"),
     ],
 )
@@ -144,9 +143,8 @@ def test_a_report_keeps_to_its_own_files_with_or_without_a_list(cli):
     assert "'gap.pdf', changed since" in cli("report run").err
     shutil.rmtree("run/.offpac")
     put("run/curves.png")
-    put("run/rates.csv", "slope\n0.123456\n")
     Path("run/summary.csv").write_text(Path("run/summary.csv").read_text().replace(",2,", ",3,"))
-    edited = {"gap.pdf", "curves.png", "rates.csv", "summary.csv"}
+    edited = {"gap.pdf", "curves.png", "summary.csv"}
     assert sweep.open_folder(Path("run"), False).entries().keys() == written - edited
     with pytest.raises(offpac.InputError, match="no record of writing"):
         offpac.sweep(content, "run")
@@ -303,7 +301,7 @@ def test_a_file_open_in_excel_is_named_and_nothing_changes(cli, monkeypatch, fir
 
 
 def test_a_report_that_fails_does_not_cost_the_data(tmp_path, monkeypatch):
-    monkeypatch.setattr("offpac.experiments.output.write_report", lambda *_: 1 / 0)
+    monkeypatch.setattr("offpac.archive.publish.write_report", lambda *_: 1 / 0)
     with pytest.raises(ZeroDivisionError):
         offpac.sweep(SMALL, tmp_path)
     assert same_bits(offpac.load_results(tmp_path), offpac.sweep(SMALL))

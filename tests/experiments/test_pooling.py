@@ -7,8 +7,8 @@ import pytest
 from scipy import stats
 
 import offpac
+from offpac.results.plain_result import standard_error
 from offpac.results.pools import pool
-from offpac.results.result import standard_error
 
 
 def test_the_pooled_band_covers_the_mean():

@@ -10,9 +10,9 @@ import pytest
 
 import offpac
 from offpac.experiments.expansion import read_experiment
-from offpac.experiments.output import findings_of
 from offpac.experiments.studies import study_file
 from offpac.parts import KL
+from offpac.report.findings.analyses import findings_of
 
 
 @pytest.mark.parametrize(

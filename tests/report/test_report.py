@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 import offpac
 from helpers import DATA, same_bits
 from offpac.numerics.statistics import bootstrap, interquartile_mean
-from offpac.report.curves import draw_mean
+from offpac.report.learning_curves import draw_mean
 
 LABELS = ["<script>document.title='ran'</script>", "$x_{", "$x_{$", "[/red]", "=1+1"]
 SMALL = {"algorithm": "kl", "steps": 300, "seeds": 4, "eval_every": 100}
@@ -50,7 +50,7 @@ def test_hostile_labels_stay_text(cli, tmp_path):
     page = in_chromium(Path("run/report.html"), tmp_path / "profile")
     assert "<script" not in page
     assert all(f"<td>{html.escape(label, quote=False)}</td>" in page for label in LABELS)
-    assert page.count('src="data:image/png') == 3
+    assert page.count('src="data:image/png') == 2
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 

@@ -12,8 +12,8 @@ from offpac.cli.output import note, progress_bar, say, say_frame, say_json, say_
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
+    from offpac.archive.result_set import Results
     from offpac.experiments.cells import Cell, Experiment
-    from offpac.results.collection import Results
 
 
 def _preparing() -> AbstractContextManager[None]:
@@ -36,13 +36,18 @@ def _run(
     return results
 
 
-def _say_results(results: "Results") -> None:
-    from offpac.experiments.output import findings_of
+def _say_results(results: "Results", folder: Path) -> None:
+    """The tables of a study's findings, as they were just written, or else the summary."""
+    import pandas as pd
 
-    tables = [section for section in findings_of(results) if section.table is not None]
-    for section in tables:
-        say(f"\n{section.heading}")
-        say_frame(section.table, 200)
+    from offpac.report.findings.analyses import files_of_findings
+    from offpac.store.output_folder import Folder
+
+    written, names = Folder(folder).entries(), files_of_findings(results.manifest["analysis"])
+    tables = [name for name in names if name.endswith(".csv") and name in written]
+    for name in tables:
+        say(f"\n{name}")
+        say_frame(pd.read_csv(folder / name), 200)
     if not tables:
         say_frame(results.pooled.summary)
         if results.pooled is not results:
@@ -140,7 +145,7 @@ def _carry_out(
         _say_cells(experiment, workers)
     else:
         folder = out or Path("results", experiment.name)
-        _say_results(_run(experiment, folder, workers, scheduler, overwrite))
+        _say_results(_run(experiment, folder, workers, scheduler, overwrite), folder)
 
 
 def _usual_folder(cell: "Cell") -> Path:
@@ -210,15 +215,14 @@ def train(
     }
     with _preparing():
         experiment = make_experiment(content, f"{algorithm} on {source}", debug)
-    results = _run(
-        experiment, out or _usual_folder(experiment.cells[0]), workers, scheduler, overwrite
-    )
+    folder = out or _usual_folder(experiment.cells[0])
+    results = _run(experiment, folder, workers, scheduler, overwrite)
     (result,) = results
     if json:
         facts = {"interval": result.interval, "costs_negated": result.problem.from_costs}
         say_json(results.summary.iloc[0].to_dict() | facts | {"diverged": result.diverged})
         return
-    _say_results(results)
+    _say_results(results, folder)
     if result.is_live and not result.diverged:
         say("Estimated by rollouts. The 95% interval is {:.4g} to {:.4g}.".format(*result.interval))
         say(f"Without the discount, an episode returns {result.episode_return:.4g} on average.")
@@ -240,7 +244,7 @@ def report(
         elif safety.is_in(folder):
             safety.redraw(folder, overwrite)
         else:
-            from offpac.experiments.output import redraw
+            from offpac.archive.publish import redraw
 
             redraw(folder, overwrite)
     say(str(folder / "report.html"))

@@ -167,11 +167,11 @@ def _write_policy(mdp: "MDP", best: "Solution", folder: Path) -> None:
     policy = pd.concat(frames, names=["period"]).reset_index(0, drop=not mdp.horizon)
     write_csv(policy, folder / "policy.csv")
     if mdp.grid:
-        from offpac.report import grids, style
+        from offpac.report import policy_map, style
 
         with style.styled():
             when = " for the first period" if mdp.horizon else ""
             figure, (ax,) = style.panels(1, f"{mdp.name}: an optimal policy{when}")
             values = best.values.reshape(-1, mdp.n_states)[0]
-            grids.draw_policy(ax, mdp.grid, mdp.moves, tables[0], values)
+            policy_map.draw_policy(ax, mdp.grid, mdp.moves, tables[0], values)
             style.save_figure(figure, folder / "policy")

@@ -8,8 +8,9 @@ from offpac.errors import InputError, brief, warn
 from offpac.experiments.cells import Experiment
 from offpac.experiments.old_keys import obstacle
 from offpac.report import page
-from offpac.report.figures import file_stem, metric_stem
-from offpac.results.folder import COMMAND
+from offpac.report.figures import Outline, choose_figures
+from offpac.report.findings.analyses import files_of_findings
+from offpac.results.folder import COMMAND, DATA, TABLES
 from offpac.store import manifest
 from offpac.store.checkpoints import Checkpoints
 from offpac.store.output_folder import ADVICE, Folder
@@ -18,34 +19,27 @@ from offpac.store.output_folder import ADVICE, Folder
 def file_names(experiment: Experiment) -> list[str]:
     """Every file that an experiment's results and report may have."""
     plans = [cell.plan for cell in experiment.cells]
-    models = [plan.mdp for plan in plans if plan.mdp is not None]
-    metrics = dict.fromkeys(name for plan in plans for name in plan.metrics)
-    stems = [file_stem(figure["name"]) for figure in experiment.figures]
-    if not stems:
-        stems = ["curves", *(metric_stem(name, i) for i, name in enumerate(metrics, 1))]
-    labels = [cell.labels for cell in experiment.cells]
-    for key in dict.fromkeys(key for row in labels for key in row):
-        if key != experiment.pool and len({repr(row[key]) for row in labels if key in row}) > 1:
-            stems.append(file_stem(f"sensitivity-{key}"))
-    if models:
-        stems.append("gap")
-    if any(mdp.grid for mdp in models):
-        stems.append("policy")
-    if experiment.analysis:
-        stems.append(experiment.analysis)
-    optional = {
+    outlines = [
+        Outline(
+            cell.swept,
+            describe(plan.algorithm),
+            ["episode_return"] if plan.mdp is None else plan.metrics,
+            is_live=plan.mdp is None,
+            has_map=bool(plan.mdp and plan.mdp.grid),
+        )
+        for cell, plan in zip(experiment.cells, plans, strict=True)
+    ]
+    figures = choose_figures(outlines, experiment.figures, experiment.pool)
+    wanted = {
         "policy.csv": len(plans) == 1,
         "pooled.csv": experiment.pool,
         "snapshots.npz": any(plan.snapshots for plan in plans),
         "weights.npz": any(features_of(p) for plan in plans for p in plan.algorithm.parts.values()),
-        "rates.csv": metrics,
-        f"{experiment.analysis}.csv": experiment.analysis,
-        f"{experiment.analysis}-differences.csv": experiment.analysis,
     }
     return [
-        *(manifest.NAME, "curves.parquet", "policies.parquet", "summary.csv", page.NAME),
-        *(name for name, wanted in optional.items() if wanted),
-        *(f"{stem}.{suffix}" for stem in stems for suffix in ("png", "pdf")),
+        *(name for name in (manifest.NAME, *DATA, *TABLES, page.NAME) if wanted.get(name, True)),
+        *(f"{stem}.{suffix}" for stem in figures for suffix in ("png", "pdf")),
+        *files_of_findings(experiment.analysis),
     ]
 
 

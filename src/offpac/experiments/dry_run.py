@@ -6,7 +6,7 @@ import numpy as np
 
 from offpac.errors import unknown
 from offpac.experiments.cells import Experiment
-from offpac.experiments.output import ANALYSES
+from offpac.report.findings.analyses import ANALYSES
 from offpac.training.job import kind_of, new_job
 from offpac.training.plan import Member
 

@@ -159,7 +159,7 @@ def _described_alike(
             recorded = ["expected_return", "gap", *plan.metrics], plan.snapshots
             settings = plain([describe(plan.algorithm), cell.swept])
             wanted[checksum(plan.digest, plan.points.tolist(), recorded, settings)] = cell
-    for stored, result in zip(manifest["cells"], results, strict=True):
+    for stored, result in zip(manifest["cells"], results.cells, strict=True):
         recorded = stored["metrics"], bool(stored["snapshots"])
         settings = [stored["settings"], stored["swept"]]
         description = checksum(result.problem.digest, result.steps.tolist(), recorded, settings)

@@ -9,6 +9,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from offpac.archive.publish import open_folder, publish
+from offpac.archive.result_set import Results
 from offpac.errors import InputError, brief, warn
 from offpac.experiments import cluster
 from offpac.experiments.ahead import compiling_ahead
@@ -17,9 +19,8 @@ from offpac.experiments.destination import check_destination
 from offpac.experiments.dry_run import try_users_code
 from offpac.experiments.expansion import make_experiment, read_experiment
 from offpac.experiments.old_keys import adoptable, as_begun
-from offpac.experiments.output import open_folder, publish
 from offpac.experiments.tasks import Arrays, Task, find_work, in_blocks, legs, machines_of
-from offpac.results.collection import Results, collect
+from offpac.results.collection import manifest_of
 from offpac.store.checkpoints import Checkpoints
 from offpac.store.locks import locked
 from offpac.store.manifest import NUMERICS_VERSION
@@ -187,4 +188,4 @@ def _gather(experiment: Experiment, finished: dict[str, list[Arrays]]) -> Result
         )
         for cell in cells
     ]
-    return collect(results, [cell.key for cell in cells], facts)
+    return Results(tuple(results), manifest_of(results, [cell.key for cell in cells], facts))

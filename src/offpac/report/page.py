@@ -3,7 +3,7 @@
 import base64
 import functools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,13 +15,12 @@ import tomli_w
 from offpac.errors import printable
 from offpac.formats.writers import write_csv
 from offpac.numerics.statistics import RESAMPLES, bootstrap, interquartile_mean
-from offpac.report.curves import varying
-from offpac.report.figures import Section, curve_figure, draw_figures, main_metric, recorded_metrics
-from offpac.report.rates import rates_section
+from offpac.report.figures import Section, curve_figure, draw_figures, main_metric
+from offpac.report.learning_curves import varying
 from offpac.report.style import png_of, save_figure, styled
-from offpac.results.collection import Results
+from offpac.results.collection import PlainResults
+from offpac.results.plain_result import PlainResult
 from offpac.results.pools import is_pooled, series_of
-from offpac.results.result import Result
 from offpac.store.files import atomic
 
 NAME = "report.html"
@@ -47,7 +46,7 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
-def summary_section(cells: Sequence[Result], most: int = MOST_ROWS) -> Section:
+def summary_section(cells: Sequence[PlainResult], most: int = MOST_ROWS) -> Section:
     metric, rows = main_metric(cells), []
     for cell in cells[:most]:
         finals = np.asarray(series_of(cell, metric))[:, -1]
@@ -77,14 +76,14 @@ def summary_section(cells: Sequence[Result], most: int = MOST_ROWS) -> Section:
     return Section("", "Summary", caption, table=labels.join(pd.DataFrame(rows, dtype=object)))
 
 
-def _settings(results: Results) -> dict[str, pd.DataFrame | None]:
+def _settings(results: PlainResults) -> dict[str, pd.DataFrame | None]:
     """The resolved settings that all cells share, and a table of the others."""
-    rows = [{"discount": cell.problem.discount} | cell.settings for cell in results]
+    rows = [{"discount": cell.problem.discount} | cell.settings for cell in results.cells]
     shared = {k: v for k, v in rows[0].items() if all(k in r and r[k] == v for r in rows)}
-    keys = varying(results)
+    keys = varying(results.cells)
     own = [
         {k: cell.labels.get(k) for k in keys} | {k: v for k, v in row.items() if k not in shared}
-        for cell, row in zip(results[:MOST_ROWS], rows, strict=False)
+        for cell, row in zip(results.cells[:MOST_ROWS], rows, strict=False)
     ]
     return {
         "shared": pd.DataFrame(shared.items(), columns=["setting", "value"], dtype=object),
@@ -103,12 +102,6 @@ def _without_none(value: object) -> Any:
 def _with_png(section: Section, png: bytes | None) -> dict[str, object]:
     """A section as the templates take it, with its figure drawn."""
     return section._asdict() | {"figure": png}
-
-
-def _standard_sections(results: Results) -> Iterator[Section]:
-    yield from draw_figures(results)
-    if recorded_metrics(results):
-        yield rates_section(results.pooled)
 
 
 def _write_section(section: Section, folder: Path, files: list[str]) -> dict[str, object]:
@@ -131,7 +124,7 @@ def write_sections(title: str, sections: Sequence[Section], folder: Path) -> Non
     (folder / NAME).write_text(page, encoding="utf-8")
 
 
-def write_report(results: Results, folder: Path, findings: Sequence[Section] = ()) -> None:
+def write_report(results: PlainResults, folder: Path, findings: Sequence[Section] = ()) -> None:
     """Also writes each figure as a PNG and a PDF, and each table as a CSV file.
 
     A study's findings take the place of the standard figures.
@@ -139,18 +132,18 @@ def write_report(results: Results, folder: Path, findings: Sequence[Section] = (
     manifest = results.manifest
     files: list[str] = []
     with styled():
-        drawn = findings or _standard_sections(results)
+        drawn = findings or draw_figures(results)
         sections = [_write_section(section, folder, files) for section in drawn]
-        summary = summary_section(results.pooled)
+        summary = summary_section(results.pooled.cells)
     machines = [{"processor": m["cpu"]} | m["versions"] for m in manifest["machines"]]
     page = (
         _templates()
         .get_template("report.html")
         .render(
             title=printable(manifest["title"] or manifest["name"]),
-            cells=len(results),
-            runs=sum(len(cell.seeds) for cell in results),
-            diverged=sum(len(cell.diverged) for cell in results),
+            cells=len(results.cells),
+            runs=sum(len(cell.seeds) for cell in results.cells),
+            diverged=sum(len(cell.diverged) for cell in results.cells),
             summary=summary,
             sections=sections,
             experiment=printable(tomli_w.dumps(_without_none(manifest["experiment"])), keep="\n"),
@@ -163,7 +156,7 @@ def write_report(results: Results, folder: Path, findings: Sequence[Section] = (
         partial.write_text(page, encoding="utf-8")
 
 
-def notebook_html(cells: Sequence[Result]) -> str:
+def notebook_html(cells: Sequence[PlainResult]) -> str:
     with styled():
         curves = curve_figure(cells, "", metric=main_metric(cells))
         shown = [

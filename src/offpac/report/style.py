@@ -52,6 +52,7 @@ def line_style(index: int, count: int) -> dict[str, Any]:
 
 def literal(value: object, longest: int = 60) -> str:
     """Text that Matplotlib shows as it is: not as mathematics, and not hidden from a legend."""
+    value = "none" if value is None else value
     text = printable(f"{value:.6g}" if isinstance(value, float) else value)
     if len(text) > longest:
         text = text[: longest // 2 - 1] + "…" + text[-(longest // 2) :]

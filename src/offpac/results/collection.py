@@ -1,71 +1,29 @@
 """An experiment's results, and their tidy tables."""
 
 import json
-import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
-from typing import cast, overload
+from typing import Self, cast
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
 from offpac.errors import InputError, brief
+from offpac.results.plain_result import PlainResult, standard_error
 from offpac.results.pools import choose, is_pooled, pool
-from offpac.results.result import Result, standard_error
 from offpac.store.manifest import Manifest, environment, plain
 
 _GROUP_ROWS = 200_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
-class Results(Sequence[Result]):
-    """An experiment's cells, in order: a sequence with a `Result` for each.
+class PlainResults:
+    """`Results` that can neither save nor draw themselves."""
 
-    `sweep` and `load_results` return one. A notebook shows it as a table and a figure.
-
-    Attributes
-    ----------
-    cells : tuple of Result
-        One for each combination of problem, algorithm and swept settings.
-    manifest : dict
-        The experiment, its problems and settings, and the machines that ran it.
-
-    Examples
-    --------
-    >>> import offpac
-    >>> experiment = {"algorithm": "kl", "steps": 1000, "seeds": 2}
-    >>> results = offpac.sweep(experiment | {"grid": {"mdp": ["chain:3", "chain:4"]}})
-    >>> [result.problem.name for result in results]
-    ['chain:3', 'chain:4']
-    >>> results.summary[["mdp", "algorithm", "seeds"]]
-           mdp algorithm  seeds
-    0  chain:3        kl      2
-    1  chain:4        kl      2
-    """
-
-    cells: tuple[Result, ...]
+    cells: tuple[PlainResult, ...]
     manifest: Manifest
-
-    @overload
-    def __getitem__(self, index: int) -> Result: ...
-
-    @overload
-    def __getitem__(self, index: slice) -> tuple[Result, ...]: ...
-
-    def __getitem__(self, index: int | slice) -> Result | tuple[Result, ...]:
-        return self.cells[index]
-
-    def __len__(self) -> int:
-        return len(self.cells)
-
-    def __add__(self, other: Iterable[Result]) -> tuple[Result, ...]:
-        return (*self, *other)
-
-    def __radd__(self, other: Iterable[Result]) -> tuple[Result, ...]:
-        return (*other, *self)
 
     @cached_property
     def summary(self) -> pd.DataFrame:
@@ -76,7 +34,7 @@ class Results(Sequence[Result]):
         and also its final `normalised_gap` and `normalised_gap_stderr`. Its means and errors are
         across instances. The final `episode_return` and `value_error` follow, where recorded.
         """
-        numbers = pd.DataFrame(map(_summary_row, self))
+        numbers = pd.DataFrame(map(_summary_row, self.cells))
         return _label_table(self.cells).to_pandas().assign(**numbers)
 
     @cached_property
@@ -85,7 +43,7 @@ class Results(Sequence[Result]):
         return pa.concat_tables(curve_tables(self.cells)).to_pandas()
 
     @cached_property
-    def pooled(self) -> "Results":
+    def pooled(self) -> Self:
         """These results with each problem's instances pooled into one cell, if it has several.
 
         A pooled cell's rows are instances, each the mean over its seeds, so its intervals are
@@ -107,7 +65,7 @@ class Results(Sequence[Result]):
         cells = pool(self.cells, key)
         return self._derived(cells, [""] * len(cells), pool=None)
 
-    def select(self, where: Mapping[str, object] | None = None, /, **labels: object) -> "Results":
+    def select(self, where: Mapping[str, object] | None = None, /, **labels: object) -> Self:
         """The cells that have the given problem, algorithm or settings.
 
         Parameters
@@ -146,47 +104,17 @@ class Results(Sequence[Result]):
             )
         chosen = choose(self.cells, {**(where or {}), **labels})
         keys = [self.manifest["cells"][index]["key"] for index in chosen]
-        return self._derived([self[index] for index in chosen], keys)
-
-    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write a results folder, as `Result.save` does for one cell.
-
-        Parameters
-        ----------
-        folder : str or path
-            It need not exist, and it may hold files of your own.
-        overwrite : bool
-            Whether to replace other results there, and files of yours that have our files' names.
-
-        Examples
-        --------
-        >>> import offpac
-        >>> offpac.sweep({"mdp": "chain:4", "algorithm": "kl", "steps": 1000}).save("chain")
-        >>> len(offpac.load_results("chain"))
-        1
-        """
-        from offpac.experiments.output import save_results
-
-        save_results(self, Path(folder).expanduser(), overwrite)
+        return self._derived([self.cells[index] for index in chosen], keys)
 
     def _derived(
-        self, cells: Sequence[Result], keys: Sequence[str], **changes: object
-    ) -> "Results":
+        self, cells: Sequence[PlainResult], keys: Sequence[str], **changes: object
+    ) -> Self:
         """Other cells of this experiment. Its own figures and analysis may need cells they lack."""
         facts = {**self.manifest, "figures": [], "analysis": None, **changes}
-        return collect(cells, keys, facts)
-
-    def _repr_html_(self) -> str:
-        from offpac.report.page import notebook_html
-
-        return notebook_html(self.pooled)
-
-    def __repr__(self) -> str:
-        pooled = "" if self.pooled is self else f", pooled into {len(self.pooled)}"
-        return f"<Results of {len(self)} cells{pooled}>\n{self.pooled.summary}"
+        return type(self)(tuple(cells), manifest_of(cells, keys, facts))
 
 
-def _summary_row(cell: Result) -> dict[str, float]:
+def _summary_row(cell: PlainResult) -> dict[str, float]:
     row = {
         "instances" if is_pooled(cell) else "seeds": len(cell.seeds),
         "final_return": cell.final_return,
@@ -205,7 +133,7 @@ def _summary_row(cell: Result) -> dict[str, float]:
     return row
 
 
-def _label_table(cells: Sequence[Result]) -> pa.Table:
+def _label_table(cells: Sequence[PlainResult]) -> pa.Table:
     """A row of labels for each cell. A key's numbers stay numbers; mixed values become text."""
     rows, columns = [cell.labels for cell in cells], {}
     for key in dict.fromkeys(key for row in rows for key in row):
@@ -230,7 +158,7 @@ def row_groups(sizes: Iterable[int]) -> Iterator[list[int]]:
         yield group
 
 
-def curve_tables(cells: Sequence[Result]) -> Iterator[pa.Table]:
+def curve_tables(cells: Sequence[PlainResult]) -> Iterator[pa.Table]:
     labels, sizes = _label_table(cells), [len(c.seeds) * len(c.steps) for c in cells]
     metrics = dict.fromkeys(name for cell in cells for name in cell.series)
     for group in row_groups(sizes):
@@ -247,8 +175,10 @@ def curve_tables(cells: Sequence[Result]) -> Iterator[pa.Table]:
         yield table
 
 
-def collect(cells: Sequence[Result], keys: Sequence[str], facts: Mapping[str, object]) -> Results:
-    """Results with their manifest. `keys` identify each cell's settings, code and model."""
+def manifest_of(
+    cells: Sequence[PlainResult], keys: Sequence[str], facts: Mapping[str, object]
+) -> Manifest:
+    """The manifest of these cells. `keys` identify each cell's settings, code and model."""
     problems = {(cell.problem.name, cell.problem.digest): cell.problem for cell in cells}
     number = {key: index for index, key in enumerate(problems)}
     described = [
@@ -273,5 +203,4 @@ def collect(cells: Sequence[Result], keys: Sequence[str], facts: Mapping[str, ob
         | ({"weights": list(cell.weights)} if cell.weights else {})
         for cell, key in zip(cells, keys, strict=True)
     ]
-    manifest = {**environment(), **facts, "problems": described, "cells": rows}
-    return Results(tuple(cells), cast(Manifest, manifest))
+    return cast(Manifest, {**environment(), **facts, "problems": described, "cells": rows})

@@ -11,14 +11,14 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown, warn
+from offpac.results.plain_result import PlainResult
 from offpac.results.pools import is_pooled, series_of
-from offpac.results.result import Result
 
-_OF_PROBLEM = ("mdp", "discount", "start")
+OF_PROBLEM = ("mdp", "discount", "start")
 _MANY_INSTANCES = 20  # from here on, settings are chosen on other instances and not other seeds
 
 
-class Setting(NamedTuple):
+class Candidate(NamedTuple):
     """One setting of one algorithm. `curves` has the shape (instances, seeds, steps).
 
     `diverged` marks the runs that diverged, as (instances, seeds).
@@ -34,7 +34,7 @@ class Contest(NamedTuple):
     """The algorithms on one problem, each with its settings, on the same instances and seeds."""
 
     problem: str
-    entrants: dict[str, list[Setting]]
+    entrants: dict[str, list[Candidate]]
 
     def split(self) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
         """The instances and seeds that choose settings, and those that score them."""
@@ -47,7 +47,7 @@ class Contest(NamedTuple):
         return (everything, even), (everything, odd)
 
 
-def curve_of(cell: Result, metric: str) -> Array:
+def curve_of(cell: PlainResult, metric: str) -> Array:
     """A metric's (seeds, steps) values. The score is 1 less the normalised gap."""
     recorded = series_of(cell, "normalised_gap" if metric == "score" else metric)
     if metric in cell.series:
@@ -58,24 +58,33 @@ def curve_of(cell: Result, metric: str) -> Array:
     return np.asarray(1 - recorded if metric == "score" else recorded)
 
 
-def are_predictions(cells: Sequence[Result]) -> bool:
+def are_predictions(cells: Sequence[PlainResult]) -> bool:
     return all(cell.settings.get("actor") == "frozen" for cell in cells)
 
 
-def _task_keys(cells: Sequence[Result]) -> tuple[str, ...]:
+def _task_keys(cells: Sequence[PlainResult]) -> tuple[str, ...]:
     """In prediction, the two policies say what is to be learned and how its error is weighted."""
     return ("actor.policy", "behavior.policy") if are_predictions(cells) else ()
 
 
-def tunable(cells: Sequence[Result], pool: str | None) -> list[str]:
+def is_tunable(key: str, pool: str | None) -> bool:
+    """Whether a swept key is a setting, and does not name the problem or the run."""
+    is_fixed = key in (pool, "variant", "instance", "steps")
+    return not is_fixed and key not in OF_PROBLEM and not key.startswith("mdp.")
+
+
+def tunable(cells: Sequence[PlainResult], pool: str | None) -> list[str]:
     """The swept keys that are settings of an algorithm."""
-    keys = dict.fromkeys(key for cell in cells for key in cell.swept)
-    fixed = (*_OF_PROBLEM, pool, "variant", "instance", "steps", *_task_keys(cells))
-    return [key for key in keys if key not in fixed and not key.startswith("mdp.")]
+    keys, task = dict.fromkeys(key for cell in cells for key in cell.swept), _task_keys(cells)
+    return [key for key in keys if is_tunable(key, pool) and key not in task]
 
 
 def contests(
-    cells: Sequence[Result], pool: str | None, tune: Sequence[str], by: Sequence[str], metric: str
+    cells: Sequence[PlainResult],
+    pool: str | None,
+    tune: Sequence[str],
+    by: Sequence[str],
+    metric: str,
 ) -> Iterator[Contest]:
     """Swept keys that are neither tuned nor in `by` tell algorithms apart."""
     if any(map(is_pooled, cells)):
@@ -87,7 +96,7 @@ def contests(
         algorithms[cell.labels.get("variant")].add(cell.algorithm)
     others = [key for key in tunable(cells, pool) if key not in (*tune, *by)]
     apart = [*_task_keys(cells), *by]
-    found: dict[str, dict[str, dict[str, list[Result]]]] = {}
+    found: dict[str, dict[str, dict[str, list[PlainResult]]]] = {}
     for cell in cells:
         labels = cell.labels
         problem, name = (
@@ -96,7 +105,7 @@ def contests(
         )
         if prefixed:
             problem, _, name = name.partition(": ")
-        splits = [key for key in labels if key.partition(".")[0] in (*_OF_PROBLEM[1:], "steps")]
+        splits = [key for key in labels if key.partition(".")[0] in (*OF_PROBLEM[1:], "steps")]
         problem = _joined(
             problem or "pooled", labels, [key for key in (*splits, *apart) if key != pool]
         )
@@ -119,11 +128,11 @@ def _joined(name: str, labels: Mapping[str, object], keys: Sequence[str]) -> str
 
 def _aligned(
     problem: str,
-    entrants: Mapping[str, Mapping[str, list[Result]]],
+    entrants: Mapping[str, Mapping[str, list[PlainResult]]],
     pool: str | None,
     tune: Sequence[str],
     metric: str,
-) -> dict[str, list[Setting]]:
+) -> dict[str, list[Candidate]]:
     """Each setting's curves on the instances and seeds that all have, which pairs them."""
     groups = [group for settings in entrants.values() for group in settings.values()]
     by_instance = {id(group): {_instance(cell, pool): cell for cell in group} for group in groups}
@@ -142,7 +151,7 @@ def _aligned(
     shared = set.intersection(*(set(table[key].seeds) for table in tables for key in instances))
     seeds = [seed for seed in tables[0][instances[0]].seeds if seed in shared]
 
-    def setting(group: list[Result]) -> Setting:
+    def setting(group: list[PlainResult]) -> Candidate:
         own, steps = [by_instance[id(group)][key] for key in instances], group[0].steps
         for cell in own:  # default evaluation points depend on a model's size
             steps = (
@@ -156,10 +165,10 @@ def _aligned(
         labels = group[0].labels
         values = {key: labels[key] for key in tune if key in labels}
         diverged = [[seed in cell.diverged for seed in seeds] for cell in own]
-        return Setting(values, steps, np.array(curves), np.array(diverged, bool))
+        return Candidate(values, steps, np.array(curves), np.array(diverged, bool))
 
     return {name: list(map(setting, settings.values())) for name, settings in entrants.items()}
 
 
-def _instance(cell: Result, pool: str | None) -> Hashable:
+def _instance(cell: PlainResult, pool: str | None) -> Hashable:
     return repr(cell.labels.get(pool or "")), cell.problem.digest

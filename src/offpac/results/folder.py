@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 from offpac.arrays import Array
 from offpac.errors import InputError, listing, warn
 from offpac.formats.writers import label_column, policy_frame, write_csv
-from offpac.results.collection import Results, curve_tables, row_groups
+from offpac.results.collection import PlainResults, curve_tables, row_groups
+from offpac.results.plain_result import PlainResult, Problem
 from offpac.results.pools import pooled_frame
-from offpac.results.result import Problem, Result
 from offpac.store.archives import load_arrays, write_npz
 from offpac.store.files import atomic
 from offpac.store.manifest import (
@@ -33,7 +33,7 @@ DATA = ("curves.parquet", "policies.parquet", "snapshots.npz", "weights.npz")  #
 TABLES = ("summary.csv", "policy.csv", "pooled.csv")  # made from the data, for people to read
 
 
-def _policy_tables(cells: Sequence[Result]) -> Iterator[pa.Table]:
+def _policy_tables(cells: Sequence[PlainResult]) -> Iterator[pa.Table]:
     def columns(index: int, row: int) -> dict[str, Array]:
         cell, shown = cells[index], cells[index].problem.choices
         state, action = np.nonzero(shown)
@@ -71,61 +71,40 @@ def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
             writer.write_table(table)
 
 
-def tables_of(results: Results) -> dict[str, pd.DataFrame]:
+def tables_of(results: PlainResults) -> dict[str, pd.DataFrame]:
     """Those of `TABLES` that these results have."""
     tables = {"summary.csv": results.summary}
-    has_policy = results[0].problem.states and len(results[0].diverged) < len(results[0].seeds)
-    if len(results) == 1 and has_policy:
-        problem, policy = results[0].problem, results[0].policies[results[0].median_run]
+    first = results.cells[0]
+    has_policy = first.problem.states and len(first.diverged) < len(first.seeds)
+    if len(results.cells) == 1 and has_policy:
+        problem, policy = first.problem, first.policies[first.median_run]
         tables["policy.csv"] = policy_frame(
             problem.states, problem.actions, policy * problem.choices
         )
     if results.manifest.get("pool"):
-        tables["pooled.csv"] = pooled_frame(results.pooled)
+        tables["pooled.csv"] = pooled_frame(results.pooled.cells)
     return tables
 
 
-def write_results(results: Results, folder: Path) -> None:
+def write_results(results: PlainResults, folder: Path) -> None:
     """Write the data, the tables and the manifest into an empty directory."""
-    _write_parquet(curve_tables(results), folder / "curves.parquet")
-    _write_parquet(_policy_tables(results), folder / "policies.parquet")
+    _write_parquet(curve_tables(results.cells), folder / "curves.parquet")
+    _write_parquet(_policy_tables(results.cells), folder / "policies.parquet")
     for name, table in tables_of(results).items():
         write_csv(table, folder / name)
     for kind in ("snapshots", "weights"):
         kept = {
-            f"{i}.{k}": v for i, cell in enumerate(results) for k, v in getattr(cell, kind).items()
+            f"{i}.{k}": v
+            for i, cell in enumerate(results.cells)
+            for k, v in getattr(cell, kind).items()
         }
         if kept:
             write_npz(kept, folder / f"{kind}.npz")
     write_manifest(folder, results.manifest)
 
 
-def load_results(folder: str | os.PathLike[str]) -> Results:
-    """Open a results folder.
-
-    Parameters
-    ----------
-    folder : str or path
-        A folder that `sweep`, `Result.save` or the command line wrote.
-
-    Returns
-    -------
-    Results
-        A sequence with a `Result` for each cell.
-
-    Raises
-    ------
-    InputError
-        If it holds no finished results, or its data or manifest changed after they were written.
-
-    Examples
-    --------
-    >>> import offpac
-    >>> _ = offpac.sweep({"mdp": "chain:4", "algorithm": "kl", "steps": 1000, "seeds": 2}, "chain")
-    >>> (result,) = offpac.load_results("chain")
-    >>> result.problem.name, result.seeds
-    ('chain:4', (0, 1))
-    """
+def read_folder(folder: str | os.PathLike[str]) -> PlainResults:
+    """The results in a folder, once their files are known to be as they were written."""
     files = Folder(Path(folder).expanduser())
     manifest = read_manifest(files.path)
     require_unchanged(files, DATA)
@@ -141,14 +120,14 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
     return read_results(files, manifest)
 
 
-def read_results(folder: Folder, manifest: Manifest) -> Results:
+def read_results(folder: Folder, manifest: Manifest) -> PlainResults:
     try:
-        return Results(tuple(_read_cells(folder, manifest)), manifest)
+        return PlainResults(tuple(_read_cells(folder, manifest)), manifest)
     except (OSError, ValueError, KeyError, IndexError, TypeError, pa.ArrowException) as error:
         raise InputError(f"The results in {folder.path} are damaged ({error}). {REPAIR}") from None
 
 
-def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[Result]:
+def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[PlainResult]:
     metrics = {"step"} | {name for cell in manifest["cells"] for name in cell["metrics"]}
     table = pq.read_table(folder.locate("curves.parquet"), columns=list(metrics))
     curves = {name: table[name].to_numpy() for name in metrics}
@@ -175,7 +154,7 @@ def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[Result]:
             tables[name][:, shown] = values[rows].reshape(shape[0], shown.sum())
         span = slice(first, first + shape[0] * shape[1])
         first = span.stop
-        yield Result(
+        yield PlainResult(
             problem=problems[number],
             algorithm=cell["algorithm"],
             settings=cell["settings"],

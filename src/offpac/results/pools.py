@@ -12,7 +12,7 @@ import pandas as pd
 from offpac.algorithms.algorithm import Algorithm
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
-from offpac.results.result import Result, standard_error
+from offpac.results.plain_result import PlainResult, standard_error
 from offpac.sources.mdp import MDP
 from offpac.store.manifest import plain
 
@@ -30,7 +30,7 @@ def matches(labels: Mapping[str, object], wanted: Mapping[str, object]) -> bool:
     )
 
 
-def choose(cells: Sequence[Result], wanted: Mapping[str, object]) -> list[int]:
+def choose(cells: Sequence[PlainResult], wanted: Mapping[str, object]) -> list[int]:
     """The places of the cells that have these labels or settings. Each value must match some."""
     rows = {index: cell.settings | cell.labels for index, cell in enumerate(cells)}
     labels = dict.fromkeys(key for cell in cells for key in cell.labels)
@@ -63,7 +63,7 @@ def _as_label(value: object) -> object:
     return plain(value)
 
 
-def series_of(cell: Result, metric: str) -> Array | None:
+def series_of(cell: PlainResult, metric: str) -> Array | None:
     """A recorded metric, or the normalised gap: 0 at the optimum, 1 for the uniform policy."""
     if metric != "normalised_gap" or metric in cell.series:
         return cell.series.get(metric)
@@ -72,14 +72,14 @@ def series_of(cell: Result, metric: str) -> Array | None:
     return cell.series["gap"] * 0.0 if flat else cell.series["gap"] / room
 
 
-def pool(cells: Sequence[Result], key: str) -> tuple[Result, ...]:
+def pool(cells: Sequence[PlainResult], key: str) -> tuple[PlainResult, ...]:
     """One result for each group of cells that differ only in `key`.
 
     Its rows are instances, each the mean over its seeds, so that its intervals are across
     instances. Its series are the normalised gap and the recorded metrics, and it has no tables.
     Its `diverged` has each run, by `stream_seed`.
     """
-    groups: dict[str, list[Result]] = {}
+    groups: dict[str, list[PlainResult]] = {}
     for cell in cells:
         groups.setdefault(_group(cell.labels, key), []).append(cell)
     return tuple(_pooled(g, key) if key in g[0].labels else g[0] for g in groups.values())
@@ -98,7 +98,7 @@ def _group(labels: Mapping[str, object], key: str) -> str:
     return repr({name: value for name, value in labels.items() if name != key})
 
 
-def _pooled(group: list[Result], key: str) -> Result:
+def _pooled(group: list[PlainResult], key: str) -> PlainResult:
     first, steps = group[0], group[0].steps
     for cell in group:  # default evaluation points depend on a model's size
         steps = steps if np.array_equal(steps, cell.steps) else np.intersect1d(steps, cell.steps)
@@ -136,11 +136,11 @@ def _pooled(group: list[Result], key: str) -> Result:
     )
 
 
-def is_pooled(cell: Result) -> bool:
+def is_pooled(cell: PlainResult) -> bool:
     return "normalised_gap" in cell.series
 
 
-def pooled_frame(cells: Sequence[Result]) -> pd.DataFrame:
+def pooled_frame(cells: Sequence[PlainResult]) -> pd.DataFrame:
     """The pooled curves as one table."""
     return pd.DataFrame(
         cell.labels

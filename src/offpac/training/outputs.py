@@ -8,9 +8,9 @@ from offpac.algorithms.actors import Frozen
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.planner import Planning
 from offpac.algorithms.trace_protocol import features_of
+from offpac.archive.result import Result
 from offpac.arrays import Array
 from offpac.errors import brief, warn
-from offpac.results.result import Result
 from offpac.theory.assumptions import shares_rows
 from offpac.training.plan import Plan
 

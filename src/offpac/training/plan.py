@@ -29,8 +29,8 @@ from offpac.mdp.periods import unrolled
 from offpac.metrics.catalog import METRICS, Metric, as_metrics, require_measurable
 from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
+from offpac.results.plain_result import Problem, problem_of
 from offpac.results.pools import stream_seed
-from offpac.results.result import Problem, problem_of
 from offpac.sources.mdp import MDP
 from offpac.theory.guarantees import assess
 from offpac.training.settings import RunSettings

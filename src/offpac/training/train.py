@@ -8,10 +8,10 @@ from dataclasses import replace
 from numpy.typing import ArrayLike
 
 from offpac.algorithms.algorithm import Algorithm
+from offpac.archive.result import Result
 from offpac.arrays import Array
 from offpac.envs.live import Live
 from offpac.numerics.blas import one_blas_thread
-from offpac.results.result import Result
 from offpac.sources.load import MDPSource
 from offpac.sources.problem import load_problem
 from offpac.training.blocks import form_blocks

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 
 from offpac.errors import InputError, warn
-from offpac.report.comparison import draw_tuning
+from offpac.report.comparison.charts import draw_tuning
+from offpac.report.comparison.comparing import Comparison, compare
 from offpac.report.figures import Section
-from offpac.results.collection import Results
-from offpac.results.comparison import Comparison, compare
+from offpac.results.collection import PlainResults
 
 _ACTOR, _CRITIC = "actor.step_size.scale", "critic.step_size.scale"
 _HELD_OUT = (
@@ -19,7 +19,7 @@ _PAIRED = (
 )
 
 
-def _tuned_gaps(name: str, results: Results, top: float, log: bool) -> Iterator[Section]:
+def _tuned_gaps(name: str, results: PlainResults, top: float, log: bool) -> Iterator[Section]:
     found = _compared(results, metric="normalised_gap", baseline="uncorrected")
     if found is None:
         return
@@ -29,13 +29,17 @@ def _tuned_gaps(name: str, results: Results, top: float, log: bool) -> Iterator[
     )
     table = found.table.drop(columns=["area", "area_low", "area_high", "units"])
     yield Section(
-        name, "Each update, tuned", caption, draw_tuning(found, _ACTOR, "final", top, log), table
+        name,
+        "Each update, tuned",
+        caption,
+        draw_tuning(found._contests, found.metric, _ACTOR, "final", top, log),
+        table,
     )
     paired = found.differences.query("measure == 'final'").drop(columns=["measure", "second"])
     yield Section(f"{name}-differences", "Paired differences", _PAIRED, table=paired)
 
 
-def _compared(results: Results, **choices: object) -> Comparison | None:
+def _compared(results: PlainResults, **choices: object) -> Comparison | None:
     try:
         return compare(results, **choices)  # type: ignore[arg-type]
     except InputError as error:  # a shortened or edited copy of the study
@@ -43,15 +47,15 @@ def _compared(results: Results, **choices: object) -> Comparison | None:
         return None
 
 
-def mismatch(results: Results) -> Iterator[Section]:
+def mismatch(results: PlainResults) -> Iterator[Section]:
     return _tuned_gaps("mismatch", results, top=3, log=True)
 
 
-def features(results: Results) -> Iterator[Section]:
+def features(results: PlainResults) -> Iterator[Section]:
     return _tuned_gaps("features", results, top=1.2, log=False)
 
 
-def collision(results: Results) -> Iterator[Section]:
+def collision(results: PlainResults) -> Iterator[Section]:
     found = _compared(results, tune_for="area", by="critic.trace_decay")
     if found is None:
         return
@@ -60,5 +64,5 @@ def collision(results: Results) -> Iterator[Section]:
         f"that is above the axis, or at which a run diverged. {_HELD_OUT}"
     )
     table = found.table.drop(columns=["final", "final_low", "final_high", "units"])
-    figure = draw_tuning(found, _CRITIC, "area", 0.8, False)
+    figure = draw_tuning(found._contests, found.metric, _CRITIC, "area", 0.8, False)
     yield Section("collision", "Sensitivity to the step size", caption, figure, table)

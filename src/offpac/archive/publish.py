@@ -1,53 +1,28 @@
 """Writing a results folder with its report and a study's findings, and drawing it again."""
 
-from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from offpac.arrays import checksum
-from offpac.errors import InputError, warn
-from offpac.experiments.studies import long_run, optimality, tracking, tuned
+from offpac.errors import InputError
 from offpac.formats.writers import csv_bytes
-from offpac.report.figures import Section
+from offpac.report.findings.analyses import findings_of
 from offpac.report.page import NAME, write_report
-from offpac.report.style import styled
-from offpac.results.collection import Results, collect
+from offpac.results.collection import PlainResults, manifest_of
 from offpac.results.folder import (
     COMMAND,
     DATA,
     TABLES,
-    load_results,
+    read_folder,
     read_results,
     tables_of,
     write_results,
 )
+from offpac.results.plain_result import PlainResult
 from offpac.results.pools import is_pooled
-from offpac.results.result import Result
 from offpac.store.locks import locked
 from offpac.store.manifest import NUMERICS_VERSION, Manifest, plain, read_manifest
 from offpac.store.migrations.unlisted_folder import recognise
 from offpac.store.output_folder import MANIFEST, Folder
-
-ANALYSES: dict[str, Callable[[Results], Iterator[Section]]] = {
-    "tracking": tracking.findings,
-    "optimality": optimality.findings,
-    "mismatch": tuned.mismatch,
-    "features": tuned.features,
-    "collision": tuned.collision,
-    "long-run": long_run.findings,
-}
-
-
-def findings_of(results: Results) -> list[Section]:
-    """The sections that a shipped study's analysis puts in its report."""
-    name = results.manifest.get("analysis") or ""
-    if name not in ANALYSES:
-        return []
-    try:
-        with styled():
-            return list(ANALYSES[name](results))
-    except KeyError as error:  # a user's copy of a study may have dropped a metric or an axis
-        warn(f"The analysis {name!r} is left out, since these results have no {error}.")
-        return []
 
 
 def open_folder(path: Path, overwrite: bool) -> Folder:
@@ -63,7 +38,7 @@ def open_folder(path: Path, overwrite: bool) -> Folder:
     return folder
 
 
-def publish(results: Results, folder: Folder) -> None:
+def publish(results: PlainResults, folder: Folder) -> None:
     """The data and the report arrive together. If drawing fails, the data arrive alone."""
     failure = None
     with folder.replacing(COMMAND) as staging:
@@ -78,7 +53,7 @@ def publish(results: Results, folder: Folder) -> None:
         raise failure
 
 
-def save_result(result: Result, path: Path, overwrite: bool) -> None:
+def save_result(result: PlainResult, path: Path, overwrite: bool) -> None:
     """Save one result. Its key is a digest of its content, so no sweep takes it for its own."""
     tables = result.steps, *result.series.values(), *result.snapshots.values(), result.theta
     described = plain([result.labels, result.settings, list(result.series)])
@@ -93,12 +68,12 @@ def save_result(result: Result, path: Path, overwrite: bool) -> None:
         "analysis": None,
         "figures": [],
     }
-    save_results(collect([result], [key], facts), path, overwrite)
+    save_results(PlainResults((result,), manifest_of([result], [key], facts)), path, overwrite)
 
 
-def save_results(results: Results, path: Path, overwrite: bool) -> None:
+def save_results(results: PlainResults, path: Path, overwrite: bool) -> None:
     """Earlier results may be written again or added to, but none may be lost."""
-    if any(map(is_pooled, results)):
+    if any(map(is_pooled, results.cells)):
         raise InputError(
             "Pooled cells have no tables to save. Save the results that they were pooled from, "
             "and take `pooled` again after loading them."
@@ -124,7 +99,7 @@ def redraw(path: Path, overwrite: bool = False) -> None:
     """Draw the figures and the report from the folder's data alone."""
     read_manifest(path)  # so that a wrong path is refused before it is locked
     with locked(path):
-        results, folder = load_results(path), open_folder(path, overwrite)
+        results, folder = read_folder(path), open_folder(path, overwrite)
         drawn = [name for name, entry in folder.entries().items() if entry.command == COMMAND]
         folder.check([NAME, *(name for name in drawn if name not in TABLES)], COMMAND)
         with folder.replacing(COMMAND, keep=(MANIFEST, *DATA, *TABLES)) as staging:

@@ -2,16 +2,9 @@
 
 import math
 import warnings
-from collections.abc import Sequence
-
-import pandas as pd
 
 from offpac.errors import InputError, OffpacWarning
-from offpac.report.curves import varying
-from offpac.report.figures import Section, recorded_metrics
-from offpac.results.result import Result
-
-MOST_ROWS = 100
+from offpac.results.plain_result import PlainResult
 
 
 def method(decades: int = 1) -> str:
@@ -23,7 +16,7 @@ def method(decades: int = 1) -> str:
     )
 
 
-def rate_columns(cell: Result, metric: str, decades: int = 1) -> dict[str, float]:
+def rate_columns(cell: PlainResult, metric: str, decades: int = 1) -> dict[str, float]:
     """NaN where there is no rate, or the run is too short for one to mean anything."""
     try:
         with warnings.catch_warnings(action="error", category=OffpacWarning):
@@ -32,18 +25,3 @@ def rate_columns(cell: Result, metric: str, decades: int = 1) -> dict[str, float
         return dict.fromkeys(("slope", "low", "high", "guaranteed"), math.nan)
     (low, high), promised = rate.interval, rate.guaranteed or math.nan
     return {"slope": rate.slope, "low": low, "high": high, "guaranteed": promised}
-
-
-def rates_section(cells: Sequence[Result]) -> Section:
-    keys = varying(cells)
-    pairs = [(c, m) for c in cells for m in ("gap", *recorded_metrics([c])) if not c.is_live]
-    rows = [
-        {key: cell.labels.get(key) for key in keys}
-        | {"metric": metric}
-        | rate_columns(cell, metric)
-        for cell, metric in pairs[:MOST_ROWS]
-    ]
-    caption = method()
-    if len(pairs) > MOST_ROWS:
-        caption += f" These are the first {MOST_ROWS} of {len(pairs):,}."
-    return Section("rates", "Rates", caption, table=pd.DataFrame(rows, dtype=object))

@@ -8,22 +8,23 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from offpac.errors import unknown
-from offpac.report.curves import as_cells, describe_cell, mean_and_error, varying
+from offpac.report.learning_curves import as_cells, describe_cell, mean_and_error, varying
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
+from offpac.results.collection import PlainResults
+from offpac.results.plain_result import PlainResult
 from offpac.results.pools import series_of
-from offpac.results.result import Result
 
 _MOST_TICKS = 30
 
 
-def _is_number(value: object) -> bool:
+def is_number(value: object) -> bool:
     return isinstance(value, int | float) and not isinstance(value, bool) and np.isfinite(value)
 
 
 def _place_values(ax: Axes, values: list[Any]) -> tuple[dict[str, float], bool]:
     """Each value's position by its repr, and whether they are numbers."""
     distinct = list({repr(value): value for value in values}.values())
-    numeric = all(map(_is_number, distinct))
+    numeric = all(map(is_number, distinct))
     places = distinct if numeric else list(range(len(distinct)))
     if numeric and min(places) > 0 and max(places) >= 8 * min(places):
         ax.set_xscale("log")
@@ -42,7 +43,7 @@ def _place_values(ax: Axes, values: list[Any]) -> tuple[dict[str, float], bool]:
 
 
 def draw_sensitivity(
-    ax: Axes, lines: dict[str, list[Result]], order: Sequence[str], key: str, metric: str
+    ax: Axes, lines: dict[str, list[PlainResult]], order: Sequence[str], key: str, metric: str
 ) -> None:
     """Numbers are joined by lines. Other values stand side by side."""
     place, numeric = _place_values(ax, [c.labels[key] for cells in lines.values() for c in cells])
@@ -63,7 +64,11 @@ def draw_sensitivity(
 
 
 def plot_sensitivity(
-    results: Iterable[Result], key: str, metric: str = "expected_return", *, ax: Axes | None = None
+    results: PlainResults | Iterable[PlainResult],
+    key: str,
+    metric: str = "expected_return",
+    *,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a metric's last value against a swept key, with 95% t intervals.
 
@@ -95,7 +100,7 @@ def plot_sensitivity(
     cells = [cell for cell in everything if key in cell.labels]
     if not cells:
         raise unknown("swept key", key, varying(everything))
-    others, lines = [k for k in varying(cells) if k != key], dict[str, list[Result]]()
+    others, lines = [k for k in varying(cells) if k != key], dict[str, list[PlainResult]]()
     for cell in cells:
         if series_of(cell, metric) is None:
             raise unknown("metric", metric, cell.series)

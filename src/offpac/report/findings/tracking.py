@@ -8,15 +8,15 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from offpac.report.figures import Section, curve_figure
-from offpac.report.rates import method, rate_columns
+from offpac.report.findings.slopes import method, rate_columns
 from offpac.report.style import line_style, literal, panels, shared_legend
-from offpac.results.collection import Results
+from offpac.results.collection import PlainResults
 from offpac.theory.exponents import exponents_of, tracking_slope
 
 
-def findings(results: Results) -> Iterator[Section]:
+def findings(results: PlainResults) -> Iterator[Section]:
     rows = []
-    for cell in results:
+    for cell in results.cells:
         ea, eb, _ = map(float, exponents_of(cell.settings))
         labels = {"algorithm": cell.algorithm, "ea": ea, "eb": eb}
         promised = {"guaranteed": tracking_slope(ea, eb) or math.nan}
@@ -36,9 +36,9 @@ def findings(results: Results) -> Iterator[Section]:
             problem=replace(cell.problem, name=cell.algorithm),
             algorithm="",
         )
-        for cell, row in zip(results, rows, strict=True)
+        for cell, row in zip(results.cells, rows, strict=True)
     ]
-    yield curve_figure(cells, "critic-error", metric="critic_error", log=True)
+    yield curve_figure(cells, "metric-critic_error", metric="critic_error", log=True)
 
 
 def _slopes_figure(table: pd.DataFrame) -> Figure:

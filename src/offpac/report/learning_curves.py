@@ -13,21 +13,21 @@ from scipy import special
 from offpac.arrays import Array
 from offpac.errors import InputError, listing, unknown
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
-from offpac.results.collection import Results
+from offpac.results.collection import PlainResults
+from offpac.results.plain_result import PlainResult, standard_error
 from offpac.results.pools import series_of
-from offpac.results.result import Result, standard_error
 
 MOST_DECADES = 10
 _BELOW_ANY_AXIS = np.finfo(float).tiny
 BANDS = {"ci": "a 95% confidence interval", "se": "one standard error"}
 
 
-def as_cells(results: Result | Iterable[Result]) -> list[Result]:
+def as_cells(results: PlainResult | PlainResults | Iterable[PlainResult]) -> list[PlainResult]:
     """An experiment's instances are pooled. Those of `list(results)` stay as they are."""
-    if isinstance(results, Results):
-        return list(results.pooled)
+    if isinstance(results, PlainResults):
+        return list(results.pooled.cells)
     cells = list(results) if isinstance(results, Iterable) else [results]
-    if not cells or not all(isinstance(cell, Result) for cell in cells):
+    if not cells or not all(isinstance(cell, PlainResult) for cell in cells):
         raise InputError(
             "results must be what train, sweep or load_results returns, or a list of Result, but "
             f"got this {type(results).__name__}."
@@ -35,16 +35,16 @@ def as_cells(results: Result | Iterable[Result]) -> list[Result]:
     return cells
 
 
-def varying(cells: Sequence[Result]) -> list[str]:
+def varying(cells: Sequence[PlainResult]) -> list[str]:
     """The labels whose values differ between cells."""
     rows = [cell.labels for cell in cells]
     keys = dict.fromkeys(key for row in rows for key in row)
     return [key for key in keys if len({repr(row.get(key)) for row in rows}) > 1]
 
 
-def describe_cell(cell: Result, keys: Sequence[str], bare: bool = False) -> str:
+def describe_cell(cell: PlainResult, keys: Sequence[str], bare: bool = False) -> str:
     """A cell's values of some keys. Names and lone values need no key."""
-    values = {key: cell.labels[key] for key in keys if cell.labels.get(key) is not None}
+    values = {key: cell.labels[key] for key in keys if key in cell.labels}
     return _label(values, bare)
 
 
@@ -96,7 +96,7 @@ def label_axes(ax: Axes, metric: str, log: bool) -> None:
 
 
 def draw_curves(
-    ax: Axes, lines: dict[str, Result], order: Sequence[str], metric: str, log: bool, band: str
+    ax: Axes, lines: dict[str, PlainResult], order: Sequence[str], metric: str, log: bool, band: str
 ) -> None:
     """`order` lists every line of the figure, so that a line has one colour in all panels."""
     label_axes(ax, metric, log)
@@ -149,7 +149,7 @@ def _lines_of(frame: pd.DataFrame, metric: str) -> dict[str, pd.DataFrame]:
 
 
 def plot_curves(
-    results: Result | Iterable[Result] | pd.DataFrame,
+    results: PlainResult | PlainResults | Iterable[PlainResult] | pd.DataFrame,
     metric: str = "expected_return",
     *,
     ax: Axes | None = None,
@@ -190,7 +190,7 @@ def plot_curves(
     if isinstance(results, pd.DataFrame):
         return _plot_table(_lines_of(results, metric), metric, ax, log, band)
     cells = as_cells(results)
-    keys, lines = varying(cells) or ["algorithm"], dict[str, Result]()
+    keys, lines = varying(cells) or ["algorithm"], dict[str, PlainResult]()
     for cell in cells:
         if series_of(cell, metric) is None:
             raise unknown("metric", metric, [*cell.series, "normalised_gap"])

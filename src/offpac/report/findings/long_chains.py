@@ -9,19 +9,19 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from offpac.numerics.statistics import bootstrap
-from offpac.report.curves import draw_curves
 from offpac.report.figures import Section
-from offpac.report.rates import method, rate_columns
+from offpac.report.findings.slopes import method, rate_columns
+from offpac.report.learning_curves import draw_curves
 from offpac.report.style import literal, panels, shared_legend
-from offpac.results.collection import Results
-from offpac.results.result import Result
+from offpac.results.collection import PlainResults
+from offpac.results.plain_result import PlainResult
 from offpac.theory.exponents import exponents_of, tracking_exponent
 
 _METRICS = "gap", "least_probability", "condition_21"
 _EXPONENT = "regularizer.weight.exponent"
 
 
-def _with_condition(cell: Result) -> Result:
+def _with_condition(cell: PlainResult) -> PlainResult:
     """Adds t^-min(1 - eb, E) / (lambda_t (min pi_t)^2), without lambda's scale."""
     ea, eb, el = exponents_of(cell.settings)
     gradient = min(1 - eb, tracking_exponent(ea, eb))  # Theorem 7
@@ -30,8 +30,8 @@ def _with_condition(cell: Result) -> Result:
     return replace(cell, series=cell.series | {"condition_21": values})
 
 
-def findings(results: Results) -> Iterator[Section]:
-    cells, rows = [_with_condition(cell) for cell in results], []
+def findings(results: PlainResults) -> Iterator[Section]:
+    cells, rows = [_with_condition(cell) for cell in results.cells], []
     for cell in cells:
         labels = {"mdp": cell.problem.name, "algorithm": cell.algorithm}
         labels["el"] = cell.settings[_EXPONENT]
@@ -50,8 +50,8 @@ def findings(results: Results) -> Iterator[Section]:
     )
 
 
-def _figure(cells: list[Result]) -> Figure:
-    by_problem: dict[str, dict[str, Result]] = {}
+def _figure(cells: list[PlainResult]) -> Figure:
+    by_problem: dict[str, dict[str, PlainResult]] = {}
     for cell in cells:
         late = cell.steps >= cell.steps[-1] / 1e4
         series = {name: values[:, late] for name, values in cell.series.items()}

@@ -1,47 +1,30 @@
 """`compare`: algorithms at their best settings, scored on runs that had no say in those."""
 
 import itertools
-import math
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import special
+from matplotlib.figure import Figure
 
-from offpac.arrays import Array
 from offpac.errors import InputError, as_flag, as_number, brief, unknown
+from offpac.formats.writers import write_csv
 from offpac.metrics.catalog import LOSSES
-from offpac.results.collection import Results
-from offpac.results.contest import Contest, Setting, are_predictions, contests, tunable
-from offpac.results.folder import load_results
-from offpac.results.result import standard_error
+from offpac.report.comparison.charts import draw_comparison
+from offpac.report.comparison.latex import latex_table
+from offpac.report.style import save_figure, styled
+from offpac.results.collection import PlainResults
+from offpac.results.contest import Contest, are_predictions, contests, tunable
+from offpac.results.folder import read_folder
+from offpac.results.plain_result import PlainResult
+from offpac.results.scoring import MEASURES, Finalist, differences_of, finalists_of, table_row
+from offpac.store.output_folder import Folder
 
-if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
-MEASURES = "final", "area"
 _RISING = "expected_return", "episode_return"  # metrics of which more is better
 _FALLING = "gap", "normalised_gap", *LOSSES
-
-
-class Entry(NamedTuple):
-    """An algorithm's chosen setting on one problem. `runs` is (units, runs of a unit, steps)."""
-
-    problem: str
-    algorithm: str
-    chosen: dict[str, object]
-    at_edge: bool
-    steps: Array
-    runs: Array
-    diverged: int  # how many of them
-
-    def measure(self, name: str) -> Array:
-        """For each unit."""
-        return np.asarray(measured(name, self.steps, self.runs).mean(1))
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -83,20 +66,19 @@ class Comparison:
     metric: str
     threshold: float | None
     maximize: bool
-    _entries: tuple[Entry, ...]
+    _finalists: tuple[Finalist, ...]
     _contests: tuple[Contest, ...]
 
-    def figure(self) -> "Figure":
+    def figure(self) -> Figure:
         """The chosen settings' mean curves on the scoring runs, with a panel for each problem."""
-        from offpac.report.comparison import draw_comparison
-
-        return draw_comparison(self)
+        return draw_comparison(self._finalists, self.metric, self.threshold, self.maximize)
 
     def latex(self) -> str:
-        """The table as a LaTeX `tabular`, which needs no package."""
-        from offpac.report.comparison import latex_table
+        """The main measures as a LaTeX `tabular`, which needs no package.
 
-        return latex_table(self)
+        The best mean is in bold, with a star if it is significantly better than all the others.
+        """
+        return latex_table(self.table, self.differences, self.metric, self.threshold, self.maximize)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write `comparison.pdf`, `.png`, `.csv` and `.tex`, and `differences.csv`.
@@ -108,16 +90,20 @@ class Comparison:
         overwrite : bool
             Whether to replace files of yours that have those names.
         """
-        from offpac.report.comparison import write_comparison
-
-        write_comparison(self, Path(folder).expanduser(), overwrite)
+        files, kinds = Folder(Path(folder).expanduser(), overwrite), ("pdf", "png", "csv", "tex")
+        files.check([*(f"comparison.{kind}" for kind in kinds), "differences.csv"], "compare")
+        with files.replacing("compare") as staging, styled():
+            save_figure(self.figure(), staging / "comparison")
+            write_csv(self.table, staging / "comparison.csv")
+            write_csv(self.differences, staging / "differences.csv")
+            (staging / "comparison.tex").write_text(self.latex(), encoding="utf-8")
 
     def __repr__(self) -> str:
         return f"<Comparison by {self.metric}>\n{self.table.to_string(index=False)}"
 
 
 def compare(
-    results: Results | str | os.PathLike[str],
+    results: PlainResults | str | os.PathLike[str],
     tune: str | Sequence[str] | None = None,
     *,
     metric: str | None = None,
@@ -169,12 +155,12 @@ def compare(
     0        kl                   1000     4
     1      soft                   1000     4
     """
-    if not isinstance(results, Results | str | os.PathLike):
+    if not isinstance(results, PlainResults | str | os.PathLike):
         raise InputError(f"compare needs a sweep's results or their folder, not {brief(results)}.")
-    cells = results if isinstance(results, Results) else load_results(results)
+    results = results if isinstance(results, PlainResults) else read_folder(results)
     if tune_for not in MEASURES:
         raise unknown("measure to tune for:", tune_for, MEASURES)
-    pool = cells.manifest.get("pool")
+    cells, pool = results.cells, results.manifest.get("pool")
     known = tunable(cells, pool)
     apart = _keys("key to compare apart:", by, known)
     tuned = [key for key in known if key not in apart]
@@ -193,15 +179,15 @@ def compare(
     level = 0.95 if is_score else None
     level = level if threshold is None else as_number("threshold", threshold)
     with np.errstate(all="ignore"):  # diverged runs hold NaN
-        entries = [_entries(contest, tune_for, rises) for contest in found]
+        entries = [finalists_of(contest, tune_for, rises) for contest in found]
         flat = tuple(itertools.chain(*entries))
         return Comparison(
-            table=pd.DataFrame([_row(entry, tuned, level, rises) for entry in flat]),
-            differences=_differences(entries, baseline, rises),
+            table=pd.DataFrame([table_row(entry, tuned, level, rises) for entry in flat]),
+            differences=differences_of(entries, baseline, rises),
             metric=metric,
             threshold=level,
             maximize=rises,
-            _entries=flat,
+            _finalists=flat,
             _contests=found,
         )
 
@@ -214,106 +200,9 @@ def _keys(what: str, given: str | Sequence[str], known: Sequence[str]) -> list[s
     return keys
 
 
-def _usual_metric(cells: Results) -> str:
+def _usual_metric(cells: Sequence[PlainResult]) -> str:
     if any(cell.is_live for cell in cells):
         return "expected_return"
     if are_predictions(cells):
         return "value_error" if all("value_error" in c.series for c in cells) else "critic_error"
     return "score"
-
-
-def measured(name: str, steps: Array, curves: Array) -> Array:
-    """Each curve's last value, or its mean over the steps by the trapezoid rule."""
-    if name == "final" or len(steps) == 1:
-        return curves[..., -1]
-    return np.asarray(np.trapezoid(curves, steps) / (steps[-1] - steps[0]))
-
-
-def _entries(contest: Contest, tune_for: str, rises: bool) -> list[Entry]:
-    (tuning, scoring), entries = contest.split(), []
-
-    def badness(setting: Setting) -> tuple[int, float]:
-        values = measured(tune_for, setting.steps, setting.curves[tuning])
-        sound = values[np.isfinite(values)]
-        return values.size - sound.size, (-1 if rises else 1) * sound.sum() / max(sound.size, 1)
-
-    for name, settings in contest.entrants.items():
-        best = min(settings, key=badness)
-        runs = best.curves[scoring]
-        runs = runs if len(runs) > 1 else runs.swapaxes(0, 1)
-        if len(runs) < 2 or not runs.size:
-            raise InputError(
-                f"On {contest.problem} too few runs are left to score. A comparison needs 2 seeds "
-                "or instances that all the algorithms share, or 4 if settings are tuned."
-            )
-        edge = any(
-            _is_edge(value, [s.values.get(key) for s in settings])
-            for key, value in best.values.items()
-        )
-        diverged = int(best.diverged[scoring].sum())
-        entries.append(Entry(contest.problem, name, best.values, edge, best.steps, runs, diverged))
-    return entries
-
-
-def _is_edge(value: object, grid: Sequence[object]) -> bool:
-    numbers = {each for each in grid if isinstance(each, int | float)}
-    return len(numbers) > 1 and value in (min(numbers), max(numbers))
-
-
-def _interval(values: Array, miss: float = 0.05) -> tuple[float, float, float]:
-    """The mean and its t interval, which only a finite mean has."""
-    mean = float(values.mean())
-    if not math.isfinite(mean):
-        return mean, math.nan, math.nan
-    reach = float(special.stdtrit(len(values) - 1, 1 - miss / 2) * standard_error(values))
-    return mean, mean - reach, mean + reach
-
-
-def _row(entry: Entry, tuned: Sequence[str], level: float | None, rises: bool) -> dict[str, object]:
-    row: dict[str, object] = {"problem": entry.problem, "algorithm": entry.algorithm}
-    row |= {key: entry.chosen.get(key) for key in tuned} | (
-        {"at_edge": entry.at_edge} if tuned else {}
-    )
-    ends = "", "_low", "_high"
-    for name in MEASURES:
-        row |= zip((name + end for end in ends), _interval(entry.measure(name)), strict=True)
-    counts = {"units": len(entry.runs), "runs": entry.runs[..., 0].size}
-    if level is not None:
-        reached = entry.runs >= level if rises else entry.runs <= level
-        times = np.where(reached.any(-1), entry.steps[reached.argmax(-1)], np.inf)
-        row |= zip(("steps" + end for end in ends), _median(np.median(times, 1)), strict=True)
-        counts["never"] = int(np.isinf(times).sum())
-    return row | counts | {"diverged": entry.diverged}
-
-
-def _median(values: Array) -> tuple[float, float, float]:
-    """With the sign test's 95% interval, which allows infinities. It needs 6 values."""
-    ordered, count = np.concatenate([[0], np.sort(values), [np.inf]]), len(values)
-    rank = int((special.bdtr(np.arange(count), count, 0.5) <= 0.025).sum())
-    return float(np.median(values)), float(ordered[rank]), float(ordered[-1 - rank])
-
-
-def _differences(
-    entries: Sequence[Sequence[Entry]], baseline: str | None, rises: bool
-) -> pd.DataFrame:
-    """Paired t intervals, with Bonferroni's correction for their number."""
-    names = dict.fromkeys(entry.algorithm for group in entries for entry in group)
-    if baseline is not None and baseline not in names:
-        raise unknown("baseline", baseline, names)
-    pairs = [
-        pair[::-1] if pair[0].algorithm == baseline else pair
-        for group in entries
-        for pair in itertools.combinations(group, 2)
-        if baseline in (None, pair[0].algorithm, pair[1].algorithm)
-    ]
-    rows = []
-    for (first, second), name in itertools.product(pairs, MEASURES):
-        ours, theirs = first.measure(name), second.measure(name)
-        mean, low, high = _interval(ours - theirs, 0.05 / (len(pairs) * len(MEASURES)))
-        differs = max(low, -high) > 1e-12 * np.abs([ours, theirs]).max()
-        better = (first if (mean > 0) == rises else second).algorithm if differs else ""
-        rows.append(
-            (first.problem, name, first.algorithm, second.algorithm, mean, low, high, better)
-        )
-    columns = "problem", "measure", "first", "second", "difference", "low", "high", "better"
-    return pd.DataFrame(rows, columns=list(columns))

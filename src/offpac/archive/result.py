@@ -1,0 +1,96 @@
+"""What `train` returns.
+
+Its methods import the report when they are called, since Matplotlib takes long to import.
+"""
+
+import os
+from pathlib import Path
+
+from offpac.results.plain_result import PlainResult
+
+
+class Result(PlainResult):
+    """The runs of one algorithm on one problem. Arrays have one row for each of `seeds`.
+
+    `train` returns one, and each cell of `Results` is one. A notebook shows it as a table and a
+    figure.
+
+    Attributes
+    ----------
+    problem : Problem
+        The problem's `name`, `discount`, `states`, `actions`, `optimal_return` and
+        `uniform_return`.
+    algorithm : str
+        The algorithm's name.
+    settings : dict
+        Every dotted key of the algorithm, with its defaults resolved.
+    seeds : tuple of int
+        The seed of each run.
+    steps : array of int
+        The steps at which the policy was evaluated.
+    series : dict of arrays of shape (seeds, steps)
+        "expected_return", its "gap" from the optimum, and each further metric.
+    policies, theta, q : array of shape (seeds, S, A)
+        The final target policies, the actor's logits and the critic's estimates.
+    values : array of shape (seeds, S)
+        The exact values of `policies`. In a live environment, the critic's estimates of them.
+    diverged : dict
+        The step at which a run reached NaN or infinity, or grew so large that a metric did, by its
+        seed. Such a run's curves are NaN from there on, and so are its final tables and
+        `final_return`. Every count of diverged runs is a count of these.
+    snapshots : dict of arrays of shape (seeds, steps, S, A)
+        "theta", "q" and the parts' own tables at each evaluation, if they were asked for. Those
+        have names such as "critic.weights", and their own shapes.
+    weights : dict of arrays
+        The final weights of the "critic" and the "actor", for those that have features. Each has
+        shape (seeds, d, A), or (seeds, d) for state values. Where observations are continuous,
+        there are only these, and the tables have no rows.
+    swept : dict
+        This cell's value of each key that a sweep varied.
+    guaranteed_slopes : dict
+        The rate that the paper's theorems promise, by metric: see `rate`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> result = offpac.train("chain:4", "kl", steps=1000, seeds=3, eval_every=500)
+    >>> result.series["gap"].shape
+    (3, 3)
+    >>> list(result.curves.columns)
+    ['seed', 'step', 'expected_return', 'gap']
+    >>> low, high = result.interval
+    >>> low <= result.final_return <= high
+    True
+    """
+
+    def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
+        """Write a results folder, with its tables and its report, for `load_results` to open.
+
+        Parameters
+        ----------
+        folder : str or path
+            It need not exist, and it may hold files of your own.
+        overwrite : bool
+            Whether to replace other results there, and files of yours that have our files' names.
+
+        Raises
+        ------
+        InputError
+            If saving would lose a file. The folder's files then stay as they were.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> result = offpac.train("chain:4", "kl", steps=1000, seeds=3)
+        >>> result.save("chain")
+        >>> offpac.load_results("chain")[0].final_return == result.final_return
+        True
+        """
+        from offpac.archive.publish import save_result
+
+        save_result(self, Path(folder).expanduser(), overwrite)
+
+    def _repr_html_(self) -> str:
+        from offpac.report.page import notebook_html
+
+        return notebook_html([self])

@@ -1,0 +1,1 @@
+"""What the shipped studies conclude: figures and tables in place of a report's usual ones."""
