@@ -24,32 +24,24 @@ from offpac.algorithms.actors import (
     OffPolicyGradient,
     OnPolicyGradient,
     SampledSoftGradient,
+    ScaleFree,
     SoftGradient,
 )
-from offpac.algorithms.auto import Explorer, Harmonic, InverseRoot, ScaleFree
-from offpac.algorithms.behaviors import EpsilonGreedy, Fixed, Mixture, OnPolicy
+from offpac.algorithms.behaviors import EpsilonGreedy, Explorer, Fixed, Mixture, OnPolicy
 from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.critics import Exact, ExpectedSarsa, QLearning, Sarsa, SoftExpectedSarsa
 from offpac.algorithms.exact_actors import ExpectedUpdate, NaturalPolicyGradient, PolicyGradient
+from offpac.algorithms.part import Decay, Schedule, Table
 from offpac.algorithms.planner import Planning, Seeker
-from offpac.algorithms.protocol import (
-    Actor,
-    Behavior,
-    Critic,
-    Decay,
-    ExactActor,
-    Moment,
-    Regularizer,
-    Schedule,
-    Setting,
-    Step,
-    Table,
-)
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
 from offpac.algorithms.replay import Replay
+from offpac.algorithms.roles import Actor, Behavior, Critic, ExactActor, Regularizer
+from offpac.algorithms.schedules import Harmonic, InverseRoot
+from offpac.algorithms.setting import Setting
 from offpac.algorithms.state_critics import ETD, GTD2, TD, TDC, TDRC, TreeBackup, VTrace
+from offpac.algorithms.step import Moment, Step
 from offpac.algorithms.trace_critics import Compatible, Retrace, WatkinsQ
-from offpac.algorithms.trace_protocol import StateCritic, TraceCritic
+from offpac.algorithms.trace_roles import StateCritic, TraceCritic
 from offpac.algorithms.vector import Vector
 from offpac.exact.tables import Tables
 

@@ -12,7 +12,7 @@ import offpac
 from helpers import DATA, dense, random_mdp, random_policy
 from offpac import InputError, parts
 from offpac.algorithms.presets import PRESETS
-from offpac.algorithms.protocol import Setting
+from offpac.algorithms.setting import Setting
 from offpac.engine.runs import Runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::offpac.OffpacWarning")

@@ -7,7 +7,7 @@ from scipy import stats
 import offpac
 from helpers import dense, random_mdp, random_policy, softmax
 from offpac import parts
-from offpac.algorithms.protocol import Setting
+from offpac.algorithms.setting import Setting
 from offpac.engine.layout import Log
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance

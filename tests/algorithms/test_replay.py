@@ -8,7 +8,7 @@ import pytest
 import offpac
 from helpers import random_mdp, same_bits
 from offpac import parts
-from offpac.algorithms.protocol import Setting
+from offpac.algorithms.setting import Setting
 from offpac.engine.runs import Runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::offpac.OffpacWarning")

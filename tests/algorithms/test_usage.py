@@ -10,7 +10,8 @@ import pytest
 import offpac
 from helpers import random_mdp, softmax
 from offpac import parts
-from offpac.algorithms.protocol import Setting, Step
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.step import Step
 from offpac.algorithms.usage import tables_read
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance

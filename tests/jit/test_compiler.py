@@ -9,10 +9,10 @@ import pytest
 
 import offpac
 from helpers import ROOT, python
-from offpac.algorithms.protocol import Setting
+from offpac.algorithms.setting import Setting
 from offpac.engine.runs import Runs
 from offpac.jit import compiler
-from offpac.jit.rows import zeros
+from offpac.jit.lane_arrays import zeros
 
 SCRIPT = """
 import offpac, rule

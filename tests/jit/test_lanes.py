@@ -10,7 +10,7 @@ import pytest
 
 import offpac
 from helpers import random_mdp
-from offpac.algorithms.protocol import Setting
+from offpac.algorithms.setting import Setting
 from offpac.engine import block
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance

@@ -5,7 +5,7 @@ from scipy import stats
 
 import offpac
 from helpers import random_arrays, random_mdp, softmax
-from offpac.algorithms.protocol import Setting
+from offpac.algorithms.setting import Setting
 from offpac.engine.runs import Runs
 
 

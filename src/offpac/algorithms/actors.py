@@ -8,19 +8,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offpac.algorithms.behaviors import Fixed, has_modes, needs_on_policy, policy_table
-from offpac.algorithms.protocol import (
-    Actor,
-    Decay,
-    Moment,
-    Schedule,
-    Setting,
-    Step,
-    Table,
-    as_schedule,
-)
+from offpac.algorithms.equations import best, clip, current, dot, larger, score
+from offpac.algorithms.part import Decay, Schedule, Table, as_schedule
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
-from offpac.algorithms.rows import clip, current, dot, score
-from offpac.algorithms.trace_protocol import StateCritic, feature_source
+from offpac.algorithms.roles import Actor
+from offpac.algorithms.schedules import Harmonic
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.step import Moment, Step
+from offpac.algorithms.trace_roles import StateCritic, feature_source
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, greedy_policy, safe_log
 from offpac.errors import InputError
@@ -391,3 +386,54 @@ class Frozen(_Still):
             return None
         policy = np.asarray(self.policy)
         return np.where(policy > 0, safe_log(policy), -1e4)  # exp(-1e4) is exactly 0
+
+
+class ScaleFree(Actor):
+    """The actor of `auto`, which needs no tuning to the scale of the rewards.
+
+        theta[s] = (1 + n(s)) (m - max m) / (range of m)
+
+    m is a running mean of q[s], and n(s) counts visits. A natural gradient step with entropy
+    makes theta just such a mean, over the entropy's weight. Here that weight vanishes with the
+    visits, and follows the scale of the rewards.
+
+    Parameters
+    ----------
+    rate : float or Schedule
+        The step size of m. By default 3 / (n(s) + 2).
+    init_scale : float, default 0
+        As for `Actor`.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> isinstance(offpac.algorithm("auto").actor, offpac.parts.ScaleFree)
+    True
+    """
+
+    step_size: ClassVar[float] = 1.0  # type: ignore[misc]
+    init_scale: float = 0.0
+    rate: float | Schedule = Harmonic(patience=3, clock="state_visits")
+    mean = Table("pair")
+
+    def objection(self, algorithm: "Algorithm") -> str | None:
+        if feature_source(self) is not None:
+            return "it sets each state's logits outright, so it cannot have features"
+        return None
+
+    def averaged(self, step: Step, out: Array) -> None:
+        mean = self.mean[step.state]
+        for b in range(step.n_actions):
+            out[b] = mean[b] + current(self.rate) * (step.q[b] - mean[b])
+
+    def direction(self, step: Step, out: Array) -> None:
+        self.averaged(step, out)
+        top, spread = best(out, step.mask), 1e-280
+        for b in range(step.n_actions):
+            spread = larger(spread, select(step.mask[b], top - out[b], 0.0))
+        sharpness = (1.0 + step.state_visits) / spread
+        for b in range(step.n_actions):
+            out[b] = sharpness * (out[b] - top) - step.theta[b]
+
+    def update(self, step: Step) -> None:
+        self.averaged(step, self.mean[step.state])

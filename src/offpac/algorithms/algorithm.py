@@ -9,19 +9,12 @@ from scipy import sparse
 from offpac.algorithms.aggregation import rows_of
 from offpac.algorithms.contract import check_definition
 from offpac.algorithms.critics import Exact
-from offpac.algorithms.protocol import (
-    Actor,
-    Behavior,
-    Critic,
-    ExactActor,
-    Part,
-    Regularizer,
-    Schedule,
-    Setting,
-)
+from offpac.algorithms.part import Part, Schedule
 from offpac.algorithms.replay import Replay
+from offpac.algorithms.roles import Actor, Behavior, Critic, ExactActor, Regularizer
+from offpac.algorithms.setting import Setting
 from offpac.algorithms.trace_critics import Compatible
-from offpac.algorithms.trace_protocol import (
+from offpac.algorithms.trace_roles import (
     StateCritic,
     Traced,
     feature_source,

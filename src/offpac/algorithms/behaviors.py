@@ -6,8 +6,12 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offpac.algorithms.protocol import Behavior, Moment, Schedule, Setting
-from offpac.algorithms.rows import current, greedy
+from offpac.algorithms.equations import best, current, greedy
+from offpac.algorithms.part import Schedule, Table
+from offpac.algorithms.roles import Behavior
+from offpac.algorithms.schedules import InverseRoot
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.step import Moment, Step
 from offpac.arrays import Array, uniform_policy
 from offpac.jit.intrinsics import select
 from offpac.mdp.policies import as_policy
@@ -92,7 +96,7 @@ class Fixed(Behavior):
             out[b] = self.policy[step.state, b]  # type: ignore[index]
 
 
-class FixedAmongAvailable(Fixed):
+class FixedAmongAvailable(Fixed, named=False):
     """Stands in for `Fixed` where the available actions show only as states are met.
 
     mu = policy[s], given that the action is available. If it favours none of those, uniform.
@@ -151,6 +155,86 @@ class EpsilonGreedy(Behavior):
     def probabilities(self, step: Moment, out: Array) -> None:
         greedy(step.q, step.mask, out)
         mix_with_uniform(step, current(self.epsilon), out, out)
+
+
+class Restarting(Behavior, named=False):
+    """A behavior of which some episodes explore, and that restarts so that no state can trap it."""
+
+    limits: ClassVar = dict.fromkeys(("epsilon", "share", "rate", "restart", "g"), (0, 1))
+    epsilon: float | Schedule = 0.2
+    share: float = 0.5
+    exploring = Table("run")
+    if TYPE_CHECKING:  # each subclass lists it last
+        restart: float | Schedule | None = None
+
+    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
+        usual = (1 - setting.discount) / 4 or 0.0025
+        return replace(self, restart=usual if self.restart is None else self.restart)
+
+    def begin_episode(self, step: Moment) -> None:
+        self.exploring[0] = self.random(step, 0) < self.share
+
+    def wants_restart(self, step: Step) -> bool:
+        return self.random(step, 1) < current(self.restart)
+
+
+class Explorer(Restarting):
+    """Directed exploration, after Laroche and Tachet's Jekyll and Hyde: the behavior of `auto`.
+
+    Some episodes follow pi. The others act greedily on a second, optimistic critic u, which is
+    Q-learning on a reward for rarely tried actions:
+
+        u[s, a] += rate * ((1 - g) bonus + g max u[s'] - u[s, a])
+
+    Parameters
+    ----------
+    epsilon : float or Schedule, default 0.2
+        The probability of acting uniformly, in both kinds of episode.
+    share : float, default 0.5
+        The share of episodes that explore.
+    rate : float, default 0.2
+        The step size of u.
+    bonus : float or Schedule
+        By default 1 / sqrt(n), where n counts the visits to (s, a).
+    g : float or Schedule, optional
+        The discount of u. By default gamma, clipped to [0.95, 0.99].
+    restart : float or Schedule, optional
+        The probability that a step restarts the episode, so that no state can trap a run. By
+        default (1 - gamma) / 4, or 0.0025 at discount 1.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> algo = offpac.algorithm("auto", {"behavior": offpac.parts.Explorer(share=0.25)})
+    >>> algo.behavior.share
+    0.25
+    """
+
+    rate: float = 0.2
+    bonus: float | Schedule = InverseRoot(clock="pair_visits")
+    g: float | Schedule | None = None
+    restart: float | Schedule | None = None
+    novelty = Table("pair", fill=1.0)
+
+    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
+        g = min(max(setting.discount, 0.95), 0.99) if self.g is None else self.g
+        return replace(super().prepare(setting, algorithm), g=g)
+
+    def probabilities(self, step: Moment, out: Array) -> None:
+        novelty = self.novelty[step.state]
+        top, left = best(novelty, step.mask), self.exploring[0]
+        for b in range(step.n_actions):  # of tied actions, the first takes all: each gets its turn
+            taken = left * (step.mask[b] & (novelty[b] == top))
+            out[b], left = taken + (1.0 - self.exploring[0]) * step.pi[b], left - taken
+        mix_with_uniform(step, current(self.epsilon), out, out)
+
+    def update(self, step: Step) -> None:
+        following = self.novelty[step.next_state]
+        ahead = select(step.terminated, 0.0, best(following, step.next_mask))
+        g = current(self.g)
+        target = (1.0 - g) * current(self.bonus) + g * ahead
+        here = self.novelty[step.state]
+        here[step.action] += self.rate * (target - here[step.action])
 
 
 def needs_on_policy(algorithm: "Algorithm", why: str) -> str | None:

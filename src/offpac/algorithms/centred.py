@@ -10,8 +10,10 @@ from dataclasses import replace
 
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.critics import ExpectedSarsa
-from offpac.algorithms.protocol import Critic, Step, Table
-from offpac.algorithms.rows import dot
+from offpac.algorithms.equations import dot
+from offpac.algorithms.part import Table
+from offpac.algorithms.roles import Critic
+from offpac.algorithms.step import Step
 from offpac.arrays import Array
 from offpac.jit.intrinsics import select
 
@@ -19,7 +21,7 @@ _FAR = 1e300
 _UNDECIDED_STEPS = 100
 
 
-class Centred(Critic):
+class Centred(Critic, named=False):
     """The offset is `centre` / (1 - gamma). It is 0 at discount 1, or once an episode ends."""
 
     lowest = Table("run", fill=_FAR)

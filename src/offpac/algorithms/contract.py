@@ -4,7 +4,8 @@ import dis
 import inspect
 import types
 
-from offpac.algorithms.protocol import Actor, Critic, ExactActor, Part, Schedule, Table
+from offpac.algorithms.part import Part, Schedule, Table, is_named
+from offpac.algorithms.roles import Actor, Critic, ExactActor
 from offpac.algorithms.usage import Usage
 from offpac.errors import InputError, closest
 from offpac.jit.dependencies import is_ours
@@ -25,9 +26,7 @@ def check_definition(part: Part, usage: Usage) -> None:
         if meant and meant != name:
             raise InputError(f"{_place(value)}: nothing calls {name!r}. Did you mean {meant!r}?")
     required = "exact_direction" if isinstance(part, ExactActor) else kind.hooks[0]
-    built_in = any(
-        is_ours(base.__module__) and "protocol" not in base.__module__ for base in kind.__mro__
-    )
+    built_in = any(is_ours(base.__module__) and is_named(base) for base in kind.__mro__)
     if not hasattr(kind, required) and not built_in:
         raise InputError(f"{kind.__name__} must define the method {required!r}.")
     if isinstance(part, Critic | Actor) and "features" in usage.own:

@@ -10,10 +10,12 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from offpac.algorithms.behaviors import needs_on_policy
-from offpac.algorithms.protocol import Critic, Step, as_schedule
+from offpac.algorithms.equations import best, dot
+from offpac.algorithms.part import as_schedule
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
-from offpac.algorithms.rows import best, dot
-from offpac.algorithms.trace_protocol import feature_source
+from offpac.algorithms.roles import Critic
+from offpac.algorithms.step import Step
+from offpac.algorithms.trace_roles import feature_source
 from offpac.arrays import Array
 from offpac.exact.tables import Tables
 

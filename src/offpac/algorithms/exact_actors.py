@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offpac.algorithms.protocol import ExactActor, Setting
 from offpac.algorithms.regularizers import KL, SoftValues
-from offpac.algorithms.trace_protocol import feature_source
+from offpac.algorithms.roles import ExactActor
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.trace_roles import feature_source
 from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, unknown
 from offpac.exact.gradients import exact_gradient, expected_step

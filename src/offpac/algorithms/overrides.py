@@ -1,5 +1,8 @@
 """Dotted keys, such as `critic.step_size.exponent`: the one way to name a hyperparameter."""
 
+import functools
+import importlib
+import pkgutil
 import re
 from collections.abc import Mapping
 from dataclasses import replace
@@ -7,39 +10,15 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from offpac.algorithms import (
-    actors,
-    auto,
-    behaviors,
-    centred,
-    critics,
-    exact_actors,
-    planner,
-    regularizers,
-    state_critics,
-    trace_critics,
-)
+from offpac import algorithms
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.import_paths import import_named
-from offpac.algorithms.protocol import Decay, Part, Schedule
+from offpac.algorithms.part import Decay, Part, Schedule, is_named
 from offpac.algorithms.replay import Replay
 from offpac.errors import InputError, brief, unknown
 from offpac.mdp.features import Features
 from offpac.mdp.specs import check_depth
 
-_MODULES = (
-    centred,
-    planner,
-    auto,
-    behaviors,
-    critics,
-    state_critics,
-    trace_critics,
-    actors,
-    exact_actors,
-    regularizers,
-)
-_UNNAMED = behaviors.FixedAmongAvailable, auto.Restarting, centred.Centred  # not for choosing
 # These are shown only if set, so that descriptions from 0.1.0 still match.
 _LATER = "features", "initial_weights", "replay"
 _Owner = TypeVar("_Owner", bound=Algorithm | Part)
@@ -57,14 +36,19 @@ def function_name(function: object) -> str:
     return f"{function.__module__}:{getattr(function, '__qualname__', '')}"
 
 
+@functools.cache
 def built_in_parts(base: type[Part]) -> dict[str, type[Part]]:
-    kinds = [Decay, Replay] + [
-        kind
-        for module in _MODULES
-        for name, kind in vars(module).items()
-        if isinstance(kind, type) and kind.__module__ == module.__name__ and name[0] != "_"
+    """The parts of this kind that any module of the package defines, by their names in settings."""
+    modules = [
+        importlib.import_module(f"{algorithms.__name__}.{found.name}")
+        for found in pkgutil.iter_modules(algorithms.__path__)
     ]
-    return {part_name(k): k for k in kinds if issubclass(k, base) and k not in _UNNAMED}
+    return {
+        part_name(kind): kind
+        for module in modules
+        for kind in vars(module).values()
+        if isinstance(kind, type) and issubclass(kind, base) and is_named(kind)
+    }
 
 
 def flatten(settings: Mapping[str, object], prefix: str = "") -> dict[str, Any]:

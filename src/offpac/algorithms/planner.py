@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from offpac.algorithms.actors import Greedy
-from offpac.algorithms.auto import Restarting
-from offpac.algorithms.behaviors import mix_with_uniform
+from offpac.algorithms.behaviors import Restarting, mix_with_uniform
 from offpac.algorithms.centred import Centred
-from offpac.algorithms.protocol import CriticsTable, GrowingTable, Moment, Schedule, Step, Table
-from offpac.algorithms.rows import current, greedy
-from offpac.algorithms.trace_protocol import feature_source
+from offpac.algorithms.equations import current, greedy
+from offpac.algorithms.part import CriticsTable, GrowingTable, Schedule, Table
+from offpac.algorithms.step import Moment, Step
+from offpac.algorithms.trace_roles import feature_source
 from offpac.arrays import Array
 from offpac.errors import InputError
 

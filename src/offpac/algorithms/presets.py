@@ -1,4 +1,9 @@
-"""Named algorithms. Each docstring is what `offpac list` shows."""
+"""Named algorithms. Each docstring is what `offpac list` shows.
+
+A new preset is one function here. A part that it needs goes in the module of its role, or in a new
+module of this package, and is exported from `offpac/parts.py`. Saved learners name their parts, so
+a better `auto` gets new parts, and the old ones stay as they are.
+"""
 
 import math
 from collections.abc import Callable, Mapping
@@ -13,12 +18,15 @@ from offpac.algorithms import (
     state_critics,
     trace_critics,
 )
+from offpac.algorithms.actors import ScaleFree
 from offpac.algorithms.algorithm import Algorithm
-from offpac.algorithms.auto import Explorer, Harmonic, ScaleFree
+from offpac.algorithms.behaviors import Explorer
 from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.overrides import override
+from offpac.algorithms.part import Decay
 from offpac.algorithms.planner import Planning, Seeker
-from offpac.algorithms.protocol import Critic, Decay
+from offpac.algorithms.roles import Critic
+from offpac.algorithms.schedules import Harmonic
 from offpac.errors import unknown
 
 PRESETS: dict[str, Callable[[], Algorithm]] = {}

@@ -2,8 +2,9 @@
 
 from typing import TYPE_CHECKING
 
-from offpac.algorithms.protocol import Regularizer, Step
-from offpac.algorithms.rows import dot
+from offpac.algorithms.equations import dot
+from offpac.algorithms.roles import Regularizer
+from offpac.algorithms.step import Step
 from offpac.arrays import Array
 
 if TYPE_CHECKING:

@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING, ClassVar
 
 from offpac.algorithms.behaviors import OnPolicy
-from offpac.algorithms.protocol import Part
+from offpac.algorithms.part import Part
 from offpac.algorithms.usage import usage_of
 from offpac.errors import InputError
 

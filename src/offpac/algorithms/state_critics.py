@@ -8,9 +8,10 @@ old weights and the new z. The forms are those of Ghiassian and Sutton (2021), u
 import math
 from typing import ClassVar
 
-from offpac.algorithms.protocol import Schedule, Step, Table
-from offpac.algorithms.rows import current
-from offpac.algorithms.trace_protocol import StateCritic
+from offpac.algorithms.equations import current
+from offpac.algorithms.part import Schedule, Table
+from offpac.algorithms.step import Step
+from offpac.algorithms.trace_roles import StateCritic
 from offpac.jit.intrinsics import any_lane, select
 
 

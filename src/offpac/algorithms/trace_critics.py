@@ -4,9 +4,11 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from offpac.algorithms.critics import ExpectedSarsa, QLearning
-from offpac.algorithms.protocol import Decay, Schedule, Setting, Step, Table
-from offpac.algorithms.rows import best, current, score
-from offpac.algorithms.trace_protocol import TraceCritic, feature_source
+from offpac.algorithms.equations import best, current, score
+from offpac.algorithms.part import Decay, Schedule, Table
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.step import Step
+from offpac.algorithms.trace_roles import TraceCritic, feature_source
 from offpac.arrays import Array
 
 if TYPE_CHECKING:

@@ -1,19 +1,37 @@
 """What a part's hooks read from `step` and from `self`, and what a metric reads from its tables.
 
-Everything that depends on the answer asks here: what the engine computes, and what is refused.
+A name counts as read if the code that the hooks reach loads an attribute of that name from anything
+that could be `step` or `self`. The scan may miss a read, as in `step[3]`, so the engine withholds
+every entry that it did not find: a part gets the true value or a refusal, never a wrong value.
 """
 
+import dis
+import functools
 import inspect
+import itertools
 import types
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from offpac.algorithms.protocol import Actor, Moment, Part, Schedule, Step
-from offpac.jit.dataflow import Subject, follow
+from offpac.algorithms.part import Part, Schedule
+from offpac.algorithms.roles import Actor
+from offpac.algorithms.step import Moment, Step
 from offpac.jit.dependencies import Dependencies, is_ours
 
 EARLY_HOOKS = ("probabilities", "begin_episode")  # they run before the action is known
-_INHERITED = {*dir(Actor), "refresh", "exact_direction"}  # mostly plain Python, and not for hooks
+_INHERITED = {*dir(Actor), "refresh", "exact_direction"} - {"random", "stream"}  # not for hooks
+_BY_NAME = {"getattr", "hasattr", "attrgetter", "_asdict"}  # with these, a string may be a read
+_LOADS = ("LOAD_ATTR", "LOAD_METHOD")
+_SHOWING = {"print", "breakpoint", "set_trace"}
+
+
+class _Load(NamedTuple):
+    """`variable.name` in some code. `variable` is empty for a string, or a computed owner."""
+
+    variable: str
+    name: str
+    line: int
 
 
 @dataclass(frozen=True)
@@ -23,50 +41,108 @@ class Usage:
     Attributes
     ----------
     step
-        The entries of `step` that they were seen to read.
+        The entries of `step` that they name.
     own
-        The attributes of `self` that they were seen to read.
+        The attributes of `self` that they name.
+    unseen
+        The other attributes of `self`, if they may reach one by a computed name.
     methods
         The hooks, and the part's methods that they may call.
-    lost
-        A place beyond which `step` could not be followed, so that any entry may be read.
     shown
-        Whether `step` is printed, or open to a debugger.
-    unseen
-        The other attributes that they may read, if `self` could not be followed.
+        Whether they print or open a debugger. Then they get every entry that has a true value.
     premature
         For each entry that a hook names before it exists: the hook, the entry and the line.
     """
 
     step: frozenset[str]
     own: frozenset[str]
-    methods: dict[str, types.FunctionType]
-    lost: str | None
-    shown: bool
     unseen: frozenset[str]
+    methods: dict[str, types.FunctionType]
+    shown: bool
     premature: tuple[tuple[str, str, int], ...]
 
     def may_read(self, *names: str) -> bool:
-        """Whether the hooks' results may depend on one of these entries of `step`."""
-        return not set(Step._fields if self.lost else self.step).isdisjoint(names)
-
-    def needs(self, *names: str) -> bool:
         """Whether one of these entries of `step` must hold its true value."""
-        return self.shown or self.may_read(*names)
+        return self.shown or not self.step.isdisjoint(names)
 
 
 _built_in: dict[object, Usage] = {}  # users' code may be edited at any time, so it is not kept
 
 
+def is_built_in(part: Part) -> bool:
+    """Whether all the code that its hooks can reach is offpac's."""
+    return is_ours(type(part).__module__) and not any(map(callable, vars(part).values()))
+
+
 def usage_of(part: Part, hooks: tuple[str, ...] | None = None) -> Usage:
     """What these hooks of a part read. By default, all of its hooks."""
     hooks = part.hooks if hooks is None else hooks
-    if not is_ours(type(part).__module__) or any(map(callable, vars(part).values())):
-        return _follow_hooks(part, hooks)
+    if not is_built_in(part):
+        return _scan_hooks(part, hooks)
     key = type(part), hooks
     if key not in _built_in:
-        _built_in[key] = _follow_hooks(part, hooks)
+        _built_in[key] = _scan_hooks(part, hooks)
     return _built_in[key]
+
+
+def tables_read(functions: Iterable[Callable[..., object]], names: Iterable[str]) -> set[str]:
+    """Those of `names` that functions of a `Tables`, such as metrics, may read from it."""
+    metrics = list(functions)
+    codes = [
+        function.__code__
+        for function in (*metrics, *Dependencies(*metrics).functions)
+        if isinstance(function, types.FunctionType)
+    ]
+    if any(_mentions(code, _BY_NAME) for code in codes):
+        return set(names)
+    return {load.name for code in codes for load in _loads(code)}.intersection(names)
+
+
+def _scan_hooks(part: Part, hooks: tuple[str, ...]) -> Usage:
+    methods = _methods(part, set(hooks) & set(part.hooks))
+    step, own, unseen, premature, shown = set[str](), set[str](), set[str](), [], False
+    readable = {*dir(part)} - _INHERITED | part.settings().keys()
+    for hook, function in methods.items():
+        entries = (Moment if hook in EARLY_HOOKS else Step)._fields
+        waiting = list(_code_behind(part, {hook}))
+        for code, is_method in waiting:
+            selves = code.co_varnames[:1] if is_method else ()
+            names = set()
+            for load in _loads(code):
+                if load.variable in selves or (load.name in readable and load.variable != "step"):
+                    names.add(load.name)
+                if load.variable not in (*selves, "self") and load.name in entries:
+                    step.add(load.name)
+            own |= names
+            if _mentions(code, _BY_NAME):
+                names |= readable
+                unseen |= readable
+            shown |= _mentions(code, _SHOWING)
+            waiting += {found for found in _code_behind(part, names) if found not in waiting}
+        premature += [
+            (hook, load.name, load.line)
+            for load in _loads(function.__code__)
+            if load.variable in function.__code__.co_varnames[1:2]
+            and load.name in {*Step._fields} - {*entries}
+        ]
+    if isinstance(part, Schedule):  # its hook takes a count, and no step
+        step, shown, unseen = set(), False, unseen - {"random", "stream"}
+    methods |= _methods(part, own | unseen)
+    return Usage(
+        frozenset(step), frozenset(own), frozenset(unseen - own), methods, shown, tuple(premature)
+    )
+
+
+def _code_behind(part: Part, names: set[str]) -> Iterator[tuple[types.CodeType, bool]]:
+    """All the code that these attributes reach, each with whether it is a method of the part."""
+    methods = _methods(part, names)
+    for name in names:
+        value = inspect.getattr_static(part, name, None)
+        if name in methods:
+            yield methods[name].__code__, True
+        for function in Dependencies(value).functions if callable(value) else ():
+            if function is not methods.get(name):
+                yield function.__code__, False
 
 
 def _methods(part: Part, names: Iterable[str]) -> dict[str, types.FunctionType]:
@@ -78,45 +154,28 @@ def _methods(part: Part, names: Iterable[str]) -> dict[str, types.FunctionType]:
     return {name: item for name, item in found.items() if isinstance(item, types.FunctionType)}
 
 
-def _follow_hooks(part: Part, hooks: tuple[str, ...]) -> Usage:
-    methods = _methods(part, set(hooks) & set(part.hooks))
-    own, steps, premature = Subject(owner=part), [], []
-    for hook, function in methods.items():
-        step = Subject((Moment if hook in EARLY_HOOKS else Step)._fields, copiers=("_replace",))
-        follow(function, own, None if isinstance(part, Schedule) else step)
-        steps.append(step)
-        premature += [
-            (hook, name, line)
-            for (code, name), line in step.loads.items()
-            if code is function.__code__ and name in Step._fields and name not in step.fields
-        ]
-    unseen: set[str] = set()
-    if own.lost:
-        unseen = ({*dir(part)} - _INHERITED | part.settings().keys()) - own.read
-        if not isinstance(part, Schedule):
-            unseen |= {"random", "stream"} - own.read
-    methods |= _methods(part, own.read | unseen)
-    read = {name for step in steps for name in step.read if name in step.fields}
-    lost = next((step.lost for step in steps if step.lost), None)
-    if lost and "target" in part.hooks:
-        # Waiting for the next action changes a critic's timing, so a doubt is not enough: the
-        # name must appear in its code. Otherwise the entry is withheld, and using it is an error.
-        functions = [value for value in part.settings().values() if callable(value)]
-        read |= Dependencies(methods, functions).attributes & {"next_action"}
-    return Usage(
-        step=frozenset(read),
-        own=frozenset(own.read),
-        methods=methods,
-        lost=lost,
-        shown=any(step.shown for step in steps),
-        unseen=frozenset(unseen),
-        premature=tuple(premature),
-    )
+def _inner(code: types.CodeType) -> list[types.CodeType]:
+    return [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
 
 
-def tables_read(functions: Iterable[Callable[..., object]], names: Iterable[str]) -> set[str]:
-    """Those of `names` that functions of a `Tables`, such as metrics, may read from it."""
-    tables = Subject(copiers=("softened",))
-    for function in functions:
-        follow(function, tables)
-    return set(names) if tables.lost or tables.shown else tables.read.intersection(names)
+def _mentions(code: types.CodeType, names: set[str]) -> bool:
+    return not names.isdisjoint(code.co_names) or any(_mentions(c, names) for c in _inner(code))
+
+
+@functools.lru_cache(maxsize=4096)
+def _loads(code: types.CodeType) -> tuple[_Load, ...]:
+    """The attributes that code loads, except from a global or an attribute, as in `math.pi`."""
+    loads = [load for inner in _inner(code) for load in _loads(inner)]
+    instructions = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
+    for owner, load in itertools.pairwise(instructions):
+        line = (load.positions and load.positions.lineno) or code.co_firstlineno
+        if load.opname in _LOADS and owner.opname not in (*_LOADS, "LOAD_GLOBAL"):
+            variable = ""
+            if "LOAD_FAST" in owner.opname or owner.opname == "LOAD_DEREF":
+                variable = owner.argval[-1] if isinstance(owner.argval, tuple) else owner.argval
+            loads.append(_Load(variable, load.argval, line))
+    if _mentions(code, _BY_NAME):
+        for constant in code.co_consts:
+            texts = constant if isinstance(constant, tuple) else [constant]
+            loads += [_Load("", t, code.co_firstlineno) for t in texts if isinstance(t, str)]
+    return tuple(loads)

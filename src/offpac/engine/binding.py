@@ -17,19 +17,10 @@ from numpy.typing import ArrayLike
 
 from offpac.algorithms.actors import SOFTMAX_ENTRIES, Greedy
 from offpac.algorithms.algorithm import ROLES, Algorithm
-from offpac.algorithms.protocol import (
-    CLOCKS,
-    CriticsTable,
-    Decay,
-    GrowingTable,
-    Moment,
-    Part,
-    Schedule,
-    Step,
-    Table,
-)
-from offpac.algorithms.trace_protocol import StateCritic, features_of
-from offpac.algorithms.usage import EARLY_HOOKS, usage_of
+from offpac.algorithms.part import CLOCKS, CriticsTable, Decay, GrowingTable, Part, Schedule, Table
+from offpac.algorithms.step import Moment, Step
+from offpac.algorithms.trace_roles import StateCritic, features_of
+from offpac.algorithms.usage import EARLY_HOOKS, is_built_in, usage_of
 from offpac.arrays import checksum, read_only
 from offpac.engine.layout import FIELDS, STORED, TICKS, Record
 from offpac.engine.linear_binding import LinearBinding
@@ -107,6 +98,7 @@ class Binding:
         self.held_rows: list[str] = []
         self._fills: dict[str, list[str]] = {clock: [] for clock in CLOCKS}
         self._values: dict[str, str] = {}
+        self._attributes: dict[str, dict[str, str]] = {}  # code for those of each part's `self`
         self._late: dict[str, str] = {}  # code for each schedule's value at an earlier `step`
         self._algorithm, self._n_actions = algorithm, n_actions
         self._usages = {role: usage_of(part) for role, part in algorithm.parts.items()}
@@ -118,7 +110,7 @@ class Binding:
                     self._table(f"actor.{name}", table)
 
         def needed(*names: str) -> bool:
-            return any(usage.needs(*names) for usage in self._usages.values())
+            return any(usage.may_read(*names) for usage in self._usages.values())
 
         tempers, logs = needed("tempered"), needed("log_pi", "next_log_pi")
         has_theta = "actor.weights" not in linear.tables
@@ -181,7 +173,8 @@ class Binding:
         return self.source, *fixed, *(tuple(mapping.items()) for mapping in named)
 
     def _generate(self) -> str:
-        selves = {role: self._self(role, part) for role, part in self._algorithm.parts.items()}
+        for role, part in self._algorithm.parts.items():
+            self._bind(role, part)
         lines = []
         for name, (arguments, default, hook, *roles) in _CALLS.items():
             if hook == "update":
@@ -190,16 +183,7 @@ class Binding:
             lines += [f"def {name}(run, {arguments}):", f"    t, result = step.t, {default}"]
             for role in roles:
                 if f"{role}_{hook}" in self.scope:
-                    own = self._as_seen_by(role, hook, selves[role])
-                    given = (
-                        f"{own}, {self._step(role, hook)}{', out' if 'out' in arguments else ''}"
-                    )
-                    when = "when" if "when" in arguments else "True"
-                    call = f"lanewise(WIDTH, {role}_{hook}, ({given}), {when}, {default})"
-                    once = (
-                        "if not step.replayed: " if (role, hook) == ("behavior", "update") else ""
-                    )
-                    lines.append(f"    {once}result = {call}")
+                    lines.append(f"    {self._call(role, hook, arguments, default)}")
             lines.append("    return result")
         lines += self._holding() + self.linear.lines
         lines += ["def with_trace(step, z):", f"    return {_rebuilt(Step, {'trace': 'z'})}"]
@@ -213,32 +197,37 @@ class Binding:
             lines += [f"def rates_by_{clock}(run, {arguments}):", *fills, "    return None"]
         return "\n".join(lines)
 
-    def _as_seen_by(self, role: str, hook: str, own: str) -> str:
-        """Code for a hook's `self`. A deferred critic's has the schedules' values at its step."""
-        if role == "critic" and self._deferred and hook not in EARLY_HOOKS:
-            for key, current in self._values.items():
-                read = key.removeprefix("critic.") in self._usages[role].own
-                if current in self._late and (read or self._usages[role].unseen):
-                    own = own.replace(current, self._late[current])
-        return own
+    def _call(self, role: str, hook: str, arguments: str, default: float | None) -> str:
+        """A line of code that calls one part's hook, and keeps its result."""
+        late = role == "critic" and self._deferred and hook not in EARLY_HOOKS
+        given = [self._self(role, late), self._step(role, hook)]
+        if "out" in arguments:
+            given.append("out")
+        when = "when" if "when" in arguments else "True"
+        line = f"result = lanewise(WIDTH, {role}_{hook}, ({', '.join(given)}), {when}, {default})"
+        return f"if not step.replayed: {line}" if (role, hook) == ("behavior", "update") else line
+
+    def _self(self, key: str, late: bool = False) -> str:
+        """Code that builds a part's `self`. If `late`, schedules have their values at `step`."""
+        read = self._usages[key].own | self._usages[key].unseen if late else ()
+        values = [
+            self._late.get(code, code) if name in read else code
+            for name, code in self._attributes[key].items()
+        ]
+        return f"{key.replace('.', '_')}_self({', '.join(values)})"
 
     def _step(self, role: str, hook: str) -> str:
-        """Code for a hook's `step`. If it cannot be followed, what has no value is withheld."""
-        usage, early = self._usages[role], hook in EARLY_HOOKS
-        if not (usage.lost or usage.shown):
+        """Code for a hook's `step`. A user's has only the entries that it was seen to read."""
+        part, usage, early = self._algorithm.parts[role], self._usages[role], hook in EARLY_HOOKS
+        if is_built_in(part):
             return "step"
-        reasons = self._algorithm.lacking(role, early)
-        if isinstance(self._algorithm.actor, Greedy):
-            for field in SOFTMAX_ENTRIES - usage.step:
-                reasons[field] = "a greedy actor has no softmax policy"
-        if not self._deferred:
-            reasons.setdefault("next_action", "it must be read plainly, as `step.next_action`")
-        name = type(self._algorithm.parts[role]).__name__
-        entries = {
-            field: f"withheld({f'The {role} {name} cannot use `{field}`: {reason}.'!r})"
-            for field, reason in reasons.items()
-        }
-        return _rebuilt(Moment if early else Step, entries)
+        unread = set(Step._fields) - usage.step - {"t"}
+        if usage.shown:
+            untrue = {"next_action", *self._algorithm.lacking(role, early)}
+            if isinstance(self._algorithm.actor, Greedy):
+                untrue |= SOFTMAX_ENTRIES
+            unread &= untrue
+        return _rebuilt(Moment if early else Step, dict.fromkeys(unread, "withheld()"))
 
     def _holding(self) -> list[str]:
         """Code for `hold`, which keeps the rows that the actor is about to change, and `recall`.
@@ -249,13 +238,13 @@ class Binding:
         if self._deferred:
             usage = self._usages["critic"]
             entries = {name: f"run.held_{name}" for name in ("episode_step", "rho")}
-            self.held_rows = [name for name in _CHANGING if usage.needs(name)]
+            self.held_rows = [name for name in _CHANGING if usage.may_read(name)]
             for name in self.held_rows:
                 self.fields[f"held_{name}"] = Field(shape=(self._n_actions,), writable=True)
                 lines.append(f"    for b in range(A): run.held_{name}[b] = step.{name}[b]")
                 entries[name] = f"frozen(run.held_{name})"
             weight = self._late.get(self._values.get("regularizer.weight", ""))
-            if weight and usage.needs("weight"):
+            if weight and usage.may_read("weight"):
                 entries["weight"] = weight
         recall = [
             "def recall(run, step):",
@@ -264,8 +253,8 @@ class Binding:
         ]
         return [*lines, "    return None", *recall]
 
-    def _self(self, key: str, part: Part) -> str:
-        """Code that builds a part's `self`, with the attributes that its hooks read."""
+    def _bind(self, key: str, part: Part) -> None:
+        """Add a part's hooks to the scope, and fields for the attributes that they read."""
         usage = self._usages.get(key) or usage_of(part)
         name, methods = key.replace(".", "_"), usage.methods
         required = usage.own | {k.partition(".")[2] for k in _RATES.values() if key in k}
@@ -279,7 +268,7 @@ class Binding:
         self.scope |= {f"{name}_{k}": v for k, v in methods.items() if k in part.hooks}
         called = tuple(item for item in methods.items() if item[0] in wanted)
         self.selves[f"{name}_self"] = Self(tuple(fields), called)
-        return f"{name}_self({', '.join(fields.values())})"
+        self._attributes[key] = fields
 
     def _value(self, key: str, part: Part, field: str) -> str:
         value, full = getattr(part, field), f"{key}.{field}"
@@ -343,7 +332,8 @@ class Binding:
     def _schedule(self, key: str, schedule: Schedule) -> str:
         """Add code that computes the schedule's values, and return code that reads one."""
         known = len(self.data)
-        hook, own = f"{key.replace('.', '_')}_value", self._self(key, schedule)
+        self._bind(key, schedule)
+        hook, own = f"{key.replace('.', '_')}_value", self._self(key)
 
         def value(count: str) -> str:
             return f"lanewise(WIDTH, {hook}, ({own}, float({count})), True, 0.0)"

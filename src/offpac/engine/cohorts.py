@@ -6,7 +6,8 @@ that differ only in what the compiled loop reads, such as a step size, can share
 
 from collections.abc import Hashable
 
-from offpac.algorithms.protocol import Actor, Part
+from offpac.algorithms.part import Part
+from offpac.algorithms.roles import Actor
 from offpac.arrays import checksum
 from offpac.engine.recipe import Recipe
 from offpac.jit.dependencies import is_ours

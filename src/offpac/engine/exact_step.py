@@ -7,7 +7,8 @@ from typing import cast
 
 import numpy as np
 
-from offpac.algorithms.protocol import ExactActor, Schedule
+from offpac.algorithms.part import Schedule
+from offpac.algorithms.roles import ExactActor
 from offpac.arrays import Array
 from offpac.engine.runs import OVERFLOWING, Runs
 from offpac.errors import InputError, brief

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from offpac.engine import curves, linear, loop, softmax, updates, views
+from offpac.engine import feature_weights, loop, schedule_values, softmax, updates, views
 from offpac.engine.binding import Binding, Self
 from offpac.errors import InputError
 from offpac.jit.compiler import Compiled
@@ -22,7 +22,8 @@ Hook: TypeAlias = Callable[..., object]
 # True for plain Python, or a function that also wraps each ("Class.hook", function).
 Debug: TypeAlias = bool | Callable[[str, Hook], Hook]
 _TEMPLATES = {
-    module.__name__: vars(module) for module in (curves, linear, views, softmax, updates, loop)
+    module.__name__: vars(module)
+    for module in (schedule_values, feature_weights, views, softmax, updates, loop)
 }
 _compiled: dict[object, "Kernels"] = {}
 _lock = threading.Lock()

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offpac.algorithms.algorithm import Algorithm
-from offpac.algorithms.trace_protocol import StateCritic, Traced, features_of
+from offpac.algorithms.trace_roles import StateCritic, Traced, features_of
 from offpac.engine.memory import Memory, is_dense
 from offpac.jit.lane_struct import Field
 from offpac.mdp.features import Features

@@ -8,10 +8,10 @@ from the records, computes on them, and scatters what changed. The hooks and con
 
 import math
 
-from offpac.algorithms.protocol import Moment, Step
+from offpac.algorithms.step import Moment, Step
 from offpac.arrays import Array
+from offpac.engine.feature_weights import Trace
 from offpac.engine.layout import STORED, TICKS, Log, Run
-from offpac.engine.linear import Trace
 from offpac.engine.sampler import draw_outcome, draw_state
 from offpac.engine.slots import (
     AT,
@@ -53,10 +53,20 @@ from offpac.engine.slots import (
     wants_restart,
 )
 from offpac.engine.updates import move_q, move_theta, with_state_trace
-from offpac.engine.views import ROOM, Past, Place, Transition, moment, past_of, place_of, step_of
+from offpac.engine.views import (
+    NO_ACTION,
+    ROOM,
+    Past,
+    Place,
+    Transition,
+    moment,
+    past_of,
+    place_of,
+    step_of,
+)
 from offpac.jit.intrinsics import any_lane, select
+from offpac.jit.lane_arrays import blank_rows, fetch, put, zeros
 from offpac.jit.lane_struct import LaneStruct
-from offpac.jit.rows import blank_rows, fetch, put, zeros
 from offpac.numerics.random import fork, pick, uniform
 
 
@@ -197,12 +207,13 @@ def learn(
     """Apply the parts to a transition. Every read comes before every write."""
     t, action = now.t, taken.action
     if DEFERRED and any_lane(run.holding):
-        learn_held(run, t - 1, select(here.state == run.held_next_state, action, -1))
+        learn_held(run, t - 1, select(here.state == run.held_next_state, action, NO_ACTION))
         now = moment(run, t, now.episode_step, here, float(now.state_visits), room)  # q has changed
     visits = here.record[AT.pair_visits + action] + 1.0 if COUNTS_PAIRS else 0.0
     rates_by_pair_visits(run, visits)
     spare = blank_rows(ROOM, A, WIDTH, X, Y)
-    step = step_of(run, here, now, mu, taken, past_of(run), visits, -1, False, spare)
+    past = past_of(run)
+    step = step_of(run, here, now, mu, taken, past, visits, spare, NO_ACTION, replayed=False)
     restart = wants_restart(run, step) & (not step.terminated)
     ended = step.terminated | step.truncated | restart
     improve(run, here, step, trace_of(run), ended)
@@ -261,7 +272,8 @@ def relearn(run: Run, t: int, turn: int) -> None:
     then = moment(run, t, 0, here, state_visits, room)
     if READS_BEHAVIOR:
         probabilities(run, then, mu, True)
-    step = step_of(run, here, then, mu, taken, Past(0.0, 0.0, row[5]), pair_visits, -1, True, spare)
+    past = Past(last_pi=0.0, last_rho=0.0, follow_on=row[5])
+    step = step_of(run, here, then, mu, taken, past, pair_visits, spare, NO_ACTION, replayed=True)
     improve(run, here, step, spare_of(run), True)
 
 
@@ -288,8 +300,9 @@ def learn_held(run: Run, t: int, next_action: int) -> None:
     state_visits, pair_visits = counts_at(here, action)
     then = moment(run, t, run.held_episode_step, here, state_visits, room)
     taken = Transition(action, run.held_mu, run.held_reward, run.held_next_state, False, False)
+    mu, past = run.unknown, past_of(run)
     step = step_of(
-        run, here, then, run.unknown, taken, past_of(run), pair_visits, next_action, False, spare
+        run, here, then, mu, taken, past, pair_visits, spare, next_action, replayed=False
     )
     criticise(run, here, recall(run, step), run.held_step_size, run.holding)
 

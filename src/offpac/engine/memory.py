@@ -3,7 +3,7 @@
 import math
 from typing import NamedTuple
 
-from offpac.algorithms.protocol import Table
+from offpac.algorithms.part import Table
 from offpac.errors import InputError
 from offpac.jit.lane_struct import Field
 from offpac.mdp.features import MOST_WEIGHTS, Features

@@ -10,8 +10,8 @@ from offpac.algorithms.actors import Frozen
 from offpac.algorithms.aggregation import rows_of
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import Fixed, OnPolicy
-from offpac.algorithms.protocol import Setting
-from offpac.algorithms.trace_protocol import features_of
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.trace_roles import features_of
 from offpac.engine.binding import Binding
 from offpac.engine.kernels import Debug
 from offpac.engine.layout import FIELDS

@@ -9,8 +9,8 @@ from numpy.typing import ArrayLike
 
 from offpac.algorithms.aggregation import require_shared
 from offpac.algorithms.algorithm import Algorithm
-from offpac.algorithms.protocol import Setting
-from offpac.algorithms.trace_protocol import StateCritic
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.trace_roles import StateCritic
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, as_table, softmax
 from offpac.engine.block import Block

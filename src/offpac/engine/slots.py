@@ -6,13 +6,13 @@ Here they are only placeholders. Tests of the upper-case constants cost nothing 
 from collections.abc import Callable
 from typing import TYPE_CHECKING, NoReturn
 
-from offpac.algorithms.protocol import Moment, Step
+from offpac.algorithms.step import Moment, Step
 from offpac.algorithms.vector import Vector
 from offpac.arrays import Array
 from offpac.engine.layout import Record, Run
 
 if TYPE_CHECKING:
-    from offpac.engine.linear import Trace
+    from offpac.engine.feature_weights import Trace
 
 WIDTH: int = 1  # the runs that advance together, one in each vector lane
 A: int = 1  # the number of actions

@@ -6,7 +6,7 @@ from offpac.arrays import Array
 from offpac.engine.layout import Run
 from offpac.engine.slots import AT, LOGS, MASKED, TEMPERS, WIDTH, A
 from offpac.jit.intrinsics import select
-from offpac.jit.rows import blank_rows, put
+from offpac.jit.lane_arrays import blank_rows, put
 from offpac.numerics.functions import exp, log
 
 

@@ -6,9 +6,9 @@ import math
 import numpy as np
 
 from offpac.algorithms.behaviors import has_modes
-from offpac.algorithms.protocol import as_schedule
+from offpac.algorithms.part import as_schedule
 from offpac.algorithms.regularizers import SoftValues
-from offpac.algorithms.trace_protocol import StateCritic
+from offpac.algorithms.trace_roles import StateCritic
 from offpac.arrays import read_only
 from offpac.engine.block import Block
 from offpac.engine.exact_step import take_exact_step

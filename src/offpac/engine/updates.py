@@ -1,9 +1,9 @@
 """The loop's writes to the critic and the actor, whether each has a table or features."""
 
-from offpac.algorithms.protocol import Step
+from offpac.algorithms.step import Step
 from offpac.arrays import Array
+from offpac.engine.feature_weights import Trace, add_rows, add_trace, traced
 from offpac.engine.layout import Run
-from offpac.engine.linear import Trace, add_rows, add_trace, traced
 from offpac.engine.slots import (
     AT,
     LINEAR_Q,
@@ -19,7 +19,7 @@ from offpac.engine.slots import (
 from offpac.engine.softmax import put_logits
 from offpac.engine.views import Place
 from offpac.jit.intrinsics import any_lane, select
-from offpac.jit.rows import blank_rows, zeros
+from offpac.jit.lane_arrays import blank_rows, zeros
 
 
 def decay_of(run: Run, step: Step, when: bool) -> float:

@@ -7,12 +7,12 @@ Each is built in full, and the compiler drops whatever no part reads. The rows a
 import math
 from typing import NamedTuple
 
-from offpac.algorithms.protocol import Moment, Step
-from offpac.algorithms.rows import dot
+from offpac.algorithms.equations import dot
+from offpac.algorithms.step import Moment, Step
 from offpac.algorithms.vector import Vector
 from offpac.arrays import Array
+from offpac.engine.feature_weights import weighted_rows
 from offpac.engine.layout import Run
-from offpac.engine.linear import weighted_rows
 from offpac.engine.slots import (
     AT,
     DEFERRED,
@@ -32,10 +32,11 @@ from offpac.engine.slots import (
 )
 from offpac.engine.softmax import softmaxes
 from offpac.jit.intrinsics import any_lane, select
-from offpac.jit.rows import as_flags, fetch, frozen, trues
+from offpac.jit.lane_arrays import as_flags, fetch, frozen, trues
 from offpac.numerics.random import pick, uniform
 
 ROOM = 7
+NO_ACTION = -1  # in place of a next action that is not known, or never taken
 
 
 class Place(NamedTuple):
@@ -138,11 +139,11 @@ def step_of(
     taken: Transition,
     past: Past,
     visits: float,
+    room: tuple[Array, ...],
     next_action: int,
     replayed: bool,
-    room: tuple[Array, ...],
 ) -> Step:
-    """Where no next action is taken (`next_action` < 0), a deferred critic gets one from pi."""
+    """In place of `NO_ACTION`, a deferred critic gets a next action drawn from pi."""
     there = place_of(run, taken.next_state, room)
     mask, theta, q, pi, log_pi, _ = rows_at(run, there, room)
     if DEFERRED and any_lane(next_action < 0):

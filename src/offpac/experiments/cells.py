@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from offpac.algorithms.algorithm import code_of
-from offpac.algorithms.protocol import Part
+from offpac.algorithms.part import Part
 from offpac.algorithms.state_critics import VTrace
 from offpac.arrays import checksum
 from offpac.errors import InputError, unknown

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 
 from offpac.algorithms.overrides import describe
-from offpac.algorithms.trace_protocol import features_of
+from offpac.algorithms.trace_roles import features_of
 from offpac.errors import InputError, brief, warn
 from offpac.experiments.cells import Experiment
 from offpac.experiments.old_keys import obstacle

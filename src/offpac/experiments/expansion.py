@@ -17,7 +17,7 @@ from offpac.algorithms import presets
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.overrides import flatten, function_name, part_name
-from offpac.algorithms.protocol import Part
+from offpac.algorithms.part import Part
 from offpac.envs.live import Live
 from offpac.errors import InputError, as_count, brief, listing, unknown, warn
 from offpac.experiments.cells import Cell, Experiment

@@ -26,7 +26,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offpac.algorithms.protocol import Part
+from offpac.algorithms.part import Part
 from offpac.arrays import checksum
 from offpac.jit.dependencies import is_library, is_ours
 from offpac.sources.mdp import MDP

@@ -16,7 +16,7 @@ from typing import Any
 
 import numpy as np
 
-from offpac.algorithms.protocol import Part
+from offpac.algorithms.part import Part
 from offpac.arrays import Array, checksum
 from offpac.experiments.identity import nested_code
 from offpac.jit.dependencies import is_library, is_ours

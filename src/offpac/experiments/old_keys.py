@@ -11,7 +11,7 @@ import numpy as np
 from offpac.algorithms.centred import CentredSarsa, uncentred
 from offpac.algorithms.critics import Sarsa
 from offpac.algorithms.overrides import describe
-from offpac.algorithms.protocol import Step
+from offpac.algorithms.step import Step
 from offpac.arrays import Array, checksum
 from offpac.errors import InputError, warn
 from offpac.experiments.cells import Cell, Experiment

@@ -30,7 +30,7 @@ from numba.extending import lower_builtin
 from offpac.arrays import checksum
 from offpac.errors import InputError
 from offpac.jit import dependencies
-from offpac.jit.intrinsics import WITHHELD, F
+from offpac.jit.intrinsics import WHY_WITHHELD, WITHHELD, F
 from offpac.jit.operations import PythonsArithmetic
 
 # What shapes machine code without being reachable from the function that is compiled.
@@ -280,10 +280,7 @@ def _explain(error: Exception, files: set[str]) -> str:
     if any(line.startswith(">>> setitem(readonly") for line in lines):
         reason = "This array is read-only: write only to `out` and to the part's own tables."
     elif WITHHELD in text:
-        reason = (
-            "This uses an entry of `step` that the part does not have here, or that could not be "
-            "seen coming. Read it plainly, as in `step.next_action`."
-        )
+        reason = WHY_WITHHELD
     elif "Untyped global name" in reason and "<class 'type'>" in reason:
         reason = (
             "Compiled code cannot use this class. To call a parent's method, give it another name "

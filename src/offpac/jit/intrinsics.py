@@ -146,17 +146,18 @@ def any_lane(condition: Any) -> bool:
 
 
 WITHHELD = "withheld_entry"  # its type's name in the compiler's messages
+WHY_WITHHELD = (
+    "A hook uses an entry of `step` that its code does not name. Read each entry plainly, as in "
+    "`step.reward`, and not by its position or a computed name."
+)
 
 
 class _Withheld:
-    def __init__(self, message: str) -> None:
-        self._message = message
-
     def __repr__(self) -> str:
         return "<not available>"
 
     def refuse(self, *args: object, **keywords: object) -> NoReturn:
-        raise InputError(self._message)
+        raise InputError(WHY_WITHHELD)
 
 
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul", "and", "or")
@@ -175,11 +176,11 @@ register_model(_WithheldType)(models.OpaqueModel)
 box(_WithheldType)(lambda kind, value, boxing: boxing.pyapi.make_none())
 
 
-def _withheld(_: Any, message: Any) -> Any:
-    return _WithheldType(WITHHELD)(message), lambda context, *_: context.get_dummy_value()
+def _withheld(_: Any) -> Any:
+    return _WithheldType(WITHHELD)(), lambda context, *_: context.get_dummy_value()
 
 
 @compiled_as(intrinsic(_withheld))
-def withheld(message: str) -> object:
-    """Stands for a value that does not exist. Using it raises `message`, or fails to compile."""
-    return _Withheld(message)
+def withheld() -> object:
+    """Stands for an entry of `step` with no true value. Using it raises, or fails to compile."""
+    return _Withheld()

@@ -1,8 +1,8 @@
 """`LaneStruct`: named fields for many runs, which compiled code reaches through one pointer.
 
 The runs come in groups of `width`, each laid out like a C struct. In compiled code `struct[group]`
-has an attribute for each field: `Lanes` for a number, and a `Row` or a `View` for an array. With a
-width of 1 the same expression works in plain Python, and gives numbers and NumPy arrays.
+has an attribute for each field: `Lanes` for a number, and a `LaneRow` or a `View` for an array.
+With a width of 1 the same expression works in plain Python, and gives numbers and arrays.
 """
 
 import functools
@@ -26,8 +26,8 @@ from numba.extending import NativeValue, lower_builtin, models, register_model, 
 from numpy.typing import ArrayLike, DTypeLike
 
 from offpac.arrays import Array, checksum, read_only
+from offpac.jit.lane_arrays import WORD, LaneRow, View, make_view
 from offpac.jit.lanes import widened
-from offpac.jit.rows import WORD, Row, View, make_view
 
 LINE = 64  # the bytes of a cache line
 
@@ -89,7 +89,7 @@ class _StructType(types.Type):  # type: ignore[misc]
         if field.is_view:
             return View(element, len(field.shape), width, field.writable)
         if field.shape:
-            return Row(int(field.shape[0] or 0), width, field.writable)
+            return LaneRow(int(field.shape[0] or 0), width, field.writable)
         return widened(element, width)
 
     def pointer(self, builder: Any, struct: Any, name: str, pointee: Any) -> Any:
@@ -128,7 +128,7 @@ def _stored(value: Any) -> Any:
 def _get_field(context: Any, builder: Any, kind: _StructType, struct: Any, name: str) -> Any:
     result = kind.field_type(name)
     value = context.get_value_type(result)
-    if isinstance(result, Row):
+    if isinstance(result, LaneRow):
         return kind.pointer(builder, struct, name, value.pointee)
     if isinstance(result, View):
         address = builder.load(kind.pointer(builder, struct, name, value.elements[0]), align=8)

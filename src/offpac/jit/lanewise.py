@@ -16,8 +16,8 @@ from numba.core.errors import NumbaError
 from numba.extending import intrinsic
 
 from offpac.jit.intrinsics import array_over, compiled_as
+from offpac.jit.lane_arrays import DOUBLE, WORD, LaneRow, View, open_view, stack_space
 from offpac.jit.lanes import Lanes, is_number, lane_bits, widened
-from offpac.jit.rows import DOUBLE, WORD, Row, View, open_view, stack_space
 
 T = TypeVar("T")
 _log = logging.getLogger("offpac")
@@ -31,7 +31,7 @@ def _scalar_type(kind: Any) -> Any:
     """What one lane of a value is to ordinary code."""
     if isinstance(kind, Lanes):
         return kind.element
-    if isinstance(kind, Row | View):
+    if isinstance(kind, LaneRow | View):
         return types.Array(kind.element, getattr(kind, "ndim", 1), "C", readonly=not kind.writable)
     if isinstance(kind, types.BaseTuple):
         items = [_scalar_type(item) for item in kind]
@@ -50,13 +50,13 @@ class _Lane:
 
     def __init__(self, context: Any, builder: Any, lane: Any) -> None:
         self._context, self._builder, self._lane = context, builder, lane
-        self._copies: list[tuple[Row, Any, Any]] = []
+        self._copies: list[tuple[LaneRow, Any, Any]] = []
 
     def take(self, kind: Any, value: Any) -> Any:
         context, builder, scalar = self._context, self._builder, _scalar_type(kind)
         if isinstance(kind, Lanes):
             return builder.extract_element(value, self._lane)
-        if isinstance(kind, Row):
+        if isinstance(kind, LaneRow):
             return array_over(context, builder, scalar, self._row(kind, value), [WORD(kind.length)])
         if isinstance(kind, View):
             address, shape = open_view(builder, kind, value)
@@ -69,7 +69,7 @@ class _Lane:
             return context.make_tuple(builder, scalar, [self.take(*item) for item in items])
         return value
 
-    def _row(self, kind: Row, row: Any) -> Any:
+    def _row(self, kind: LaneRow, row: Any) -> Any:
         if kind.width == 1 and kind.element == types.float64:
             return row
         context, builder = self._context, self._builder

@@ -117,7 +117,7 @@ def _store(value: Any, target: Any, key: Any) -> None:
     target[key] = _exact(value) if is_whole else value  # NumPy checks only Python's numbers
 
 
-class _Arithmetic:
+class _NumericFunction:
     """Stands for a function of numbers."""
 
     def __init__(self, function: Function) -> None:
@@ -158,7 +158,7 @@ def as_plain_python(value: T) -> T:
         is_followed = found in (math, np, operator) or _is_users(found.__name__)
         return cast(T, _Module(found)) if is_followed else value
     is_function = is_arithmetic(found) and not isinstance(found, type)
-    return cast(T, _Arithmetic(found)) if is_function else value
+    return cast(T, _NumericFunction(found)) if is_function else value
 
 
 def _is_users(module: str | None) -> bool:

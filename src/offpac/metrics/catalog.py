@@ -16,10 +16,10 @@ from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.critics import ExpectedSarsa, QLearning, Sarsa
 from offpac.algorithms.import_paths import import_named
-from offpac.algorithms.protocol import as_schedule
+from offpac.algorithms.part import as_schedule
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
 from offpac.algorithms.trace_critics import Retrace, WatkinsQ
-from offpac.algorithms.trace_protocol import StateCritic
+from offpac.algorithms.trace_roles import StateCritic
 from offpac.arrays import Array, average, safe_log, uniform_policy
 from offpac.errors import InputError, brief, unknown
 from offpac.exact.gradients import exact_gradient

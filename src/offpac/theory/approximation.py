@@ -17,7 +17,7 @@ from numpy.typing import ArrayLike
 from scipy import optimize
 
 from offpac.algorithms.contract import require_writing
-from offpac.algorithms.protocol import Decay
+from offpac.algorithms.part import Decay
 from offpac.arrays import Array, as_floats
 from offpac.errors import InputError, as_count, as_number, brief, warn
 from offpac.exact.distributions import stationary_distribution

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from offpac.algorithms.protocol import Decay
+from offpac.algorithms.part import Decay
 from offpac.arrays import Array
 from offpac.jit.intrinsics import borrow, fixed_row, row
 from offpac.numerics.random import fork, normal, pick, uniform

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offpac.algorithms import actors, auto, behaviors, critics, planner, regularizers
+from offpac.algorithms import actors, behaviors, critics, planner, regularizers
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe, override
-from offpac.algorithms.protocol import Decay, Schedule, Setting
-from offpac.algorithms.trace_protocol import features_of
+from offpac.algorithms.part import Decay, Schedule
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.trace_roles import features_of
 from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
@@ -25,7 +26,7 @@ _FORMS: dict[tuple[type, ...], int] = {
     (critics.SoftExpectedSarsa, actors.SoftGradient, regularizers.SoftValues): 2,
 }
 _LIPSCHITZ = behaviors.Mixture, behaviors.Fixed, behaviors.OnPolicy
-_GREEDY = behaviors.EpsilonGreedy, auto.Explorer, planner.Seeker
+_GREEDY = behaviors.EpsilonGreedy, behaviors.Explorer, planner.Seeker
 _MIXTURE = {"behavior": "mixture"}
 
 

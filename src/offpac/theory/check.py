@@ -10,7 +10,7 @@ import numpy as np
 
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
-from offpac.algorithms.protocol import Setting
+from offpac.algorithms.setting import Setting
 from offpac.errors import as_number
 from offpac.exact.graphs import live_pairs
 from offpac.exact.linear import chains_of

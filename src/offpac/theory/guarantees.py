@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe
-from offpac.algorithms.protocol import Setting
+from offpac.algorithms.setting import Setting
 from offpac.theory.assumptions import floor_of, number_in_paper, verdicts, why_not_covered
 from offpac.theory.ergodicity import ergodicity
 from offpac.theory.exponents import exponents_of, tracking_exponent

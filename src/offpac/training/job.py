@@ -48,7 +48,7 @@ class JobKind(Protocol[PlanType]):
         """Equal for plans that can share a job."""
 
     def cohort(self, plan: PlanType) -> Hashable:
-        """Equal for those of a family that gain most from sharing one."""
+        """Equal for plans of one family whose runs can also be evaluated as one batch."""
 
     def most_seeds(self, plan: PlanType) -> int:
         """How many seeds one job should take at most."""

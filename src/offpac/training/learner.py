@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
-from offpac.algorithms.protocol import Setting
+from offpac.algorithms.setting import Setting
 from offpac.arrays import Array, as_flags
 from offpac.engine.runs import Runs
 from offpac.errors import InputError, as_count, as_flag, as_number, brief

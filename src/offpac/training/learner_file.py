@@ -13,7 +13,7 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.centred import uncentred
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.state_critics import VTrace
-from offpac.algorithms.trace_protocol import features_of
+from offpac.algorithms.trace_roles import features_of
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
 from offpac.formats.text import require_file

@@ -7,7 +7,7 @@ from typing import cast
 import numpy as np
 
 from offpac.algorithms.behaviors import Fixed, FixedAmongAvailable
-from offpac.algorithms.trace_protocol import features_of, with_features
+from offpac.algorithms.trace_roles import features_of, with_features
 from offpac.arrays import Array
 from offpac.envs.play import LONGEST, Rollouts, roll_out
 from offpac.envs.stepper import Arrival, Stepper

@@ -7,7 +7,7 @@ import numpy as np
 from offpac.algorithms.actors import Frozen
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.planner import Planning
-from offpac.algorithms.trace_protocol import features_of
+from offpac.algorithms.trace_roles import features_of
 from offpac.archive.result import Result
 from offpac.arrays import Array
 from offpac.errors import brief, warn

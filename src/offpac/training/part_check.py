@@ -8,8 +8,10 @@ import numpy as np
 
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import ROLES, Algorithm
-from offpac.algorithms.protocol import ExactActor, Part, Setting
-from offpac.algorithms.trace_protocol import StateCritic
+from offpac.algorithms.part import Part
+from offpac.algorithms.roles import ExactActor
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.trace_roles import StateCritic
 from offpac.arrays import Array
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance

@@ -14,8 +14,8 @@ from offpac.algorithms import presets
 from offpac.algorithms.actors import Frozen
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import has_modes
-from offpac.algorithms.protocol import Setting
-from offpac.algorithms.trace_protocol import StateCritic, require_fit_for_tiles
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.trace_roles import StateCritic, require_fit_for_tiles
 from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array, as_table, checksum
 from offpac.engine.recipe import Recipe

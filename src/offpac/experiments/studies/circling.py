@@ -2,7 +2,8 @@
 
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.presets import algorithm
-from offpac.algorithms.protocol import Actor, Step
+from offpac.algorithms.roles import Actor
+from offpac.algorithms.step import Step
 from offpac.arrays import Array
 
 

@@ -5,8 +5,8 @@ import numpy as np
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import OnPolicy
 from offpac.algorithms.overrides import describe
-from offpac.algorithms.protocol import Setting
-from offpac.algorithms.trace_protocol import Traced
+from offpac.algorithms.setting import Setting
+from offpac.algorithms.trace_roles import Traced
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, uniform_policy
 from offpac.engine.layout import Log
@@ -29,12 +29,10 @@ _TOLERANCE = 1e-4
 def require_fit_for_logs(algorithm: Algorithm, log: Transitions) -> None:
     """Refuse an algorithm that needs what a shuffled log cannot give."""
     for role, part in algorithm.parts.items():
-        place = usage_of(part).lost
-        if place:
+        if usage_of(part).shown:
             raise InputError(
-                f"{place}: cannot tell what the {role} {type(part).__name__} reads from `step` "
-                "beyond here, and a log does not have all of it. Read each entry plainly, as in "
-                "`step.reward`."
+                f"The {role} {type(part).__name__} prints or opens a debugger, so it is given all "
+                "of `step`, which a log does not have. Remove that call."
             )
     in_order = algorithm.reads(
         "next_action", "episode_step", "last_pi", "last_rho", "follow_on"

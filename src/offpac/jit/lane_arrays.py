@@ -1,6 +1,6 @@
 """The two kinds of array that hold a number for each lane, and the moves between them.
 
-A `Row` keeps its lanes side by side, so that an entry is one vector. It is what code computes on.
+A `LaneRow` keeps its lanes side by side, so that an entry is one vector. Code computes on it.
 A `View` is a separate array in memory for each lane. It is where tables live.
 
 `fetch` and `put` move consecutive entries between the two by transposing them in registers, which
@@ -37,7 +37,7 @@ _SHORT = 8  # rows up to this length are indexed by selecting, and moved without
 _TILE = 4  # the entries that one load or store moves for a lane
 
 
-class Row(types.Type):  # type: ignore[misc]
+class LaneRow(types.Type):  # type: ignore[misc]
     """`length` vectors of floats. If its `element` is boolean, it reads as whether they are 0."""
 
     def __init__(self, length: int, width: int, writable: bool, element: Any = None) -> None:
@@ -60,7 +60,7 @@ class Row(types.Type):  # type: ignore[misc]
         return first if self.width == 1 else builder.gep(first, [lane])
 
 
-class Trues(Row):
+class Trues(LaneRow):
     """A row that is known to be all True, so that tests of it cost nothing."""
 
     def read(self, builder: Any, stored: Any) -> Any:
@@ -79,10 +79,10 @@ def _vector(element: Any, width: int) -> Any:
     return element if width == 1 else ir.VectorType(element, width)
 
 
-@register_model(Row)
+@register_model(LaneRow)
 @register_model(Trues)
-class _RowModel(models.PrimitiveModel):  # type: ignore[misc]
-    def __init__(self, manager: Any, kind: Row) -> None:
+class _LaneRowModel(models.PrimitiveModel):  # type: ignore[misc]
+    def __init__(self, manager: Any, kind: LaneRow) -> None:
         super().__init__(manager, kind, _vector(DOUBLE, kind.width).as_pointer())
 
 
@@ -175,7 +175,7 @@ def _indices(builder: Any, kind: Any, index: Any) -> list[Any]:
 class _GetItem(AbstractTemplate):  # type: ignore[misc]
     def generic(self, args: Any, keywords: Any) -> Any:
         kind = args[0]
-        index = _index_type(kind, args[1]) if isinstance(kind, Row | View) else None
+        index = _index_type(kind, args[1]) if isinstance(kind, LaneRow | View) else None
         if index is None or not is_number(kind.element):
             return None
         items = list(index) if isinstance(index, types.BaseTuple) else [index]
@@ -189,7 +189,7 @@ class _GetItem(AbstractTemplate):  # type: ignore[misc]
 class _SetItem(AbstractTemplate):  # type: ignore[misc]
     def generic(self, args: Any, keywords: Any) -> Any:
         kind, index, value = args
-        if not (isinstance(kind, Row | View) and kind.writable and is_number(value)):
+        if not (isinstance(kind, LaneRow | View) and kind.writable and is_number(value)):
             return None
         read = _GetItem(self.context).generic((kind, index), {})
         if read is None or read.return_type != widened(kind.element, width_of(kind, value)):
@@ -200,10 +200,10 @@ class _SetItem(AbstractTemplate):  # type: ignore[misc]
 @infer_global(len)
 class _Length(AbstractTemplate):  # type: ignore[misc]
     def generic(self, args: Any, keywords: Any) -> Any:
-        return types.intp(*args) if len(args) == 1 and isinstance(args[0], Row | View) else None
+        return types.intp(*args) if len(args) == 1 and isinstance(args[0], LaneRow | View) else None
 
 
-@lower_builtin(len, Row)
+@lower_builtin(len, LaneRow)
 def _row_length(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return WORD(signature.args[0].length)
 
@@ -222,12 +222,12 @@ def _is_entry(builder: Any, index: Any, entry: int) -> Any:
     return builder.icmp_signed("==", index, _like(builder, WORD(entry), index))
 
 
-def _lane_pointers(builder: Any, kind: Row, row: Any, index: Any) -> list[Any]:
+def _lane_pointers(builder: Any, kind: LaneRow, row: Any, index: Any) -> list[Any]:
     lanes = enumerate(_each_lane(builder, index, index.type.count))
     return [kind.lane_pointer(builder, row, entry, WORD(lane)) for lane, entry in lanes]
 
 
-@lower_builtin(operator.getitem, Row, types.Any)
+@lower_builtin(operator.getitem, LaneRow, types.Any)
 def _get_from_row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, index = signature.args[0], _row_index(context, builder, signature, args)
     if not isinstance(index.type, ir.VectorType):
@@ -243,7 +243,7 @@ def _get_from_row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     return chosen
 
 
-@lower_builtin(operator.setitem, Row, types.Any, types.Any)
+@lower_builtin(operator.setitem, LaneRow, types.Any, types.Any)
 def _set_in_row(context: Any, builder: Any, signature: Any, args: Any) -> Any:
     kind, (row, _, value) = signature.args[0], args
     index = _row_index(context, builder, signature, args)
@@ -400,7 +400,7 @@ def _fetch(_: Any, view: Any, first: Any, room: Any) -> Any:
                 builder.store(value, builder.gep(args[2], [builder.add(start, WORD(entry))]), 8)
         return args[2]
 
-    return Row(room.length, view.width, False)(view, _index_type(view, first), room), generate
+    return LaneRow(room.length, view.width, False)(view, _index_type(view, first), room), generate
 
 
 @compiled_as(intrinsic(_fetch))
@@ -458,7 +458,7 @@ def _zeros(length: int, width: int) -> Any:
                 builder.store(zero, builder.gep(row, [builder.add(start, WORD(entry))]), 8)
         return row
 
-    return Row(length, width, True), make
+    return LaneRow(length, width, True), make
 
 
 @compiled_as(_of_constants(_zeros))
@@ -469,7 +469,7 @@ def zeros(length: int, width: int) -> Array:
 
 def _blank_rows(count: int, length: int, width: int, *others: int) -> Any:
     lengths = [length] * count + list(others)
-    kind = types.BaseTuple.from_types([Row(each, width, True) for each in lengths])
+    kind = types.BaseTuple.from_types([LaneRow(each, width, True) for each in lengths])
 
     def make(context: Any, builder: Any) -> Any:
         rows = [stack_space(builder, _vector(DOUBLE, width), each) for each in lengths]
@@ -500,7 +500,7 @@ def trues(length: int) -> Array:
 
 def _retyped(element: Any) -> Any:
     def typer(_: Any, row: Any) -> Any:
-        return Row(row.length, row.width, False, element)(row), lambda *given: given[-1][0]
+        return LaneRow(row.length, row.width, False, element)(row), lambda *given: given[-1][0]
 
     return intrinsic(typer)
 

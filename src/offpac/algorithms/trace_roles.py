@@ -3,8 +3,10 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
 
-from offpac.algorithms.protocol import Actor, Critic, Decay, Part, Schedule, Step, Table
-from offpac.algorithms.rows import current
+from offpac.algorithms.equations import current
+from offpac.algorithms.part import Decay, Part, Schedule, Table
+from offpac.algorithms.roles import Actor, Critic
+from offpac.algorithms.step import Step
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array
 from offpac.errors import InputError
@@ -14,7 +16,7 @@ if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
 
 
-class Traced(Critic):
+class Traced(Critic, named=False):
     """What both kinds share. With no `features` they have one for each state."""
 
     limits: ClassVar = {"trace_decay": (0, 1)}
@@ -25,7 +27,7 @@ class Traced(Critic):
         return step.discount * current(self.trace_decay)
 
 
-class TraceCritic(Traced):
+class TraceCritic(Traced, named=False):
     """The base of parts that learn action values with an eligibility trace z.
 
     Define `target(self, step)`, as for any `Critic`, and usually `decay(self, step)`, which is
@@ -58,7 +60,7 @@ class TraceCritic(Traced):
             out[b] = step.one_hot[b]
 
 
-class StateCritic(Traced):
+class StateCritic(Traced, named=False):
     """The base of parts that learn state values v(s) = w . x, with an eligibility trace z.
 
     Each step first does z = decay * z + emphasis * x, where z is 0 before an episode's first step.

@@ -2,7 +2,8 @@
 
 import math
 
-from offpac.algorithms.protocol import Schedule, Step
+from offpac.algorithms.part import Schedule
+from offpac.algorithms.step import Step
 from offpac.arrays import Array
 from offpac.jit.intrinsics import select
 

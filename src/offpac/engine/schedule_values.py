@@ -9,8 +9,8 @@ from collections.abc import Callable
 from offpac.arrays import Array
 from offpac.engine.layout import TICKS
 from offpac.engine.slots import WIDTH
+from offpac.jit.lane_arrays import blank_rows, fetch
 from offpac.jit.lanewise import lanewise
-from offpac.jit.rows import blank_rows, fetch
 
 
 def fill_curve(

@@ -10,7 +10,7 @@ from offpac.algorithms.vector import Vector
 from offpac.arrays import Array
 from offpac.engine.slots import DENSE_TRACE
 from offpac.jit.intrinsics import select
-from offpac.jit.rows import frozen, stretch
+from offpac.jit.lane_arrays import frozen, stretch
 
 
 class Trace(NamedTuple):

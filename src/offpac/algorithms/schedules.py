@@ -1,0 +1,59 @@
+"""Schedules other than the power law, `Decay`."""
+
+import math
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from offpac.algorithms.equations import current
+from offpac.algorithms.part import Schedule
+from offpac.algorithms.setting import Setting
+
+if TYPE_CHECKING:
+    from offpac.algorithms.algorithm import Algorithm
+
+
+class Harmonic(Schedule):
+    """The step size of a running mean that favours its last 1 / patience part.
+
+        value(n) = patience / (n + patience - 1)
+
+    Parameters
+    ----------
+    patience : float, optional
+        1 gives the plain mean. The default suits a critic, which must forget its own early
+        targets faster than the discount hands them on: 1 / (1 - gamma) clipped to [100, 1000],
+        or 100 at discount 1.
+
+    Examples
+    --------
+    >>> from offpac.parts import Harmonic
+    >>> Harmonic(patience=3).value(4)
+    0.5
+    """
+
+    limits: ClassVar = {"patience": (1, 1e300)}
+    patience: float | None = None
+
+    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
+        if self.patience is not None:
+            return self
+        horizon = 1 / (1 - setting.discount) if setting.discount < 1 else 0
+        return replace(self, patience=min(max(round(horizon), 100), 1000))
+
+    def value(self, n: float) -> float:
+        patience = current(self.patience)
+        return float(patience / (n + (patience - 1.0)))
+
+
+class InverseRoot(Schedule):
+    """1 / sqrt(n), which is several times cheaper than the same `Decay`.
+
+    Examples
+    --------
+    >>> from offpac.parts import InverseRoot
+    >>> InverseRoot().value(16)
+    0.25
+    """
+
+    def value(self, n: float) -> float:
+        return 1.0 / math.sqrt(n)

@@ -1,0 +1,73 @@
+"""What a part may know of the problem before a run."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, TypeVar
+
+from offpac.arrays import Array
+from offpac.envs.tiles import Box
+from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
+
+if TYPE_CHECKING:
+    from offpac.mdp.model import Prediction
+    from offpac.sources.mdp import MDP
+
+_T = TypeVar("_T")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a part may know of the problem before a run. `prepare` receives it.
+
+    Attributes
+    ----------
+    mask : ndarray of shape (S, A)
+        True where an action is available.
+    discount : float
+        gamma.
+    reward_bound : float or None
+        rmax, the largest size of a reward, if it is known.
+    mdp : MDP or None
+        The model. A `Learner` has none.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.parts.Setting.of(offpac.load_mdp("chain:3")).discount
+    0.99
+    """
+
+    mask: Array
+    discount: float
+    reward_bound: float | None
+    mdp: "MDP | None" = None
+    _labels: Callable[[], tuple[Sequence[object], Sequence[object]]] | None = None  # if no model
+    _box: Box | None = None  # if the observations are continuous. The mask's rows are then slots
+
+    @property
+    def prediction(self) -> "Prediction | None":
+        """The features and policies that the problem brings, if any."""
+        return self.mdp.prediction if self.mdp else None
+
+    @staticmethod
+    def of(mdp: "MDP") -> "Setting":
+        """The setting of a problem whose model is known."""
+        return Setting(mdp.mask, mdp.discount, mdp.reward_bound, mdp)
+
+    def _by_label(self, name: str, table: _T, *kinds: str, columns: bool = False) -> _T | Array:
+        """A DataFrame or a Series over these kinds of axes as an array in the problem's order.
+
+        With `columns`, a DataFrame's columns are a further axis, which keeps its order.
+        """
+        if not is_labelled(table):
+            return table
+        labels: Iterable[Sequence[object]] = map(range, self.mask.shape)
+        if self.mdp is not None:
+            labels = self.mdp.states, self.mdp.actions
+        elif self._labels is not None:
+            labels = self._labels()
+        known = dict(zip(("state", "action"), labels, strict=True))
+        axes = {kind: known[kind] for kind in kinds or known}
+        if columns and hasattr(table, "columns"):
+            axes["column"] = list(as_pandas(table).columns)
+        return by_label(name, table, **axes)
