@@ -15,7 +15,7 @@ from offpac.algorithms.step import Step
 from offpac.algorithms.usage import tables_read
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance
-from offpac.metrics.catalog import METRICS, regret
+from offpac.metrics.catalog import METRICS
 from offpac.parts import Actor, Behavior, Critic, Decay, Table
 
 CHAIN = offpac.load_mdp("chain:4")
@@ -52,10 +52,10 @@ def first_target(critic, preset="kl", debug=True):
     ("value", "expected"),
     [
         ("getattr(step, 'rho')", 2),
-        ("getattr(step, ''.join(['r', 'ho']))", 2),
-        (f"step[{Step._fields.index('rho')}]", 2),
+        ("sum(getattr(step, name) for name in ('rho', 'mu'))", 2.25),
+        ("(lambda given: given.rho)(step)", 2),
         ("step._asdict()['log_pi'][0]", -math.log(2)),
-        ("eval('step.tempered[0]')", 0.5),
+        ("[step.tempered[b] for b in range(2)][0]", 0.5),
         ("jitted_ratio(step)", 2),
         ("getattr(self, 'ratio')(of=step)", 2),
         ("getattr(self, 'RATIO'.lower())(step) * getattr(self, 'SIZE'.lower())", 10),
@@ -70,6 +70,20 @@ def test_a_read_gets_its_true_value(value, expected):
     assert first_target(critic, "natural") == pytest.approx(expected)
 
 
+def scaled(part, step):
+    return part.size * step.rho
+
+
+def test_a_helper_may_be_given_the_part():
+    class Scaled(Critic):
+        size: float = 5
+
+        def target(self, step):
+            return scaled(self, step)
+
+    assert first_target(Scaled(step_size=1), "natural") == 10
+
+
 def test_compiled_reads_get_their_true_values():
     value = "getattr(step, 'rho') + [step][0].log_pi[0] + step.pair_visits * step.next_action"
     assert first_target(critic_of(value), "natural", debug=False) == pytest.approx(3 - math.log(2))
@@ -78,9 +92,13 @@ def test_compiled_reads_get_their_true_values():
 @pytest.mark.parametrize(
     ("preset", "value", "debug", "message"),
     [
-        ("kl", "step.next_q[getattr(step, 'NEXT_ACTION'.lower())]", True, "read plainly"),
-        ("kl", "getattr(step, 'NEXT_ACTION'.lower()) == 0", True, "read plainly"),
-        ("natural", "1.0 * ([step][0][24] == 0)", False, "Read it plainly"),
+        ("kl", "step.next_q[getattr(step, 'NEXT_ACTION'.lower())]", True, "entry plainly"),
+        ("kl", "getattr(step, 'NEXT_ACTION'.lower()) == 0", True, "entry plainly"),
+        ("kl", "getattr(step, 'RHO'.lower(), 1.0) * 2", True, "entry plainly"),
+        ("kl", f"2 * step[{Step._fields.index('rho')}]", True, "entry plainly"),
+        ("kl", "eval('step.tempered[0]')", True, "entry plainly"),
+        ("q-learning", "print(step) or getattr(step, 'PI'.lower())[0]", True, "entry plainly"),
+        ("natural", "1.0 * ([step][0][24] == 0)", False, "entry plainly"),
         ("q-learning", "getattr(step, 'pi')[0]", True, "no softmax policy"),
         ("q-learning", "step._asdict()['pi'][0]", True, "no softmax policy"),
         ("on-policy", "np.sum(step._asdict()['tempered'])", True, "inverse_temperature"),
@@ -103,6 +121,7 @@ def test_a_printed_step_is_true_and_changes_nothing(capsys):
         ("q-learning", "math.pi", math.pi),
         ("q-learning", "self.rho + self.tempered + self.next_action", 6),
         ("q-learning", "step._asdict()['reward'] + np.pi", 3 + math.pi),
+        ("q-learning", "1.0 * ('pi' == 'trace')", 0),
         ("kl", "np.max(step.q) + (self.random(step, 0) < 1)", 1),
     ],
 )
@@ -122,8 +141,8 @@ def test_fit_refuses_only_for_what_is_read_from_step(tmp_path):
     assert fitted("self.mu * step.reward + self.episode_step").policy[0].tolist() == [0, 1]
     for value, message in [
         ("getattr(step, 'mu')", "behavior_probability"),
-        ("step[1]", "whole episodes"),
-        ("[step][0].reward", "line 5: cannot tell what the critic Mine reads"),
+        ("[step][0].episode_step", "whole episodes"),
+        ("print(step) or 0", "critic Mine prints"),
     ]:
         with pytest.raises(offpac.InputError, match=message):
             fitted(value)
@@ -291,9 +310,8 @@ def test_a_metric_does_not_disturb_a_behavior_that_writes():
         (METRICS["regret"], {"visits"}),
         (METRICS["mismatch"], {"behavior_distribution"}),
         (METRICS["critic_error"], set()),
-        (lambda tables: regret(tables.softened(False)), {"visits"}),
+        (lambda tables: tables.softened(False).visits, {"visits"}),
         (lambda tables: tables.mdp.visits, set()),
-        (lambda tables: vars(tables), {"visits", "behavior_distribution"}),
     ],
 )
 def test_the_tables_that_a_metric_reads(metric, expected):

@@ -51,6 +51,7 @@ _RATES = {
     "weight": "regularizer.weight",
 }
 _COUNTS = {"steps": "t", "state_visits": "step.state_visits", "pair_visits": "step.pair_visits"}
+_ALWAYS_GIVEN = {"t", "state", "mask"}  # `check_part` reads them beside any hook
 # The rows that the actor changes before a deferred critic reads them.
 _CHANGING = "theta", "pi", "log_pi", "tempered", "next_theta", "next_pi", "next_log_pi"
 
@@ -221,7 +222,7 @@ class Binding:
         part, usage, early = self._algorithm.parts[role], self._usages[role], hook in EARLY_HOOKS
         if is_built_in(part):
             return "step"
-        unread = set(Step._fields) - usage.step - {"t"}
+        unread = set(Step._fields) - usage.step - _ALWAYS_GIVEN
         if usage.shown:
             untrue = {"next_action", *self._algorithm.lacking(role, early)}
             if isinstance(self._algorithm.actor, Greedy):
