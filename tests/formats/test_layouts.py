@@ -229,7 +229,7 @@ def test_one_column_of_costs_and_an_action_that_only_ends(tmp_path):
     costs = [["Costs"], ["state", "cost"], ["good", 0], ["worn", 1], ["broken", 2]]
     mdp = from_book(tmp_path, Costs=costs)
     assert np.array_equal(-mdp.expected_reward, [[0, 0], [1, 1], [0, 2]])
-    with pytest.raises(InputError, match="'broken' has a cost, but no chances in any"):
+    with pytest.raises(InputError, match="'broken' has a cost but no chances"):
         from_book(tmp_path, Costs=costs, service=None)
     costs = [[*COSTS[0], "sell"], [*COSTS[1], None, -7], *COSTS[2:]]
     mdp = from_book(tmp_path, Costs=costs, sell=[["", "sold"], ["broken", 1]])

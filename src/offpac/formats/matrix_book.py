@@ -1,11 +1,11 @@
 """A workbook with a sheet for each action's transition matrix, and a sheet of rewards or costs.
 
-Every sheet has its labels in a header row and in a column, anywhere under its titles. Each matrix
-is read as a wide table of one action.
+Every sheet is a table with labels in its header and in one column, which are found by the names
+that they hold. Each matrix, with the rewards beside it, is then a wide table of one action.
 """
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from itertools import zip_longest
 from pathlib import Path
@@ -15,13 +15,13 @@ import numpy as np
 import pyarrow as pa
 
 from offpac.errors import InputError, brief, listing
-from offpac.formats.tables.cell_texts import MISSING, cell_texts, label_text
+from offpac.formats.tables.cell_texts import MISSING, label_text
 from offpac.formats.tables.column_names import is_total, log_reading
 from offpac.formats.tables.data_rows import Row, find_header
-from offpac.formats.tables.headers import Roles
+from offpac.formats.tables.headers import IGNORE, Roles
 from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import Sheet
-from offpac.formats.tables.table_files import as_sheet, decimal_mark
+from offpac.formats.tables.table_files import as_sheet
 from offpac.formats.tables.xlsx import (
     Workbook,
     holds_numbers,
@@ -29,147 +29,94 @@ from offpac.formats.tables.xlsx import (
     read_page,
     require_readable,
 )
-from offpac.formats.wide_table import Names, lengthened
-from offpac.mdp.labels import tidy
+from offpac.formats.wide_table import Names, lengthened, require_distinct_headings
 from offpac.mdp.numerals import is_dash, readings
 
 _MONEY = {"reward": r"(?i)rewards?|profits?|payoffs?|^r$", "cost": r"(?i)costs?|^c$"}
-_LISTED = Roles((("state",), ("action",), ("reward", "cost")))
-_LABELS_WITHIN = 20  # columns
-Amounts = dict[str, dict[str, object]]  # each action's cell for each state
+_LISTED = (("state",), ("action",), ("reward", "cost"))
+_ROW_LABELS = "row labels"  # the heading that the column of labels is given
+Amounts = dict[str, dict[str, str]]  # each action's cell for each state
+Finder = Callable[[object], object]  # what a cell names, if anything
 
 
-class _Grid(NamedTuple):
-    """A labelled table. `cells` has a list for each row, and `numbers` each row's number."""
+class _Corner(NamedTuple):
+    """Where the header crosses the column of labels, and how many names each of them holds."""
 
-    corner: str
-    columns: list[str]
-    rows: list[str]
-    cells: list[list[object]]
-    numbers: list[int]
+    header: Row
+    side: int
+    across: int
+    down: int
 
-
-def _text(cell: object) -> str:
-    return tidy(label_text(cell))
-
-
-def _grid(rows: list[Row], down: Callable[[object], object], across: Names) -> _Grid | None:
-    """The table whose column of labels has the most that `down` finds.
-
-    Its header is the row above those that has the most of `across`, or else the nearest.
-    """
-    labels = [
-        [down(cells[side]) if side < len(cells) else None for _, cells in rows]
-        for side in range(_LABELS_WITHIN)
-    ]
-    for side in sorted(range(_LABELS_WITHIN), key=lambda side: -len({*labels[side], None})):
-        first = next((index for index, label in enumerate(labels[side]) if label), 0)
-        ranks = [
-            (len({*map(across.find, cells[side + 1 :]), None}), index)
-            for index, (_, cells) in enumerate(rows[:first])
-            if any(map(_text, cells[side + 1 :]))
-        ]
-        if not ranks:
-            continue
-        top = max(ranks)[1]
-        header = rows[top][1]
-        body = [
-            (number, [*cells[side:], *[""] * len(header)][: len(header) - side + 1])
-            for number, cells in rows[top + 1 :]
-            if any(map(_text, cells[side : len(header) + 1]))
-        ]
-        return _Grid(
-            corner=_text(header[side]),
-            columns=[*map(_text, header[side + 1 :]), ""],
-            rows=[_text(cells[0]) for _, cells in body],
-            cells=[cells[1:] for _, cells in body],
-            numbers=[number for number, _ in body],
-        )
-    return None
-
-
-def _mirrored(rows: list[Row]) -> list[Row]:
-    """From right to left, for a table that has its labels in its last column."""
-    width = max((len(cells) for _, cells in rows), default=0)
-    return [(number, [*[""] * (width - len(cells)), *reversed(cells)]) for number, cells in rows]
-
-
-def _require_clear_labels(place: str, grid: _Grid) -> None:
-    for labels in (grid.columns, grid.rows):
-        seen = set()
-        for label in filter(None, labels):
-            require_readable(label, f"{place}: a label")
-            if label in seen:
-                raise InputError(f"{place} has the label {brief(label)} twice.")
-            seen.add(label)
-
-
-def _has_numbers(cells: Iterable[object]) -> bool:
-    return holds_numbers([(0, list(cells))])
+    @property
+    def text(self) -> str:
+        return "".join(map(label_text, self.header[1][self.side : self.side + 1]))
 
 
 def read_matrices(path: Path, roles: Roles, decimal: str | None) -> Sheet | None:
     """Its outcomes as a long table, or None if it has no sheet of rewards and no matrix."""
     questions = Questions(str(path))
     with open_workbook(path) as book:
-        pages = {t: list(book.rows(t)) for t in book.titles if not roles.ignores(t)}
-        shown = [title for title in pages if book.is_visible(title)]
-        found = _money_sheet(path, {title: pages[title] for title in shown})
+        heads = {title: book.head(title) for title in book.titles if not roles.ignores(title)}
+        filled = [title for title, rows in heads.items() if holds_numbers(rows)]
+        found = _money_sheet(path, list(filter(book.is_visible, filled)))
         if found is None:
             return None
         title, money = found
-        sheets = [sheet for sheet in shown if sheet != title]
-        amounts = _listed_amounts(book, title, pages[title], roles, questions)
-        amounts = amounts or _crossed_amounts(book.place(title), pages, title, sheets, roles)
-    is_shared = not any(_action_of(sheet, amounts) for sheet in sheets)
-    states = Names(state for own in amounts.values() for state in own)
-    grids = {}
-    for sheet, rows in ((sheet, pages[sheet]) for sheet in sheets):
-        if grid := _grid(rows, states.find, states) or _grid(_mirrored(rows), states.find, states):
-            grids[sheet] = grid
-    if is_shared:
-        actions = {sheet: sheet for sheet in grids if any(map(states.find, grids[sheet].columns))}
-    else:
-        actions = {sheet: action for sheet in grids if (action := _action_of(sheet, amounts))}
-    if not actions:
-        return None
-    for action in [] if is_shared else [a for a in amounts if a not in actions.values()]:
-        questions.add(f"It has {money}s for {brief(action)}, but no sheet is its matrix.")
-    unused = [sheet for sheet in pages if sheet != title and sheet not in actions]
-    for sheet in [sheet for sheet in unused if holds_numbers(pages[sheet])]:
-        questions.add(
-            f"The sheet {brief(sheet)} holds numbers, but is not read. A matrix must be visible, "
-            f"have the states as its labels, and have its {money}s in {brief(title)}. If it does "
-            "not matter, leave it out with --column ignore=NAME."
-        )
-    parts = []
-    for sheet, action in actions.items():
-        own = next(iter(amounts.values())) if is_shared else amounts[action]
-        with questions.noting():
-            wide = _as_wide(f"{path}, sheet {sheet!r}", grids[sheet], states, own, money, is_shared)
-            others = {t: column for t, column in wide.others.items() if not roles.ignores(t)}
-            columns = wide.columns | {"action": pa.chunked_array([pa.repeat(action, len(wide))])}
-            wide = replace(wide, columns=columns, others=others, decimal=decimal_mark(decimal))
-            parts.append(lengthened(wide, states)[0])
-            questions.add(*(f"{wide.name}: {sentence}" for sentence in parts[-1].unexplained()))
+        pages = {t: rows for t, rows in heads.items() if t != title and book.is_visible(t)}
+        amounts = _listed_amounts(book, title, roles, questions)
+        amounts = amounts or _crossed_amounts(book, title, pages, roles)
+        states = Names(state for own in amounts.values() for state in own)
+        corners = {t: c for t, rows in pages.items() if (c := _by_side(rows, states.find, states))}
+        is_shared = not any(_action_of(sheet, amounts) for sheet in pages)
+        if is_shared:
+            actions = {sheet: sheet for sheet, corner in corners.items() if corner.across}
+        else:
+            actions = {sheet: name for sheet in corners if (name := _action_of(sheet, amounts))}
+        if not actions:
+            return None
+        for action in [] if is_shared else [a for a in amounts if a not in actions.values()]:
+            questions.add(f"It has {money}s for {brief(action)}, but no sheet is its matrix.")
+        for sheet in [sheet for sheet in filled if sheet != title and sheet not in actions]:
+            questions.add(
+                f"The sheet {brief(sheet)} holds numbers, but is not read. A matrix must be "
+                f"visible, have the states as its labels, and have its {money}s in {brief(title)}. "
+                "If it does not matter, leave it out with --column ignore=NAME."
+            )
+        parts = []
+        for sheet, action in actions.items():
+            own = next(iter(amounts.values())) if is_shared else amounts[action]
+            with questions.noting():
+                matrix = _labelled(book, sheet, corners[sheet], roles, decimal)
+                parts.append(lengthened(_as_wide(matrix, states, action, money, own), states)[0])
+                questions.add(*(f"{matrix.name}: {each}" for each in parts[-1].unexplained()))
+                if not is_shared:
+                    _require_chances(matrix.name, own, money, parts[-1:])
     questions.settle()
+    if is_shared:
+        _require_chances(str(path), own, money, parts)
     joined = {
         role: pa.chunked_array([chunk for part in parts for chunk in part.columns[role].chunks])
         for role in parts[0].columns
     }
-    acting = set(joined["state"].to_pylist())
-    for state, cell in next(iter(amounts.values())).items():
-        if state not in acting and _is_something(cell) and is_shared:
-            raise InputError(f"{path}: {brief(state)} has a {money}, but no chances in any matrix.")
+    unused = [sheet for sheet in heads if sheet != title and sheet not in actions]
     log_reading(str(path), {"an action's matrix": list(actions), money: [title]}, unused)
     numbers = np.concatenate([part.rows for part in parts])
     return Sheet(f"{path}, sheet of the action", joined, numbers, "row")
 
 
-def _is_something(cell: object) -> bool:
-    """Whether a cell is other than blank, a dash or zero."""
-    text = _text(cell)
-    return text not in MISSING and not is_dash(text or "-") and set(readings(text).values()) != {0}
+def _money_sheet(path: Path, titles: list[str]) -> tuple[str, str] | None:
+    """The sheet of rewards or costs, and which it has. Its whole name counts before a part."""
+    whole, partial = (
+        [(title, kind) for title in titles for kind, word in _MONEY.items() if fits(word, title)]
+        for fits in (re.fullmatch, re.search)
+    )
+    found = whole or partial
+    if len(found) > 1:
+        raise InputError(
+            f"{path} has the sheets {listing(dict(found))}, but a workbook of matrices needs "
+            "exactly one of rewards or costs. Leave out the others with --column ignore=NAME."
+        )
+    return found[0] if found and len(titles) > 1 else None
 
 
 def _action_of(sheet: str, actions: Iterable[str]) -> str | None:
@@ -177,39 +124,86 @@ def _action_of(sheet: str, actions: Iterable[str]) -> str | None:
     return Names(actions).find(sheet) or next(filter(Names([sheet]).find, actions), None)
 
 
-def _money_sheet(path: Path, pages: dict[str, list[Row]]) -> tuple[str, str] | None:
-    """The sheet of rewards or costs, and which it has. Its whole name counts before a part."""
-    titles = [title for title, rows in pages.items() if holds_numbers(rows)]
-    kinds = [
-        [(title, kind) for title in titles for kind, word in _MONEY.items() if fits(word, title)]
-        for fits in (re.fullmatch, re.search)
-    ]
-    found = kinds[0] or kinds[1]
-    if len(found) == 1 and len(titles) > 1:
-        return found[0]
-    if len(found) < 2:
-        return None
-    raise InputError(
-        f"{path} has the sheets {listing(dict(found))}, but a workbook of matrices needs exactly "
-        "one of rewards or costs. Leave out the others with --column ignore=NAME."
-    )
+def _is_something(text: str) -> bool:
+    """Whether a cell is other than blank, a dash or zero."""
+    return text not in MISSING and not is_dash(text or "-") and set(readings(text).values()) != {0}
 
 
-def _listed_amounts(
-    book: Workbook, title: str, rows: list[Row], roles: Roles, questions: Questions
-) -> Amounts:
+def _columns(rows: list[Row]) -> list[Sequence[object]]:
+    return list(zip_longest(*(cells for _, cells in rows), fillvalue=""))
+
+
+def _fullest(lines: Iterable[Sequence[object]], find: Finder) -> tuple[int, int]:
+    """The index of the first row or column that holds the most names, and their number."""
+    counts = [len(set(map(find, set(line) - {""})) - {None}) for line in lines] or [0]
+    return counts.index(max(counts)), max(counts)
+
+
+def _by_side(rows: list[Row], find: Finder, across: Names) -> _Corner | None:
+    """The table whose labels `find` knows. Its header is above them, and else the nearest row."""
+    columns = _columns(rows)
+    side, down = _fullest(columns, find)
+    first = next(i for i, cell in enumerate(columns[side]) if find(cell)) if down else 0
+    above = [row for row in reversed(rows[:first]) if len(row[1]) > 1 or side]
+    top, count = _fullest((cells for _, cells in above), across.find)
+    return _Corner(above[top], side, count, down) if above else None
+
+
+def _by_header(rows: list[Row], find: Finder, down: Names) -> _Corner | None:
+    """The table whose headings `find` knows."""
+    rows = [row for row in rows if len(row[1]) > 1]
+    top, across = _fullest((cells for _, cells in rows), find)
+    below = ([] if find(head) else cells for head, *cells in _columns(rows[top:]))
+    side, count = _fullest(below, down.find)
+    return _Corner(rows[top], side, across, count) if across and count else None
+
+
+def _labelled(
+    book: Workbook, title: str, corner: _Corner, roles: Roles, decimal: str | None = None
+) -> Sheet:
+    """A sheet's table, with its labels in the role of the state, and all else among `others`."""
+    if re.fullmatch(r"(?i)(to|next)\b.*\b(from|current)\b.*", corner.text):
+        raise InputError(
+            f"{book.place(title)}: its corner says {brief(corner.text)}, but each row must be the "
+            "state that is left, so transpose it."
+        )
+    number, cells = corner.header
+    header = [*cells, *[""] * (corner.side - len(cells))]
+    header[corner.side : corner.side + 1] = [_ROW_LABELS]
+    own = Roles((("state",),), chosen={"state": [_ROW_LABELS], IGNORE: roles.ignored})
+    raw = read_page(book, title, (number, header), own)
+    require_distinct_headings(raw, [raw.match.header[i] for i in raw.match.others])
+    return as_sheet(raw, own, decimal, says=False)
+
+
+def _rows_of(table: Sheet, known: Finder) -> dict[str, tuple[int, list[str]]]:
+    """Each label's row and other cells. Totals and notes are left out, unless they are `known`."""
+    codes, labels = table.texts("state")
+    columns = [column.to_pylist() for column in table.others.values()]
+    rows = {}
+    for row, (code, *cells) in enumerate(zip(codes, *columns, strict=True)):
+        label = labels[code]
+        if not known(label) and (is_total(label) or not holds_numbers([(row, cells)])):
+            continue
+        if label in rows:
+            raise InputError(f"{table.where(row)}: {brief(label)} has two rows.")
+        rows[label] = row, cells
+    return rows
+
+
+def _listed_amounts(book: Workbook, title: str, roles: Roles, questions: Questions) -> Amounts:
     """The amounts if the sheet has a row for each state and action, and else none."""
-    header = find_header(rows, _LISTED)
-    if not _LISTED.suffices(header.cells):
+    own = Roles(_LISTED, chosen={IGNORE: roles.ignored})
+    header = find_header(book.head(title), own)
+    if not own.suffices(header.cells):
         return {}
-    table = as_sheet(read_page(book, title, header, _LISTED), _LISTED, None, says=False)
-    table = replace(table, others={t: c for t, c in table.others.items() if not roles.ignores(t)})
+    raw = read_page(book, title, (header.number, header.cells), own)
+    table = as_sheet(raw, own, None, says=False)
     questions.add(*(f"{table.name}: {sentence}" for sentence in table.unexplained()))
     (state, states), (action, actions) = table.labels("state"), table.labels("action")
+    cells = table.columns["reward" if "reward" in table else "cost"].to_pylist()
     amounts: Amounts = {label: {} for label in actions}
-    for row, cell in enumerate(
-        table.columns["reward" if "reward" in table else "cost"].to_pylist()
-    ):
+    for row, cell in enumerate(cells):
         if states[state[row]] in amounts[actions[action[row]]]:
             raise InputError(f"{table.where(row)}: this state and action are listed twice.")
         amounts[actions[action[row]]][states[state[row]]] = cell
@@ -217,104 +211,78 @@ def _listed_amounts(
 
 
 def _crossed_amounts(
-    place: str, pages: dict[str, list[Row]], title: str, sheets: list[str], roles: Roles
+    book: Workbook, title: str, pages: dict[str, list[Row]], roles: Roles
 ) -> Amounts:
     """From a table of states by actions, either way round, or from one column for all actions."""
-    rows = pages[title]
-    turned: list[Row] = list(enumerate(zip_longest(*(cells for _, cells in rows), fillvalue="")))
-    known = Names(
-        _text(cell)
-        for sheet in sheets
-        for _, cells in pages[sheet]
-        for cell in cells[:_LABELS_WITHIN]
-        if not isinstance(cell, float)
-    )
-    named = Names(sheets)
+    rows, sheets = book.head(title), Names(pages)
+    seen = (cell for page in pages.values() for _, cells in page for cell in cells)
+    states = Names({label_text(cell).strip() for cell in seen if not isinstance(cell, float)})
 
-    def action(cell: object) -> object:
-        """The sheet that a cell names."""
-        wrapped = filter(Names([_text(cell)]).find, sheets if isinstance(cell, str) else ())
-        return named.find(cell) or next(wrapped, None)
+    def action(cell: object) -> str | None:
+        wrapped = filter(Names([str(cell)]).find, pages if isinstance(cell, str) else ())
+        return sheets.find(cell) or next(wrapped, None)
 
-    def money(cell: object) -> bool:
-        return any(re.search(word, _text(cell)) for word in _MONEY.values())
+    def money(cell: object) -> str | None:
+        return next((kind for kind, word in _MONEY.items() if re.search(word, str(cell))), None)
 
-    def used(grid: _Grid) -> dict[str, list[object]]:
-        both = zip(grid.rows, grid.cells, strict=True)
-        return {
-            label: cells
-            for label, cells in both
-            if action(label)
-            or not (is_total(label) or roles.ignores(label) or not _has_numbers(cells))
-        }
-
-    def fit(grid: _Grid) -> tuple[int, bool, int]:
-        is_marked = bool(re.match(r"(?i)state|condition", grid.corner)) and grid is by_state
-        return sum(bool(action(label)) for label in grid.rows), is_marked, -len(used(grid))
-
-    for down in (action, money):
-        by_state = _grid(turned, down, known) or _grid(turned[::-1], down, known)
-        by_action = _grid(rows, down, known)
-        grids = [grid for grid in (by_state, by_action) if grid and used(grid)]
-        if len(grids) == 2 and fit(grids[0]) == fit(grids[1]) and down is action:
-            raise InputError(
-                f"{place}: the states and the actions have the same names. Put the states in the "
-                "rows, and write 'state' above them."
-            )
-        grid = max(grids, key=fit, default=None)
-        if grid and (down is action or len(used(grid)) == 1):
-            _require_clear_labels(place, grid)
-            states = [
-                (i, s)
-                for i, s in enumerate(grid.columns)
-                if s and (known.find(s) or not is_total(s))
-            ]
-            return {label: {s: cells[i] for i, s in states} for label, cells in used(grid).items()}
+    for find in (action, money):
+        upright, turned = _by_header(rows, find, states), _by_side(rows, find, states)
+        if upright and turned and not re.match(r"(?i)state|condition", upright.text):
+            if (upright.across, upright.down) == (turned.down, turned.across):
+                raise InputError(
+                    f"{book.place(title)}: the states and the actions have the same names. Put "
+                    "the states in the rows, and write 'state' above them."
+                )
+            if (upright.across, upright.down) < (turned.down, turned.across):
+                upright = None
+        if upright:
+            table = _labelled(book, title, upright, roles)
+            lines, counted = _rows_of(table, states.find), table.unexplained_titles()
+            amounts = {
+                heading: {state: cells[i] for state, (_, cells) in lines.items()}
+                for i, heading in enumerate(table.others)
+                if find(heading) or (heading in counted and not is_total(heading))
+            }
+        elif turned:
+            table = _labelled(book, title, turned, roles)
+            kept = [(i, s) for i, s in enumerate(table.others) if states.find(s) or not is_total(s)]
+            amounts = {
+                label: {state: cells[i] for i, state in kept}
+                for label, (_, cells) in _rows_of(table, find).items()
+                if not roles.ignores(label)
+            }
+        if (upright or turned) and (find is action or len(amounts) == 1):
+            return amounts
     raise InputError(
-        f"{place} must have a row for each state, and a column for each action, named like the "
-        f"sheets: {listing(sheets)}. Or it may have one column, headed 'reward' or 'cost'."
+        f"{book.place(title)} must have a row for each state, and a column for each action, named "
+        f"like the sheets: {listing(pages)}. Or it may have one column, headed 'reward' or 'cost'."
     )
 
 
 def _as_wide(
-    place: str, grid: _Grid, states: Names, amounts: dict[str, object], money: str, is_shared: bool
+    matrix: Sheet, states: Names, action: str, money: str, amounts: dict[str, str]
 ) -> Sheet:
-    """A matrix with each state's amount beside it. One that `is_shared` serves every action."""
-    _require_clear_labels(place, grid)
-    if re.fullmatch(r"(?i)(to|next)\b.*\b(from|current)\b.*", grid.corner):
-        raise InputError(
-            f"{place}: its corner says {brief(grid.corner)}, but each row must be the state that "
-            "is left, so transpose it."
-        )
-    rows = {}
-    for label, cells, number in zip(grid.rows, grid.cells, grid.numbers, strict=True):
-        state = states.find(label)
-        has_chances = any(map(_is_something, cells)) and (state or _has_numbers(cells))
-        if not has_chances or (state is None and is_total(label)):
+    """The rows of a matrix that have chances, each with the action and its amount."""
+    rows: dict[str, int] = {}
+    for label, (row, cells) in _rows_of(matrix, states.find).items():
+        state = states.find(label) or label
+        if not any(map(_is_something, cells)):
             continue
-        if state is None or not _text(amounts.get(state, "")):
-            raise InputError(
-                f"{place}, row {number}: {brief(label)} has no {money} for this action."
-            )
-        if state in rows:
-            raise InputError(f"{place}, row {number}: the state {brief(state)} has two rows.")
-        rows[state] = number, cells
-    for state in [] if is_shared else [s for s in amounts if s not in rows]:
+        if not amounts.get(state):
+            raise InputError(f"{matrix.where(row)}: {brief(label)} has no {money} for this action.")
+        if rows.setdefault(state, row) != row:
+            raise InputError(f"{matrix.where(row)}: {brief(state)} has two rows.")
+    added = {"state": list(rows), "action": [action] * len(rows), money: [amounts[s] for s in rows]}
+    columns = {role: pa.chunked_array([cells], pa.string()) for role, cells in added.items()}
+    return replace(matrix.take(np.array(list(rows.values()), np.int64)), columns=columns)
+
+
+def _require_chances(place: str, amounts: dict[str, str], money: str, parts: list[Sheet]) -> None:
+    """Refuse an amount that none of these matrices would pay."""
+    acting = {state for part in parts for state in part.texts("state")[1]}
+    for state in [s for s, cell in amounts.items() if s not in acting and _is_something(cell)]:
         require_readable(amounts[state], f"{place}: the {money} of {brief(state)}")
-        if _is_something(amounts[state]):
-            raise InputError(
-                f"{place}: {brief(state)} has a {money} but no chances. Fill them in, or leave the "
-                f"{money} blank if the action is unavailable there."
-            )
-    others = {
-        title or f"column {i + 1} of the matrix": _column([cells[i] for _, cells in rows.values()])
-        for i, title in enumerate(grid.columns)
-        if any(_is_something(cells[i]) for _, cells in rows.values())
-    }
-    columns = {"state": _column(list(rows)), money: _column([amounts[state] for state in rows])}
-    numbers = np.array([number for number, _ in rows.values()], np.int32)
-    return Sheet(place, columns, numbers, "row", others=others)
-
-
-def _column(cells: list[object]) -> pa.ChunkedArray:
-    return pa.chunked_array([pa.array(cell_texts("probability", cells), pa.string())])
+        raise InputError(
+            f"{place}: {brief(state)} has a {money} but no chances. Fill them in, or leave the "
+            f"{money} blank if the action is unavailable there."
+        )

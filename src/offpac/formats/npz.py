@@ -1,11 +1,7 @@
 """`.npz` files: offpac's own layout, and dense arrays under other people's key names."""
 
-import json
-import math
 import re
-import zipfile
-import zlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -17,16 +13,15 @@ from offpac.formats.extras import prediction_arrays, with_extras
 from offpac.formats.tables.column_names import log_reading
 from offpac.formats.tables.questions import Questions
 from offpac.formats.text import require_file
-from offpac.formats.writers import write_npz
 from offpac.mdp.builder import Outcomes, as_discount, build_mdp, check_size, with_criterion
 from offpac.mdp.criterion import AVERAGE, HORIZON
 from offpac.mdp.from_arrays.cube import read_arrays
 from offpac.mdp.model import Model, Start
 from offpac.mdp.numerals import parse_flag
+from offpac.store.archives import load_arrays, pack_json, unpack_json, write_npz
 from offpac.store.files import require_version
 
 FORMAT_VERSION = 3  # 2 added a horizon and the average, and 3 a problem's features and policies
-MOST_ARRAY_BYTES = 4_000_000_000
 _HEADER = ("name", "states", "actions", "discount", "grid", "moves", "from_costs")
 _ARRAYS = (
     "start",
@@ -57,55 +52,6 @@ _NOTES = re.compile(
 )
 
 
-def load_arrays(
-    path: Path, names: Callable[[list[str]], Iterable[str]] | None = None
-) -> dict[str, Array]:
-    """An archive's arrays, or those named. Sizes are checked first, and nothing is unpickled."""
-    require_file(path)
-    try:
-        with zipfile.ZipFile(path) as archive:
-            members = {m.filename.removesuffix(".npy"): m for m in archive.infolist()}
-            wanted = members if names is None else names(list(members))
-            return {name: _load_member(archive, members[name]) for name in wanted}
-    except InputError:
-        raise
-    except (
-        zipfile.BadZipFile,
-        zlib.error,
-        ValueError,
-        EOFError,
-        OSError,
-        RuntimeError,
-        SyntaxError,
-    ) as error:
-        raise InputError(f"{path} cannot be read as an .npz of plain arrays: {error}") from None
-
-
-def _load_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
-    npy = np.lib.format
-    with archive.open(member) as file:
-        old = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(file)
-        if dtype.hasobject:
-            raise ValueError(f"{member.filename} holds pickled objects, which are never loaded")
-        if math.prod(shape) * dtype.itemsize > min(MOST_ARRAY_BYTES, member.file_size):
-            raise ValueError(
-                f"{member.filename} declares shape {shape}, past its data or the 4 GB limit"
-            )
-    with archive.open(member) as file:
-        array: Array = npy.read_array(file, allow_pickle=False)
-        file.read()  # reaching the end verifies the checksum
-    return array
-
-
-def pack_json(content: object) -> Array:
-    return np.frombuffer(json.dumps(content).encode(), np.uint8)
-
-
-def unpack_json(array: Array) -> Any:
-    return json.loads(array.tobytes())
-
-
 def write_model(mdp: Model, path: Path) -> None:
     """In the oldest version that can hold the model, so that older releases open what they can."""
     arrays = {name: getattr(mdp, name) for name in _ARRAYS if getattr(mdp, name) is not None}
@@ -133,6 +79,7 @@ def read_npz(
     keys: Mapping[str, str | list[str]] | None = None,
     layout: str | None = None,
 ) -> Model:
+    require_file(path)
     found, questions = {}, Questions(str(path))
 
     def choose(present: list[str]) -> Iterable[str]:

@@ -4,6 +4,7 @@ It is turned into the rows of a long table, which is then read like any other.
 """
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import replace
 
@@ -81,14 +82,17 @@ def read_wide(raw: RawTable, roles: Roles, decimal: str | None) -> Sheet | None:
     states = Names(table.texts("state")[1])
     if not any(map(states.find, table.others)):
         return None
-    for i in cells:
-        if header.count(header[i]) > 1 and states.find(header[i]):
-            raise InputError(f"{raw.name} has several columns named {brief(header[i])}.")
+    require_distinct_headings(raw, [header[i] for i in cells if states.find(header[i])])
     long, following = lengthened(table, states, spare=[r for r in FLAGS if r not in roles.chosen])
     read = {role: [header[i] for i in parts] for role, parts in positions.items() if role in long}
     ignored = [*long.others, *(title for i, title in enumerate(header) if i not in cells)]
     log_reading(raw.name, read | {"next states": following}, ignored)
     return long
+
+
+def require_distinct_headings(raw: RawTable, titles: list[str]) -> None:
+    for title in [title for title, count in Counter(titles).items() if count > 1]:
+        raise InputError(f"{raw.name} has several columns named {brief(title)}.")
 
 
 def lengthened(table: Sheet, states: Names, spare: Iterable[str] = ()) -> tuple[Sheet, list[str]]:

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.store.archives import write_npz as write_npz
-from offpac.store.files import atomic as atomic
+from offpac.mdp.numerals import PLAIN_NUMBER
+from offpac.store.files import atomic
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -18,13 +18,12 @@ if TYPE_CHECKING:
     from offpac.mdp.model import Model
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _ODD_BREAK = re.compile("[\r\v\f\x1c-\x1e\x85\u2028\u2029]")
 
 
 def guard(value: object) -> object:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
-    if isinstance(value, str) and _FORMULA.match(value) and not _NUMBER.fullmatch(value):
+    if isinstance(value, str) and _FORMULA.match(value) and not PLAIN_NUMBER.fullmatch(value):
         return "'" + value
     return value
 

@@ -34,10 +34,6 @@ class Outcomes(NamedTuple):
     reward_sd: Array | None = None
 
 
-class RowSumError(InputError):
-    """Some state and action's probabilities do not sum to 1."""
-
-
 def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
     """Refuse a model past the limits. Call it before allocating anything of that size."""
     for what, size, limit in (
@@ -157,7 +153,7 @@ def build_mdp(
     if wrong.any():
         index = int(wrong.argmax())
         total = totals[outcomes.pair[index]]
-        raise RowSumError(
+        raise InputError(
             f"{place(index)}: probabilities must sum to 1, but they sum to {total:.8g}."
         )
     probability = kept.probability

@@ -5,7 +5,7 @@ import unicodedata
 
 # The mark in 1,234 or 1.234 may be a decimal point or may group thousands.
 AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
-_PLAIN = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+PLAIN_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -58,6 +58,6 @@ def readings(text: str) -> dict[str, float]:
     for mark, other in (".,", ",."):
         digits = bare.replace(other, "") if _GROUPED[mark].fullmatch(bare) else bare
         plain = digits.replace(mark, ".")
-        if other not in digits and _PLAIN.fullmatch(plain):
+        if other not in digits and PLAIN_NUMBER.fullmatch(plain):
             found[mark] = float(plain) / divisor
     return found

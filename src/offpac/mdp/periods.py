@@ -1,6 +1,5 @@
 """A finite horizon: what goes on from period to period, and one state for each period."""
 
-import json
 from dataclasses import replace
 
 import numpy as np
@@ -8,6 +7,7 @@ from scipy import sparse
 
 from offpac.arrays import Array
 from offpac.mdp.builder import Outcomes, build_mdp, check_size
+from offpac.mdp.labels import joined_label
 from offpac.mdp.model import Model, once_per_model
 
 
@@ -47,10 +47,8 @@ def unrolled(mdp: Model) -> Model:
         terminated=ends.ravel(),
         reward_sd=None if mdp.reward_sd is None else np.tile(mdp.reward_sd, periods),
     )
-    texts = [str(state) for state in mdp.states]
-    texts = [t if set(t).isdisjoint(',()"') else json.dumps(t, ensure_ascii=False) for t in texts]
     built = build_mdp(
-        [f"({number}, {text})" for number in range(1, periods + 1) for text in texts],
+        [joined_label([str(t), str(state)]) for t in range(1, periods + 1) for state in mdp.states],
         mdp.actions,
         outcomes,
         discount=1,

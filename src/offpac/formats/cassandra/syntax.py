@@ -1,14 +1,13 @@
 """The syntax of Cassandra's `.mdp` and `.pomdp` files: from text to a preamble and entries."""
 
-import re
 from typing import NamedTuple
 
 from offpac.errors import InputError, brief, closest
+from offpac.mdp.numerals import PLAIN_NUMBER
 
 _PREAMBLE = ("discount", "values", "states", "actions", "observations", "start")
 _ENTRIES = ("T", "O", "R")
 _SIGNS = ("+", "-")
-_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?", re.ASCII)
 
 
 class Statement(NamedTuple):
@@ -24,7 +23,7 @@ class Statement(NamedTuple):
 
     def numbers(self, count: int) -> list[float]:
         for word in self.words:
-            if not _NUMBER.fullmatch(word) or abs(float(word)) == float("inf"):
+            if not is_number(word) or abs(float(word)) == float("inf"):
                 raise self.error(f"{self.keyword} needs numbers here, but got {brief(word)}.")
         if len(self.words) != count:
             raise self.error(
@@ -34,7 +33,7 @@ class Statement(NamedTuple):
 
 
 def is_number(word: str) -> bool:
-    return bool(_NUMBER.fullmatch(word))
+    return word.isascii() and bool(PLAIN_NUMBER.fullmatch(word))
 
 
 def parse(text: str, name: str) -> tuple[dict[str, Statement], list[Statement]]:

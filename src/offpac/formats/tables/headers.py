@@ -76,17 +76,17 @@ class Roles:
         required = [role for group in self.required for role in group]
         return list(dict.fromkeys([*required, *self.optional, IGNORE]))
 
+    @property
+    def ignored(self) -> list[str]:
+        return self.chosen.get(IGNORE, [])
+
     def ignores(self, title: str) -> bool:
-        return any(
-            name == title or simplify(name) == simplify(title) != ""
-            for name in self.chosen.get(IGNORE, ())
-        )
+        return any(n == title or simplify(n) == simplify(title) != "" for n in self.ignored)
 
     def within(self, header: Sequence[object]) -> "Roles":
         """For one sheet of a workbook, in which `ignore` may name another sheet or its columns."""
-        names = self.chosen.get(IGNORE, [])
-        found = self._candidates(titles_of(header)).get(IGNORE, []) if names else []
-        own = [name for name, positions in zip(names, found, strict=True) if positions]
+        found = self._candidates(titles_of(header)).get(IGNORE, [])
+        own = [name for name, positions in zip(self.ignored, found, strict=True) if positions]
         return replace(self, chosen={**self.chosen, IGNORE: own})
 
     def choosing(self, columns: Columns | None) -> "Roles":

@@ -17,7 +17,7 @@ import pyarrow.compute as pc
 from offpac.errors import InputError, listing, unknown, warn
 from offpac.formats.tables.cell_texts import UNREADABLE, cell_texts, decoded
 from offpac.formats.tables.column_names import FLAGS, LABELS
-from offpac.formats.tables.data_rows import HEADER_WITHIN, HeaderRow, Row, data_rows, find_header
+from offpac.formats.tables.data_rows import HEADER_WITHIN, Row, data_rows, find_header
 from offpac.formats.tables.headers import OTHER, Roles
 from offpac.formats.tables.sheet import FileOptions, RawTable
 from offpac.mdp.numerals import is_dash, is_money, readings
@@ -186,20 +186,20 @@ def read_xlsx(path: Path, roles: Roles, options: FileOptions) -> RawTable:
                 f"{path} has a table on several sheets: {listing(rivals)}. Choose one with "
                 "--option sheet=NAME, or sheet=NAME."
             )
-        table = read_page(book, best, headers[best], roles)
+        table = read_page(book, best, (headers[best].number, headers[best].cells), roles)
     asides = [title for title, rows in heads.items() if title != best and holds_numbers(rows)]
     return table._replace(asides=tuple(asides))
 
 
-def read_page(book: Workbook, title: str, header: HeaderRow, roles: Roles) -> RawTable:
+def read_page(book: Workbook, title: str, header: Row, roles: Roles) -> RawTable:
     """The rows under a header, as far as the column after its last one."""
-    name, width = book.place(title), len(header.cells) + 1
-    for position, cell in enumerate(header.cells, 1):
-        require_readable(cell, f"{name}, row {header.number}: the name of column {position}")
-    titles = [*header.cells, ""]
-    match = roles.within(titles).match(titles, f"{name}, row {header.number}")
+    name, top, titles = book.place(title), header[0], [*header[1], ""]
+    width = len(titles)
+    for position, cell in enumerate(titles, 1):
+        require_readable(cell, f"{name}, row {top}: the name of column {position}")
+    match = roles.within(titles).match(titles, f"{name}, row {top}")
     role_at = {position: role for role, position in match.wanted}
-    rows = (row for row in book.rows(title, width) if row[0] > header.number)
+    rows = (row for row in book.rows(title, width) if row[0] > top)
     numbers: list[int] = []
     chunks: dict[int, list[pa.Array]] = {i: [] for i in range(width)}
     while part := list(islice(rows, _CHUNK)):

@@ -1,1 +1,1 @@
-"""Models from dense and sparse arrays."""
+"""Models from dense and sparse arrays, with or without labels."""

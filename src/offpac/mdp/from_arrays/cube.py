@@ -4,7 +4,6 @@ With no layout, the arrays are read in each one that they fit, and must give a s
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -86,11 +85,9 @@ def _candidates(
             found[each] = _read(tables, each, given, settings)
         except InputError as error:
             errors.append(error)
-    if found:
-        return found
-    with suppress(InputError):
-        found = _candidates(tables, None, given, settings) if layout else {}
-    raise InputError(f"{errors[0]}{''.join(f' P would fit layout={each!r}.' for each in found)}")
+    if not found:
+        raise errors[0]
+    return found
 
 
 class _Cube:
@@ -107,7 +104,7 @@ class _Cube:
         if self.n_states != n_next:
             raise InputError(
                 f"P has shape {P.shape}, which as {layout!r} means {self.n_states} states "
-                f"but {n_next} next states."
+                f"but {n_next} next states. The layouts are {listing(LAYOUTS)}."
             )
         check_size(self.n_states, self.n_actions)
         if sparse.issparse(P):
