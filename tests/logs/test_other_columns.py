@@ -88,6 +88,12 @@ def test_flags_need_a_role_where_nothing_says_how_episodes_end(name, cells, repe
     assert values(log.assign(terminated=log.state == "b"))["a"] == 10
 
 
+def test_a_flag_that_is_always_set_and_discounts_that_are_never_zero():
+    assert "'over' has no role" in refusal(table(f"{LOG},over", "a,go,1,a,true"))
+    assert "'g' has no role" in refusal(table(f"{LOG},g", "a,go,1,b,0.9", "b,go,1,a,0.5"))
+    assert values(table(f"{LOG},version,seed", *["a,go,1,a,1,0"] * 50)) == {"a": 10}
+
+
 @pytest.mark.parametrize("cells", [(0, 1), (1, 0), ("offen", "zu")])
 @pytest.mark.parametrize("dropped", [[], ["episode", "time"], ["next_state"]])
 def test_an_end_that_only_the_rows_show(cells, dropped):

@@ -16,7 +16,7 @@ from scipy import special
 
 from offpac.arrays import Array, ratio
 from offpac.errors import InputError, brief
-from offpac.formats.tables.cell_texts import kind_of
+from offpac.formats.tables.cell_texts import kind_of, label_text
 from offpac.formats.tables.sheet import Sheet, decoded
 from offpac.logs.reading.dependence import (
     by_size,
@@ -30,6 +30,7 @@ from offpac.logs.reading.dependence import (
 )
 from offpac.logs.reading.times import by_time, read_times
 from offpac.logs.reading.transitions import Transitions
+from offpac.mdp.numerals import parse_flag
 
 _FALSE_ALARMS = 0.002  # of each test, over all of a log's columns
 _FEW = 8  # values, as a status has, or the weights of a stratified sample
@@ -114,7 +115,7 @@ class _Column:
 
     def doubt(self, ends: str | None) -> str | None:
         """Why it needs a role, if it does."""
-        if self.count > 1 and self._marks_ends(ends):
+        if self._marks_ends(ends):
             return _END
         if not self.is_news:
             return None
@@ -164,8 +165,11 @@ class _Column:
             return False
         if ends == "terminated" and not self.going.any():  # single decisions
             return False
+        if self.count == 1:  # a tiny log's every row may end, and a long one's 1 is a constant
+            is_set = parse_flag(label_text(table.others[self.title][int(log.row[0])].as_py()))
+            return bool(ends is None and is_set and len(log) < _TINY)
         values = np.unique([] if self.numbers is None else self.numbers)
-        is_discount = len(values) > 1 and values[0] == 0 and 0.5 <= values[-1] <= 1
+        is_discount = len(values) > 1 and values[0] >= 0 and 0.5 <= values[-1] <= 1
         is_flag = self.kind == "flag" or is_discount or (self.count == 2 and 0 in values)
         if ends is None and is_flag:
             return True
