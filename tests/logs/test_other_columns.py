@@ -64,7 +64,7 @@ def test_harmless_columns_seldom_raise_a_question():
     assert sum(refused) <= 2
 
 
-def test_many_harmless_columns_are_no_likelier_to_raise_one():
+def test_hundreds_of_harmless_columns_raise_none():
     generator = np.random.default_rng(0)
     log = decisions(generator.integers(2, size=500), 0.0)
     noise = pd.DataFrame(generator.normal(size=(500, 300))).add_prefix("x")

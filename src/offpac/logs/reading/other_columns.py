@@ -2,7 +2,7 @@
 
 Each is tried as a mark of where episodes end, as a part of what the action does, as a cause, as a
 weight, as a group and as a time. Its name plays no part. Whatever rests on chance is tested at a
-level that is divided among the columns, so many harmless ones are as safe as one.
+level that is divided among the columns, so it holds however many there are.
 """
 
 import shlex
@@ -32,7 +32,8 @@ from offpac.logs.reading.times import by_time, read_times
 from offpac.logs.reading.transitions import Transitions
 from offpac.mdp.numerals import parse_flag
 
-_FALSE_ALARMS = 0.002  # of each test, over all of a log's columns
+_FALSE_ALARMS = 0.01  # of each test, over all of a log's columns
+_LEAST_COLUMNS = 20  # to divide that among, so that settling one does not raise another
 _FEW = 8  # values, as a status has, or the weights of a stratified sample
 _TINY = 20  # rows, too few for chance to be ruled out
 # Any positive number that predicts the outcome would move its mean if it were a weight. So the
@@ -44,14 +45,14 @@ _END = (
     "could mark where episodes end. If it does, name it with --column terminated=NAME or --column "
     "truncated=NAME, with true in those rows"
 )
-_EFFECT = "is set by the action. If it is a cost or a gain, work it into the reward"
+_EFFECT = "is set by the action. If it is a cost or a gain, work it into the reward and drop it"
 _CAUSE = (
     "goes with both the actions and their outcomes. If it was known before the action, make it a "
     "part of the state by repeating --column state=NAME"
 )
 _WEIGHT = (
     "would change the answer if it were a weight or a count, but each row counts once. If it is "
-    "one, repeat or resample the rows by it"
+    "one, repeat or resample the rows by it and drop it"
 )
 _GROUP = "divides the rows into separate histories. Name it with --column episode=NAME"
 _ORDER = "puts the rows in another order. If it is the time, name it with --column time=NAME"
@@ -72,7 +73,7 @@ def questions_about(
     `log` has the rows with an action, and `going` marks those that lead to the next one. Each
     column is dropped from the table once it is tested.
     """
-    needed = -np.log(_FALSE_ALARMS / max(len(table.others), 1))
+    needed = -np.log(_FALSE_ALARMS / max(len(table.others), _LEAST_COLUMNS))
     for title in list(table.others):
         column = _Column(table, title, log, going, needed)
         if title not in log.context:
@@ -257,11 +258,17 @@ class _Column:
         move = joint(pair, following)
         made = np.bincount(move, ~marked)
         new, chance = (made[move[marked]] == 0).sum(), ((made == 1).sum() + 1) / (made.sum() + 1)
+        restarts = following == self.log.state[0]
         if len(self.log) < _TINY:
-            return bool(new == marked.sum() and (following[marked] == self.log.state[0]).all())
+            return bool(new == marked.sum() and restarts[marked].all())
         # A new move is as likely as one that was made once (Good 1953).
-        is_strange = special.bdtrc(new - 1, marked.sum(), chance) < np.exp(-self.needed)
-        return is_strange or evidence(pair, marked, classes(following)) > self.needed
+        by_chance = special.bdtrc(new - 1, marked.sum(), chance)
+        if restarts[marked].all():
+            usual = ratio(np.bincount(pair, restarts), np.bincount(pair))
+            by_chance = min(by_chance, usual[pair[marked]].prod())
+        if by_chance < np.exp(-self.needed):
+            return True
+        return evidence(pair, marked, classes(following)) > self.needed
 
     def _marks_joins(self) -> bool:
         """Whether its rarer value is on the row before, or the row after, a change of history."""
