@@ -46,26 +46,23 @@ plugins:
 nav:
   - Start:
       - What offpac is: index.md
-      - Tutorial: tutorial.md
-      - Which tool, which algorithm: choosing.md
+      - From a table or a log to a policy: tutorial.md
+      - From a new rule to a figure: research.md
   - How-to:
       - Load a model: models.md
       - Use Gymnasium: gymnasium.md
       - Solve a model exactly: exact.md
-      - Use a horizon or an average: criteria.md
       - Train an agent: training.md
       - Use features and traces: features.md
       - Read a log: logs.md
       - Get advice from a log: advice.md
-      - Run a grid of experiments: sweeps.md
+      - Sweep and compare: sweeps.md
       - Read the results: results.md
-      - Compare algorithms: compare.md
       - Write your own rule: own-rule.md
   - Background:
       - The paper's idea: idea.md
       - The theory: theory.md
-      - The default algorithm: auto.md
-      - Learning from few steps: planner.md
+      - No tuning: auto.md
       - Studies:
           - Figures 2 and 3: studies/chain.md
           - Tracking: studies/tracking.md

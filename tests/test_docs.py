@@ -1,8 +1,9 @@
 """Every example in the docs runs: `python` blocks, and the offpac commands in `sh` blocks.
 
-A block that follows a line ending in a `file name`: is saved as that file. Commands in `console`
-blocks take minutes or need other machines, so only their arguments are parsed. The examples in
-docstrings run as doctests.
+A block that follows a line ending in a `file name`: is saved as that file. A `text` block straight
+after an example is whole lines of what it prints, in order, where `...` stands for anything.
+Commands in `console` blocks take minutes or need other machines, so only their arguments are
+parsed. The examples in docstrings run as doctests.
 """
 
 import doctest
@@ -22,8 +23,11 @@ from helpers import ROOT
 from offpac import parts
 from offpac.cli.main import app
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-BLOCK = re.compile(r"(?:`([\w.]+\.\w+)`:\n\n)?^```(\w*)\n(.*?)^```", re.DOTALL | re.MULTILINE)
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").rglob("*.md"))]
+BLOCK = re.compile(
+    r"(?:`([\w.]+\.\w+)`:\n\n)?^```(\w*)\n(.*?)^```(?:\n\n```text\n(.*?)^```)?",
+    re.DOTALL | re.MULTILINE,
+)
 MODULES_WITH_EXAMPLES = [
     ".".join(path.relative_to(ROOT / "src").with_suffix("").parts).removesuffix(".__init__")
     for path in sorted((ROOT / "src/offpac").rglob("*.py"))
@@ -36,20 +40,41 @@ def commands(text):
     return [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("offpac ")]
 
 
+def missing_lines(quoted, printed):
+    """The quoted lines that were not printed, in their order. Runs of spaces count as one."""
+    rest = (" ".join(line.split()) for line in printed.splitlines())
+    missing = []
+    for line in filter(str.strip, quoted.splitlines()):
+        pattern = ".*".join(map(re.escape, " ".join(line.split()).split("...")))
+        if not any(re.fullmatch(pattern, found) for found in rest):
+            missing.append(line)
+    return missing
+
+
+def test_a_misquoted_figure_is_noticed():
+    printed = "cost  177.4 (within 1e-12)\nnote\ngain 3\n"
+    assert missing_lines("cost 177.4 (within ...)\n\ngain 3\n", printed) == []
+    assert missing_lines("cost 177 (within ...)\n", printed) == ["cost 177 (within ...)"]
+    assert missing_lines("gain 3\nnote\n", printed) == ["note"]
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_examples_run_and_links_resolve(page, cli, monkeypatch):
+def test_examples_run_and_links_resolve(page, cli, capsys, monkeypatch):
     text, scope = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
         assert (page.parent / target).exists(), target
-    for name, language, body in BLOCK.findall(text):
+    for name, language, body, quoted in BLOCK.findall(text):
         if name:
             Path(name).write_text(body, encoding="utf-8")
         elif language == "python":
             exec(compile(body, str(page), "exec"), scope)
+        printed = capsys.readouterr().out
         for words in commands(body) if language == "sh" else []:
-            printed = cli(*words)
-            assert printed.status == 0, printed.err
+            status, out, err = cli(*words)
+            assert status == 0, err
+            printed += err + out
+        assert missing_lines(quoted, printed) == [], printed
         for words in commands(body) if language == "console" else []:
             typer.main.get_command(app).commands[words[0]].make_context(words[0], words[1:])
 
