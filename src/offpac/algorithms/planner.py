@@ -1,4 +1,4 @@
-"""The parts of `planner`, which plans on the counts of what it has seen. See docs/planner.md.
+"""The parts of `planner`, which plans on the counts of what it has seen. See docs/auto.md.
 
 Each pair's next states form a linked list in one growing table, so memory follows the distinct
 transitions. Planning is value iteration, spread over the steps: it goes round the known states,
