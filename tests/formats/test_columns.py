@@ -13,6 +13,7 @@ import offpac
 from offpac import InputError
 from offpac.cli.options import load as load_source
 from offpac.cli.options import policy as policy_file
+from offpac.formats.tables.cell_texts import kind_of
 from offpac.formats.tables.headers import Roles
 from offpac.formats.tables.table_files import read_sheet
 
@@ -66,6 +67,7 @@ def stored(request, tmp_path):
         ("fee", ["$5", "", "free", "$1,200"]),
         ("id", [1, 1, 2, 2]),
         ("duration", ["1 day", "1 day", "2 days", "1 day"]),
+        ("takes", ["1 day", "1.5 days", "", "10h"]),
         ("Period", [1, 2, 3, 4]),
     ],
 )
@@ -161,7 +163,7 @@ def test_what_numpy_saves(tmp_path, style, mark):
 def test_the_kinds_of_columns_with_no_role():
     columns = {"state": list("abcd"), "n": [0, 1, 2, 3], "x": [0.5, 1, 0, 0], "f": [0.0, 1, 0, 0]}
     table = read_sheet(pd.DataFrame(columns | {"t": list("wxyz")}), Roles((("state",),)))
-    kinds = {title: table.kind(title) for title in table.others}
+    kinds = {title: kind_of(title, column) for title, column in table.others.items()}
     assert kinds == {"n": "row number", "x": "number", "f": "flag", "t": "text"}
     assert table.take(np.array([0, 1])).other("x").numbers("x").tolist() == [0.5, 1]
 

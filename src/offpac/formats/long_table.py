@@ -1,15 +1,13 @@
-"""The long table, with a row for each outcome: reading it, and writing it."""
+"""The long table, with a row for each outcome. The other layouts of a table are read as one."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
-from offpac.formats.extras import extras_cells, with_extras_cells
+from offpac.formats.extras import with_extras_cells
 from offpac.formats.matrix_book import read_matrices
+from offpac.formats.saved_table import SIDE_COLUMNS, split_saved
 from offpac.formats.table_labels import as_names, doubtful_states, index_table
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags
@@ -18,18 +16,10 @@ from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import Sheet
 from offpac.formats.tables.table_files import TableSource, as_sheet, format_of, read_raw
 from offpac.formats.wide_table import read_wide
-from offpac.formats.writers import label_column, write_csv
 from offpac.mdp.builder import Outcomes, as_discount, build_mdp, with_criterion
-from offpac.mdp.labels import positions
 from offpac.mdp.model import Model, Start
-from offpac.store.files import require_version
 
-# 2 added a horizon and the average, and 3 the extras. A file has the lowest version that holds it.
-FORMAT_VERSION = 3
 _CORE = (("state",), ("action",), ("next_state",), ("probability",), ("reward", "cost"))
-# Lists beside the table, which keep what a plain long table cannot. Other programs ignore them.
-_LISTS = "format", "discount", "state", "start", "group", "action", "horizon", "average", "final"
-_SIDE = tuple(f"offpac_{name}" for name in (*_LISTS, "extras"))
 # Roles that a table may have and a model cannot, with what a model assumes instead.
 _UNSUPPORTED = {
     "duration": "every step takes one period",
@@ -37,31 +27,9 @@ _UNSUPPORTED = {
 }
 _ROLES = Roles(
     _CORE,
-    (*FLAGS, "reward_sd", "model", *_UNSUPPORTED, *_SIDE),
+    (*FLAGS, "reward_sd", "model", *_UNSUPPORTED, *SIDE_COLUMNS),
     spared=("state", "next_state", "probability"),  # which a wide table may lack
 )
-
-
-def write_long_table(mdp: Model, path: Path) -> None:
-    state, action = np.divmod(
-        np.repeat(np.arange(mdp.mask.size), np.diff(mdp.offsets)), mdp.n_actions
-    )
-    columns: dict[str, Any] = {
-        "state": label_column(mdp.states, state),
-        "action": label_column(mdp.actions, action),
-        "next_state": label_column(mdp.states, mdp.next_state),
-        "probability": mdp.probability,
-        "cost" if mdp.from_costs else "reward": 0.0 - mdp.reward if mdp.from_costs else mdp.reward,
-        "terminated": mdp.terminated,
-        "reward_sd": mdp.reward_sd,
-    }
-    terms = [mdp.horizon] if mdp.horizon else None, [1] if mdp.average else None, mdp.final_values
-    extras = extras_cells(mdp) or None
-    version = 3 if extras else 2 if mdp.horizon or mdp.average else 1
-    side = [version], [mdp.discount], mdp.states, mdp.start, mdp.groups, mdp.actions, *terms
-    columns |= zip(_SIDE, (*side, extras), strict=True)
-    lists = {k: pd.Series(pd.array(v)) for k, v in columns.items() if v is not None}
-    write_csv(pd.DataFrame(lists), path)
 
 
 def read_long_table(
@@ -83,7 +51,7 @@ def read_long_table(
     that are meant as written, though they look like a slip or a missing value.
     """
     table, asides = _outcomes(source, _ROLES.choosing(columns), sheet, decimal, encoding)
-    side, table = _split_side_lists(table)
+    saved, table = split_saved(table)
     questions = Questions(table.name.partition(", sheet ")[0])
     questions.add(*_unused(table, asides))
     table = _one_model(table, model, questions)
@@ -93,16 +61,16 @@ def read_long_table(
         with questions.noting():
             reward = table.rewards()
         noise = np.nan_to_num(table.numbers("reward_sd", True)) if "reward_sd" in table else None
-        orders = side.get("state", ()), side.get("action", ())
+        orders = saved.states, saved.actions
         states, actions = index_table(table, ends, probability, orders, match_case, questions)
         (state, ahead), (action,) = states.columns, actions.columns
-        meant = {*as_names(distinct), *side.get("state", ()), str(start)}
+        meant = {*as_names(distinct), *saved.states, str(start)}
         questions.add(*doubtful_states(states, action, ends, meant, bool(match_case)))
         pair = state.astype(np.int64) * len(actions.labels) + action
         outcomes = Outcomes(
             pair, probability, np.where(ahead < 0, state, ahead), reward, ends, noise
         )
-    discounted = side.get("discount") if discount is None else discount
+    discounted = saved.discount if discount is None else discount
     if questions.sentences:
         with questions.noting():
             as_discount(discounted)
@@ -112,17 +80,17 @@ def read_long_table(
         actions.labels,
         outcomes,
         discount=discounted,
-        start=side.get("start") if start is None else start,
+        start=saved.start if start is None else start,
         name=questions.name,
         where=table.where,
         from_costs="cost" in table,
         obey_flags="terminated" in table or "done" in table,
-        groups=_groups(side, states.labels),
+        groups=saved.groups_of(states.labels),
     )
-    if "extras" in side:
-        mdp = with_extras_cells(mdp, side["extras"])
-    average = bool(side.get("average")) and discount is None
-    return with_criterion(mdp, side.get("horizon"), side.get("final"), average)
+    mdp = with_extras_cells(mdp, saved.extras)
+    return with_criterion(
+        mdp, saved.horizon, saved.final_values, saved.average and discount is None
+    )
 
 
 def _outcomes(
@@ -167,53 +135,6 @@ def _unused(table: Sheet, asides: tuple[str, ...]) -> list[str]:
             "table's with --option sheet=NAME, or leave out each other with --column ignore=NAME."
         )
     return found + table.unexplained()
-
-
-def _split_side_lists(table: Sheet) -> tuple[dict[str, Any], Sheet]:
-    """What offpac saved beside the table, and the rows that hold outcomes."""
-    if "offpac_format" not in table:
-        return {}, table
-
-    def filled(role: str) -> Sheet:
-        if role not in table:
-            raise InputError(f"{table.name} was saved by offpac, but has lost the column {role!r}.")
-        return table.take(np.flatnonzero(table.labels(role, may_be_blank=True)[0] >= 0))
-
-    def single(role: str) -> float:
-        values = filled(role).numbers(role)
-        if len(values) != 1:
-            raise InputError(f"{table.name}: the column {role!r} must hold exactly one number.")
-        return float(values[0])
-
-    require_version(single("offpac_format"), FORMAT_VERSION, table.name)
-    listed = filled("offpac_state")
-    codes, states = listed.labels("offpac_state")
-    listed.require(codes == np.arange(len(codes)), "this offpac_state is listed twice")
-    side = {
-        "discount": single("offpac_discount"),
-        "state": states,
-        "action": filled("offpac_action").labels("offpac_action")[1],
-        "start": dict(zip(states, listed.numbers("offpac_start"), strict=True)),
-        "group": listed.numbers("offpac_group") if "offpac_group" in table else None,
-    }
-    side |= {
-        key: single(f"offpac_{key}") for key in ("horizon", "average") if f"offpac_{key}" in table
-    }
-    if "offpac_extras" in table:
-        side["extras"] = filled("offpac_extras").columns["offpac_extras"].to_pylist()
-    if "offpac_final" in table:
-        side["final"] = dict(zip(states, listed.numbers("offpac_final"), strict=True))
-    blank = [table.labels(role, True)[0] < 0 for role in ("state", "action", "probability")]
-    return side, table.take(np.flatnonzero(~np.all(blank, axis=0)))
-
-
-def _groups(side: dict[str, Any], states: list[str]) -> Array | None:
-    """A state that was added to the file since is a group of its own."""
-    if side.get("group") is None:
-        return None
-    groups = np.arange(len(states)) + int(side["group"].max()) + 1
-    groups[positions("state", states, side["state"])] = side["group"]
-    return groups
 
 
 def _one_model(table: Sheet, model: str | int | None, questions: Questions) -> Sheet:

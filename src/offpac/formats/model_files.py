@@ -8,8 +8,9 @@ from collections.abc import Callable
 from pathlib import Path
 
 from offpac.formats.cassandra.meaning import read_cassandra
-from offpac.formats.long_table import read_long_table, write_long_table
+from offpac.formats.long_table import read_long_table
 from offpac.formats.npz import read_npz, write_model
+from offpac.formats.saved_table import write_long_table
 from offpac.mdp.model import Model
 
 READERS: dict[str, Callable[..., Model]] = {

@@ -51,7 +51,10 @@ def read_text(path: Path, encoding: str | None = None) -> str:
             f"{path} is not a text file. Save it as CSV or as .xlsx. If it is text in an unusual "
             f"encoding, such as utf-16-le, name that with {_NAME_IT}."
         )
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+    first_end = re.search("[\r\n]", text)
+    if first_end and first_end[0] == "\r":
+        return text.replace("\r\n", "\n").replace("\r", "\n")
+    return text  # in which a carriage return may be part of a quoted label
 
 
 def _decoded(path: Path, content: bytes, encoding: str) -> str:

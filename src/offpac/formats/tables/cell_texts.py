@@ -138,6 +138,12 @@ def kind_of(title: str, column: pa.ChunkedArray) -> Kind:
     return "flag" if 2 * flags > len(texts) else "text"
 
 
+def holds_quantities(column: pa.ChunkedArray) -> bool:
+    """Whether every filled cell is a number and its unit, as "10 days" is."""
+    texts = _filled_texts(column)
+    return bool(texts) and all(re.fullmatch(r"[-+]?[\d.,]*\d ?[^\W\d_]+", text) for text in texts)
+
+
 def _counts_rows(title: str, column: pa.ChunkedArray) -> bool:
     """Whether it counts up by one, or is named as an index or an id and does not repeat.
 

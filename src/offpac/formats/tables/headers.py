@@ -90,22 +90,19 @@ class Roles:
         return replace(self, chosen={**self.chosen, IGNORE: own})
 
     def choosing(self, columns: Columns | None) -> "Roles":
-        """With the user's names, given as {role: name}, {role: [names]} or {name: role}."""
+        """With the user's names, given as {role: name} or {role: [names]}."""
         if not isinstance(columns, Mapping | None):
             raise InputError("columns must map roles to your names, as in {'state': 'From'}.")
         roles = {simplify(role): role for role in self.names}
         chosen: dict[str, list[str]] = {}
-        for left, given in (columns or {}).items():
-            rights = list(given) if isinstance(given, list | tuple) else [given]
-            if not rights:
-                raise InputError(f"columns gives no name for {left!r}.")
-            for right in rights:
-                role, name = (left, right) if simplify(left) in roles else (right, left)
-                if simplify(role) not in roles:
-                    raise unknown("column role", left, self.names)
-                names = chosen.setdefault(roles[simplify(role)], [])
-                if str(name) not in names:
-                    names.append(str(name))
+        for role, given in (columns or {}).items():
+            if simplify(role) not in roles:
+                raise unknown("column role", role, self.names)
+            names = list(map(str, given if isinstance(given, list | tuple) else [given]))
+            if not names:
+                raise InputError(f"columns gives no name for {role!r}.")
+            role = roles[simplify(role)]
+            chosen[role] = list(dict.fromkeys([*chosen.get(role, ()), *names]))
         for role, names in chosen.items():
             if len(names) > 1 and role not in (*LABELS, CONTEXT, IGNORE):
                 raise InputError(f"The {role} is one column, but got {listing(names)}.")
@@ -149,10 +146,6 @@ class Roles:
 
     def match(self, header: Sequence[object], where: str) -> Match:
         """Give each role its columns, or refuse a header that leaves one missing or in doubt."""
-        flag = self.chosen.get("done", [""])[0]
-        if flag in ("terminated", "truncated") and flag not in map(simplify, header):
-            rest = {role: names for role, names in self.chosen.items() if role != "done"}
-            return replace(self, chosen=rest | {flag: ["done"]}).match(header, where)  # name: role
         titles = titles_of(header)
         found = self._candidates(titles)
         for role, names in self.chosen.items():

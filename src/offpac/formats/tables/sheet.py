@@ -14,7 +14,12 @@ import pyarrow.compute as pc
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing
 from offpac.formats.tables.cell_texts import MISSING as MISSING
-from offpac.formats.tables.cell_texts import SPREADSHEET_ERRORS, UNREADABLE, Kind, kind_of
+from offpac.formats.tables.cell_texts import (
+    SPREADSHEET_ERRORS,
+    UNREADABLE,
+    holds_quantities,
+    kind_of,
+)
 from offpac.formats.tables.cell_texts import decoded as decoded
 from offpac.formats.tables.cell_texts import distinct_texts as distinct_texts
 from offpac.formats.tables.column_names import LABELS, NUMBERS
@@ -86,10 +91,6 @@ class Sheet:
         )
         return replace(self, columns=columns, rows=self.rows[rows], others=others)
 
-    def kind(self, title: str) -> Kind:
-        """What one of the `others` holds."""
-        return kind_of(title, self.others[title])
-
     def other(self, title: str) -> "Sheet":
         """A sheet that reads one of the `others` by its title, as this one reads a role."""
         columns = self.columns | {title: decoded(self.others[title])}
@@ -97,7 +98,11 @@ class Sheet:
 
     def unexplained_titles(self) -> list[str]:
         """The `others` that are not plainly notes."""
-        return [title for title in self.others if self.kind(title) in ("number", "flag")]
+        return [
+            title
+            for title, column in self.others.items()
+            if kind_of(title, column) in ("number", "flag") or holds_quantities(column)
+        ]
 
     def unexplained(self) -> list[str]:
         """The question about the `unexplained_titles`, if there are any."""

@@ -23,9 +23,7 @@ from offpac.mdp.labels import is_integer_text
 from offpac.mdp.spellings import slips
 
 Tables: TypeAlias = dict[str, Any]  # P, R, and perhaps mask and terminated
-Labels: TypeAlias = dict[
-    str, Sequence[object]
-]  # of those kinds, "state" and "action", that have any
+Labels: TypeAlias = dict[str, Sequence[object]]  # by kind: "state" or "action"
 
 # The positions of the state, action and next-state axes.
 LAYOUTS = {
@@ -168,12 +166,11 @@ def _states(leaving: list[LabelledAxis], entered: list[LabelledAxis], are_given:
     added = [label for label in columns if label not in known]
     if are_given or len(added) == len(columns):
         return rows
-    if added:
-        for label, meant in slips(added, rows, columns).items():
-            raise InputError(
-                f"P has no row for the next state {brief(label)}. Is it {brief(meant)}? If it is a "
-                "state that ends the episode, list all the states in `states`."
-            )
+    for label, meant in slips(added, rows, columns).items():
+        raise InputError(
+            f"P has no row for the next state {brief(label)}. Is it {brief(meant)}? If it is a "
+            "state that ends the episode, list all the states in `states`."
+        )
     states = rows + added
     is_merged = len(states) > max(axis.size for axis in leaving)
     return sorted(states, key=int) if is_merged and all(map(is_integer_text, states)) else states
