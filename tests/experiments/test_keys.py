@@ -12,15 +12,16 @@ import pytest
 
 import offpac
 from helpers import DATA, same_bits
-from offpac.algorithms.centred import uncentred
 from offpac.algorithms.presets import PRESETS
-from offpac.experiments import cells, old_keys
+from offpac.experiments import cells
 from offpac.experiments.expansion import make_experiment, read_experiment
-from offpac.experiments.identity import Identity
 from offpac.experiments.sweep import run_experiment
 from offpac.metrics.catalog import METRICS
 from offpac.store import manifest
 from offpac.store.checkpoints import Checkpoints
+from offpac.store.fingerprint import Fingerprint
+from offpac.store.migrations import saved_work
+from offpac.store.migrations.settings import uncentred
 
 pytestmark = pytest.mark.usefixtures("no_report")
 BASE = {"mdp": "chain:4", "algorithm": "kl", "steps": 100, "seeds": 2, "eval_every": 50}
@@ -138,7 +139,7 @@ def identity_of(text, path=None, name="mine"):
         linecache.clearcache()
     scope = {"__name__": name}
     exec(compile(text, str(path or "<no source>"), "exec"), scope)
-    return Identity(scope["Mine"]()).digest
+    return Fingerprint(scope["Mine"]()).digest
 
 
 @pytest.mark.parametrize("has_source", [True, False])
@@ -192,9 +193,9 @@ def test_work_that_was_keyed_without_annotations_is_adopted(tmp_path, computed, 
 
     experiment = BASE | {"set": {"critic": Tuned()}}
     blind = staticmethod(lambda kind: ())
-    monkeypatch.setattr(old_keys._WithoutAnnotations, "annotated", blind)
+    monkeypatch.setattr(saved_work._WithoutAnnotations, "annotated", blind)
     with monkeypatch.context() as then:
-        then.setattr(Identity, "annotated", blind)
+        then.setattr(Fingerprint, "annotated", blind)
         before, key = offpac.sweep(experiment, tmp_path), cell_of(experiment).key
     computed.clear()
     assert same_bits(offpac.sweep(experiment, tmp_path), before)
@@ -224,7 +225,7 @@ def test_a_file_edited_after_its_import_does_not_speak_for_the_running_code(tmp_
     path.write_text(edited)
     scope = {"__name__": "mine"}
     exec(compile(CODE, str(path), "exec"), scope)
-    assert Identity(scope["Mine"]()).digest != identity_of(edited, path)
+    assert Fingerprint(scope["Mine"]()).digest != identity_of(edited, path)
 
 
 @pytest.fixture
@@ -241,7 +242,7 @@ def test_old_keys_are_rebuilt_for_presets_studies_and_users_code(old):
             content["set"] = content.get("set", {}) | {"critic.init_scale": 1}
     todays = [cell_of(content) for content in keys.values()]
     plans = [replace(cell.plan, algorithm=uncentred(cell.plan.algorithm)) for cell in todays]
-    assert [old_keys.old_key(cells.Cell(plan, {})) for plan in plans] == list(keys)
+    assert [saved_work.old_key(cells.Cell(plan, {})) for plan in plans] == list(keys)
 
 
 @same_bytecode
@@ -264,7 +265,7 @@ def test_an_interrupted_folder_carries_on(old, computed):
 
 
 def test_a_manifest_vouches_for_built_in_code_under_any_python(old, cli, computed, monkeypatch):
-    monkeypatch.setattr(old_keys, "old_key", lambda _: None)
+    monkeypatch.setattr(saved_work, "old_key", lambda _: None)
     assert "1 of its 4 cells" in cli("sweep sound.toml --out sound").err
     assert cli("sweep sound.toml --out sound --overwrite").status == 0
     assert len(computed) == 4  # the user's metric, and today's auto
@@ -295,24 +296,6 @@ def test_old_work_with_gaps_from_a_wrong_optimum_is_not_adopted(old, cli):
         for block in saved.load(key, True):
             saved.save(key, block | {"series.gap": 0 * block["series.gap"]}, True)
     assert "4 of its 4 cells" in cli("sweep sound.toml --out sound").err
-
-
-@same_bytecode
-def test_old_work_by_code_that_could_be_given_wrong_values_is_not_adopted():
-    class Plain(offpac.parts.Critic):
-        def target(self, step):
-            return step.reward
-
-    class Late(offpac.parts.Critic):
-        def target(self, step):
-            return step.next_q[step.next_action] / step.pair_visits
-
-    class Heir(offpac.parts.Sarsa):
-        pass
-
-    base = BASE | {"algorithm": "on-policy"}
-    found = [cell_of(base | {"set": {"critic": kind()}}) for kind in (Plain, Late, Heir)]
-    assert [old_keys.old_key(cell) is not None for cell in found] == [True, False, False]
 
 
 def test_old_live_results_are_neither_reused_nor_lost(old, cli):

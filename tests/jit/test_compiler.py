@@ -173,15 +173,3 @@ def test_the_kernels_stay_in_bounds():
     tests = ["tests/training/test_training.py::test_train_makes_the_same_updates_as_learner[kl-3]"]
     tests += ["tests/exact/test_exact.py::test_solve_agrees_with_a_linear_program"]
     assert "2 passed" in python("-m", "pytest", "-q", *tests, cwd=ROOT, NUMBA_BOUNDSCHECK="1")
-
-
-def test_a_helper_leaves_loops_in_the_cache_for_the_sweep(tmp_path):
-    script = """
-import offpac.experiments.ahead as ahead
-from offpac.experiments.expansion import make_experiment
-grid = {"algorithm": ["q-learning", "expected-sarsa", "uncorrected"]}
-cells = make_experiment({"mdp": "chain:2", "steps": 10, "seeds": 1, "grid": grid}, "").cells
-missing = ahead._uncompiled(cells)
-print(len(missing), ahead._start(missing[1:2]).wait(), len(ahead._uncompiled(cells)))
-"""
-    assert python("-c", script, NUMBA_CACHE_DIR=str(tmp_path)).split() == ["3", "0", "2"]

@@ -6,9 +6,7 @@ between actions. So these critics keep their values relative to an `offset`.
 """
 
 from collections.abc import Mapping
-from dataclasses import replace
 
-from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.critics import ExpectedSarsa
 from offpac.algorithms.equations import dot
 from offpac.algorithms.part import Table
@@ -81,11 +79,3 @@ class CentredSarsa(Centred, ExpectedSarsa):
     def target(self, step: Step) -> float:
         offset, ahead = self.recentred(step), dot(step.next_pi, step.next_q)
         return step.reward - (1.0 - step.next_discount) * offset + step.next_discount * ahead
-
-
-def uncentred(algorithm: Algorithm) -> Algorithm:
-    """With the critic that `auto` had in version 0.1.0 in the place of today's."""
-    critic = algorithm.critic
-    if type(critic) is not CentredSarsa:
-        return algorithm
-    return replace(algorithm, critic=ExpectedSarsa(**critic.settings()))

@@ -8,7 +8,7 @@ from offpac.algorithms.part import Part, Schedule, Table, is_named
 from offpac.algorithms.roles import Actor, Critic, ExactActor
 from offpac.algorithms.usage import Usage
 from offpac.errors import InputError, closest
-from offpac.jit.dependencies import is_ours
+from offpac.store.code import is_ours
 
 _PYTHON_METHODS = ("refresh", "prepare", "objection")
 

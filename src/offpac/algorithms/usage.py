@@ -17,7 +17,8 @@ from typing import NamedTuple
 from offpac.algorithms.part import Part, Schedule
 from offpac.algorithms.roles import Actor
 from offpac.algorithms.step import Moment, Step
-from offpac.jit.dependencies import Dependencies, is_ours
+from offpac.jit.dependencies import Dependencies
+from offpac.store.code import is_ours
 
 EARLY_HOOKS = ("probabilities", "begin_episode")  # they run before the action is known
 _INHERITED = {*dir(Actor), "refresh", "exact_direction"} - {"random", "stream"}  # not for hooks

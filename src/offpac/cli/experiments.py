@@ -150,7 +150,7 @@ def _carry_out(
 
 def _usual_folder(cell: "Cell") -> Path:
     """It is named after the cell's key, or after its old key if work was begun under that."""
-    from offpac.experiments.old_keys import old_key
+    from offpac.store.migrations.saved_work import old_key
 
     old = old_key(cell)
     if old is not None and Path("results", f"train-{old[:8]}").is_dir():

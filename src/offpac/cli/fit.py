@@ -44,9 +44,9 @@ def fit(
     import offpac
     from offpac.arrays import checksum
     from offpac.cli.destination import Outputs
-    from offpac.experiments.identity import Identity
     from offpac.logs.advice.improvement import method_named
     from offpac.report import decision
+    from offpac.store.fingerprint import Fingerprint
 
     if set_ and method_named(algorithm):
         raise InputError(
@@ -58,7 +58,7 @@ def fit(
     choices = o.log_options(column, bin_, option) | choices
     parts = recipe if isinstance(recipe, str) else (recipe.parts, recipe.replay)
     content = advice.content_of(log)
-    inputs = Identity(content, parts, sorted(choices.items())).digest
+    inputs = Fingerprint(content, parts, sorted(choices.items())).digest
     names = (*_FIT_FILES, *decision.FILES)
     outputs = None if out is None else Outputs(out, names, "fit", inputs, overwrite, [log])
     with working("Fitting"):

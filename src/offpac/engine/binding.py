@@ -26,9 +26,10 @@ from offpac.engine.layout import FIELDS, STORED, TICKS, Record
 from offpac.engine.linear_binding import LinearBinding
 from offpac.engine.memory import Memory, axes_of, is_dense
 from offpac.errors import InputError
-from offpac.jit.dependencies import is_ours, unwrap
+from offpac.jit.dependencies import unwrap
 from offpac.jit.lane_struct import Field
 from offpac.mdp.features import Features
+from offpac.store.code import is_ours
 
 # The loop's name for each call: its arguments, its result if no part has the hook, and the hook.
 _CALLS: dict[str, tuple[str, float | None, str, *tuple[str, ...]]] = {

@@ -10,7 +10,7 @@ from offpac.algorithms.part import Part
 from offpac.algorithms.roles import Actor
 from offpac.arrays import checksum
 from offpac.engine.recipe import Recipe
-from offpac.jit.dependencies import is_ours
+from offpac.store.code import is_ours
 
 
 def cohort_key(recipe: Recipe, has_metrics: bool) -> Hashable:

@@ -13,7 +13,7 @@ from offpac.arrays import Array
 from offpac.engine.runs import OVERFLOWING, Runs
 from offpac.errors import InputError, brief
 from offpac.exact.tables import Tables
-from offpac.jit.dependencies import is_ours
+from offpac.store.code import is_ours
 
 _NEVER = -1e4  # a logit this far below its row's largest has a probability of exactly 0
 

@@ -3,11 +3,12 @@
 That covers its id and options (in its spec), each wrapper, the attributes of each, their classes
 with their bases, and the functions and constants that those use. Installed code counts by its
 file and its package's version, and a user's code by what is loaded, so a notebook's counts too.
+
+The keys of saved live runs hold this digest, so its recipe cannot become that of `Fingerprint`.
 """
 
 import contextlib
 import copy
-import dis
 import functools
 import hashlib
 import importlib.metadata
@@ -25,6 +26,7 @@ import gymnasium
 import numpy as np
 
 from offpac.arrays import checksum
+from offpac.store.code import instructions, nested_code
 
 E = TypeVar("E")
 _PLAIN = {bool, int, float, complex, str, bytes, range, type(None), type(...)}
@@ -189,7 +191,7 @@ class Identity:
         if home:
             self.modules.add(home)
         yield self._of(function.__code__)
-        steps = [s for code in _nested(function.__code__) for s in dis.get_instructions(code)]
+        steps = [s for code in nested_code(function.__code__) for s in instructions(code)]
         names = tuple(sorted({s.argval for s in steps if isinstance(s.argval, str)}))
         yield from (self._of(item, names) for item in closure)
         for step in steps:
@@ -229,13 +231,6 @@ def _names_a_package(module: str) -> bool:
         return is_installed(package)
     found = importlib.util.find_spec(package)
     return found is not None and _is_installed_file(found.origin or "")
-
-
-def _nested(code: types.CodeType) -> Iterator[types.CodeType]:
-    yield code
-    for constant in code.co_consts:
-        if isinstance(constant, types.CodeType):
-            yield from _nested(constant)
 
 
 def own_data(owner: object) -> dict[str, object]:

@@ -1,38 +1,27 @@
 """An experiment as a list of cells, each a plan with a key that identifies its numbers."""
 
-import copy
-import math
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from offpac.algorithms.algorithm import code_of
-from offpac.algorithms.part import Part
-from offpac.algorithms.state_critics import VTrace
+from offpac.algorithms.overrides import describe
 from offpac.arrays import checksum
 from offpac.errors import InputError, unknown
 from offpac.exact.returns import can_cancel
-from offpac.experiments.identity import Identity
 from offpac.jit.dependencies import Dependencies
 from offpac.results.pools import matches
 from offpac.store import manifest
+from offpac.store.fingerprint import Fingerprint
+from offpac.store.migrations.settings import as_first_keyed
 from offpac.training.plan import LivePlan, Plan
-
-
-def _as_first_released(part: Part) -> Part:
-    """V-trace with an infinite cap keeps the key that it had before there was that setting."""
-    if not isinstance(part, VTrace) or part.ratio_cap != math.inf:
-        return part
-    earlier = copy.copy(part)
-    vars(earlier)["ratio_cap"] = None  # which an `Identity` leaves out
-    return earlier
 
 
 def _may_have_wrapped(plan: Plan) -> bool:
     """Whether a user's hooks have integers that the machine's arithmetic could get wrong."""
     parts = () if plan.algorithm.is_exact else plan.algorithm.parts.values()
     settings = [value for part in parts for value in part.settings().values() if callable(value)]
-    code = Identity([type(part) for part in parts], settings)
+    code = Fingerprint([type(part) for part in parts], settings)
     counts = {"t", "episode_step", "state_visits", "pair_visits"}
     operations = {"**", "pow", "power", "<<", ">>", "round"}
     return code.has_users_code and (plan.debug or bool(code.names & (counts | operations)))
@@ -42,19 +31,26 @@ def _may_have_wrapped(plan: Plan) -> bool:
 class Cell:
     plan: Plan
     swept: dict[str, object]
-    identify: type[Identity] = Identity
 
     @cached_property
     def code(self) -> Dependencies:
         return Dependencies(code_of(self.plan.algorithm), self.plan.metrics)
 
-    @cached_property
-    def identity(self) -> Identity:
-        """Of its parts, their settings and its metrics."""
+    @property
+    def settings(self) -> dict[str, object]:
+        return describe(self.plan.algorithm)
+
+    @property
+    def recipe(self) -> tuple[object, object]:
+        """Its parts with their settings, and its metrics."""
         algorithm = self.plan.algorithm
         replay = {"replay": algorithm.replay} if algorithm.replay else {}
-        parts = {role: _as_first_released(part) for role, part in algorithm.parts.items()}
-        return self.identify(parts | replay, self.plan.metrics)
+        parts = {role: as_first_keyed(part) for role, part in algorithm.parts.items()}
+        return parts | replay, self.plan.metrics
+
+    @cached_property
+    def fingerprint(self) -> Fingerprint:
+        return Fingerprint(*self.recipe)
 
     @cached_property
     def revisions(self) -> list[str]:
@@ -68,17 +64,20 @@ class Cell:
             "actions as fresh arrays": live and isinstance(live.actions.labels()[0], str),
             "rollouts that are cut": live and live.discount > 0.9998,
             "rewards that cancel": plan.mdp is not None and can_cancel(plan.mdp),
-            "Python's arithmetic": self.identity.has_users_code and _may_have_wrapped(plan),
+            "Python's arithmetic": self.fingerprint.has_users_code and _may_have_wrapped(plan),
         }
         return [name for name, moved in applies.items() if moved]
 
     @cached_property
     def key(self) -> str:
         """It changes with anything that could change a seed's numbers, and with nothing else."""
+        return self.key_of(self.fingerprint)
+
+    def key_of(self, recipe: Fingerprint) -> str:
         plan = self.plan
         run = plan.points, plan.snapshots, plan.theta, plan.q, plan.debug, *self.revisions
         version = manifest.NUMERICS_VERSION
-        return checksum(version, plan.digest, plan.instance, self.identity.digest, *run)
+        return checksum(version, plan.digest, plan.instance, recipe.digest, *run)
 
     @property
     def labels(self) -> dict[str, object]:

@@ -2,17 +2,16 @@
 
 from collections.abc import Mapping
 
-from offpac.algorithms.overrides import describe
 from offpac.algorithms.trace_roles import features_of
 from offpac.errors import InputError, brief, warn
 from offpac.experiments.cells import Experiment
-from offpac.experiments.old_keys import obstacle
 from offpac.report import page
 from offpac.report.figures import Outline, choose_figures
 from offpac.report.findings.analyses import files_of_findings
 from offpac.results.folder import COMMAND, DATA, TABLES
 from offpac.store import manifest
 from offpac.store.checkpoints import Checkpoints
+from offpac.store.migrations.saved_work import obstacle
 from offpac.store.output_folder import ADVICE, Folder
 
 
@@ -81,7 +80,7 @@ def _difference(earlier: manifest.StoredCell, experiment: Experiment, numerics: 
             return "had other seeds"
     for cell in experiment.cells:
         if (cell.plan.algorithm.name, cell.swept) == (earlier["algorithm"], earlier["swept"]):
-            now = manifest.plain({"steps": cell.plan.steps} | describe(cell.plan.algorithm))
+            now = manifest.plain({"steps": cell.plan.steps} | cell.settings)
             then = {"steps": earlier["steps"]} | earlier["settings"]
             for key in then | now:
                 if now.get(key) != then.get(key) and key != "actor.q_bound":  # it follows the model

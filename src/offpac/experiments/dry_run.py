@@ -17,7 +17,7 @@ def try_users_code(experiment: Experiment) -> None:
     """Take one step with each piece of users' code, so that none fails hours into a sweep."""
     if experiment.analysis is not None and experiment.analysis not in ANALYSES:
         raise unknown("analysis", experiment.analysis, ANALYSES)
-    theirs = [cell for cell in experiment.cells if cell.identity.has_users_code]
+    theirs = [cell for cell in experiment.cells if cell.fingerprint.has_users_code]
     plans = {cell.code.digest: cell.plan for cell in theirs if cell.code.files}
     for plan in plans.values():
         if plan.mdp is not None:

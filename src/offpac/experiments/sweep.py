@@ -13,17 +13,16 @@ from offpac.archive.publish import open_folder, publish
 from offpac.archive.result_set import Results
 from offpac.errors import InputError, brief, warn
 from offpac.experiments import cluster
-from offpac.experiments.ahead import compiling_ahead
 from offpac.experiments.cells import Experiment
 from offpac.experiments.destination import check_destination
 from offpac.experiments.dry_run import try_users_code
 from offpac.experiments.expansion import make_experiment, read_experiment
-from offpac.experiments.old_keys import adoptable, as_begun
 from offpac.experiments.tasks import Arrays, Task, find_work, in_blocks, legs, machines_of
 from offpac.results.collection import manifest_of
 from offpac.store.checkpoints import Checkpoints
 from offpac.store.locks import locked
 from offpac.store.manifest import NUMERICS_VERSION
+from offpac.store.migrations.saved_work import adoptable, as_begun
 from offpac.training.outputs import assemble
 from offpac.training.plan import LivePlan, Member, warn_if_outside_theory
 from offpac.training.threads import run_in_threads, worker_count
@@ -104,7 +103,6 @@ def run_experiment(
         for cell in experiment.cells:
             if isinstance(cell.plan, LivePlan):
                 stack.callback(cell.plan.live.supply.close)
-        stack.enter_context(compiling_ahead(experiment.cells, threads if scheduler is None else 1))
         with watch_trial():
             try_users_code(experiment)
         client = None if scheduler is None else stack.enter_context(cluster.connected(scheduler))

@@ -32,6 +32,7 @@ from offpac.errors import InputError
 from offpac.jit import dependencies
 from offpac.jit.intrinsics import WHY_WITHHELD, WITHHELD, F
 from offpac.jit.operations import PythonsArithmetic
+from offpac.store.code import is_library, is_ours, mentions
 
 # What shapes machine code without being reachable from the function that is compiled.
 TOOLCHAIN = checksum(
@@ -133,7 +134,7 @@ def _options(module: str | None) -> dict[str, Any]:
     """Users' code has its indices checked, and may allocate. The loop does neither."""
     return {
         "error_model": "numpy",
-        "boundscheck": not dependencies.is_ours(module),
+        "boundscheck": not is_ours(module),
         "_nrt": not (module or "").startswith("offpac.engine"),
     }
 
@@ -183,7 +184,7 @@ class _Copier:
         copy.__kwdefaults__ = original.__kwdefaults__
         copy.__qualname__ = f"{original.__name__.strip('<>')}_{self._tag}_{len(self._done)}"
         self._done[id(original)] = numba.njit(**_options(original.__module__), **_INLINED)(copy)
-        attributes = dependencies.attributes_read(original)
+        attributes = mentions(original.__code__).attributes
         for name, value in dependencies.globals_read(original).items():
             scope[name] = self._value(value, attributes)
         for cell, value in zip(cells, dependencies.closure_of(original), strict=True):
@@ -196,10 +197,10 @@ class _Copier:
             value = getattr(value, "compiled", value)
         if id(value) in self._done:
             return self._done[id(value)]
-        if isinstance(value, types.FunctionType) and not dependencies.is_library(value.__module__):
+        if isinstance(value, types.FunctionType) and not is_library(value.__module__):
             self.function(value)
             return self._done[id(value)]
-        if isinstance(value, types.ModuleType) and not dependencies.is_library(value.__name__):
+        if isinstance(value, types.ModuleType) and not is_library(value.__name__):
             module = types.ModuleType(f"{value.__name__}_{self._tag}")
             for name, item in dependencies.members(value, attributes).items() if depth < 6 else ():
                 setattr(module, name, self._value(item, attributes, depth + 1))
@@ -231,19 +232,13 @@ class Compiled:
         # once could otherwise leave one's instructions under the other's entry.
         processor = cpu_target.target_context.codegen().magic_tuple()
         found = dependencies.Dependencies(function, TOOLCHAIN, processor)
-        self._files, self._digest = found.files, found.digest
+        self._files = found.files
         copy = _Copier(found.digest).function(function)
         self.dispatcher = numba.njit(**_options(function.__module__), **_KERNEL)(copy)
         if found.stable:
             with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
                 _override(self.dispatcher, "_cache", _ForgivingCache(copy))
         self._call = self._first_call if one_signature else self.dispatcher
-
-    @property
-    def is_missing(self) -> bool:
-        """Whether it has yet to be compiled, and could then be loaded by another process."""
-        folder = self.dispatcher.stats.cache_path
-        return bool(folder) and not any(Path(folder).glob(f"*{self._digest}*.nbi"))
 
     def _first_call(self, *args: Any) -> Any:
         self._call = self.dispatcher.compile(tuple(map(numba.typeof, args)))

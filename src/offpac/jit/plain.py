@@ -26,7 +26,8 @@ from offpac.jit.arithmetic import (
     Function,
     is_arithmetic,
 )
-from offpac.jit.dependencies import is_library, is_ours, unwrap
+from offpac.jit.dependencies import unwrap
+from offpac.store.code import is_library, is_ours
 
 T = TypeVar("T")
 _OPERATORS = {

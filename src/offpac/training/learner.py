@@ -11,14 +11,17 @@ from numpy.typing import ArrayLike
 
 from offpac.algorithms import presets
 from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.overrides import describe
 from offpac.algorithms.setting import Setting
 from offpac.arrays import Array, as_flags
 from offpac.engine.runs import Runs
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
+from offpac.formats.text import require_file
 from offpac.mdp.builder import check_size
 from offpac.mdp.labelled_arrays import by_label
 from offpac.numerics.random import as_seed
-from offpac.training import learner_file
+from offpac.store.saved_learner import LearnerHeader, read_learner, write_learner
+from offpac.training.saved_algorithm import algorithm_for, feature_arrays, require_same
 
 
 class DivergenceError(InputError, FloatingPointError):
@@ -251,11 +254,16 @@ class Learner:
         >>> offpac.Learner("kl", 2, 2, discount=0.9).save("learner.npz")
         """
         runs, setting = self._runs, self._runs.recipe.setting
-        facts = {"discount": setting.discount, "reward_bound": setting.reward_bound}
-        facts |= {"seed": runs.seeds[0], "draws": self._draws}
-        learner_file.write_learner(
-            Path(path), runs.algorithm, facts, runs.state() | {"mask": self._mask}
+        header = LearnerHeader(
+            discount=setting.discount,
+            reward_bound=setting.reward_bound,
+            seed=runs.seeds[0],
+            draws=self._draws,
+            algorithm=runs.algorithm.name,
+            settings=describe(runs.algorithm),
         )
+        arrays = runs.state() | {"mask": self._mask} | feature_arrays(runs.algorithm)
+        write_learner(Path(path), header, arrays)
 
     @staticmethod
     def load(
@@ -286,15 +294,16 @@ class Learner:
         >>> offpac.Learner.load("learner.npz").steps
         1
         """
-        header, arrays = learner_file.read_learner(Path(path))
+        require_file(Path(path))
+        header, arrays = read_learner(Path(path))
         try:
             mask, seed = arrays["mask"], header["seed"]
             scale = header["discount"], header["reward_bound"]
-            recipe = learner_file.algorithm_for(header, arrays, algorithm)
+            recipe = algorithm_for(header, arrays, algorithm)
             learner = Learner(
                 recipe, len(mask), mask.shape[1], *scale, mask, seed=seed, debug=debug
             )
-            learner_file.require_same(header, learner._runs.algorithm)
+            require_same(header, learner._runs.algorithm)
             learner._runs.restore(arrays)
             learner._restart = bool(arrays["now.restart"][0])
             if arrays["now.episode_step"][0] > 0:

@@ -1,60 +1,55 @@
 """Work saved under the keys of earlier releases, and which of it still holds."""
 
+from __future__ import annotations
+
 import contextlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import pyarrow.parquet as pq
 
-from offpac.algorithms.centred import CentredSarsa, uncentred
-from offpac.algorithms.critics import Sarsa
-from offpac.algorithms.overrides import describe
-from offpac.algorithms.step import Step
 from offpac.arrays import Array, checksum
 from offpac.errors import InputError, warn
-from offpac.experiments.cells import Cell, Experiment
-from offpac.experiments.identity import Identity
-from offpac.experiments.old_code import code_of_plan
-from offpac.results.folder import read_results
 from offpac.store import manifest as manifests
 from offpac.store.checkpoints import Checkpoints
+from offpac.store.fingerprint import Fingerprint
 from offpac.store.manifest import Manifest, plain, read_manifest
+from offpac.store.migrations.first_code import first_digest
+from offpac.store.migrations.settings import uncentred
 from offpac.store.output_folder import Folder
 
-_VERSION = "0.1.0"  # of the offpac that made such keys
-_INDIRECT = {"getattr", "attrgetter", "_asdict", "eval", "globals"}
+if TYPE_CHECKING:
+    from offpac.experiments.cells import Cell, Experiment
+
+_VERSION = "0.1.0"  # of the offpac whose keys have no numerics version
 
 
 def obstacle(cell: Cell) -> str | None:
-    """Why a cell's numbers under an old key may be wrong, as a clause that ends a sentence."""
-    plan, names = cell.plan, cell.identity.names
+    """Why a cell's work from version 0.1.0 is not reused, as a clause that ends a sentence."""
+    if cell.fingerprint.has_users_code:
+        return "whose work with your own code is not carried on"
     if manifests.NUMERICS_VERSION != 1 or cell.revisions:
         return "whose arithmetic gives other numbers"
-    if plan.mdp is None:
+    if cell.plan.mdp is None:
         return "which could take one live environment for another"
-    if plan.instance:
+    if cell.plan.instance:
         return "in which pooled instances shared their random streams"
-    critic = type(plan.algorithm.critic)
-    extends_sarsa = issubclass(critic, Sarsa) and critic is not Sarsa
-    if "next_action" in names or extends_sarsa or names & _INDIRECT:
-        return "which could give wrong values to code that reads `next_action`, or reads by name"
     return None
 
 
 def old_key(cell: Cell) -> str | None:
-    """The key that a cell had, if it can be rebuilt and its numbers still hold."""
+    """The key that a cell had then, if it can be rebuilt and its numbers still hold."""
     if obstacle(cell):
         return None
     plan = cell.plan
     try:
-        code = code_of_plan(plan)
-    except (LookupError, ValueError):
+        code = first_digest(plan.algorithm.parts.values(), plan.metrics)
+    except LookupError:
         return None
-    if cell.identity.names.intersection(Step._fields) - code.attributes:
-        return None  # a read that went unseen was given 0
-    recipe = code.digest, describe(plan.algorithm), plan.theta, plan.q, plan.debug
+    recipe = code, cell.settings, plan.theta, plan.q, plan.debug
     return checksum(_VERSION, plan.digest, plan.points, plan.snapshots, *recipe)
 
 
@@ -69,9 +64,9 @@ def as_begun(experiment: Experiment, folder: Folder, store: Checkpoints) -> Expe
     if folder.overwrite or not known - {cell.key for cell in experiment.cells}:
         return experiment
     older = {
-        cell: replace(cell, plan=replace(cell.plan, algorithm=uncentred(cell.plan.algorithm)))
+        cell: replace(cell, plan=replace(cell.plan, algorithm=algorithm))
         for cell in experiment.cells
-        if type(cell.plan.algorithm.critic) is CentredSarsa
+        if (algorithm := uncentred(cell.plan.algorithm)) is not cell.plan.algorithm
     }
     if not any(described or known & {cell.key, old_key(cell)} for cell in older.values()):
         return experiment
@@ -82,7 +77,7 @@ def as_begun(experiment: Experiment, folder: Folder, store: Checkpoints) -> Expe
     return replace(experiment, cells=[older.get(cell, cell) for cell in experiment.cells])
 
 
-class _WithoutAnnotations(Identity):
+class _WithoutAnnotations(Fingerprint):
     """As the second release read a class. From Python 3.14 on, that missed its annotations."""
 
     @staticmethod
@@ -92,8 +87,8 @@ class _WithoutAnnotations(Identity):
 
 def adoptable(experiment: Experiment, folder: Folder, store: Checkpoints) -> dict[str, str]:
     """The key of each cell that the folder has sound results or checkpoints for, by its old key."""
-    theirs = [cell for cell in experiment.cells if cell.identity.has_users_code]
-    keys = {replace(cell, identify=_WithoutAnnotations).key: cell.key for cell in theirs}
+    theirs = [cell for cell in experiment.cells if cell.fingerprint.has_users_code]
+    keys = {cell.key_of(_WithoutAnnotations(*cell.recipe)): cell.key for cell in theirs}
     moved = {old: new for old, new in keys.items() if old != new}
     return moved | _unversioned(experiment, folder, store)
 
@@ -149,20 +144,22 @@ def _described_alike(
     if _unresolved(manifest["experiment"]) != _unresolved(plain(experiment.source)):
         return
     try:
-        results = read_results(folder, manifest)
-    except InputError:
+        steps = pq.read_table(folder.locate("curves.parquet"), columns=["step"])["step"].to_numpy()
+    except (OSError, ValueError):
         return
     wanted = {}
     for cell in experiment.cells:
         plan = cell.plan
-        if not obstacle(cell) and not cell.identity.has_users_code:
+        if not obstacle(cell):
             recorded = ["expected_return", "gap", *plan.metrics], plan.snapshots
-            settings = plain([describe(plan.algorithm), cell.swept])
+            settings = plain([cell.settings, cell.swept])
             wanted[checksum(plan.digest, plan.points.tolist(), recorded, settings)] = cell
-    for stored, result in zip(manifest["cells"], results.cells, strict=True):
+    for stored in manifest["cells"]:
+        count, model = stored["evaluations"], manifest["problems"][stored["problem"]]["digest"]
+        points, steps = steps[:count].tolist(), steps[count * len(stored["seeds"]) :]
         recorded = stored["metrics"], bool(stored["snapshots"])
         settings = [stored["settings"], stored["swept"]]
-        description = checksum(result.problem.digest, result.steps.tolist(), recorded, settings)
+        description = checksum(model, points, recorded, settings)
         if description in wanted:
             yield stored["key"], wanted[description]
 
