@@ -1,6 +1,7 @@
 """What a release promises: its interface, and the files that it wrote.
 
-Run with a release's `offpac` on the path, this records them in `data/release-VERSION`.
+Run with a release's `offpac` on the path and its checkout as the argument, this records
+them in `data/release-VERSION`.
 `test_release.py` holds today's code to those records.
 """
 
@@ -10,7 +11,9 @@ import inspect
 import io
 import json
 import os
+import re
 import shutil
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -110,6 +113,19 @@ def flags():
     }
 
 
+def interface(checkout):
+    """The flags, and the names that a release's manual shows, with the parameters that it shows."""
+    pages = [checkout / "README.md", *(checkout / "docs").glob("*.md")]
+    manual = "".join(page.read_text() for page in pages if page.stem != "architecture")
+    shown = {}
+    for path, arguments in names().items():
+        name = path.rpartition(".")[2]
+        if re.search(rf"[.`]{name}\b|\b{name}[(=]", manual):
+            is_made_for_users = name[0].isupper() and not re.search(rf"\b{name}\(", manual)
+            shown[path] = None if is_made_for_users else arguments
+    return {"names": shown, "commands": flags()}
+
+
 def play(learner, steps, seed):
     """Step a learner through a made-up environment, and return its actions."""
     rng, actions, state = np.random.default_rng(seed), [], 2
@@ -122,10 +138,11 @@ def play(learner, steps, seed):
     return actions
 
 
-def record(folder):
+def record(folder, checkout):
     folder.mkdir()
     os.chdir(folder)
-    facts = {"names": names(), "commands": flags(), "learners": {}, "json": {}}
+    Path("interface.json").write_text(json.dumps(interface(checkout)) + "\n")
+    facts = {"learners": {}, "json": {}}
     for name in PRESETS:
         learner = offpac.Learner(name, 4, 3, 0.9, seed=7)
         play(learner, 101, 0)
@@ -148,4 +165,7 @@ def record(folder):
 
 
 if __name__ == "__main__":
-    record(Path(__file__).parent / "data" / f"release-{offpac.__version__}")
+    record(
+        Path(__file__).parent / "data" / f"release-{offpac.__version__}",
+        Path(sys.argv[1]).resolve(),
+    )

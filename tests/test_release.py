@@ -12,6 +12,7 @@ from helpers import DATA
 
 FOLDER = DATA / "release-0.1.0"
 FACTS = json.loads((FOLDER / "facts.json").read_text())
+INTERFACE = json.loads((DATA / "release-4bf0ff9/interface.json").read_text())
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 
 
@@ -45,8 +46,8 @@ def breaks(old, new):
 
 def test_released_names_and_arguments_remain():
     today = released.names()
-    assert not FACTS["names"].keys() - today.keys()
-    found = {name: list(breaks(old, today[name])) for name, old in FACTS["names"].items() if old}
+    assert not INTERFACE["names"].keys() - today.keys()
+    found = {name: list(breaks(old, today[name])) for name, old in INTERFACE["names"].items() if old}
     assert {name: faults for name, faults in found.items() if faults} == NEW_DEFAULTS
 
 
@@ -57,9 +58,9 @@ def test_a_changed_signature_is_noticed():
         assert list(breaks(old, released.parameters(new)))
 
 
-@pytest.mark.parametrize("name", FACTS["commands"])
+@pytest.mark.parametrize("name", INTERFACE["commands"])
 def test_released_commands_and_flags_remain(name):
-    old, new = FACTS["commands"][name], released.flags()[name]
+    old, new = INTERFACE["commands"][name], released.flags()[name]
     assert new["arguments"][: len(old["arguments"])] == old["arguments"]
     assert set(new["flags"]) >= set(old["flags"]) - {"--held-out"}
 

@@ -1,5 +1,6 @@
-"""Writes src/offpac/experiments/old_code.json. Run it with commit f13ee96 on Python 3.11."""
+"""Writes store/migrations/first_code.json. Run it with commit f13ee96 on Python 3.11."""
 
+# ruff: noqa: I001
 import json
 import sys
 import types
