@@ -116,6 +116,7 @@ def test_a_file_edited_after_its_import_does_not_speak_for_the_running_code(tmp_
 
 def dependencies_of(text):
     scope = {"__name__": "mine"}
+    text = text.replace("rate_in(config)", "config.rate")  # compiled code cannot pass a module
     exec(compile(text, "mine.py", "exec"), scope)
     return Dependencies(scope["Mine"].target)
 

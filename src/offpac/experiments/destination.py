@@ -21,7 +21,7 @@ def file_names(experiment: Experiment) -> list[str]:
     outlines = [
         Outline(
             cell.swept,
-            describe(plan.algorithm),
+            cell.settings,
             ["episode_return"] if plan.mdp is None else plan.metrics,
             is_live=plan.mdp is None,
             has_map=bool(plan.mdp and plan.mdp.grid),

@@ -13,7 +13,7 @@ import pyarrow as pa
 from offpac.errors import InputError, brief
 from offpac.results.plain_result import PlainResult, standard_error
 from offpac.results.pools import choose, is_pooled, pool
-from offpac.store.manifest import Manifest, environment, plain
+from offpac.store.manifest import CELL_FIELDS, Manifest, environment, plain
 
 _GROUP_ROWS = 200_000
 
@@ -189,16 +189,13 @@ def manifest_of(
         {
             "key": key,
             "problem": number[cell.problem.name, cell.problem.digest],
-            "algorithm": cell.algorithm,
-            "swept": cell.swept,
+            **{name: getattr(cell, name) for name in CELL_FIELDS},
             "seeds": cell.seeds,
             "steps": int(cell.steps[-1]),
             "evaluations": len(cell.steps),
             "metrics": list(cell.series),
             "snapshots": list(cell.snapshots),
             "diverged": cell.diverged,
-            "guaranteed_slopes": cell.guaranteed_slopes,
-            "settings": cell.settings,
         }
         | ({"weights": list(cell.weights)} if cell.weights else {})
         for cell, key in zip(cells, keys, strict=True)

@@ -20,6 +20,7 @@ from offpac.results.pools import pooled_frame
 from offpac.store.archives import load_arrays, write_npz
 from offpac.store.files import atomic
 from offpac.store.manifest import (
+    CELL_FIELDS,
     REPAIR,
     Manifest,
     read_manifest,
@@ -154,10 +155,9 @@ def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[PlainResult]:
             tables[name][:, shown] = values[rows].reshape(shape[0], shown.sum())
         span = slice(first, first + shape[0] * shape[1])
         first = span.stop
+        copied: dict[str, Any] = {k: v for k, v in cell.items() if k in CELL_FIELDS}
         yield PlainResult(
             problem=problems[number],
-            algorithm=cell["algorithm"],
-            settings=cell["settings"],
             seeds=tuple(cell["seeds"]),
             steps=curves["step"][span][: shape[1]],
             series={name: curves[name][span].reshape(shape) for name in cell["metrics"]},
@@ -166,11 +166,10 @@ def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[PlainResult]:
             q=tables["q"],
             values=np.take_along_axis(tables["value"], shown.argmax(1)[None, :, None], 2)[..., 0],
             diverged={int(seed): step for seed, step in cell["diverged"].items()},
-            swept=cell["swept"],
-            guaranteed_slopes=cell["guaranteed_slopes"],
             snapshots={name: snapshots[f"{index}.{name}"] for name in cell["snapshots"]},
             weights={role: weights[f"{index}.{role}"] for role in cell.get("weights", ())},
             _machines=manifest["machines"],
+            **copied,
         )
 
 

@@ -45,6 +45,11 @@ class StoredCell(TypedDict):
     settings: dict[str, object]
 
 
+# Those that are copied from a result's attribute of the same name, and back. To store another, give
+# the attribute a default, which folders that lack it then get, and name it here and above.
+CELL_FIELDS = ("algorithm", "swept", "guaranteed_slopes", "settings")
+
+
 class Manifest(Machine):
     """As the file has it. `docs/results.md` says what each entry means."""
 
