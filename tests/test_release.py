@@ -47,7 +47,9 @@ def breaks(old, new):
 def test_released_names_and_arguments_remain():
     today = released.names()
     assert not INTERFACE["names"].keys() - today.keys()
-    found = {name: list(breaks(old, today[name])) for name, old in INTERFACE["names"].items() if old}
+    found = {
+        name: list(breaks(old, today[name])) for name, old in INTERFACE["names"].items() if old
+    }
     assert {name: faults for name, faults in found.items() if faults} == NEW_DEFAULTS
 
 
