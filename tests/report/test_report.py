@@ -15,7 +15,6 @@ from matplotlib.figure import Figure
 import offpac
 from helpers import DATA, same_bits
 from offpac.numerics.statistics import bootstrap, interquartile_mean
-from offpac.report.learning_curves import draw_mean
 
 LABELS = ["<script>document.title='ran'</script>", "$x_{", "$x_{$", "[/red]", "=1+1"]
 SMALL = {"algorithm": "kl", "steps": 300, "seeds": 4, "eval_every": 100}
@@ -81,6 +80,24 @@ def test_plots_take_and_return_axes_and_results_display():
     assert "<img" in results._repr_html_()
 
 
+@pytest.mark.parametrize(
+    ("content", "figures"),
+    [
+        ({"grid": {"mdp": ["chain:3", "chain:4"], "discount": [0.5, 0.9]}}, {"curves", "gap"}),
+        (
+            {"variants": [{"name": "a"}, {"name": "b"}], "grid": {"behavior.epsilon": [0.1, 0.5]}},
+            {"curves", "sensitivity-behavior.epsilon"},
+        ),
+        ({"figures": [{"name": "mine"}], "grid": {"behavior.epsilon": [0.1, 0.5]}}, {"mine"}),
+        ({"algorithm": "td"}, {"curves"}),
+    ],
+)
+def test_a_sweep_draws_only_what_it_asks_about(tmp_path, content, figures):
+    problem = {} if "mdp" in content.get("grid", ()) else {"mdp": "chain:3"}
+    offpac.sweep(SMALL | problem | content, tmp_path)
+    assert {path.stem for path in tmp_path.glob("*.png")} == figures
+
+
 def test_statistics():
     assert interquartile_mean(np.array([100.0, 2, 3, -50, 4, 5, 0, 9])) == 3.5
     assert np.isnan(interquartile_mean(np.array([1, 2, 3, np.nan])))
@@ -113,10 +130,8 @@ def test_a_folder_that_cannot_be_read_says_why(tmp_path, name, content, message)
 
 
 def test_a_band_that_reaches_zero_runs_off_a_log_axis():
-    ax = Figure().subplots()
-    ax.set(xscale="log", yscale="log")
-    values = np.array([[1.0, 5.0], [9.0, 5.1]])
-    draw_mean(ax, np.array([1, 10]), values, "ci")
+    curves = pd.DataFrame({"seed": [0, 0, 1, 1], "step": [1, 10] * 2, "gap": [1, 5, 9, 5.1]})
+    ax = offpac.plot_curves(curves, "gap", ax=Figure().subplots(), log=True)
     x, y = ax.collections[0].get_paths()[0].vertices.T
     assert y[x == 1].min() < 0.1 < ax.get_ylim()[0] < 1
     assert y[x == 10].min() == pytest.approx(5.05 - 12.7062 * 0.05, abs=1e-4)

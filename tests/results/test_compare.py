@@ -1,6 +1,8 @@
 """`compare`, on sweeps whose curves are replaced by ones with a known answer."""
 
 import itertools
+import shutil
+import subprocess
 from dataclasses import replace
 from pathlib import Path
 
@@ -151,6 +153,34 @@ def test_labels_stay_text(tmp_path):
     assert r"=50\% \& \$x\_1\$ \textbackslash{}input\{a\}" in latex
     assert r"{[}b{]}\textasciitilde{}\textasciicircum{}\#" in latex
     assert pd.read_csv(tmp_path / "comparison.csv").algorithm[0] == "'" + names[0]
+
+
+def test_the_latex_table_marks_the_best_and_stars_only_a_clear_lead():
+    luck = 0.01 * np.array([[1], [-1]] * 4)
+
+    def table(lead):
+        results = scoring(
+            template(), lambda c: np.full(4, 0.5) + (lead + luck) * (c.labels["variant"] == "b")
+        )
+        return offpac.compare(results).latex().splitlines()
+
+    heading, first, second = table(0.25)[5:8]
+    assert heading == r"Algorithm & Final score & Average score \\ \hline"
+    assert first == r"a & $0.500 \pm 0.000$ & $0.500 \pm 0.000$ \\"
+    assert second.count(r"$\mathbf{0.750} \pm 0.009$") == second.count("^*") == 2
+    assert r"\mathbf{0.501}" in table(0.001)[7] and "^*" not in table(0.001)[7]
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="LaTeX is not installed")
+def test_the_latex_table_compiles_with_odd_names_and_numbers(tmp_path):
+    finals = {r"50% & \input{a}": 1e-9, "[b]~^#_": -3e8, "*lost--": np.nan, "plain": 0.96}
+    results = scoring(template(finals), lambda c: np.full((8, 4), finals[c.labels["variant"]]))
+    latex = offpac.compare(results).latex()
+    assert "8 diverged" in latex and "not reached" in latex and r"\times 10^{8}" in latex
+    document = rf"\documentclass{{article}}\begin{{document}}{latex}\end{{document}}"
+    (tmp_path / "paper.tex").write_text(document)
+    command = ["pdflatex", "-halt-on-error", "-no-shell-escape", "paper.tex"]
+    subprocess.run(command, cwd=tmp_path, check=True, capture_output=True, timeout=60)
 
 
 def test_from_the_command_line(cli, no_report):

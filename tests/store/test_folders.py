@@ -121,17 +121,12 @@ def test_results_from_other_inputs_are_refused_before_the_work(cli, no_work):
         assert "another command or other inputs" in cli(command).err
 
 
-@pytest.mark.parametrize(
-    ("command", "change"),
-    [(f"solve {GRID} --out run", "--discount 0.5"), ("log chain:3 --out run/log.csv", "--seed 1")],
-)
-def test_tables_with_no_list_may_be_written_again_but_not_changed(cli, command, change):
+@pytest.mark.parametrize("command", [f"solve {GRID} --out run", "log chain:3 --out run/log.csv"])
+def test_tables_with_no_list_are_the_users(cli, command):
     assert cli(command).status == 0
     shutil.rmtree("run/.offpac")
-    before = contents("run")
-    assert cli(f"{command} {change}").status == 2
-    assert cli(command).status == 0
-    assert contents("run") == before
+    assert "no record of writing" in cli(command).err
+    assert cli(f"{command} --overwrite").status == 0
 
 
 def test_a_report_keeps_to_its_own_files_with_or_without_a_list(cli):
@@ -139,12 +134,12 @@ def test_a_report_keeps_to_its_own_files_with_or_without_a_list(cli):
     offpac.sweep(content, "run")
     written = contents("run").keys()
     assert written == set(file_names(sweep.make_experiment(content, "")))
-    put("run/gap.pdf")
-    assert "'gap.pdf', changed since" in cli("report run").err
+    put("run/curves.pdf")
+    assert "'curves.pdf', changed since" in cli("report run").err
     shutil.rmtree("run/.offpac")
     put("run/curves.png")
     Path("run/summary.csv").write_text(Path("run/summary.csv").read_text().replace(",2,", ",3,"))
-    edited = {"gap.pdf", "curves.png", "summary.csv"}
+    edited = {"curves.pdf", "curves.png", "summary.csv"}
     assert sweep.open_folder(Path("run"), False).entries().keys() == written - edited
     with pytest.raises(offpac.InputError, match="no record of writing"):
         offpac.sweep(content, "run")

@@ -72,9 +72,9 @@ def page_of(result: "Fit | PolicyEstimate", policy_source: str = "") -> dict[str
     """The decision page and its record, by file name."""
     from offpac import Estimate, Fit
     from offpac.logs.advice.counts import THIN
-    from offpac.report.decision import Evidence, Total
-    from offpac.report.decision_page import files_of
-    from offpac.report.decision_summary import Advice, summarise, total
+    from offpac.report.decision.record import Evidence, Total
+    from offpac.report.decision.rendering import files_of
+    from offpac.report.decision.summary import Advice, summarise, total
 
     def with_interval(estimate: Estimate) -> Total:
         return total(estimate.expected_return, estimate.low, estimate.high)

@@ -40,8 +40,8 @@ def estimate(
     """Estimate a policy of yours from logged transitions, and compare it with the logged one."""
     import offpac
     from offpac.arrays import checksum
-    from offpac.cli.destination import Outputs
-    from offpac.report import decision
+    from offpac.cli.output_files import Outputs
+    from offpac.report.decision.record import FILES, PAGE
 
     choices: dict[str, Any] = o.log_options(column, bin_, option) | {
         "discount": discount,
@@ -52,7 +52,7 @@ def estimate(
     _require_other_rows(Path(policy), checksum(advice.content_of(log)))
     if out is not None:
         inputs = checksum(*map(advice.content_of, (log, policy)), sorted(choices.items()))
-        names = "estimate.json", *decision.FILES
+        names = "estimate.json", *FILES
         outputs = Outputs(out, names, "estimate", inputs, overwrite, [log, policy])
     with working("Estimating"):
         result = offpac.estimate(log, policy, **choices)
@@ -77,7 +77,7 @@ def estimate(
             )
         say(f"\n{textwrap.fill(result.basis, 100)}")
     if out is not None:
-        note(f"Open {out / decision.PAGE}")
+        note(f"Open {out / PAGE}")
     elif not json:
         note("Add --out DIR to write a page that explains this.")
 

@@ -236,11 +236,11 @@ def report(
 ) -> None:
     """Redraw a results folder's figures and report, or a decision page."""
     from offpac.experiments.studies import safety
-    from offpac.report import decision_page
+    from offpac.report.decision import rendering
 
     with working("Drawing"):
-        if decision_page.is_in(folder):
-            decision_page.redraw(folder, overwrite)
+        if rendering.is_in(folder):
+            rendering.redraw(folder, overwrite)
         elif safety.is_in(folder):
             safety.redraw(folder, overwrite)
         else:

@@ -43,9 +43,9 @@ def fit(
     """Learn a policy from logged transitions, and say whether it beats the logged one."""
     import offpac
     from offpac.arrays import checksum
-    from offpac.cli.destination import Outputs
+    from offpac.cli.output_files import Outputs
     from offpac.logs.advice.improvement import method_named
-    from offpac.report import decision
+    from offpac.report.decision.record import PAGE
     from offpac.store.fingerprint import Fingerprint
 
     if set_ and method_named(algorithm):
@@ -72,7 +72,7 @@ def fit(
         say_json(facts)
     else:
         _say_fit(result, facts, tables["values.csv"])
-    note(f"The policy, the values and the visit counts are in {out}. Open {out}/{decision.PAGE}")
+    note(f"The policy, the values and the visit counts are in {out}. Open {out}/{PAGE}")
 
 
 def _optimum(mdp: "MDP") -> tuple[float, "Array"]:

@@ -26,7 +26,7 @@ def log(
     """Generate logged transitions from a model and a policy."""
     import offpac
     from offpac.arrays import checksum
-    from offpac.cli.destination import Outputs
+    from offpac.cli.output_files import Outputs
 
     if out.suffix.lower() not in (".csv", ".parquet"):
         raise InputError(f"--out must be a .csv or a .parquet file, but got {str(out)!r}.")

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import offpac
-from offpac.cli import catalog, check, compare, estimate, experiments, fit, log, solve
+from offpac.cli import check, compare, estimate, experiments, fit, listing, log, solve
 from offpac.cli.output import note, showing_log
 from offpac.errors import InputError
 
@@ -31,7 +31,7 @@ for command in (
     experiments.report,
 ):
     app.command()(command)
-app.command("list")(catalog.list_everything)
+app.command("list")(listing.list_everything)
 
 
 def _version(asked: bool) -> None:

@@ -46,9 +46,11 @@ def solve(
     """Find the exact optimum, and compare a policy of yours with it."""
     import offpac
     from offpac.arrays import checksum
-    from offpac.cli.destination import Outputs
+    from offpac.cli.output_files import Outputs
     from offpac.exact.sensitivity import range_of
-    from offpac.report import decision, decision_page, decision_summary
+    from offpac.report.decision.record import FILES, PAGE
+    from offpac.report.decision.rendering import files_of
+    from offpac.report.decision.summary import of_solution
 
     mdp = o.load(
         source, discount, start, column, option, o.criterion(horizon, final_values, average)
@@ -57,7 +59,7 @@ def solve(
     if discount_range and mdp.average:
         raise InputError("Average reward has no discount to vary.")
     if out is not None:
-        names = ["policy.csv", "values.csv", *decision.FILES]
+        names = ["policy.csv", "values.csv", *FILES]
         if mdp.grid:
             names += ["policy.png", "policy.pdf"]
         sources = [name for name in (source, policy, otherwise, final_values) if name]
@@ -69,10 +71,10 @@ def solve(
     discounts = range_of(mdp, best.policy) if wanted else None
     table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
     if out is not None:
-        summary = decision_summary.of_solution(mdp, best, yours, policy or "", discounts)
-        with outputs.writing({"values.csv": table} | decision_page.files_of(summary)) as staging:
+        summary = of_solution(mdp, best, yours, policy or "", discounts)
+        with outputs.writing({"values.csv": table} | files_of(summary)) as staging:
             _write_policy(mdp, best, staging)
-        note(f"The policy and the values are in {out}. Open {out / decision.PAGE}")
+        note(f"The policy and the values are in {out}. Open {out / PAGE}")
     if json:
         say_json(facts | _by_state(mdp, table))
         return
@@ -138,7 +140,7 @@ def _by_state(mdp: "MDP", table: "pd.DataFrame") -> dict[str, object]:
 
 
 def _say(mdp: "MDP", facts: dict[str, object], discounts: tuple[float, float] | None) -> None:
-    from offpac.report.decision_page import discount_text
+    from offpac.report.decision.rendering import discount_text
 
     say(f"{mdp.name}: {mdp.n_states:,} states, {mdp.n_actions} actions, {mdp._terms}")
     say(f"Start: {mdp._start_text}")

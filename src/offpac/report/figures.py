@@ -62,7 +62,8 @@ def _panel_figure(
     by_panel, by_line = _arrange(cells, along)
     is_bare = len(by_line) == 1 and all(by_line[0] in cell.labels for cell in cells)
     grouped: dict[str, dict[str, list[PlainResult]]] = {}
-    for cell in cells:
+    problems = {name: i for i, name in enumerate(dict.fromkeys(c.problem.name for c in cells))}
+    for cell in sorted(cells, key=lambda cell: problems[cell.problem.name]):
         label = describe_cell(cell, by_line, is_bare) or describe_cell(cell, ["algorithm"])
         grouped.setdefault(describe_cell(cell, by_panel), {}).setdefault(label, []).append(cell)
     shown = dict(list(grouped.items())[:MOST_PANELS])
@@ -181,25 +182,34 @@ class Outline(NamedTuple):
     has_map: bool
 
 
+def _numeric_settings(cells: Sequence[Outline], pool: str | None) -> list[str]:
+    """The settings that are swept over several numbers, which a line can join."""
+    found = []
+    for key in dict.fromkeys(key for cell in cells for key in cell.swept):
+        values = [cell.swept[key] for cell in cells if key in cell.swept]
+        if is_tunable(key, pool) and all(map(is_number, values)) and len(set(values)) > 1:
+            found.append(key)
+    return found
+
+
 def choose_figures(
     cells: Sequence[Outline], asked: Sequence[Mapping[str, Any]], pool: str | None
 ) -> dict[str, Callable[[str, PlainResults], Section]]:
     """What draws each figure, by the stem of its files. An experiment's own replace the rest."""
     if asked:
         return {_file_stem(spec["name"]): partial(_asked_figure, spec) for spec in asked}
+    tuned = _numeric_settings(cells, pool)
     chosen: dict[str, Callable[[str, PlainResults], Section]] = {"curves": _main_figure}
     shown = ["expected_return", "gap", "normalised_gap", "return_stderr"]
     if all(c.settings.get("actor") == "frozen" and "value_error" in c.metrics for c in cells):
         shown.append("value_error")
-    elif not all(cell.is_live for cell in cells):
+    elif not tuned and not all(cell.is_live for cell in cells):
         chosen["gap"] = _gap_figure
+    for key in tuned:
+        chosen[_file_stem(f"sensitivity-{key}")] = partial(_sensitivity_figure, key)
     metrics = dict.fromkeys(name for cell in cells for name in cell.metrics if name not in shown)
     for number, name in enumerate(metrics, 1):
         chosen[f"metric-{name if name.isidentifier() else number}"] = partial(_metric_figure, name)
-    for key in dict.fromkeys(key for cell in cells for key in cell.swept):
-        values = [cell.swept[key] for cell in cells if key in cell.swept]
-        if is_tunable(key, pool) and all(map(is_number, values)) and len(set(values)) > 1:
-            chosen[_file_stem(f"sensitivity-{key}")] = partial(_sensitivity_figure, key)
     if len(cells) == 1 and cells[0].has_map and not pool:
         chosen["policy"] = _policy_figure
     return chosen

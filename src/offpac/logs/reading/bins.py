@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from itertools import compress, pairwise
 from pathlib import Path
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -178,6 +178,29 @@ def label_parts(label: str) -> list[str]:
         return [json.loads(part) if part.startswith('"') else part.strip() for part in parts]
     except json.JSONDecodeError:
         return [label]
+
+
+class StateColumn(NamedTuple):
+    """Each state's index into a column's `values`, and where each begins if all are ranges."""
+
+    codes: Array
+    values: Array
+    edges: Array | None
+
+
+def state_columns(labels: Sequence[int | str]) -> list[StateColumn]:
+    """The columns that states are made of. Labels of unequal shapes are one column."""
+    if isinstance(labels[0], int):
+        codes, values = pd.factorize(np.array(labels))
+        return [StateColumn(codes, values, None)]
+    parts, found = [label_parts(str(label)) for label in labels], []
+    is_even = parts[0] and len(set(map(len, parts))) == 1
+    for column in zip(*parts, strict=True) if is_even else [labels]:
+        codes, values = pd.factorize(np.array(column, object))
+        edges = [ends[0] for ends in map(range_of, values) if ends]
+        are_ranges = len(set(edges)) == len(values)
+        found.append(StateColumn(codes, values, np.array(edges) if are_ranges else None))
+    return found
 
 
 def enclosing(labels: Sequence[str], wider: Sequence[str]) -> Array:

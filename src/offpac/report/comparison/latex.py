@@ -11,9 +11,9 @@ from offpac.results.scoring import MEASURES
 _ESCAPES = {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*`'"}
 _ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
-_CAPTION = r"""% For the caption: Means over the scoring runs, $\pm$ a 95\% $t$ interval.
-% The best is in bold. A star means that it is significantly better than every other,
-% by paired tests with Bonferroni's correction."""
+_CAPTION = r"""% For the caption: Means over the scoring runs, $\pm$ a 95\% $t$ interval. An average
+% is over the steps of learning. The best mean is in bold, and starred if it is significantly
+% better than every other, by paired tests with Bonferroni's correction."""
 
 
 def _text(value: object) -> str:

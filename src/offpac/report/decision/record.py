@@ -37,7 +37,7 @@ class Total(_Record):
     high: float | None = None
 
 
-class Row(_Record):
+class StateRow(_Record):
     """A state in the page's table.
 
     `rising` is the action whose probability grows most, and `rising_rows` counts the log's rows
@@ -58,7 +58,7 @@ class Row(_Record):
     runner_up: str = ""
 
 
-class Axis(_Record):
+class PictureAxis(_Record):
     """A tick for each cell. With `edges`, it says where the cell begins rather than naming it."""
 
     name: str
@@ -66,7 +66,7 @@ class Axis(_Record):
     edges: bool = False
 
 
-class Layer(_Record):
+class PolicyCells(_Record):
     """One policy: for each cell, the share of each of the picture's actions."""
 
     policy: Literal["today", "proposed"]
@@ -82,10 +82,10 @@ class Picture(_Record):
     """
 
     kind: Literal["strip", "map", "grid", "list"]
-    x: Axis | None = None
-    y: Axis | None = None
+    x: PictureAxis | None = None
+    y: PictureAxis | None = None
     actions: list[str] = Field(min_length=1, max_length=MOST_COLOURS)
-    layers: list[Layer] = Field(min_length=1)
+    layers: list[PolicyCells] = Field(min_length=1)
     rows: list[Count] | None = None
     merged: bool = False
     graded: bool = False
@@ -146,7 +146,7 @@ class Decision(_Record):
     span : str
         Whether the process is "endless", so that a total is also a steady amount for each step,
         has "episodes" that end, or is over after "one step".
-    table : list of Row
+    table : list of StateRow
         The changes that are worth most or, with nothing to compare, the commonest states.
     candidates : int
         How many rows the table would have if it were whole.
@@ -175,7 +175,7 @@ class Decision(_Record):
     today: Total | None = None
     gain: Total | None = None
     evidence: Evidence | None = None
-    table: list[Row]
+    table: list[StateRow]
     candidates: Count
     ties: Count = 0
     worth: float | None = None

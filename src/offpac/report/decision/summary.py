@@ -22,8 +22,8 @@ from offpac.exact.long_run import LongRun
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.periods import unrolled
-from offpac.report.decision import Decision, Evidence, Mix, Row, Total
-from offpac.report.decision_layout import Policies, picture_of, shown_label
+from offpac.report.decision.picture import Policies, picture_of, shown_label
+from offpac.report.decision.record import Decision, Evidence, Mix, StateRow, Total
 from offpac.sources.mdp import MDP
 
 MOST_ROWS = 100
@@ -87,7 +87,7 @@ def _mix(mdp: MDP, chances: Array) -> Mix:
     ]
 
 
-def _row(advice: Advice, state: int, frequency: Array | None) -> Row:
+def _row(advice: Advice, state: int, frequency: Array | None) -> StateRow:
     mdp, proposed, visits = advice.mdp, advice.proposed[state], advice.visits
     today = np.zeros_like(proposed) if advice.today is None else advice.today[state]
     rising = int((proposed - today).argmax())
@@ -96,7 +96,7 @@ def _row(advice: Advice, state: int, frequency: Array | None) -> Row:
         others = np.flatnonzero(mdp.mask[state] & (proposed == 0))
         margin = finite(advice.optimum.margin[state])
         runner_up = shown_label(mdp.actions[others[advice.optimum.q[state, others].argmax()]], 60)
-    return Row(
+    return StateRow(
         margin=margin,
         runner_up=runner_up,
         state=shown_label(mdp.states[state]),

@@ -1,6 +1,5 @@
 """The files of a command that computes in one go: `solve`, `fit`, `estimate` and `log`."""
 
-import codecs
 import contextlib
 import itertools
 import json
@@ -12,26 +11,10 @@ import pandas as pd
 
 from offpac.errors import InputError
 from offpac.formats.writers import write_csv
-from offpac.report.decision import RECORD
 from offpac.store.manifest import plain
 from offpac.store.output_folder import Folder
 
 Tables = Mapping[str, pd.DataFrame | dict[str, object] | bytes]
-_OPENINGS = (
-    b"state,action,probability\n",
-    b"state,value,best_action",
-    b"state,action,visits,q\n",
-    b'{\n "format_version": 1,\n "offpac"',
-    b"episode,",
-    b"PAR1",
-)
-
-
-def _opens_like_ours(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(64).removeprefix(codecs.BOM_UTF8).startswith(_OPENINGS)
 
 
 def _is_same_file(source: str | Path, target: Path) -> bool:
@@ -72,13 +55,7 @@ class Outputs:
                     "over it. Choose another --out, or move the input."
                 )
         self._folder, self._origin = Folder(folder, overwrite), (command, inputs)
-        # A full set of tables with no list may be this very result, which only the work can show.
-        # Writing accepts a file that already has the right bytes, and refuses any other.
-        tables = [name for name in names if name.lower().endswith((".csv", ".json", ".parquet"))]
-        tables = [name for name in tables if name != RECORD] or tables  # 0.1.0 wrote none
-        unlisted = self._folder.entries().keys().isdisjoint(names)
-        undecided = unlisted and all(_opens_like_ours(folder / name) for name in tables)
-        self._folder.check(() if undecided else names, command, inputs)
+        self._folder.check(names, command, inputs)
 
     @contextlib.contextmanager
     def writing(self, tables: Tables) -> Iterator[Path]:

@@ -6,7 +6,7 @@ percentages, so that they stay legible on a phone.
 
 from typing import NamedTuple
 
-from offpac.report.decision import Axis, Layer, Picture, Total
+from offpac.report.decision.record import Picture, PictureAxis, PolicyCells, Total
 
 # Okabe and Ito's colours, which those with colour blindness can tell apart. The first two also
 # differ most in grey, for a printer without colour.
@@ -52,7 +52,7 @@ def _box(left: float, top: float, height: float) -> str:
     return f"M{left:g} {top:.5g}h1v{height:.3g}h-1z"
 
 
-def _ticks(axis: Axis | None, room: int, *, upright: bool = False) -> list[Tick]:
+def _ticks(axis: PictureAxis | None, room: int, *, upright: bool = False) -> list[Tick]:
     """As many as fit in `room` characters, or in `room` lines if the axis is `upright`."""
     if axis is None:
         return []
@@ -64,7 +64,7 @@ def _ticks(axis: Axis | None, room: int, *, upright: bool = False) -> list[Tick]
     return [Tick(axis.ticks[i], 100 * (i + shift) / count) for i in range(0, count, step)]
 
 
-def _paths(layer: Layer, places: list[tuple[int, int]]) -> list[str]:
+def _paths(layer: PolicyCells, places: list[tuple[int, int]]) -> list[str]:
     """Each cell is filled from the top, with the commonest action first."""
     paths: list[list[str]] = [[] for _ in layer.shares[0]]
     for (left, row), shares in zip(places, layer.shares, strict=True):
@@ -77,7 +77,7 @@ def _paths(layer: Layer, places: list[tuple[int, int]]) -> list[str]:
 
 
 def _signs(
-    picture: Picture, layer: Layer, places: list[tuple[int, int]]
+    picture: Picture, layer: PolicyCells, places: list[tuple[int, int]]
 ) -> list[tuple[int, int, str]]:
     if not picture.arrows or not picture.marks:
         return []

@@ -1,16 +1,12 @@
-"""The decision page of `solve`, `fit` and `estimate`, for a reader who knows no RL.
-
-It is one file with no script, drawn from a `Decision` alone. The wording is in
-`templates/decision.html`, where Jinja escapes every value.
-"""
+"""The page of a `Decision`: one file with no script, in which Jinja escapes every value."""
 
 import math
 from pathlib import Path
 
 import jinja2
 
-from offpac.report.decision import PAGE, RECORD, Decision, read_decision, record_bytes
-from offpac.report.decision_drawing import draw, interval_marks
+from offpac.report.decision.record import PAGE, RECORD, Decision, read_decision, record_bytes
+from offpac.report.decision.shapes import draw, interval_marks
 from offpac.store.output_folder import MANIFEST, Folder
 
 _UNKNOWN = "\N{EN DASH}"
@@ -87,7 +83,7 @@ def render(decision: Decision) -> str:
         "discount": discount_text,
     }
     few = decision.evidence.few if decision.evidence else 0
-    return environment.get_template("decision.html").render(
+    return environment.get_template("page.html").render(
         d=decision,
         few=few,
         decimals=_total_decimals(decision),

@@ -1,22 +1,21 @@
-"""Choosing the picture of a policy from its states' labels, and reducing the policy to its cells.
+"""Choosing the picture of a policy from its states' columns, and reducing the policy to its cells.
 
 One ordered column gives a strip, and two columns give a map. Other states have no order that a
 picture could honestly show, so the commonest are listed.
 """
 
-import json
 import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from offpac.arrays import Array
 from offpac.errors import printable
+from offpac.logs.reading.bins import StateColumn, state_columns
 from offpac.mdp.grids import cells_of
 from offpac.mdp.labels import Label
-from offpac.report.decision import MOST_COLOURS, Axis, Layer, Picture
+from offpac.report.decision.record import MOST_COLOURS, Picture, PictureAxis, PolicyCells
 from offpac.sources.mdp import MDP
 
 Policies = Mapping[Literal["today", "proposed"], Array]
@@ -25,17 +24,12 @@ _STRIP, _MAP, _LIST = 120, 40, 12  # the most cells along an axis
 _ARROWS = {"U": "↑", "R": "→", "D": "↓", "L": "←"}
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+|inf)(?:e[+-]?\d+)?"
 _NUMBERED = re.compile(rf"(\D*?)({_NUMBER})(\D*)")
-_RANGE = re.compile(rf"[\[(]?({_NUMBER}) ?(?:,|to|\.\.|-|\u2013) ?<?({_NUMBER})[\])]?")
-_BELOW = re.compile(rf"(?:<=?|≤|below|under|up to) ?{_NUMBER}")
-_ABOVE = re.compile(rf"(?:>=?|≥|above|over|from)? ?({_NUMBER})(?: ?\+| or more| and over| and up)?")
-_PART = r'("(?:[^"\\]|\\.)*"|[^,()"]+)'
-_PAIR = re.compile(rf"\({_PART}, ?{_PART}\)")
 
 
 class _Scale(NamedTuple):
     """An axis, and each state's cell along it."""
 
-    axis: Axis
+    axis: PictureAxis
     cell: Array
     merged: bool
 
@@ -44,20 +38,6 @@ def shown_label(label: object, most: int = 120) -> str:
     """A label as text, shortened in the middle, since labels often differ only at their ends."""
     text = printable(label)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
-
-
-def _lower_edges(texts: Sequence[str]) -> Array | None:
-    """Where each label begins, if all are ranges such as "[0, 5)", "5 to 10" or "10+"."""
-    edges, closed = [], False
-    for text in texts:
-        is_pair = text[0] + text[-1] == "()" and "inf" not in text
-        between = None if is_pair else _RANGE.fullmatch(text)
-        found = between or _ABOVE.fullmatch(text)
-        if found is None and not _BELOW.fullmatch(text):
-            return None
-        edges.append(float(found[1]) if found else -np.inf)
-        closed |= between is not None or found is None
-    return np.array(edges) if closed and len(set(edges)) == len(edges) else None
 
 
 def _numbers(texts: Sequence[str]) -> Array | None:
@@ -74,16 +54,13 @@ def _numbers(texts: Sequence[str]) -> Array | None:
     return -values if hyphens else values
 
 
-def _scale(name: str, labels: Sequence[Label], most: int, *, ordered: bool) -> _Scale | None:
+def _scale(name: str, column: StateColumn, most: int, *, ordered: bool) -> _Scale | None:
     """Neighbours share a cell if there are over `most`. None if that or `ordered` needs an order
     which the labels lack."""
-    if isinstance(labels[0], int):
-        codes, distinct = pd.factorize(np.array(labels))
-        edges, keys = None, distinct
-    else:
-        codes, distinct = pd.factorize(np.array(labels, dtype=object))
-        edges = _lower_edges(distinct)
-        keys = _numbers(distinct) if edges is None else edges
+    codes, distinct, edges = column
+    keys = edges
+    if keys is None:
+        keys = distinct if distinct.dtype.kind == "i" else _numbers(distinct.tolist())
     if keys is None and (ordered or len(distinct) > most):
         return None
     order = np.arange(len(distinct)) if keys is None else np.argsort(keys, kind="stable")
@@ -92,7 +69,9 @@ def _scale(name: str, labels: Sequence[Label], most: int, *, ordered: bool) -> _
         ticks = [shown_label(label, 40) for label in distinct[order[::width]]]
     else:
         ticks = [f"{edge:,.10g}" if np.isfinite(edge) else "" for edge in edges[order[::width]]]
-    axis = Axis(name=shown_label(name, 60), ticks=ticks, edges=edges is not None or width > 1)
+    axis = PictureAxis(
+        name=shown_label(name, 60), ticks=ticks, edges=edges is not None or width > 1
+    )
     return _Scale(axis, np.argsort(order)[codes] // width, width > 1)
 
 
@@ -100,25 +79,6 @@ def _round_up(least: float) -> int:
     """The first of 1, 2, 5, 10, 20, ... that is at least `least`."""
     rounds: list[int] = [n * 10**power for power in range(19) for n in (1, 2, 5)]
     return next(n for n in rounds if n >= least)
-
-
-def _two_columns(labels: Sequence[Label]) -> tuple[list[str], list[str]] | None:
-    """The parts of labels such as "(worn, 3)"."""
-    first, second = [], []
-    for label in labels:
-        found = _PAIR.fullmatch(str(label))
-        if found is None:
-            return None
-        first.append(_unquoted(found[1]))
-        second.append(_unquoted(found[2]))
-    return first, second
-
-
-def _unquoted(part: str) -> str:
-    try:
-        return str(json.loads(part)) or part if part[0] == '"' else part
-    except ValueError:
-        return part
 
 
 def _action_groups(actions: Sequence[Label], use: Array) -> tuple[list[str], Array, bool]:
@@ -164,7 +124,9 @@ def _grid_scales(mdp: MDP, live: Array) -> tuple[_Scale, _Scale]:
     scales = []
     for name, place, size in (("column", column, len(mdp.grid[0])), ("row", row, len(mdp.grid))):
         width = _round_up(size / _MAP)
-        axis = Axis(name=name, ticks=[str(i) for i in range(0, size, width)], edges=width > 1)
+        axis = PictureAxis(
+            name=name, ticks=[str(i) for i in range(0, size, width)], edges=width > 1
+        )
         scales.append(_Scale(axis, place // width, width > 1))
     return scales[0], scales[1]
 
@@ -173,12 +135,14 @@ def _scales(
     labels: Sequence[Label], columns: Sequence[str], policy: Array
 ) -> tuple[_Scale | None, _Scale | None]:
     """The x and the y of a map, the x of a strip, or neither."""
-    parts = _two_columns(labels)
-    if parts is not None:
+    parts = state_columns(labels)
+    if len(parts) > 2:
+        return None, None
+    if len(parts) == 2:
         names = columns if len(columns) == 2 else ("first part of the state", "second part")
         x, y = (_scale(n, part, _MAP, ordered=False) for n, part in zip(names, parts, strict=True))
         return (x, y) if x and y else (None, None)
-    x = _scale(columns[0] if len(columns) == 1 else "state", labels, _STRIP, ordered=True)
+    x = _scale(columns[0] if len(columns) == 1 else "state", parts[0], _STRIP, ordered=True)
     numbered = x is not None and x.merged and isinstance(labels[0], int)
     if len(labels) == 1 or (numbered and not _neighbours_agree(policy, labels)):
         return None, None
@@ -234,7 +198,7 @@ def picture_of(
         y=y.axis if y else None,
         actions=actions,
         layers=[
-            Layer(policy=name, shares=_shares(table @ member, cell, size, weight))
+            PolicyCells(policy=name, shares=_shares(table @ member, cell, size, weight))
             for name, table in tables.items()
         ],
         rows=None if rows is None else np.bincount(cell, rows[live], size).astype(int).tolist(),
@@ -254,4 +218,4 @@ def _commonest(labels: Sequence[Label], frequency: Array) -> _Scale:
     ticks = [shown_label(labels[state], 60) for state in first]
     if merged:
         ticks.append(f"the other {len(labels) - _LIST:,}")
-    return _Scale(Axis(name="state", ticks=ticks), cell, merged)
+    return _Scale(PictureAxis(name="state", ticks=ticks), cell, merged)
