@@ -3,7 +3,8 @@ import dataclasses
 import pytest
 
 import offpac
-from offpac.algorithms.overrides import describe
+from offpac.algorithms.overrides import built_in_parts, describe
+from offpac.algorithms.part import Part
 
 
 def test_the_papers_settings_are_the_defaults():
@@ -51,3 +52,10 @@ def test_a_number_serves_as_a_constant_schedule_and_the_reverse():
 def test_bad_settings(name, overrides, message):
     with pytest.raises(offpac.InputError, match=message):
         offpac.algorithm(name, overrides)
+
+
+def test_settings_can_name_every_public_part_but_the_bases():
+    bases = {"Behavior", "Critic", "Actor", "ExactActor", "Regularizer", "Schedule"}
+    bases |= {"StateCritic", "TraceCritic"}
+    public = [getattr(offpac.parts, name) for name in set(offpac.parts.__all__) - bases]
+    assert set(built_in_parts(Part).values()) == {kind for kind in public if issubclass(kind, Part)}

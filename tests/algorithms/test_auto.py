@@ -32,7 +32,7 @@ def test_auto_does_not_depend_on_a_constant_added_to_rewards(name, shift):
 def test_the_values_that_auto_reports_have_their_offset():
     mdp = random_mdp(1)
     mdp = replace(mdp, reward=mdp.reward + 1000)
-    np.testing.assert_allclose(run(mdp, seeds=1).q[0], offpac.solve(mdp).q, atol=0.3)
+    np.testing.assert_allclose(run(mdp).q[0], offpac.solve(mdp).q, atol=0.3)
 
 
 def test_auto_restarts_out_of_a_trap():
@@ -43,10 +43,11 @@ def test_auto_restarts_out_of_a_trap():
 
 
 def test_auto_learns_nothing_from_the_model_but_its_samples():
-    """A Learner has no model, and resolves to the same settings."""
+    """A setting with no model, such as a Learner's, resolves to the same algorithm."""
     mdp = random_mdp(0)
-    resolved = offpac.algorithm("kl", run(mdp, 10, 1).settings)
-    assert offpac.Learner("auto", 5, 2, mdp.discount)._runs.algorithm == resolved
+    resolved = offpac.algorithm("kl", run(mdp, 10).settings)
+    without_model = offpac.parts.Setting(mdp.mask, mdp.discount, reward_bound=None)
+    assert offpac.algorithm("auto").prepared(without_model) == resolved
 
 
 def test_auto_stays_uniform_where_all_rewards_are_zero():

@@ -49,7 +49,7 @@ def test_replays_are_uniform_over_the_latest_transitions():
 
 def test_replaying_the_last_step_is_repeating_its_update():
     settings = {"critic.step_size": 0.1, "critic.init_scale": 0, "replay.capacity": 1}
-    learner = offpac.Learner(replaying("q-learning", 4, **settings), 2, 1, 0.9)
+    learner = offpac.Learner(replaying("q-learning", 4, **settings), 2, 1, 0.9, debug=True)
     learner.observe(0, learner.act(0), 1.0, 1, True)
     assert learner.q[0, 0] == pytest.approx(1 - 0.9**5)
 
@@ -57,7 +57,8 @@ def test_replaying_the_last_step_is_repeating_its_update():
 @pytest.mark.parametrize("preset", ["q-learning", "retrace"])
 def test_no_replayed_update_is_the_plain_algorithm(preset):
     mdp = random_mdp(0, masked=True, episodic=True)
-    plain, idle = (offpac.train(mdp, algo, 500, 2) for algo in (preset, replaying(preset, 0)))
+    algorithms = preset, replaying(preset, 0)
+    plain, idle = (offpac.train(mdp, algo, 500, 2, debug=True) for algo in algorithms)
     np.testing.assert_array_equal(plain.q, idle.q)
 
 
@@ -91,16 +92,17 @@ def test_a_saved_learner_keeps_its_buffer(tmp_path):
             learner.observe(state, learner.act(state), reward, (state + 1) % 4, False)
         return learner.q
 
-    learner = offpac.Learner(replaying("q-learning", **{"replay.capacity": 20}), 4, 2, 0.9)
+    algo = replaying("q-learning", **{"replay.capacity": 20})
+    learner = offpac.Learner(algo, 4, 2, 0.9, debug=True)
     feed(learner, 0)
     learner.save(tmp_path / "learner.npz")
-    loaded = offpac.Learner.load(tmp_path / "learner.npz")
+    loaded = offpac.Learner.load(tmp_path / "learner.npz", debug=True)
     np.testing.assert_array_equal(feed(loaded, 1), feed(learner, 1))
 
 
 def test_a_buffer_takes_memory_only_as_it_fills(tmp_path):
     huge = replaying("q-learning", **{"replay.capacity": 1e7})
-    offpac.train("chain:3", huge, 100, 1)  # so that compiling is not measured
+    offpac.train("chain:3", huge, 100)  # so that compiling is not measured
     tracemalloc.start()
     offpac.train("chain:3", huge, 100)
     offpac.Learner(huge, 3, 2, 0.9).save(tmp_path / "learner.npz")

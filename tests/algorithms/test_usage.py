@@ -249,13 +249,15 @@ class Following(Critic):
         self.following[step.state] = step.next_action
 
 
-def test_update_gets_the_action_that_was_taken():
+def test_update_gets_the_action_that_was_taken(tmp_path):
     actions = np.random.default_rng(0).integers(2, size=30)
     algorithm = offpac.algorithm("kl", {"critic": Following()})
     learner = offpac.Learner(algorithm, 31, 2, 0.5, debug=True)
     for state, action in enumerate(actions):
         learner.observe(state, action, 0.0, state + 1, False)
-    assert learner._runs.tables["critic.following"][0, :30].tolist() == [*actions[1:], -1]
+    learner.save(tmp_path / "learner.npz")
+    with np.load(tmp_path / "learner.npz") as saved:
+        assert saved["critic.following"].ravel()[:30].tolist() == [*actions[1:], -1]
 
 
 @pytest.mark.parametrize("has_rows", [True, False])

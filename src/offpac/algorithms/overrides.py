@@ -36,9 +36,14 @@ def function_name(function: object) -> str:
     return f"{function.__module__}:{getattr(function, '__qualname__', '')}"
 
 
-@functools.cache
 def built_in_parts(base: type[Part]) -> dict[str, type[Part]]:
-    """The parts of this kind that any module of the package defines, by their names in settings."""
+    """The parts of this kind, by their names in settings."""
+    return {name: kind for name, kind in _named_parts().items() if issubclass(kind, base)}
+
+
+@functools.cache
+def _named_parts() -> dict[str, type[Part]]:
+    """Those of every module in the package, so that a new one need not be listed anywhere."""
     modules = [
         importlib.import_module(f"{algorithms.__name__}.{found.name}")
         for found in pkgutil.iter_modules(algorithms.__path__)
@@ -47,7 +52,7 @@ def built_in_parts(base: type[Part]) -> dict[str, type[Part]]:
         part_name(kind): kind
         for module in modules
         for kind in vars(module).values()
-        if isinstance(kind, type) and issubclass(kind, base) and is_named(kind)
+        if isinstance(kind, type) and issubclass(kind, Part) and is_named(kind)
     }
 
 

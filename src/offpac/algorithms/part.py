@@ -107,6 +107,7 @@ class Part:
     stream: ClassVar[np.uint64 | None] = None  # in a hook, the key of its own random stream
 
     def __init_subclass__(cls, named: bool = True) -> None:
+        """`named=False` marks a base or a stand-in, which settings cannot choose."""
         if not named:
             _UNNAMED.add(cls)
         for name, value in list(vars(cls).items()):
@@ -223,7 +224,7 @@ _NEVER_SCHEDULED = ("inverse_temperature", "init_scale", "groups", "features")
 
 
 def is_named(kind: type[Part]) -> bool:
-    """Whether a setting may choose this class. The others are bases, or stand-ins."""
+    """Whether a setting may choose this class by its name."""
     return kind not in _UNNAMED and not kind.__name__.startswith("_")
 
 
