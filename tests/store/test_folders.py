@@ -14,7 +14,7 @@ import pytest
 import offpac
 from helpers import python, same_bits
 from offpac.experiments import sweep
-from offpac.experiments.destination import file_names
+from offpac.experiments.earlier_results import file_names
 from offpac.formats.writers import write_csv
 from offpac.store.output_folder import Folder
 

@@ -18,7 +18,7 @@ from offpac.store import manifest
 from offpac.store.checkpoints import Checkpoints
 from offpac.store.fingerprint import Fingerprint
 from offpac.store.migrations import saved_work
-from offpac.store.migrations.settings import uncentred
+from offpac.store.migrations.earlier_parts import uncentred
 
 pytestmark = pytest.mark.usefixtures("no_report")
 BASE = {"mdp": "chain:4", "algorithm": "kl", "steps": 100, "seeds": 2, "eval_every": 50}

@@ -13,18 +13,8 @@ from offpac.jit.dependencies import Dependencies
 from offpac.results.pools import matches
 from offpac.store import manifest
 from offpac.store.fingerprint import Fingerprint
-from offpac.store.migrations.settings import as_first_keyed
+from offpac.store.migrations.earlier_parts import as_first_keyed, may_have_wrapped
 from offpac.training.plan import LivePlan, Plan
-
-
-def _may_have_wrapped(plan: Plan) -> bool:
-    """Whether a user's hooks have integers that the machine's arithmetic could get wrong."""
-    parts = () if plan.algorithm.is_exact else plan.algorithm.parts.values()
-    settings = [value for part in parts for value in part.settings().values() if callable(value)]
-    code = Fingerprint([type(part) for part in parts], settings)
-    counts = {"t", "episode_step", "state_visits", "pair_visits"}
-    operations = {"**", "pow", "power", "<<", ">>", "round"}
-    return code.has_users_code and (plan.debug or bool(code.names & (counts | operations)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +54,7 @@ class Cell:
             "actions as fresh arrays": live and isinstance(live.actions.labels()[0], str),
             "rollouts that are cut": live and live.discount > 0.9998,
             "rewards that cancel": plan.mdp is not None and can_cancel(plan.mdp),
-            "Python's arithmetic": self.fingerprint.has_users_code and _may_have_wrapped(plan),
+            "Python's arithmetic": self.fingerprint.has_users_code and may_have_wrapped(plan),
         }
         return [name for name, moved in applies.items() if moved]
 

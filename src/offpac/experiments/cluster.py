@@ -24,7 +24,7 @@ from gymnasium.utils import EzPickle
 import offpac
 from offpac.errors import InputError, brief, warn
 from offpac.experiments.cells import Cell
-from offpac.experiments.tasks import Arrays, Task
+from offpac.experiments.tasks import Arrays, Assignment
 from offpac.experiments.worker import Leg, Notice, Sender, run_leg
 
 if TYPE_CHECKING:
@@ -143,19 +143,19 @@ class _Suspects:
     """
 
     def __init__(self) -> None:
-        self._trials: deque[list[Task]] = deque()
+        self._trials: deque[list[Assignment]] = deque()
         self._on_trial = 0
 
     def __bool__(self) -> bool:
         return bool(self._trials or self._on_trial)
 
-    def next_trial(self) -> list[Task]:
+    def next_trial(self) -> list[Assignment]:
         """The tasks to run now that nothing else does."""
         tasks = self._trials.popleft() if self._trials else []
         self._on_trial = len(tasks)
         return tasks
 
-    def add(self, task: Task, worker: str) -> None:
+    def add(self, task: Assignment, worker: str) -> None:
         """Raises OSError for a task that was lost while it was tried alone."""
         if self._on_trial == 1:
             cell = ", ".join(f"{key} = {brief(value)}" for key, value in task.cell.labels.items())
@@ -170,20 +170,20 @@ class _Suspects:
 
 def run_on_cluster(
     client: "Client",
-    tasks: Sequence[Task],
-    keep: Callable[[Task, Arrays, bool], None],
+    tasks: Sequence[Assignment],
+    keep: Callable[[Assignment, Arrays, bool], None],
     progress: Callable[[int], None],
 ) -> None:
     """`keep` hears of each checkpoint and each output."""
     from distributed import KilledWorker
 
     waiting = deque(piece for task in tasks for piece in task.split(1))
-    running: dict[Future, Task] = {}
+    running: dict[Future, Assignment] = {}
     models: dict[str, Future] = {}
     ended: queue.SimpleQueue[Future] = queue.SimpleQueue()
     suspects, heard = _Suspects(), set[Notice]()
 
-    def submit(task: Task) -> None:
+    def submit(task: Assignment) -> None:
         plan, model = task.cell.plan, b""
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Sending large graph")

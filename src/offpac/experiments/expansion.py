@@ -21,7 +21,7 @@ from offpac.algorithms.part import Part
 from offpac.envs.live import Live
 from offpac.errors import InputError, as_count, brief, listing, unknown, warn
 from offpac.experiments.cells import Cell, Experiment
-from offpac.experiments.schema import RUN_KEYS, File, Layer, Variant, check_shape
+from offpac.experiments.schema import RUN_KEYS, ExperimentFile, RunTable, Variant, check_shape
 from offpac.formats.text import read_text
 from offpac.mdp.specs import MAX_DEPTH, too_deep
 from offpac.results.pools import places
@@ -140,7 +140,7 @@ def label_of(value: object) -> Any:
     return value.name if hasattr(value, "name") and isinstance(value.name, str) else plain(value)
 
 
-def _fixed(layer: Layer) -> dict[str, object]:
+def _fixed(layer: RunTable) -> dict[str, object]:
     fixed = {key: getattr(layer, key) for key in RUN_KEYS if getattr(layer, key) is not None}
     fixed |= {f"mdp.{key}": value for key, value in layer.options.items()}
     for key, value in flatten(layer.set).items():
@@ -150,7 +150,7 @@ def _fixed(layer: Layer) -> dict[str, object]:
     return fixed
 
 
-def _axes(layer: Layer) -> dict[str, list[object]]:
+def _axes(layer: RunTable) -> dict[str, list[object]]:
     axes = {}
     for key, values in flatten(layer.grid).items():
         if key in RUN_KEYS and key not in _AXES:
@@ -176,7 +176,7 @@ def _variant(key: str) -> str:
     return f'{{"name": "first", {setting}}}'
 
 
-def _branch(file: File, variant: Variant | None) -> _Branch:
+def _branch(file: ExperimentFile, variant: Variant | None) -> _Branch:
     """The fixed values and the axes of one variant, whose own come before the file's."""
     fixed, axes = _fixed(file), _axes(file)
     clash = fixed.keys() & axes.keys()

@@ -40,17 +40,17 @@ _unchecked: dict[str, Any] = dict.fromkeys(RUN_SETTINGS, (object, None))
 _Run = pydantic.create_model("_Run", __base__=_Strict, **_unchecked)
 
 
-class Layer(_Run, _Subject):  # type: ignore[misc, valid-type]
+class RunTable(_Run, _Subject):  # type: ignore[misc, valid-type]
     set: dict[str, object] = {}
     grid: dict[str, object] = {}
     options: dict[str, object] = {}
 
 
-class Variant(Layer):
+class Variant(RunTable):
     name: str
 
 
-class Figure(_Strict):
+class FigureTable(_Strict):
     name: Annotated[str, Field(pattern=r"^\w[\w.-]{0,80}$")]
     title: str = ""
     metric: str = "expected_return"
@@ -59,22 +59,22 @@ class Figure(_Strict):
     where: dict[str, object] = {}
 
 
-class File(Layer):
+class ExperimentFile(RunTable):
     format_version: int = FORMAT_VERSION
     title: str = ""
     pool: str | None = None
     analysis: str | None = None
     variants: list[Variant] = []
-    figures: list[Figure] = []
+    figures: list[FigureTable] = []
 
 
-def check_shape(content: Mapping[str, object]) -> File:
+def check_shape(content: Mapping[str, object]) -> ExperimentFile:
     check_depth(content, "The key")
     version = content.get("format_version")
     if isinstance(version, int):
         require_version(version, FORMAT_VERSION, "It")
     try:
-        file: File = File.model_validate(dict(content))
+        file: ExperimentFile = ExperimentFile.model_validate(dict(content))
     except pydantic.ValidationError as error:
         raise _explain(error.errors()[0]) from None
     return file
@@ -87,8 +87,8 @@ def _explain(fault: "ErrorDetails") -> InputError:
         if str(key).partition(".")[0] in ROLES:
             return InputError(f"{place}: an algorithm's settings go under [set] or [grid].")
         if not parents:
-            return unknown("key", key, File.model_fields)
-        known = Variant.model_fields if parents[0] == "variants" else Figure.model_fields
+            return unknown("key", key, ExperimentFile.model_fields)
+        known = Variant.model_fields if parents[0] == "variants" else FigureTable.model_fields
         return InputError(f"{place}: {unknown('key', key, known)}")
     if fault["type"] == "missing":
         return InputError(f"{place} is missing.")

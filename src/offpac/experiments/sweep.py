@@ -14,10 +14,10 @@ from offpac.archive.result_set import Results
 from offpac.errors import InputError, brief, warn
 from offpac.experiments import cluster
 from offpac.experiments.cells import Experiment
-from offpac.experiments.destination import check_destination
 from offpac.experiments.dry_run import try_users_code
+from offpac.experiments.earlier_results import check_destination
 from offpac.experiments.expansion import make_experiment, read_experiment
-from offpac.experiments.tasks import Arrays, Task, find_work, in_blocks, legs, machines_of
+from offpac.experiments.tasks import Arrays, Assignment, find_work, in_blocks, legs, machines_of
 from offpac.results.collection import manifest_of
 from offpac.store.checkpoints import Checkpoints
 from offpac.store.locks import locked
@@ -119,7 +119,7 @@ def run_experiment(
             store.rename(old, new)
         finished, tasks = find_work(experiment.cells, store)
 
-        def keep(task: Task, arrays: Arrays, done: bool) -> None:
+        def keep(task: Assignment, arrays: Arrays, done: bool) -> None:
             if folder is not None:
                 store.save(task.cell.key, arrays, done)
             if done:
@@ -146,12 +146,12 @@ def run_experiment(
 
 
 def _run_here(
-    tasks: Sequence[Task],
-    keep: Callable[[Task, Arrays, bool], None],
+    tasks: Sequence[Assignment],
+    keep: Callable[[Assignment, Arrays, bool], None],
     progress: Progress,
     threads: int,
 ) -> None:
-    def run(block: list[Task], stop: threading.Event) -> None:
+    def run(block: list[Assignment], stop: threading.Event) -> None:
         members = [Member(task.cell.plan, task.seeds) for task in block]
         for outputs, done in legs(members, block[0].saved, progress, stop.is_set):
             for task, arrays in zip(block, outputs, strict=True):

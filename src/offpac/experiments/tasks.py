@@ -20,7 +20,7 @@ LEG_SECONDS = 15.0  # the most work that a kill can lose, besides an evaluation 
 Arrays = dict[str, Array]
 
 
-class Task(NamedTuple):
+class Assignment(NamedTuple):
     """Some of one cell's seeds, and the checkpoint to carry on from."""
 
     cell: Cell
@@ -31,17 +31,17 @@ class Task(NamedTuple):
     def steps_left(self) -> int:
         return len(self.seeds) * (self.cell.plan.steps - int(self.saved["t"] if self.saved else 0))
 
-    def split(self, workers: int) -> list["Task"]:
+    def split(self, workers: int) -> list["Assignment"]:
         """The same work in blocks for this many threads, each with its rows of the checkpoint."""
         return [
-            Task(self.cell, seeds, checkpoint_of(self.saved, seeds) if self.saved else None)
+            Assignment(self.cell, seeds, checkpoint_of(self.saved, seeds) if self.saved else None)
             for ((_, seeds),) in form_blocks({self.cell.plan: self.seeds}, workers)
         ]
 
 
 def find_work(
     cells: Sequence[Cell], store: Checkpoints
-) -> tuple[dict[str, list[Arrays]], list[Task]]:
+) -> tuple[dict[str, list[Arrays]], list[Assignment]]:
     """The finished blocks by key, and the tasks that remain. Equal cells share their work."""
     wanted: dict[str, tuple[Cell, set[int]]] = {}
     for cell in cells:
@@ -53,17 +53,19 @@ def find_work(
         for saved in sorted(checkpoints, key=lambda s: -int(s["t"])):  # a split leaves older ones
             seeds = tuple(saved["seeds"].tolist())
             if missing.issuperset(seeds):
-                tasks.append(Task(cell, seeds, saved))
+                tasks.append(Assignment(cell, seeds, saved))
                 missing.difference_update(seeds)
-    tasks += [Task(cell, tuple(sorted(missing))) for cell, missing in wanted.values() if missing]
+    tasks += [
+        Assignment(cell, tuple(sorted(missing))) for cell, missing in wanted.values() if missing
+    ]
     return finished, tasks
 
 
-def in_blocks(tasks: Sequence[Task], workers: int) -> list[list[Task]]:
+def in_blocks(tasks: Sequence[Assignment], workers: int) -> list[list[Assignment]]:
     """The same work as blocks for this many threads. Only tasks that start afresh share one."""
     fresh = {task.cell.plan: task for task in tasks if not task.saved}
     blocks = form_blocks({plan: task.seeds for plan, task in fresh.items()}, workers)
-    shared = [[Task(fresh[plan].cell, seeds) for plan, seeds in block] for block in blocks]
+    shared = [[Assignment(fresh[plan].cell, seeds) for plan, seeds in block] for block in blocks]
     return [[task] for task in tasks if task.saved] + shared
 
 

@@ -12,7 +12,7 @@ from offpac.algorithms.trace_roles import features_of
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
 from offpac.mdp.features import Features
-from offpac.store.migrations.settings import as_saved
+from offpac.store.migrations.earlier_parts import as_saved
 from offpac.store.saved_learner import LearnerHeader
 
 _ROWS = "values", "active", "offsets", "size"

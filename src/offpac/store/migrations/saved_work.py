@@ -17,8 +17,8 @@ from offpac.store import manifest as manifests
 from offpac.store.checkpoints import Checkpoints
 from offpac.store.fingerprint import Fingerprint
 from offpac.store.manifest import Manifest, plain, read_manifest
+from offpac.store.migrations.earlier_parts import uncentred
 from offpac.store.migrations.first_code import first_digest
-from offpac.store.migrations.settings import uncentred
 from offpac.store.output_folder import Folder
 
 if TYPE_CHECKING:

@@ -1,4 +1,4 @@
-"""Deciding whether an experiment may write to a folder."""
+"""Deciding whether an experiment may write to a folder without losing what is there."""
 
 from collections.abc import Mapping
 

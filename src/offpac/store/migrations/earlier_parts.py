@@ -7,10 +7,12 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from offpac.store.code import our_base
+from offpac.store.fingerprint import Fingerprint
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
     from offpac.algorithms.part import Part
+    from offpac.training.plan import Plan
 
 
 def uncentred(algorithm: "Algorithm") -> "Algorithm":
@@ -29,6 +31,16 @@ def as_first_keyed(part: "Part") -> "Part":
     earlier = copy.copy(part)
     vars(earlier)["ratio_cap"] = None  # which a fingerprint leaves out
     return earlier
+
+
+def may_have_wrapped(plan: "Plan") -> bool:
+    """Whether a user's hooks have integers that earlier releases' arithmetic could get wrong."""
+    parts = () if plan.algorithm.is_exact else plan.algorithm.parts.values()
+    settings = [value for part in parts for value in part.settings().values() if callable(value)]
+    code = Fingerprint([type(part) for part in parts], settings)
+    counts = {"t", "episode_step", "state_visits", "pair_visits"}
+    operations = {"**", "pow", "power", "<<", ">>", "round"}
+    return code.has_users_code and (plan.debug or bool(code.names & (counts | operations)))
 
 
 def as_saved(
