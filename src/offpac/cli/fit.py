@@ -45,7 +45,7 @@ def fit(
     from offpac.arrays import checksum
     from offpac.cli.output_files import Outputs
     from offpac.logs.advice.improvement import method_named
-    from offpac.report.decision.record import PAGE
+    from offpac.report.decision.record import FILES, PAGE
     from offpac.store.fingerprint import Fingerprint
 
     if set_ and method_named(algorithm):
@@ -59,7 +59,7 @@ def fit(
     parts = recipe if isinstance(recipe, str) else (recipe.parts, recipe.replay)
     content = advice.content_of(log)
     inputs = Fingerprint(content, parts, sorted(choices.items())).digest
-    names = (*_FIT_FILES, *decision.FILES)
+    names = (*_FIT_FILES, *FILES)
     outputs = None if out is None else Outputs(out, names, "fit", inputs, overwrite, [log])
     with working("Fitting"):
         result = offpac.fit(log, recipe, **choices)
