@@ -1,7 +1,6 @@
 """An algorithm: four parts that make sense together."""
 
 from dataclasses import dataclass, field, replace
-from types import FunctionType
 from typing import cast
 
 from scipy import sparse
@@ -32,11 +31,6 @@ ROLES: dict[str, type[Part]] = {
     "actor": Actor,
     "regularizer": Regularizer,
 }
-
-
-def methods_of(part: Part) -> dict[str, FunctionType]:
-    """A part's hooks, and the methods of its own that they call."""
-    return usage_of(part).methods
 
 
 def _schedules(part: Part) -> list[Schedule]:
@@ -273,4 +267,4 @@ def code_of(owner: Algorithm | Part) -> list[object]:
         for v in values
         if isinstance(v, Part) or callable(v)
     ]
-    return [type(owner), methods_of(owner), *nested]
+    return [type(owner), usage_of(owner).methods, *nested]

@@ -1,6 +1,5 @@
 """The mistakes in a user's part that can be seen without running it, and would be silent."""
 
-import dis
 import inspect
 import types
 
@@ -8,7 +7,7 @@ from offpac.algorithms.part import Part, Schedule, Table, is_named
 from offpac.algorithms.roles import Actor, Critic, ExactActor
 from offpac.algorithms.usage import Usage
 from offpac.errors import InputError, closest
-from offpac.store.code import is_ours
+from offpac.store.code import instructions, is_ours
 
 _PYTHON_METHODS = ("refresh", "prepare", "objection")
 
@@ -65,7 +64,7 @@ def _place(function: types.FunctionType) -> str:
 def _check_use_of_self(function: types.FunctionType) -> None:
     """In a hook, `self` is a read-only record of the part, and no instance of its class."""
     code, line = function.__code__, function.__code__.co_firstlineno
-    steps = [step for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    steps = instructions(code)
     for step, second, third in zip(steps, steps[1:], steps[2:], strict=False):
         line = (step.positions and step.positions.lineno) or line
         place = f"{code.co_filename}, line {line}"
@@ -103,7 +102,7 @@ def require_writing(hook: str, function: types.FunctionType, position: int) -> N
     """Refuse a function that does not fill in its argument at this position."""
     code = function.__code__
     out, used, rebound, in_place = code.co_varnames[position], False, False, False
-    for instruction in dis.get_instructions(code):
+    for instruction in instructions(code):
         names = (
             instruction.argval if isinstance(instruction.argval, tuple) else [instruction.argval]
         )

@@ -5,7 +5,6 @@ that could be `step` or `self`. The scan may miss a read, as in `step[3]`, so th
 every entry that it did not find: a part gets the true value or a refusal, never a wrong value.
 """
 
-import dis
 import functools
 import inspect
 import itertools
@@ -18,7 +17,7 @@ from offpac.algorithms.part import Part, Schedule
 from offpac.algorithms.roles import Actor
 from offpac.algorithms.step import Moment, Step
 from offpac.jit.dependencies import Dependencies
-from offpac.store.code import is_ours
+from offpac.store.code import instructions, is_ours, mentions, nested_code
 
 EARLY_HOOKS = ("probabilities", "begin_episode")  # they run before the action is known
 _INHERITED = {*dir(Actor), "refresh", "exact_direction"} - {"random", "stream"}  # not for hooks
@@ -28,7 +27,7 @@ _SHOWING = {"print", "breakpoint", "set_trace"}
 
 
 class _Load(NamedTuple):
-    """`variable.name` in some code. `variable` is empty for a string, or a computed owner."""
+    """`variable.name` in some code. `variable` is empty if the owner is not known."""
 
     variable: str
     name: str
@@ -155,28 +154,23 @@ def _methods(part: Part, names: Iterable[str]) -> dict[str, types.FunctionType]:
     return {name: item for name, item in found.items() if isinstance(item, types.FunctionType)}
 
 
-def _inner(code: types.CodeType) -> list[types.CodeType]:
-    return [constant for constant in code.co_consts if isinstance(constant, types.CodeType)]
-
-
 def _mentions(code: types.CodeType, names: set[str]) -> bool:
-    return not names.isdisjoint(code.co_names) or any(_mentions(c, names) for c in _inner(code))
+    return not names.isdisjoint((*mentions(code).globals, *mentions(code).attributes))
 
 
 @functools.lru_cache(maxsize=4096)
 def _loads(code: types.CodeType) -> tuple[_Load, ...]:
     """The attributes that code loads, except from a global or an attribute, as in `math.pi`."""
-    loads = [load for inner in _inner(code) for load in _loads(inner)]
-    instructions = (each for each in dis.get_instructions(code) if each.opname != "EXTENDED_ARG")
-    for owner, load in itertools.pairwise(instructions):
-        line = (load.positions and load.positions.lineno) or code.co_firstlineno
-        if load.opname in _LOADS and owner.opname not in (*_LOADS, "LOAD_GLOBAL"):
-            variable = ""
-            if "LOAD_FAST" in owner.opname or owner.opname == "LOAD_DEREF":
-                variable = owner.argval[-1] if isinstance(owner.argval, tuple) else owner.argval
-            loads.append(_Load(variable, load.argval, line))
-    if _mentions(code, _BY_NAME):
-        for constant in code.co_consts:
+    loads = []
+    for piece in nested_code(code):
+        for owner, load in itertools.pairwise(instructions(piece)):
+            if load.opname in _LOADS and owner.opname not in (*_LOADS, "LOAD_GLOBAL"):
+                variable = ""
+                if "LOAD_FAST" in owner.opname or owner.opname == "LOAD_DEREF":
+                    variable = owner.argval[-1] if isinstance(owner.argval, tuple) else owner.argval
+                line = (load.positions and load.positions.lineno) or piece.co_firstlineno
+                loads.append(_Load(variable, load.argval, line))
+        for constant in piece.co_consts if _mentions(code, _BY_NAME) else ():
             texts = constant if isinstance(constant, tuple) else [constant]
-            loads += [_Load("", t, code.co_firstlineno) for t in texts if isinstance(t, str)]
+            loads += [_Load("", t, piece.co_firstlineno) for t in texts if isinstance(t, str)]
     return tuple(loads)
