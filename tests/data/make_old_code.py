@@ -6,16 +6,15 @@ import sys
 import types
 
 import numpy as np
-from offpac.theory.metrics import METRICS
 
 from offpac import parts
 from offpac.algorithms import rows
 from offpac.algorithms.algorithm import _read_built_in
-from offpac.algorithms.part import Part
-from offpac.algorithms.step import Moment, Step
+from offpac.algorithms.protocol import Moment, Part, Step
 from offpac.experiments.studies.circling import Circling
 from offpac.experiments.studies.optimality import resting_gap
 from offpac.jit import dependencies
+from offpac.theory.metrics import METRICS
 
 walker, nodes, seen = dependencies.Dependencies(), [], {}
 
