@@ -223,6 +223,15 @@ def test_a_workbook_of_numbered_states_and_actions(tmp_path):
     assert values(mdp) == pytest.approx({0: -5, 1: 0})
     with pytest.raises(InputError, match="the states and the actions have the same names"):
         from_book(tmp_path, **sheets, Costs=[["", 0, 1], *costs])
+    sheets["0"][0][0] = "from"
+    with pytest.raises(InputError, match="the states and the actions have the same names"):
+        from_book(tmp_path, **sheets, Costs=[["from", 0, 1], *costs])
+
+
+def test_a_first_row_that_has_no_cost_is_not_taken_for_the_header(tmp_path):
+    sheets = {"service": None, "run": [["", 0, 1], [0, 0, 1], [1, 0, 1]]}
+    with pytest.raises(InputError, match="'0' has no cost"):
+        from_book(tmp_path, **sheets, Costs=[["state", "run"], [1, 5]])
 
 
 def test_one_column_of_costs_and_an_action_that_only_ends(tmp_path):

@@ -34,6 +34,7 @@ from offpac.mdp.numerals import is_dash, readings
 
 _MONEY = {"reward": r"(?i)rewards?|profits?|payoffs?|^r$", "cost": r"(?i)costs?|^c$"}
 _LISTED = (("state",), ("action",), ("reward", "cost"))
+_STATE = r"(?i)state|condition"
 _ROW_LABELS = "row labels"  # the heading that the column of labels is given
 Amounts = dict[str, dict[str, str]]  # each action's cell for each state
 Finder = Callable[[object], object]  # what a cell names, if anything
@@ -140,11 +141,15 @@ def _fullest(lines: Iterable[Sequence[object]], find: Finder) -> tuple[int, int]
 
 
 def _by_side(rows: list[Row], find: Finder, across: Names) -> _Corner | None:
-    """The table whose labels `find` knows. Its header is above them, and else the nearest row."""
+    """The table whose labels `find` knows, under the row that has the most of `across`.
+
+    Among equals that is the nearest row of words, or else the first row, so that no data is lost.
+    """
     columns = _columns(rows)
     side, down = _fullest(columns, find)
     first = next(i for i, cell in enumerate(columns[side]) if find(cell)) if down else 0
-    above = [row for row in reversed(rows[:first]) if len(row[1]) > 1 or side]
+    above = [row for row in rows[:first] if len(row[1]) > 1 or side]
+    above.sort(key=lambda row: row[0] if holds_numbers([row]) else -row[0])
     top, count = _fullest((cells for _, cells in above), across.find)
     return _Corner(above[top], side, count, down) if above else None
 
@@ -213,7 +218,10 @@ def _listed_amounts(book: Workbook, title: str, roles: Roles, questions: Questio
 def _crossed_amounts(
     book: Workbook, title: str, pages: dict[str, list[Row]], roles: Roles
 ) -> Amounts:
-    """From a table of states by actions, either way round, or from one column for all actions."""
+    """From a table of states by actions, either way round, or from one column for all actions.
+
+    Where the actions' names are on both of a table's axes, the longer axis has the states.
+    """
     rows, sheets = book.head(title), Names(pages)
     seen = (cell for page in pages.values() for _, cells in page for cell in cells)
     states = Names({label_text(cell).strip() for cell in seen if not isinstance(cell, float)})
@@ -227,36 +235,44 @@ def _crossed_amounts(
 
     for find in (action, money):
         upright, turned = _by_header(rows, find, states), _by_side(rows, find, states)
-        if upright and turned and not re.match(r"(?i)state|condition", upright.text):
-            if (upright.across, upright.down) == (turned.down, turned.across):
-                raise InputError(
-                    f"{book.place(title)}: the states and the actions have the same names. Put "
-                    "the states in the rows, and write 'state' above them."
-                )
-            if (upright.across, upright.down) < (turned.down, turned.across):
-                upright = None
-        if upright:
-            table = _labelled(book, title, upright, roles)
-            lines, counted = _rows_of(table, states.find), table.unexplained_titles()
-            amounts = {
-                heading: {state: cells[i] for state, (_, cells) in lines.items()}
-                for i, heading in enumerate(table.others)
-                if find(heading) or (heading in counted and not is_total(heading))
-            }
-        elif turned:
-            table = _labelled(book, title, turned, roles)
-            kept = [(i, s) for i, s in enumerate(table.others) if states.find(s) or not is_total(s)]
-            amounts = {
-                label: {state: cells[i] for i, state in kept}
-                for label, (_, cells) in _rows_of(table, find).items()
-                if not roles.ignores(label)
-            }
-        if (upright or turned) and (find is action or len(amounts) == 1):
+        if upright and turned and (upright.header, upright.side) != (turned.header, turned.side):
+            is_upright = (upright.across, upright.down) >= (turned.down, turned.across)
+            upright, turned = (upright, None) if is_upright else (None, turned)
+        elif upright and re.match(_STATE, upright.text):
+            turned = None
+        found = [
+            read(_labelled(book, title, corner, roles), find, states)
+            for read, corner in ((_by_column, upright), (_by_row, turned))
+            if corner
+        ]
+        if len(found) == 2 and len(found[0]) == len(found[1]):
+            raise InputError(
+                f"{book.place(title)}: the states and the actions have the same names. Put the "
+                "states in the rows, and write 'state' above them."
+            )
+        amounts = {k: v for k, v in min(found, key=len, default={}).items() if not roles.ignores(k)}
+        if amounts and (find is action or len(amounts) == 1):
             return amounts
     raise InputError(
         f"{book.place(title)} must have a row for each state, and a column for each action, named "
         f"like the sheets: {listing(pages)}. Or it may have one column, headed 'reward' or 'cost'."
     )
+
+
+def _by_column(table: Sheet, action: Finder, states: Names) -> Amounts:
+    """Any column of numbers but a total is an action's, so that none is overlooked."""
+    rows, counted = _rows_of(table, states.find), table.unexplained_titles()
+    return {
+        title: {state: cells[i] for state, (_, cells) in rows.items()}
+        for i, title in enumerate(table.others)
+        if action(title) or (title in counted and not is_total(title))
+    }
+
+
+def _by_row(table: Sheet, action: Finder, states: Names) -> Amounts:
+    kept = [(i, s) for i, s in enumerate(table.others) if states.find(s) or not is_total(s)]
+    rows = _rows_of(table, action)
+    return {label: {state: cells[i] for i, state in kept} for label, (_, cells) in rows.items()}
 
 
 def _as_wide(

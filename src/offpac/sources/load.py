@@ -95,23 +95,19 @@ def as_mdp(source: MDPSource, any_criterion: bool = False) -> MDP:
 
     A finite horizon and average reward are refused, unless the caller can take `any_criterion`.
     """
-    mdp = source if isinstance(source, MDP) else _loaded(source)
+    try:
+        mdp = source if isinstance(source, MDP) else load_mdp(source)
+    except MissingDiscountError:
+        raise InputError(
+            "This source does not state a discount. Load it with one between 0 and 1, and pass "
+            "the model instead, as in offpac.load_mdp(source, discount=0.95)."
+        ) from None
     if mdp.criterion in (HORIZON, AVERAGE) and not any_criterion:
         raise InputError(
             f"This is for a model with a discount alone, and {mdp.name} has {mdp._terms}. `solve` "
             "and `evaluate` take that. Otherwise, load it with a discount instead."
         )
     return mdp
-
-
-def _loaded(source: MDPSource) -> MDP:
-    try:
-        return load_mdp(source)
-    except MissingDiscountError:
-        raise InputError(
-            "This source does not state a discount. Load it with one between 0 and 1, and pass "
-            "the model instead, as in offpac.load_mdp(source, discount=0.95)."
-        ) from None
 
 
 def _load(
@@ -188,7 +184,7 @@ def _built_in(
         signature.bind(*values, **options)
     except TypeError as error:
         names = ", ".join(signature.parameters)
-        takes_list = any(isinstance(p.default, tuple) for p in signature.parameters.values())
-        hint = " A list goes in [brackets]." if takes_list else ""
-        raise InputError(f"{kind} takes ({names}), but got {arguments!r}: {error}.{hint}") from None
+        raise InputError(
+            f"{kind} takes ({names}), but got {arguments!r}: {error}. A list goes in [brackets]."
+        ) from None
     return PROBLEMS[kind](*values, **options)

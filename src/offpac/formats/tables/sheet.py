@@ -127,9 +127,6 @@ class Sheet:
             row = int(valid.argmin())
             raise InputError(f"{self.where(row)}: {rule if isinstance(rule, str) else rule(row)}.")
 
-    def _require_filled(self, role: str, filled: Array) -> None:
-        self.require(filled, f"the {role} is missing")
-
     def texts(self, role: str) -> tuple[Array, list[str]]:
         return distinct_texts(self.columns[role])
 
@@ -148,7 +145,7 @@ class Sheet:
         filled = np.array([bool(t) and t not in blanks and t not in errors for t in texts], bool)
         if filled.all():
             return codes, texts
-        self._require_filled(role, filled[codes] | may_be_blank)
+        self.require(filled[codes] | may_be_blank, f"the {role} is missing")
         index = np.where(filled, np.cumsum(filled) - 1, -1).astype(np.int32)
         return index[codes], list(compress(texts, filled))
 
@@ -169,7 +166,7 @@ class Sheet:
         values = self._plain_numbers(role)
         if values is None:
             values = self._typed_numbers(role)
-        self._require_filled(role, ~np.isnan(values) | may_be_blank)
+        self.require(~np.isnan(values) | may_be_blank, f"the {role} is missing")
         self.require(~np.isinf(values), lambda row: f"the {role} must be finite, not {values[row]}")
         return values
 
