@@ -14,16 +14,8 @@ FOLDER = DATA / "release-0.1.0"
 FACTS = json.loads((FOLDER / "facts.json").read_text())
 INTERFACE = json.loads((DATA / "release-4bf0ff9/interface.json").read_text())
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
-
-
-# Defaults that changed and break no call, each with the reason.
-NEW_DEFAULTS = {
-    # None is the old default, unless the labels of P show that it would be misread.
-    "MDP.from_arrays": ["layout now defaults to None"],
-    # The old default often advised a policy worse than the logged one. "auto" still gives it.
-    # The gain is sharper than the held-out estimate was.
-    "fit": ["algorithm now defaults to 'cautious'", "held_out is gone"],
-}
+# What was broken on purpose. The changelog has the upgrade steps.
+GONE, CHANGED = {"Fit.held_out"}, {"fit": ["held_out is gone"]}
 
 
 def breaks(old, new):
@@ -46,11 +38,11 @@ def breaks(old, new):
 
 def test_released_names_and_arguments_remain():
     today = released.names()
-    assert not INTERFACE["names"].keys() - today.keys()
+    assert INTERFACE["names"].keys() - today.keys() == GONE
     found = {
         name: list(breaks(old, today[name])) for name, old in INTERFACE["names"].items() if old
     }
-    assert {name: faults for name, faults in found.items() if faults} == NEW_DEFAULTS
+    assert {name: faults for name, faults in found.items() if faults} == CHANGED
 
 
 def test_a_changed_signature_is_noticed():

@@ -19,7 +19,7 @@ def uncentred(algorithm: "Algorithm") -> "Algorithm":
     """With the critic that `auto` had in version 0.1.0 in the place of today's."""
     critic = algorithm.critic
     earlier = our_base(critic, "ExpectedSarsa")
-    if earlier is None or our_base(critic, "CentredSarsa") is not type(critic):
+    if critic is None or earlier is None or our_base(critic, "CentredSarsa") is not type(critic):
         return algorithm
     return replace(algorithm, critic=earlier(**critic.settings()))
 
