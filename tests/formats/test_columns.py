@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 import offpac
 from offpac import InputError
-from offpac.cli.options import load as load_source
-from offpac.cli.options import policy as policy_file
+from offpac.cli.arguments import load as load_source
+from offpac.cli.arguments import policy as policy_file
 from offpac.formats.tables.cell_texts import kind_of
 from offpac.formats.tables.headers import Roles
 from offpac.formats.tables.table_files import read_sheet

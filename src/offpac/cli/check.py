@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from offpac.cli import options as o
+from offpac.cli import arguments as o
 from offpac.cli.output import say, say_json, working
 
 

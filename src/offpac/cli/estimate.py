@@ -7,7 +7,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from offpac.cli import advice
-from offpac.cli import options as o
+from offpac.cli import arguments as o
 from offpac.cli.output import note, say, say_json, say_table, working
 from offpac.errors import InputError
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
-from offpac.cli import options as o
+from offpac.cli import arguments as o
 from offpac.cli.output import note, progress_bar, say, say_frame, say_json, say_table, working
 from offpac.errors import InputError
 

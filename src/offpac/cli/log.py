@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from offpac.cli import options as o
+from offpac.cli import arguments as o
 from offpac.cli.output import note
 from offpac.errors import InputError
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
-from offpac.cli import options as o
+from offpac.cli import arguments as o
 from offpac.cli.output import note, say, say_frame, say_json
 from offpac.errors import InputError
 

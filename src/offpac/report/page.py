@@ -3,7 +3,7 @@
 import base64
 import functools
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +21,6 @@ from offpac.report.style import png_of, save_figure, styled
 from offpac.results.collection import PlainResults
 from offpac.results.plain_result import PlainResult
 from offpac.results.pools import is_pooled, series_of
-from offpac.store.files import atomic
 
 NAME = "report.html"
 MOST_ROWS = 300
@@ -99,68 +98,54 @@ def _without_none(value: object) -> Any:
     return value
 
 
-def _with_png(section: Section, png: bytes | None) -> dict[str, object]:
-    """A section as the templates take it, with its figure drawn."""
-    return section._asdict() | {"figure": png}
-
-
-def _write_section(section: Section, folder: Path, files: list[str]) -> dict[str, object]:
-    """Write a section's figure and table, and add their names to `files`."""
-    png = save_figure(section.figure, folder / section.name) if section.figure else None
-    files += [f"{section.name}.png", f"{section.name}.pdf"] if png else []
-    if section.table is not None:
-        write_csv(section.table, folder / f"{section.name}.csv")
-        files.append(f"{section.name}.csv")
-    return _with_png(section, png)
+def _write_page(
+    template: str, title: str, sections: Iterable[Section], folder: Path, **more: object
+) -> None:
+    """Each figure is also written as a PNG and a PDF, and each table as a CSV file."""
+    files, shown = [], []
+    with styled():
+        for section in sections:
+            png = save_figure(section.figure, folder / section.name) if section.figure else None
+            files += [f"{section.name}.png", f"{section.name}.pdf"] if png else []
+            if section.table is not None:
+                write_csv(section.table, folder / f"{section.name}.csv")
+                files.append(f"{section.name}.csv")
+            shown.append(section._asdict() | {"figure": png})
+    page = _templates().get_template(template)
+    text = page.render(title=printable(title), sections=shown, files=files, **more)
+    (folder / NAME).write_text(text, encoding="utf-8")
 
 
 def write_sections(title: str, sections: Sequence[Section], folder: Path) -> None:
-    """A report of these sections alone, with their figures and tables as files beside it."""
-    files: list[str] = []
-    with styled():
-        shown = [_write_section(section, folder, files) for section in sections]
-    template = _templates().get_template("sections.html")
-    page = template.render(title=printable(title), sections=shown, files=files)
-    (folder / NAME).write_text(page, encoding="utf-8")
+    """A report of these sections alone."""
+    _write_page("sections.html", title, sections, folder)
 
 
 def write_report(results: PlainResults, folder: Path, findings: Sequence[Section] = ()) -> None:
-    """Also writes each figure as a PNG and a PDF, and each table as a CSV file.
-
-    A study's findings take the place of the standard figures.
-    """
-    manifest = results.manifest
-    files: list[str] = []
-    with styled():
-        drawn = findings or draw_figures(results)
-        sections = [_write_section(section, folder, files) for section in drawn]
+    """An experiment's report. A study's findings take the place of the standard figures."""
+    manifest, cells = results.manifest, results.cells
+    with np.errstate(all="ignore"):  # diverged runs hold NaN
         summary = summary_section(results.pooled.cells)
-    machines = [{"processor": m["cpu"]} | m["versions"] for m in manifest["machines"]]
-    page = (
-        _templates()
-        .get_template("report.html")
-        .render(
-            title=printable(manifest["title"] or manifest["name"]),
-            cells=len(results.cells),
-            runs=sum(len(cell.seeds) for cell in results.cells),
-            diverged=sum(len(cell.diverged) for cell in results.cells),
-            summary=summary,
-            sections=sections,
-            experiment=printable(tomli_w.dumps(_without_none(manifest["experiment"])), keep="\n"),
-            machines=pd.DataFrame(machines),
-            files=files,
-            **_settings(results),
-        )
+    _write_page(
+        "report.html",
+        manifest["title"] or manifest["name"],
+        findings or draw_figures(results),
+        folder,
+        cells=len(cells),
+        runs=sum(len(cell.seeds) for cell in cells),
+        diverged=sum(len(cell.diverged) for cell in cells),
+        summary=summary,
+        experiment=printable(tomli_w.dumps(_without_none(manifest["experiment"])), keep="\n"),
+        machines=pd.DataFrame(
+            {"processor": m["cpu"]} | m["versions"] for m in manifest["machines"]
+        ),
+        **_settings(results),
     )
-    with atomic(folder / NAME) as partial:
-        partial.write_text(page, encoding="utf-8")
 
 
 def notebook_html(cells: Sequence[PlainResult]) -> str:
     with styled():
         curves = curve_figure(cells, "", metric=main_metric(cells))
-        shown = [
-            summary_section(cells, 40),
-            _with_png(curves, png_of(curves.figure) if curves.figure else None),
-        ]
+        png = png_of(curves.figure) if curves.figure else None
+        shown = [summary_section(cells, 40), curves._asdict() | {"figure": png}]
     return str(_templates().get_template("notebook.html").render(sections=shown))

@@ -14,7 +14,6 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import NullLocator
 
 from offpac.errors import printable
-from offpac.store.files import atomic
 
 # Okabe and Ito's colour-blind-safe palette. Dashes tell the lines apart in grey as well.
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#D55E00", "#56B4E9", "#000000", "#999933")
@@ -130,8 +129,6 @@ def png_of(figure: Figure) -> bytes:
 def save_figure(figure: Figure, stem: Path) -> bytes:
     """Write a PNG and a PDF, and return the PNG."""
     png = png_of(figure)
-    with atomic(stem.with_name(f"{stem.name}.png")) as partial:
-        partial.write_bytes(png)
-    with atomic(stem.with_name(f"{stem.name}.pdf")) as partial:
-        figure.savefig(partial, format="pdf", metadata={"CreationDate": None})
+    stem.with_name(f"{stem.name}.png").write_bytes(png)
+    figure.savefig(stem.with_name(f"{stem.name}.pdf"), metadata={"CreationDate": None})
     return png

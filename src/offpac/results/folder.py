@@ -18,7 +18,6 @@ from offpac.results.collection import PlainResults, curve_tables, row_groups
 from offpac.results.plain_result import PlainResult, Problem
 from offpac.results.pools import pooled_frame
 from offpac.store.archives import load_arrays, write_npz
-from offpac.store.files import atomic
 from offpac.store.manifest import (
     CELL_FIELDS,
     REPAIR,
@@ -66,7 +65,7 @@ def _policy_tables(cells: Sequence[PlainResult]) -> Iterator[pa.Table]:
 
 def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
     first = next(tables)
-    with atomic(path) as partial, pq.ParquetWriter(partial, first.schema) as writer:
+    with pq.ParquetWriter(path, first.schema) as writer:
         writer.write_table(first)
         for table in tables:
             writer.write_table(table)
