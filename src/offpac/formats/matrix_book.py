@@ -220,7 +220,7 @@ def _crossed_amounts(
 ) -> Amounts:
     """From a table of states by actions, either way round, or from one column for all actions.
 
-    Where the actions' names are on both of a table's axes, the longer axis has the states.
+    The axis that names more actions is theirs. If both name as many, the longer has the states.
     """
     rows, sheets = book.head(title), Names(pages)
     seen = (cell for page in pages.values() for _, cells in page for cell in cells)
@@ -235,11 +235,14 @@ def _crossed_amounts(
 
     for find in (action, money):
         upright, turned = _by_header(rows, find, states), _by_side(rows, find, states)
-        if upright and turned and (upright.header, upright.side) != (turned.header, turned.side):
-            is_upright = (upright.across, upright.down) >= (turned.down, turned.across)
-            upright, turned = (upright, None) if is_upright else (None, turned)
-        elif upright and re.match(_STATE, upright.text):
-            turned = None
+        if upright and turned:
+            is_tie = upright.across == turned.down and upright.side == turned.side
+            if is_tie and upright.header == turned.header:
+                turned = None if re.match(_STATE, upright.text) else turned
+            elif (upright.across, upright.down) >= (turned.down, turned.across):
+                turned = None
+            else:
+                upright = None
         found = [
             read(_labelled(book, title, corner, roles), find, states)
             for read, corner in ((_by_column, upright), (_by_row, turned))
