@@ -44,6 +44,8 @@ class Transitions:
     available: Array | None = None  # (S, A): the share of a state's rows that offered an action
     bins: dict[str, Cut] = field(default_factory=dict)  # each binned column's width or edges
     headers: dict[str, list[str]] = field(default_factory=dict)  # the state's and the action's
+    horizon: int | None = None  # the most steps in an episode, if that is a deadline
+    is_tabular: bool = True  # or else the state is its `readings`, and `states` has one label
     ends_known: bool = False  # all real ends are marked, so a state with no rows is not one
 
     def __len__(self) -> int:
@@ -56,6 +58,14 @@ class Transitions:
     @property
     def pair(self) -> Array:
         return np.asarray(self.state * np.int32(len(self.actions)) + self.action)
+
+    @property
+    def stage(self) -> Array:
+        """Each row's step in its episode, from 0. The rows must be in order."""
+        assert self.episode is not None
+        place = np.arange(len(self), dtype=np.int32)
+        begins = np.append(True, self.episode[1:] != self.episode[:-1])
+        return np.asarray(place - np.maximum.accumulate(place * begins))
 
     @property
     def ended(self) -> Array:
