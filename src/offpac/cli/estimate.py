@@ -9,6 +9,7 @@ from typer import Option
 from offpac.cli import advice
 from offpac.cli import arguments as o
 from offpac.cli.output import note, say, say_json, say_table, working
+from offpac.cli.page import page_of
 from offpac.errors import InputError
 
 FORMAT_VERSION = 1  # of estimate.json
@@ -60,7 +61,7 @@ def estimate(
     facts |= {"bounds": result.bounds, "logged": advice.figures_of(result.logged)}
     facts |= {"method": method, "modelled": result.modelled}
     if out is not None:
-        outputs.write({"estimate.json": facts} | advice.page_of(result, policy))
+        outputs.write({"estimate.json": facts} | page_of(result, policy))
     if json:
         say_json(facts)
     else:

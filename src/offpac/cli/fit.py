@@ -9,6 +9,7 @@ from typer import Option
 from offpac.cli import advice
 from offpac.cli import arguments as o
 from offpac.cli.output import note, say, say_frame, say_json, working
+from offpac.cli.page import page_of
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,7 +68,7 @@ def fit(
     if outputs is None:
         out = Path("results", f"fit-{checksum(facts)[:8]}")
         outputs = Outputs(out, (), "fit", inputs, overwrite)
-    outputs.write(tables | {"fit.json": facts} | advice.page_of(result))
+    outputs.write(tables | {"fit.json": facts} | page_of(result))
     if json:
         say_json(facts)
     else:
