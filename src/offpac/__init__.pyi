@@ -21,8 +21,8 @@ from .experiments.sweep import sweep as sweep
 from .logs.advice.estimate import Estimate as Estimate
 from .logs.advice.fit import Fit as Fit
 from .logs.advice.fit import fit as fit
-from .logs.advice.own_policy import PolicyEstimate as PolicyEstimate
 from .logs.advice.own_policy import estimate as estimate
+from .logs.advice.policy_estimate import PolicyEstimate as PolicyEstimate
 from .logs.advice.simulated_log import make_log as make_log
 from .report.comparison.comparing import Comparison as Comparison
 from .report.comparison.comparing import compare as compare
