@@ -1,0 +1,1 @@
+"""Making, wording, storing and applying a `Rule`."""
