@@ -1,6 +1,5 @@
 """A policy with a row for each state, as a rule on the columns that the states are made of."""
 
-import math
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from functools import cache
@@ -75,9 +74,10 @@ def rule_of_table(
     @cache
     def condition(j: int, held: tuple[int, ...]) -> Condition:
         texts, _, spans = columns[j]
+        name, gaps = state_columns[j], not texts[held[-1]]
         if spans:
-            return Condition(state_columns[j], spans[held[0]][0], spans[held[-1]][1])
-        return Condition(state_columns[j], among=tuple(texts[i] for i in held))
+            return Condition(name, spans[held[0]][0], spans[held[-1]][1], gaps=gaps)
+        return Condition(name, among=tuple(texts[i] for i in held if texts[i]), gaps=gaps)
 
     cases = []
     for (stage, is_kept, shares), boxes in alike.items():
@@ -108,14 +108,16 @@ def _parts(label: str, names: Sequence[str], staged: bool) -> list[str]:
 
 
 def _values(column: list[str], is_binned: bool) -> _Values:
-    texts, are_numbers = in_order(list(dict.fromkeys(column)))
+    """A gap comes last, and neighbours no number. Among ranges, it is an empty one."""
+    texts, are_numbers = in_order([text for text in dict.fromkeys(column) if text])
+    gap = [""] * ("" in column)
     if not is_binned:
-        return _Values(texts, [0] * len(texts) if are_numbers else None, [])
-    span_of = {text: range_of(text) or (math.inf, math.inf) for text in texts}
+        return _Values(texts + gap, [0] * len(texts) + [1] if are_numbers else None, [])
+    span_of = {text: range_of(text) or (0.0, 0.0) for text in texts + gap}
     texts.sort(key=span_of.__getitem__)
-    spans = [span_of[text] for text in texts]
-    holes = [span[0] != before[1] for before, span in pairwise(spans)]
-    return _Values(texts, np.cumsum([0, *holes]).tolist(), spans)
+    holes = [span_of[text][0] != span_of[before][1] for before, text in pairwise(texts)]
+    spans = [span_of[text] for text in texts + gap]
+    return _Values(texts + gap, np.cumsum([0, *holes, 1]).tolist(), spans)
 
 
 def _merged(boxes: dict[Box, list[int]], j: int, stretch: list[int] | None) -> dict[Box, list[int]]:

@@ -7,6 +7,7 @@ from decimal import Decimal
 import numpy as np
 
 from offpac.arrays import Array
+from offpac.errors import printable
 from offpac.logs.reading.bins import label_parts
 from offpac.mdp.rule_cells import Axis
 from offpac.mdp.rules import Case, Condition, Rule
@@ -84,11 +85,6 @@ def number_text(number: float) -> str:
         if abs(exact.adjusted()) > 15
         else format(exact, ",f" if abs(exact) >= 1e4 else "f")
     )
-
-
-def printable(text: str) -> str:
-    """The text with its line breaks and control characters spelt out."""
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in text)
 
 
 def _quoted(text: str) -> str:
