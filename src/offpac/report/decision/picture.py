@@ -12,15 +12,16 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import printable
-from offpac.logs.reading.bins import StateColumn, state_columns
+from offpac.logs.reading.bins import StateColumn, label_parts, state_columns
 from offpac.mdp.grids import cells_of
-from offpac.mdp.labels import Label
+from offpac.mdp.labels import Label, joined_label
 from offpac.report.decision.record import MOST_COLOURS, Picture, PictureAxis, PolicyCells
 from offpac.sources.mdp import MDP
 
 Policies = Mapping[Literal["today", "proposed"], Array]
 
 _STRIP, _MAP, _LIST = 120, 40, 12  # the most cells along an axis
+_PARTS = 50  # the most of a label that are told apart
 _ARROWS = {"U": "↑", "R": "→", "D": "↓", "L": "←"}
 _NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+|inf)(?:e[+-]?\d+)?"
 _NUMBERED = re.compile(rf"(\D*?)({_NUMBER})(\D*)")
@@ -38,6 +39,19 @@ def shown_label(label: object, most: int = 120) -> str:
     """A label as text, shortened in the middle, since labels often differ only at their ends."""
     text = printable(label)
     return text if len(text) <= most else f"{text[: most // 2]}…{text[1 - most // 2 :]}"
+
+
+def shown_action(label: Label) -> str:
+    """An action's label, or its parts."""
+    return shown_label(" with ".join(label_parts(str(label))) or label, 60)
+
+
+def shown_state(label: Label, most: int = 120) -> str:
+    """A state's label, in which each part is shortened on its own, so that it still has them."""
+    parts = label_parts(str(label))
+    if not 1 < len(parts) <= _PARTS:
+        return shown_label(label, most)
+    return joined_label(shown_state(part, 40) for part in parts)
 
 
 def _numbers(texts: Sequence[str]) -> Array | None:
@@ -92,7 +106,7 @@ def _action_groups(actions: Sequence[Label], use: Array) -> tuple[list[str], Arr
         ranked = used[np.argsort(-use[used], kind="stable")]
         groups = np.split(ranked, np.arange(1, min(len(used), MOST_COLOURS)))
         names = [
-            shown_label(actions[g[0]], 60) if len(g) == 1 else f"{len(g):,} other actions"
+            shown_action(actions[g[0]]) if len(g) == 1 else f"{len(g):,} other actions"
             for g in groups
         ]
     member = np.zeros((len(actions), len(groups)))
@@ -215,7 +229,7 @@ def _commonest(labels: Sequence[Label], frequency: Array) -> _Scale:
     first = np.argsort(-frequency, kind="stable")[:_LIST] if merged else np.arange(len(labels))
     cell = np.full(len(labels), len(first))
     cell[first] = np.arange(len(first))
-    ticks = [shown_label(labels[state], 60) for state in first]
+    ticks = [shown_state(labels[state], 60) for state in first]
     if merged:
         ticks.append(f"the other {len(labels) - _LIST:,}")
     return _Scale(PictureAxis(name="state", ticks=ticks), cell, merged)

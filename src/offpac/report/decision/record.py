@@ -14,8 +14,9 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from offpac.errors import InputError
 from offpac.store.files import require_version
+from offpac.store.migrations.decision import as_version_2
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RECORD, PAGE = "decision.json", "report.html"
 FILES = RECORD, PAGE
 MOST_COLOURS = 8
@@ -56,6 +57,42 @@ class StateRow(_Record):
     rising_rows: Count | None = None
     margin: float | None = None
     runner_up: str = ""
+
+
+class RuleCase(_Record):
+    """A case of a rule, with its conditions in words. If it `keeps`, today's practice stays."""
+
+    conditions: list[str]
+    proposed: Mix
+    today: Mix = []
+    keeps: bool = False
+    rows: Count = 0
+
+
+class Titles(_Record):
+    """What the user calls the action, the reward or cost, and the episode if it has a name."""
+
+    action: str
+    reward: str
+    episode: str = ""
+
+
+class Overlap(_Record):
+    """For some actions, the share of the rows in which its chance lay between each two `edges`.
+
+    Below the edge `seldom`, an action is almost never taken.
+    """
+
+    edges: list[Share]
+    seldom: Share
+    actions: list[tuple[str, list[Share]]] = Field(min_length=1)
+    left_out: Count = 0
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        if {len(shares) + 1 for _, shares in self.actions} != {len(self.edges)}:
+            raise ValueError("its shares do not match its edges")
+        return self
 
 
 class PictureAxis(_Record):
@@ -120,6 +157,10 @@ class Evidence(_Record):
         The share of the proposed policy's steps that the log says nothing about.
     bounds : Total or None
         The least and the most that its return can then be.
+    propensities : str or None
+        Whether the chances of the logged actions were "logged" or "estimated", if that is known.
+    allowed_for : list of str
+        The columns that estimated chances allow for.
     method : str
         How the figures were made, for a specialist.
     """
@@ -129,6 +170,9 @@ class Evidence(_Record):
     thin_share: Share | None = None
     uncovered: Share = 0.0
     bounds: Total | None = None
+    overlap: Overlap | None = None
+    propensities: Literal["logged", "estimated"] | None = None
+    allowed_for: list[str] = []
     method: str = ""
 
 
@@ -138,7 +182,7 @@ class Decision(_Record):
     Attributes
     ----------
     columns : list of str
-        What the source calls the state, if it has its own names.
+        What the source calls the state or, with no table of states, what the rule reads.
     start : str or None
         The state that totals start from, or None if they are averaged over several.
     starts : str
@@ -146,6 +190,10 @@ class Decision(_Record):
     span : str
         Whether the process is "endless", so that a total is also a steady amount for each step,
         has "episodes" that end, or is over after "one step".
+    rule : list of RuleCase
+        The proposed policy as a few cases, if it can be put so.
+    sentences : list of str
+        Its outline, if it has too many cases to draw.
     table : list of StateRow
         The changes that are worth most or, with nothing to compare, the commonest states.
     candidates : int
@@ -163,6 +211,7 @@ class Decision(_Record):
     command: Literal["solve", "fit", "estimate"]
     source: str
     policy_source: str = ""
+    titles: Titles
     columns: list[str] = []
     costs: bool
     discount: Share
@@ -175,6 +224,8 @@ class Decision(_Record):
     today: Total | None = None
     gain: Total | None = None
     evidence: Evidence | None = None
+    rule: list[RuleCase]
+    sentences: list[str] = []
     table: list[StateRow]
     candidates: Count
     ties: Count = 0
@@ -196,8 +247,9 @@ def record_bytes(decision: Decision) -> bytes:
 def read_decision(path: Path) -> Decision:
     try:
         content = json.loads(path.read_bytes())
-        require_version(int(content["format_version"]), FORMAT_VERSION, path)
-        return Decision.model_validate(content)
+        version = int(content["format_version"])
+        require_version(version, FORMAT_VERSION, path)
+        return Decision.model_validate(as_version_2(content) if version == 1 else content)
     except InputError:
         raise
     except ValidationError as error:

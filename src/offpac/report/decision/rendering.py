@@ -1,12 +1,16 @@
 """The page of a `Decision`: one file with no script, in which Jinja escapes every value."""
 
 import math
+import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import jinja2
 
+from offpac.logs.reading.bins import label_parts
 from offpac.report.decision.record import PAGE, RECORD, Decision, read_decision, record_bytes
-from offpac.report.decision.shapes import draw, interval_marks
+from offpac.report.decision.shapes import action_colours, draw, interval_marks
+from offpac.report.decision.tree import branches_of, gist_of
 from offpac.store.output_folder import MANIFEST, Folder
 
 _UNKNOWN = "\N{EN DASH}"
@@ -50,6 +54,24 @@ def discount_text(discount: float, upward: bool) -> str:
     return f"{(math.ceil(scaled) if upward else math.floor(scaled)) / 10**places:.12g}"
 
 
+def state_parts(label: str, columns: Sequence[str]) -> list[tuple[str, str]]:
+    """Each part of a state beside its column's name, or the parts in a row if they have none."""
+    parts = label_parts(label)
+    if len(parts) > 1 and len(parts) == len(columns):
+        return [(name, _in_a_row(part)) for name, part in zip(columns, parts, strict=True)]
+    return [("", _in_a_row(label))]
+
+
+def _in_a_row(label: str) -> str:
+    parts = label_parts(label)
+    return ", ".join(map(_in_a_row, parts)) if len(parts) > 1 else label or "empty"
+
+
+def _without_brackets(text: str) -> str:
+    """Words in which the quoted labels of several parts have lost their brackets."""
+    return re.sub(r"(?<=')\([^']*\)(?=')", lambda label: _in_a_row(label[0]), text)
+
+
 def _total_decimals(decision: Decision) -> int:
     """Enough for the totals' difference to show, as well as the totals."""
     totals = [total.value or 0.0 for total in (decision.proposed, decision.today) if total]
@@ -81,8 +103,11 @@ def render(decision: Decision) -> str:
         "percent": percent,
         "count": "{:,}".format,
         "discount": discount_text,
+        "parts": state_parts,
+        "without_brackets": _without_brackets,
     }
     few = decision.evidence.few if decision.evidence else 0
+    drawing = draw(decision.picture, few) if decision.picture else None
     return environment.get_template("page.html").render(
         d=decision,
         few=few,
@@ -90,7 +115,10 @@ def render(decision: Decision) -> str:
         relative=_relative_gain(decision),
         marks=interval_marks(decision.gain),
         half_life=math.log(0.5, decision.discount) if 0 < decision.discount < 1 else None,
-        drawing=draw(decision.picture, few) if decision.picture else None,
+        drawing=drawing,
+        colours=action_colours(decision, drawing),
+        branches=branches_of(decision.rule),
+        gist=gist_of(decision.rule),
     )
 
 

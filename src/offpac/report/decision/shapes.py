@@ -6,7 +6,7 @@ percentages, so that they stay legible on a phone.
 
 from typing import NamedTuple
 
-from offpac.report.decision.record import Picture, PictureAxis, PolicyCells, Total
+from offpac.report.decision.record import Decision, Picture, PictureAxis, PolicyCells, Total
 
 # Okabe and Ito's colours, which those with colour blindness can tell apart. The first two also
 # differ most in grey, for a printer without colour.
@@ -111,6 +111,21 @@ def draw(picture: Picture, few: int) -> Drawing:
         x=_ticks(picture.x, 56 if picture.kind == "strip" else 44),
         y=[Tick(text, 100 - at) for text, at in y] if picture.kind == "map" else y,
     )
+
+
+def action_colours(decision: Decision, drawing: Drawing | None) -> dict[str, str]:
+    """One colour for each action all over the page. Those of the picture come first."""
+    colours: dict[str, str] = {}
+    if decision.picture and drawing:
+        colours = dict(zip(decision.picture.actions, drawing.colours, strict=True))
+        if decision.picture.graded:
+            return colours
+    overlap = decision.evidence and decision.evidence.overlap
+    mixes = [case.proposed for case in decision.rule if not case.keeps]
+    names = [name for pairs in (*mixes, overlap.actions if overlap else []) for name, _ in pairs]
+    spare = [colour for colour in _NAMED if colour not in colours.values()]
+    others = [name for name in dict.fromkeys(names) if name not in colours]
+    return colours | dict(zip(others, spare, strict=False))
 
 
 def interval_marks(gain: Total | None) -> dict[str, float] | None:

@@ -22,8 +22,15 @@ from offpac.exact.long_run import LongRun
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.periods import unrolled
-from offpac.report.decision.picture import Policies, picture_of, shown_label
-from offpac.report.decision.record import Decision, Evidence, Mix, StateRow, Total
+from offpac.report.decision.cases import mix_of
+from offpac.report.decision.picture import (
+    Policies,
+    picture_of,
+    shown_action,
+    shown_label,
+    shown_state,
+)
+from offpac.report.decision.record import Decision, Evidence, StateRow, Titles, Total
 from offpac.sources.mdp import MDP
 
 MOST_ROWS = 100
@@ -78,15 +85,6 @@ def _differ(proposed: Array, today: Array) -> Array:
     return np.asarray(np.abs(proposed - today).max(1) >= _SLIGHT)
 
 
-def _mix(mdp: MDP, chances: Array) -> Mix:
-    main = np.argsort(-chances, kind="stable")[:3]
-    return [
-        (shown_label(mdp.actions[a], 60), min(1.0, round(float(chances[a]), 6)))
-        for a in main
-        if chances[a] > 1e-6
-    ]
-
-
 def _row(advice: Advice, state: int, frequency: Array | None) -> StateRow:
     mdp, proposed, visits = advice.mdp, advice.proposed[state], advice.visits
     today = np.zeros_like(proposed) if advice.today is None else advice.today[state]
@@ -95,14 +93,14 @@ def _row(advice: Advice, state: int, frequency: Array | None) -> StateRow:
     if advice.optimum is not None and mdp.mask[state].sum() > 1:
         others = np.flatnonzero(mdp.mask[state] & (proposed == 0))
         margin = finite(advice.optimum.margin[state])
-        runner_up = shown_label(mdp.actions[others[advice.optimum.q[state, others].argmax()]], 60)
+        runner_up = shown_action(mdp.actions[others[advice.optimum.q[state, others].argmax()]])
     return StateRow(
         margin=margin,
         runner_up=runner_up,
-        state=shown_label(mdp.states[state]),
-        proposed=_mix(mdp, proposed),
-        today=_mix(mdp, today),
-        rising=shown_label(mdp.actions[rising], 60),
+        state=shown_state(mdp.states[state]),
+        proposed=mix_of(mdp.actions, proposed),
+        today=mix_of(mdp.actions, today),
+        rising=shown_action(mdp.actions[rising]),
         worth=None if advice.worth is None else finite(advice.worth[state]),
         value=None if advice.values is None else finite(advice.values[state]),
         frequency=None if frequency is None else float(frequency[state]),
@@ -142,8 +140,9 @@ def summarise(
     policy_source: str = "",
 ) -> Decision:
     """The record of a page. The verdict follows from the gain's interval, or is exact."""
-    mdp, live = advice.mdp, np.flatnonzero(~advice.mdp.terminal)
-    rows = None if advice.visits is None else advice.visits.sum(1)
+    mdp, rows = advice.mdp, None if advice.visits is None else advice.visits.sum(1)
+    # A log's state whose rows all end and pay nothing is terminal, and yet had a choice.
+    live = np.flatnonzero(~mdp.terminal if rows is None else ~mdp.terminal | (rows > 0))
     frequency = _frequency(mdp, advice.proposed) if rows is None else None
     common = frequency if rows is None else rows
     assert common is not None
@@ -165,17 +164,19 @@ def summarise(
         command=command,
         source=shown_label(mdp.name),
         policy_source=shown_label(policy_source),
+        titles=Titles(action="action", reward="cost" if mdp.from_costs else "reward"),
         columns=[shown_label(name, 60) for name in advice.columns],
         costs=mdp.from_costs,
         discount=mdp.discount,
         states=len(live),
-        start=shown_label(mdp.states[starts[0]]) if len(starts) == 1 else None,
+        start=shown_state(mdp.states[starts[0]]) if len(starts) == 1 else None,
         span=_span(mdp),
         verdict=_verdict(gain, exact=evidence is None, unchanged=len(listed) == 0),
         proposed=proposed,
         today=today,
         gain=gain,
         evidence=evidence,
+        rule=[],
         table=[_row(advice, state, frequency) for state in ranked.tolist()],
         candidates=len(listed),
         ties=ties,
@@ -215,7 +216,7 @@ def of_solution(
     columns: tuple[str, ...] = ()
     if mdp.criterion is HORIZON:
         starts = np.flatnonzero(mdp.start)
-        terms["start"] = shown_label(mdp.states[starts[0]]) if len(starts) == 1 else None
+        terms["start"] = shown_state(mdp.states[starts[0]]) if len(starts) == 1 else None
         periods = max(1, min(mdp.horizon or 0, _MOST_OUTCOMES // len(mdp.reward)))
         best, today = _flat(best, periods), today and _flat(today, periods)
         mdp, columns = MDP._of(unrolled(replace(mdp, horizon=periods))), ("period", "state")
