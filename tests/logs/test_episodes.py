@@ -94,9 +94,11 @@ def test_last_rows_need_ends(episodes, states):
     log = pd.DataFrame(rows, columns=["episode", "state", "action", "reward"])
     for each in (log, log.assign(truncated=False), log.assign(time=log.index % 4)):
         assert "ends=terminated" in refusal(each)
-    assert total(log, ends="terminated") == pytest.approx(
-        -70.19 if states == "abcd" else -74.615385
-    )
+    if states == "aaaa" and episodes == 30:
+        assert "a horizon of 4" in refusal(log, ends="terminated")
+    else:
+        expected = -70.19 if states == "abcd" else -74.615385
+        assert total(log, ends="terminated") == pytest.approx(expected)
 
 
 def test_one_long_history_only_stops():

@@ -114,11 +114,11 @@ def test_percentages_are_binned_as_percentages():
         read_log(frame, bins={"x": 10}, **choices)
 
 
-def test_a_continuous_state_gets_a_hint_and_others_do_not():
+def test_a_state_of_lone_numbers_gets_a_hint_and_others_do_not():
     rng = np.random.default_rng(0)
     frame = decisions(rng.uniform(0, 300, 500), shift=rng.integers(3, size=500))
     with pytest.warns(offpac.OffpacWarning, match="with --bin"):
-        read_log(frame, columns={"state": ["x", "shift"]})
+        read_log(frame.assign(state=range(500)))
     with warnings.catch_warnings(action="error"):
         read_log(frame, columns={"state": ["x", "shift"]}, bins={"x": 10})
         read_log(frame.assign(state=rng.integers(100, size=500)))

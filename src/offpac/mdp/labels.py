@@ -28,7 +28,10 @@ def tidy(text: str) -> str:
 
 def joined_label(parts: Iterable[str]) -> str:
     """One label such as "(worn, 3)" from several. Different parts never give the same one."""
-    quoted = (p if set(p).isdisjoint(',()"') else json.dumps(p, ensure_ascii=False) for p in parts)
+    quoted = (
+        part if part and set(part).isdisjoint(',()"') else json.dumps(part, ensure_ascii=False)
+        for part in parts
+    )
     return f"({', '.join(quoted)})"
 
 

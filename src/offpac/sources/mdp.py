@@ -198,11 +198,9 @@ class MDP(Model):
         >>> round(offpac.solve(offpac.MDP.from_log(log, 0.99)).expected_return, 4)
         0.9801
         """
-        from offpac.logs.reading import propensities, reader, transitions
+        from offpac.logs.reading import plain_model
 
-        rows, discount = reader.load_log(log, discount, options)
-        propensities.require_no_hidden_cause(rows)
-        return MDP._of(transitions.counted_model(rows, discount, start))
+        return MDP._of(plain_model.plain_model(log, discount, start, options))
 
     def to_arrays(
         self, layout: str = "state,action,next", *, sparse: bool = False

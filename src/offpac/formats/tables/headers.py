@@ -70,6 +70,7 @@ class Roles:
     chosen: Mapping[str, list[str]] = field(default_factory=dict)  # the user's own names
     aliases: Mapping[str, str] = field(default_factory=dict)  # names beyond those in ALIASES
     spared: tuple[str, ...] = ()  # required roles whose absence the reader deals with itself
+    gaps: tuple[str, ...] = ()  # roles of several columns, in which a blank is a value of its own
 
     @property
     def names(self) -> list[str]:

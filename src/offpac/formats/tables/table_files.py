@@ -17,7 +17,7 @@ from offpac.formats.tables.cell_texts import distinct_texts, is_blank
 from offpac.formats.tables.column_names import FLAGS, log_reading, simplify
 from offpac.formats.tables.delimited import read_delimited
 from offpac.formats.tables.frame import Named, is_frame, read_frame
-from offpac.formats.tables.headers import CONTEXT, OTHER, Roles
+from offpac.formats.tables.headers import OTHER, Roles
 from offpac.formats.tables.parquet import read_parquet
 from offpac.formats.tables.sheet import FileOptions, RawTable, Sheet
 from offpac.formats.tables.xlsx import read_xlsx
@@ -57,7 +57,10 @@ def read_raw(source: object, roles: Roles, sheet: object, encoding: str | None) 
 
 
 def as_sheet(raw: RawTable, roles: Roles, decimal: str | None, says: bool = True) -> Sheet:
-    """The second half of `read_sheet`, which `says` how it read the columns."""
+    """The second half of `read_sheet`, which `says` how it read the columns.
+
+    A role is left out if the caller has taken its columns from `raw`.
+    """
     header, positions = raw.match.header, dict(raw.match.positions)
     unused = {i: column for (role, i), column in raw.columns.items() if role == OTHER}
     for role in [role for role in FLAGS if role in positions and role not in roles.chosen]:
@@ -77,10 +80,13 @@ def as_sheet(raw: RawTable, roles: Roles, decimal: str | None, says: bool = True
             if not role.startswith("offpac_")
         }
         log_reading(raw.name, read, _ignored(header, positions))
-    positions.pop(CONTEXT, None)
     return Sheet(
         name=raw.name,
-        columns={role: _joined(raw, role, parts) for role, parts in positions.items()},
+        columns={
+            role: _joined(raw, role, parts, role in roles.gaps)
+            for role, parts in positions.items()
+            if (role, parts[0]) in raw.columns
+        },
         rows=raw.rows,
         unit=raw.unit,
         decimal=decimal_mark(decimal),
@@ -138,7 +144,7 @@ def _ignored(header: list[str], positions: dict[str, list[int]]) -> list[str]:
     return [title for i, title in enumerate(header) if i not in used and title != f"column {i + 1}"]
 
 
-def _joined(raw: RawTable, role: str, positions: list[int]) -> pa.ChunkedArray:
+def _joined(raw: RawTable, role: str, positions: list[int], has_gaps: bool) -> pa.ChunkedArray:
     """One column of labels such as "(worn, 3)" from several. Different rows never share one."""
     if len(positions) == 1:
         return raw.columns[role, positions[0]]
@@ -149,7 +155,7 @@ def _joined(raw: RawTable, role: str, positions: list[int]) -> pa.ChunkedArray:
     labels = []
     for row in np.unique(combined, return_index=True)[1]:
         cells = [texts[codes[row]] for codes, texts in parts]
-        if any(cells) and not all(cells):
+        if any(cells) and not all(cells) and not has_gaps:
             title = raw.match.header[positions[cells.index("")]]
             raise InputError(
                 f"{raw.name}, {raw.unit} {raw.rows[row]}: {brief(title)}, which is part of the "

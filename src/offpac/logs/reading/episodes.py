@@ -10,6 +10,7 @@ from offpac.arrays import Array
 from offpac.errors import InputError, brief
 from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import Sheet
+from offpac.logs.reading.deadlines import with_horizon
 from offpac.logs.reading.filler_rows import find_filler
 from offpac.logs.reading.times import by_time, read_times, time_text
 from offpac.logs.reading.transitions import Transitions
@@ -26,6 +27,7 @@ def link(
     ends: str | None,
     gaps: str | None,
     autoreset: bool | None,
+    horizon: int | None,
     questions: Questions,
 ) -> tuple[Transitions, Array]:
     """The log's steps in order, with their next states and ends, and which lead to the next step.
@@ -58,6 +60,7 @@ def link(
     del orders, steps
     episode = np.cumsum(np.append(True, ~going[:-1]), dtype=np.int32) if is_ordered else None
     log = replace(log.take(order), episode=episode)
+    log = with_horizon(log, horizon, table) if horizon else log
     return _with_ends(log, going, ends, table, questions), going
 
 
@@ -70,9 +73,10 @@ def _with_ends(
         if "next_state" in table and log.unit is None:
             raise InputError(f"{table.name} has no episode column, so `ends` has nothing to mark.")
         return replace(log, terminated=log.terminated | last, ends_known=True)
-    unseen = np.flatnonzero(last & (log.next_state < 0) & (log.action >= 0))
+    is_shown = "next_state" in table and not log.horizon
+    unseen = np.flatnonzero(last & ((log.next_state < 0) | bool(log.horizon)) & (log.action >= 0))
     is_lone = log.unit is None and (log.ended.any() or (log.pair == log.pair[-1]).sum() >= _COMMON)
-    if len(unseen) and not (is_known or is_lone or "next_state" in table):
+    if len(unseen) and not (is_known or is_lone or is_shown):
         questions.add(
             f"{table.where(log.row[unseen[0]])}: nothing shows what follows this last row of an "
             f"episode, or {len(unseen) - 1:,} others. If episodes really end there, use --option "
@@ -114,10 +118,14 @@ def _chained(
             else f"Mark ends with terminated or truncated, and order with a time. {_SEVERAL} If "
             f"rows are missing or shuffled, use --column ignore={_title(table, 'episode')}."
         )
+        meant, found = (
+            (brief(log.states[state]) for state in (log.next_state[here], log.state[there]))
+            if log.is_tabular
+            else ("one state", "another")
+        )
         questions.add(
-            f"{table.where(here)}: it leads to {brief(log.states[log.next_state[here]])}, but its "
-            f"episode's next row, {table.unit} {table.rows[there]}, is in "
-            f"{brief(log.states[log.state[there]])}. {advice}"
+            f"{table.where(here)}: it leads to {meant}, but its episode's next row, {table.unit} "
+            f"{table.rows[there]}, is in {found}. {advice}"
         )
     return order, going & ~broken, bool(broken.sum() <= (1 - _CHAINED) * going.sum())
 

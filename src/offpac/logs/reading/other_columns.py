@@ -18,8 +18,8 @@ from offpac.arrays import Array, ratio
 from offpac.errors import InputError, brief
 from offpac.formats.tables.cell_texts import kind_of, label_text
 from offpac.formats.tables.sheet import Sheet, decoded
+from offpac.logs.reading.causes import FEW, Levels, Unexplained, outcomes, ranks
 from offpac.logs.reading.dependence import (
-    by_size,
     classes,
     determines,
     evidence,
@@ -31,10 +31,11 @@ from offpac.logs.reading.dependence import (
 from offpac.logs.reading.times import by_time, read_times
 from offpac.logs.reading.transitions import Transitions
 from offpac.mdp.numerals import parse_flag
+from offpac.mdp.spellings import one_slip
 
 _FALSE_ALARMS = 0.01  # of each test, over all of a log's columns
 _LEAST_COLUMNS = 20  # to divide that among, so that settling one does not raise another
-_FEW = 8  # values, as a status has, or the weights of a stratified sample
+_SMALL = 100  # rows, too few to show that a column is not the state
 _TINY = 20  # rows, too few for chance to be ruled out
 # Any positive number that predicts the outcome would move its mean if it were a weight. So the
 # shift must be this large, as a share of the outcomes' mean distance from their mean: for a number
@@ -48,7 +49,12 @@ _END = (
 _EFFECT = "is set by the action. If it is a cost or a gain, work it into the reward and drop it"
 _CAUSE = (
     "goes with both the actions and their outcomes. If it was known before the action, make it a "
-    "part of the state by repeating --column state=NAME"
+    "part of the state by repeating --column state=NAME, or have it allowed for but not acted on "
+    "with --column context=NAME"
+)
+_STATE = (
+    "could be the state, since there is no column 'state'. If it was known before the action, name "
+    "it with --column state=NAME, or with --column context=NAME if it is not to be acted on"
 )
 _WEIGHT = (
     "would change the answer if it were a weight or a count, but each row counts once. If it is "
@@ -56,13 +62,6 @@ _WEIGHT = (
 )
 _GROUP = "divides the rows into separate histories. Name it with --column episode=NAME"
 _ORDER = "puts the rows in another order. If it is the time, name it with --column time=NAME"
-
-
-def outcomes(log: Transitions) -> Iterator[Array]:
-    """What the counted model depends on: the reward, and flags for where a row leads."""
-    yield log.reward
-    if not log.terminated.all():
-        yield from classes(np.where(log.terminated, -1, log.next_state))
 
 
 def questions_about(
@@ -74,18 +73,13 @@ def questions_about(
     column is dropped from the table once it is tested.
     """
     needed = -np.log(_FALSE_ALARMS / max(len(table.others), _LEAST_COLUMNS))
+    unexplained = Unexplained(log)
     for title in list(table.others):
-        column = _Column(table, title, log, going, needed)
-        if title not in log.context:
-            if doubt := column.doubt(ends):
-                yield (
-                    f"The column {brief(title)} has no role, and {doubt}. If not, leave it out "
-                    f"with --column ignore={shlex.quote(title)}."
-                )
-        elif column.is_news and column.is_cause():
+        column = _Column(table, title, unexplained, going, needed)
+        if doubt := column.doubt(ends):
             yield (
-                f"The context {brief(title)} goes with both the actions and their outcomes. A "
-                "counted model can allow for that only in the state, so name it as a part of that."
+                f"The column {brief(title)} has no role, and {doubt}. If not, leave it out "
+                f"with --column ignore={shlex.quote(title)}."
             )
         del table.others[title], column
         table.release()
@@ -94,17 +88,20 @@ def questions_about(
 class _Column:
     """One column, by the log's rows. `needed` is the evidence that counts, as -log p."""
 
-    def __init__(self, table: Sheet, title: str, log: Transitions, going: Array, needed: float):
+    def __init__(
+        self, table: Sheet, title: str, unexplained: Unexplained, going: Array, needed: float
+    ) -> None:
+        log, self.unexplained = unexplained.log, unexplained
         self.table, self.title, self.log, self.going, self.needed = table, title, log, going, needed
         self._is_given, cells = "next_state" in table, table.others[title]
         head = cells[:100]  # which shows the kind, unless it is blank or has only a few values
-        self.kind = kind_of("", head if len(decoded(head).unique()) > _FEW else cells)
+        self.kind = kind_of("", head if len(decoded(head).unique()) > FEW else cells)
         self.numbers: Array | None = None
         if self.kind != "text":
             with suppress(InputError):
                 self.numbers = table.other(title).numbers(title, may_be_blank=True)[log.row]
         if self.numbers is not None:
-            self.codes = np.searchsorted(np.unique(self.numbers), self.numbers).astype(np.int32)
+            self.codes = ranks(self.numbers)
         else:
             coded = decoded(cells).dictionary_encode("encode").combine_chunks()
             self.codes = coded.indices.to_numpy()[log.row]
@@ -129,9 +126,11 @@ class _Column:
                 return _GROUP
             if self.log.time is None and self._is_time():
                 return _ORDER
-        if self.is_cause():
+        if self._is_cause():
             return _CAUSE
-        return _WEIGHT if self._is_weight() else None
+        if self._could_be_state():
+            return _STATE
+        return _WEIGHT if self._is_weight() and self._adds() else None
 
     @property
     def is_news(self) -> bool:
@@ -148,21 +147,12 @@ class _Column:
         return not any(determines(key, self.codes) for key in keys)
 
     @cached_property
-    def _levels(self) -> list[Array]:
-        """Ways to divide the rows by it, from coarse to fine."""
-        found = [self.codes] if 2 * self.count <= len(self.codes) else []
-        if self.numbers is None or self.count <= 2 or np.isnan(self.numbers).all():
-            return found
-        return [by_size(self.numbers, _FEW), by_size(self.numbers, 2), *found]
-
-    def _tells_of(self, strata: Array, responses: list[Array], *more: Array) -> bool:
-        views = [*more, *self._levels]
-        needed = self.needed + np.log(max(len(views), 1))
-        return any(evidence(strata, levels, responses) > needed for levels in views)
+    def _levels(self) -> Levels:
+        return Levels(self.codes, self.numbers, self.needed)
 
     def _marks_ends(self, ends: str | None) -> bool:
         log, table = self.log, self.table
-        if "terminated" in table or "done" in table or self.count > _FEW:
+        if "terminated" in table or "done" in table or self.count > FEW:
             return False
         if ends == "terminated" and not self.going.any():  # single decisions
             return False
@@ -181,14 +171,14 @@ class _Column:
             found = -np.log(stops.mean()) * marked.sum() * stops[marked].all()
             if log.unit is None and self._is_given and marked[stops][:-1].all():
                 found = max(found, -np.log(marked.mean()) * (stops.sum() - 1))
-            is_clear = found > (0 if is_flag else self.needed + np.log(_FEW))
+            is_clear = found > (0 if is_flag else self.needed + np.log(FEW))
             if is_clear and (ends is None or not marked[stops].all()):
                 return True
         return False
 
     @cached_property
     def _goes_with_actions(self) -> bool:
-        return self._tells_of(self.log.state, list(classes(self.log.action)))
+        return self._levels.steer(self.log)
 
     def _is_effect(self) -> bool:
         """Whether the action determines it. Numbers may vary under other actions, or by state."""
@@ -201,21 +191,26 @@ class _Column:
         is_fixed = (varies == 0)[np.bincount(action) >= _TINY].any()
         return (is_fixed or determines(self.log.pair, codes)) and self._goes_with_actions
 
-    def is_cause(self) -> bool:
+    def _is_cause(self) -> bool:
         """Whether it bears on outcomes, and either steered the actions or carries their effects."""
-        log, links = self.log, self.links
+        log, levels, unexplained = self.log, self._levels, self.unexplained
         # Propensities answer for whatever steered the actions.
-        if not log.has_propensities and self._goes_with_actions:
-            # Many small groups show more once those that lean the same way are joined.
-            usual = log.action == np.bincount(log.action).argmax()
-            leans = np.bincount(self.codes, residuals(log.state, usual))[self.codes] > 0
-            return self._tells_of(log.pair, list(outcomes(log)), leans)
-        if not (self._levels and len(links)):
+        may_steer = not log.has_propensities and (not log.is_tabular or levels.confound(log))
+        steers = may_steer and (not unexplained.known or unexplained.actions_go_with(levels))
+        return (steers or (log.is_tabular and levels.carry(log, self.links))) and self._adds()
+
+    def _adds(self) -> bool:
+        """Whether its bearing on outcomes, if it has one, is not just that of known columns."""
+        return not self.unexplained.known or self.unexplained.outcomes_go_with(self._levels)
+
+    def _could_be_state(self) -> bool:
+        """Whether the log has no state, and this bears on outcomes or has too few rows to tell."""
+        log = self.log
+        if log.readings:
             return False
-        levels = self._levels[0]
-        alike = joint(joint(log.state, log.next_state), levels)[links]
-        carries = evidence(alike, log.action[links], classes(levels[links + 1])) > self.needed
-        return carries and self._tells_of(log.pair, list(outcomes(log)))
+        if len(log) < _SMALL or one_slip(self.title, "state"):
+            return len(log) < _TINY or self.count < len(log) or self.kind == "number"
+        return self._levels.tell_of(log.pair, list(outcomes(log))) and self._adds()
 
     def _is_tally(self) -> bool:
         """Whether it has one value for each outcome, among a few rewards that pairs share."""
@@ -234,9 +229,9 @@ class _Column:
         is_tally, pair, rows = self._is_tally(), log.pair, np.bincount(log.pair)
         if not (is_tally or weight.all()):
             return False
-        least = _TALLY if is_tally else _STRATA if self.count <= _FEW else _MEASUREMENT
+        least = _TALLY if is_tally else _STRATA if self.count <= FEW else _MEASUREMENT
         lean = residuals(pair, weight) * ratio(rows, np.bincount(pair, weight))[pair]
-        needed = 0 if is_tally else self.needed + np.log(4 * (_FEW + 1) * np.count_nonzero(rows))
+        needed = 0 if is_tally else self.needed + np.log(4 * (FEW + 1) * np.count_nonzero(rows))
         # A finer reading of the state foretells the next one, and is no weight for that.
         responses = [log.reward] if least == _MEASUREMENT else outcomes(log)
         for excess in (residuals(pair, each) for each in responses):

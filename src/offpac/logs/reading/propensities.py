@@ -12,8 +12,8 @@ from scipy import special
 
 from offpac.arrays import Array, ratio
 from offpac.errors import InputError, brief
+from offpac.logs.reading.causes import outcomes
 from offpac.logs.reading.dependence import by_size, evidence, joint
-from offpac.logs.reading.other_columns import outcomes
 from offpac.logs.reading.transitions import Transitions
 
 _FALSE_ALARMS = 1e-4  # of each check, on a sound log

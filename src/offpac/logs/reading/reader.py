@@ -4,20 +4,22 @@ import logging
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.errors import InputError, as_flag, unknown, warn
+from offpac.errors import InputError, as_count, as_flag, unknown, warn
 from offpac.formats.reader_options import call_with_options
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags
 from offpac.formats.tables.headers import CONTEXT, Columns, Roles
 from offpac.formats.tables.questions import Questions
-from offpac.formats.tables.sheet import MISSING, Sheet
+from offpac.formats.tables.sheet import MISSING, FileOptions, Sheet
 from offpac.logs.reading import episodes
 from offpac.logs.reading.bins import BinRules, as_rules
 from offpac.logs.reading.datasets import as_table
+from offpac.logs.reading.deadlines import SHORT, finished, is_short, with_deadline
 from offpac.logs.reading.dependence import classes, evidence
 from offpac.logs.reading.labels import blank_missing, settle_labels
 from offpac.logs.reading.other_columns import questions_about
@@ -26,11 +28,12 @@ from offpac.logs.reading.readings import Facts, read_table
 from offpac.logs.reading.times import read_times
 from offpac.logs.reading.transitions import Transitions
 from offpac.mdp.builder import as_discount, check_size
-from offpac.mdp.spellings import case_question, index_labels
+from offpac.mdp.spellings import Indexed, case_question, index_labels
 
 _ROLES = Roles(
     (("state",), ("action",), ("reward", "cost")),
     ("next_state", "episode", "time", *FLAGS, "behavior_probability", CONTEXT),
+    gaps=("state", "next_state"),
     aliases={
         "state": "states observation observations obs",
         "action": "actions",
@@ -48,20 +51,22 @@ _log = logging.getLogger("offpac")
 
 
 def load_log(
-    source: object, discount: float | None, options: Mapping[str, object]
+    source: object, discount: float | None, options: Mapping[str, object], must_count: str = ""
 ) -> tuple[Transitions, float]:
-    """A log as the user's options read it, and its discount, which single decisions do not need."""
+    """A log as the user's options read it, and its discount, which is 1 where none is needed."""
     discount = None if discount is None else as_discount(discount)
-    log = call_with_options(read_log, source, discount, options=options)
+    log = call_with_options(read_log, source, discount, must_count, options=options)
     return log, 1.0 if discount is None else discount
 
 
 def read_log(
     source: object,
     discount: float | None = 1.0,
+    must_count: str = "",
     *,
     columns: Columns | None = None,
     bins: BinRules | None = None,
+    horizon: int | None = None,
     one_step: bool | None = None,
     ends: str | None = None,
     gaps: str | None = None,
@@ -75,6 +80,7 @@ def read_log(
     """Read a log, or refuse it with all that must be said. docs/logs.md explains the options.
 
     `discount` is the user's, which shows whether they expect rows to lead to one another.
+    `must_count` says why the caller needs a tabular log, if it does.
     """
     for name, value, other in (("ends", ends, "terminated"), ("gaps", gaps, "step")):
         if value not in (None, "truncated", other):
@@ -83,35 +89,77 @@ def read_log(
     one_step, autoreset, match_case = (
         None if value is None else as_flag(name, value) for name, value in switches.items()
     )
+    horizon = None if horizon is None else as_count("horizon", horizon)
+    if horizon and ((one_step and horizon > 1) or gaps == "truncated"):
+        raise InputError("A horizon counts each episode's steps, which one_step or gaps would cut.")
     source, roles = as_table(source, _ROLES.choosing(columns))
-    table, facts = read_table(source, roles, as_rules(bins), sheet, decimal, encoding)
-    questions = Questions(table.name)
-    if one_step:
-        for role in ("next_state", *FLAGS):
-            table.columns.pop(role, None)
-    log = _rows_of(table, facts, ends, match_case, questions)
-    if not as_flag("na_is_label", na_is_label):
-        blank_missing(log, table, questions)
+    file, rules = FileOptions(sheet, encoding), as_rules(bins)
 
-    is_linked = one_step is False or any(role in table for role in _LINKS)
-    if one_step or not (is_linked or _runs_on(log, table, discount, questions)):
-        _log.info("%s: each row is one decision, with no effect on later rows.", table.name)
-        log, going = _as_decisions(log, table)
-        ends = "terminated" if one_step or not discount else None
-    else:
-        log, going = episodes.link(log, table, ends, gaps, autoreset, questions)
-    if discount is None and not log.terminated.all():
+    def linked(must_count: str) -> _Linked:
+        table, facts = read_table(source, roles, rules, file, decimal, must_count)
+        questions = Questions(table.name)
+        for role in ("next_state", *FLAGS) if one_step else ():
+            table.columns.pop(role, None)
+        log = _rows_of(table, facts, ends, match_case, questions)
+        del facts
+        if not as_flag("na_is_label", na_is_label):
+            blank_missing(log, table, questions)
+        is_linked = one_step is False or (horizon or 1) > 1 or any(role in table for role in _LINKS)
+        if one_step or not (
+            is_linked or (not horizon and _runs_on(log, table, discount, questions))
+        ):
+            _log.info("%s: each row is one decision, with no effect on later rows.", table.name)
+            log, going = _as_decisions(log, table)
+            said = "terminated" if one_step or horizon or not discount else None
+        else:
+            log, going = episodes.link(log, table, ends, gaps, autoreset, horizon, questions)
+            said = ends or ("terminated" if horizon else None)
+        return _Linked(log, going, table, questions, said)
+
+    found = linked(must_count)
+    if not found.log.is_tabular and (obstacle := _obstacle(found)):
+        del found
+        found = linked(obstacle)
+    log, going, table, questions, ends = found
+    del found
+    if not log.is_tabular:
+        kept = finished(log)
+        if kept is not None and not kept.all():
+            _log.info("%s: %d rows of unfinished episodes are left out.", log.name, (~kept).sum())
+        log = replace(log, state=0 * log.state, next_state=np.minimum(log.next_state, 0))
+        log, going = (log, going) if kept is None else (log.take(kept), going[kept])
+    log = settle_labels(log, table, going, questions)
+    _require_numbers(log, table)
+    log = _test_columns(log, table, going, ends, questions)
+    if not questions.sentences:
+        log = with_deadline(episodes.close(log))
+    if discount is None and not log.horizon and not log.terminated.all():
         questions.add(
             "A log does not state a discount. Give one between 0 and 1, such as --discount 0.95 or "
             "discount=0.95. If each row is a separate decision, use --option one_step=true instead."
         )
-    log = settle_labels(log, table, going, questions)
-    _require_numbers(log, table)
-    log = _test_columns(log, table, going, ends, questions)
     questions.settle()
-    log = episodes.close(log)
     _warn_of_lone_states(log)
     return log
+
+
+class _Linked(NamedTuple):
+    """A log in order, which of its rows lead to the next, and what is known of their `ends`."""
+
+    log: Transitions
+    going: Array
+    table: Sheet
+    questions: Questions
+    ends: str | None
+
+
+def _obstacle(found: _Linked) -> str:
+    """Why a log's states must be counted although they are many, if they must."""
+    if not is_short(found.log):
+        return f"only episodes that are in order and end within {SHORT} steps can do without that"
+    if finished(found.log) is None and not found.questions.sentences:
+        return "only episodes that all really end, or reach a horizon, can do without that"
+    return ""
 
 
 def _rows_of(
@@ -126,9 +174,13 @@ def _rows_of(
             f"use --column done={flag}. If those episodes really end, use --column ignore={limit}."
         )
     ended, given = terminated | truncated, "next_state" in table
-    seen = [table.labels("state", ended)]
-    seen += [table.labels("next_state", ended | (ends == "terminated"))] if given else []
-    states = index_labels(seen, not match_case)
+    if facts.is_tabular:
+        seen = [table.labels("state", ended)]
+        seen += [table.labels("next_state", ended | (ends == "terminated"))] if given else []
+        states = index_labels(seen, not match_case)
+    else:  # the numbers serve only to link the rows
+        roles = ["state", "next_state"][: 1 + given]
+        states = Indexed(["all"], [np.array(table.columns[role]) for role in roles], {})
     actions = index_labels([table.labels("action", ended | (not given))], not match_case)
     check_size(len(states.labels), max(len(actions.labels), 1))
     if match_case is None:
@@ -152,6 +204,7 @@ def _rows_of(
         truncated=truncated,
         mu=mu,
         unit=unit,
+        table_rows=len(table),
         **facts._asdict(),
     )
 

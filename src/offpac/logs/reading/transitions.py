@@ -11,6 +11,7 @@ from offpac.formats.tables.sheet import Sheet
 from offpac.logs.reading.bins import Cut
 from offpac.mdp.builder import Outcomes, build_mdp
 from offpac.mdp.model import Model, Start
+from offpac.mdp.rules import Column
 
 _STEPS = "row", "state", "action", "reward", "next_state", "terminated", "truncated"
 _OPTIONAL = "mu", "episode", "unit", "time"
@@ -38,12 +39,13 @@ class Transitions:
     episode: Array | None = None  # numbers the runs of steps that follow one another
     unit: Array | None = None  # the id in the episode column: a customer may have many episodes
     time: Array | None = None
-    readings: dict[str, Array] = field(default_factory=dict)  # the state's columns, before binning
-    context: dict[str, Array] = field(default_factory=dict)
+    readings: dict[str, Column] = field(default_factory=dict)  # the state's, before binning
+    context: dict[str, Column] = field(default_factory=dict)
     starts: Array = field(default_factory=lambda: np.zeros(0))  # (S,): the episodes begun in each
     available: Array | None = None  # (S, A): the share of a state's rows that offered an action
     bins: dict[str, Cut] = field(default_factory=dict)  # each binned column's width or edges
-    headers: dict[str, list[str]] = field(default_factory=dict)  # the state's and the action's
+    headers: dict[str, list[str]] = field(default_factory=dict)  # the titles of each role's columns
+    table_rows: int = 0  # the length of the table, some of whose rows may be no steps
     horizon: int | None = None  # the most steps in an episode, if that is a deadline
     is_tabular: bool = True  # or else the state is its `readings`, and `states` has one label
     ends_known: bool = False  # all real ends are marked, so a state with no rows is not one
