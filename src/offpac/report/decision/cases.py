@@ -1,15 +1,20 @@
 """Reducing a rule, and how well a log's actions overlap, to what a page shows of them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from offpac.arrays import Array
 from offpac.mdp.labels import Label
-from offpac.mdp.rules import Rule
+from offpac.mdp.rules import Case, Rule
 from offpac.report.decision.picture import shown_action, shown_label
 from offpac.report.decision.record import MOST_COLOURS, Mix, Overlap, RuleCase
-from offpac.rules.wording import conditions_text
+from offpac.rules.outline import outline
+from offpac.rules.wording import conditions_text, sentences
+
+_HEADLINE = 120  # characters
+_ALL_BUT_SURE = 0.995  # a probability that a headline rounds to 1
 
 
 def mix_of(actions: Sequence[Label], chances: Array) -> Mix:
@@ -39,6 +44,23 @@ def cases_of(rule: Rule) -> list[RuleCase]:
             )
         )
     return found
+
+
+def gist_of(rule: Rule) -> list[str]:
+    """The rule in one or two short sentences, or none if they cannot hold it."""
+    rule = replace(rule, cases=tuple(map(_rounded, rule.cases)))
+    if any(max(case.shares) < 1 and not case.keeps for case in rule.cases):
+        return []
+    regions, otherwise, untold = outline(rule)
+    told = sentences(rule)[: len(regions) + int(otherwise.any())]
+    is_brief = len(told) <= 2 and sum(map(len, told)) <= _HEADLINE
+    return told if regions and is_brief and not untold.any() else []
+
+
+def _rounded(case: Case) -> Case:
+    if case.keeps or max(case.shares) < _ALL_BUT_SURE:
+        return case
+    return replace(case, shares=tuple(float(share > 0.5) for share in case.shares))
 
 
 def overlap_of(

@@ -190,10 +190,12 @@ class Decision(_Record):
     span : str
         Whether the process is "endless", so that a total is also a steady amount for each step,
         has "episodes" that end, or is over after "one step".
+    gist : list of str
+        The proposed policy in a sentence or two, if it is that simple.
     rule : list of RuleCase
-        The proposed policy as a few cases, if it can be put so.
+        Its cases, if it has those and no table of states.
     sentences : list of str
-        Its outline, if it has too many cases to draw.
+        Its outline, if it has such a table.
     table : list of StateRow
         The changes that are worth most or, with nothing to compare, the commonest states.
     candidates : int
@@ -224,7 +226,8 @@ class Decision(_Record):
     today: Total | None = None
     gain: Total | None = None
     evidence: Evidence | None = None
-    rule: list[RuleCase]
+    gist: list[str] = []
+    rule: list[RuleCase] = []
     sentences: list[str] = []
     table: list[StateRow]
     candidates: Count

@@ -9,8 +9,7 @@ import jinja2
 
 from offpac.logs.reading.bins import label_parts
 from offpac.report.decision.record import PAGE, RECORD, Decision, read_decision, record_bytes
-from offpac.report.decision.shapes import action_colours, draw, interval_marks
-from offpac.report.decision.tree import branches_of, gist_of
+from offpac.report.decision.shapes import action_colours, branches_of, draw, interval_marks
 from offpac.store.output_folder import MANIFEST, Folder
 
 _UNKNOWN = "\N{EN DASH}"
@@ -118,7 +117,6 @@ def render(decision: Decision) -> str:
         drawing=drawing,
         colours=action_colours(decision, drawing),
         branches=branches_of(decision.rule),
-        gist=gist_of(decision.rule),
     )
 
 

@@ -4,9 +4,17 @@ Cells are SVG paths in units of one cell, which stretch to any width. Ticks are 
 percentages, so that they stay legible on a phone.
 """
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from offpac.report.decision.record import Decision, Picture, PictureAxis, PolicyCells, Total
+from offpac.report.decision.record import (
+    Decision,
+    Picture,
+    PictureAxis,
+    PolicyCells,
+    RuleCase,
+    Total,
+)
 
 # Okabe and Ito's colours, which those with colour blindness can tell apart. The first two also
 # differ most in grey, for a printer without colour.
@@ -46,6 +54,14 @@ class Drawing(NamedTuple):
     signs: list[list[tuple[int, int, str]]]
     x: list[Tick]
     y: list[Tick]
+
+
+class Branch(NamedTuple):
+    """Conditions, and then either a `case` or more branches."""
+
+    conditions: list[str]
+    case: RuleCase | None
+    branches: list["Branch"]
 
 
 def _box(left: float, top: float, height: float) -> str:
@@ -113,6 +129,22 @@ def draw(picture: Picture, few: int) -> Drawing:
     )
 
 
+def branches_of(cases: Sequence[RuleCase], depth: int = 0) -> list[Branch]:
+    """Cases that begin with the same conditions share a branch. All share the first `depth`."""
+    groups: dict[tuple[str, ...], list[RuleCase]] = {}
+    for case in cases:
+        groups.setdefault(tuple(case.conditions[depth : depth + 1]), []).append(case)
+    found = []
+    for first, group in groups.items():
+        if len(group) == 1 or not first:
+            found += [Branch(case.conditions[depth:], case, []) for case in group]
+        elif len(below := branches_of(group, depth + 1)) == 1:
+            found.append(below[0]._replace(conditions=[*first, *below[0].conditions]))
+        else:
+            found.append(Branch([*first], None, below))
+    return found
+
+
 def action_colours(decision: Decision, drawing: Drawing | None) -> dict[str, str]:
     """One colour for each action all over the page. Those of the picture come first."""
     colours: dict[str, str] = {}
@@ -136,4 +168,4 @@ def interval_marks(gain: Total | None) -> dict[str, float] | None:
     least, most = min(marks.values()), max(marks.values())
     if gain.low == gain.high:
         return None
-    return {name: round(15 + 70 * (at - least) / (most - least), 2) for name, at in marks.items()}
+    return {name: round(20 + 60 * (at - least) / (most - least), 2) for name, at in marks.items()}

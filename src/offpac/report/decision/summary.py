@@ -176,7 +176,6 @@ def summarise(
         today=today,
         gain=gain,
         evidence=evidence,
-        rule=[],
         table=[_row(advice, state, frequency) for state in ranked.tolist()],
         candidates=len(listed),
         ties=ties,

@@ -6,4 +6,4 @@ from collections.abc import Mapping
 def as_version_2(record: Mapping[str, object]) -> dict[str, object]:
     """The general names stand in for the user's, which were not kept."""
     titles = {"action": "action", "reward": "cost" if record["costs"] else "reward"}
-    return {**record, "format_version": 2, "titles": titles, "rule": []}
+    return {**record, "format_version": 2, "titles": titles}
