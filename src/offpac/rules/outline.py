@@ -14,6 +14,7 @@ from offpac.mdp.rules import Rule
 
 SURE = 1 - 1e-9  # a probability that is 1 but for rounding
 _ALL_IF, _ELSE = 12, 5  # give every region if there are at most so many, or else the chief ones
+_MINOR = 0.05  # of all the change: a region with less is not a chief one
 
 
 class Region(NamedTuple):
@@ -61,7 +62,10 @@ def outline(rule: Rule) -> Outline:
     if not apart.untold.any():
         return apart
     whole = cover(favoured, _ALL_IF if is_sure[~keeps].all() else _ELSE)
-    return cover(favoured, _ELSE) if whole.untold.any() else whole
+    if not whole.untold.any():
+        return whole
+    chief = sum(weight[region.cases].sum() >= _MINOR * weight.sum() for region in whole.regions)
+    return cover(favoured, min(max(chief, 1), _ELSE))
 
 
 def is_complete(rule: Rule) -> bool:

@@ -98,7 +98,7 @@ def _sentence(text: str) -> str:
 def _listed(items: Sequence[str], word: str) -> str:
     if len(items) > _MOST_LISTED:
         shown = _MOST_LISTED - 2
-        items = [*items[:shown], f"{len(items) - shown:,} others"]
+        items = [*items[:shown], f"{len(items) - shown:,} others in rule.json"]
     return f" {word} ".join(filter(None, [", ".join(items[:-1]), *items[-1:]]))
 
 
