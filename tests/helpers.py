@@ -1,6 +1,7 @@
 """Models and independent calculations that several test files use."""
 
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -125,3 +126,14 @@ def python(*arguments, cwd=None, **environment):
     )
     assert done.returncode == 0, done.stderr
     return done.stdout
+
+
+def in_chromium(page, profile):
+    """The document as a browser has it after loading."""
+    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
+        pytest.skip("Chromium is not installed")
+    quiet = "gpu", "quic", "background-networking", "component-update", "sync"
+    flags = ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
+    flags += ["--no-sandbox"] * (os.geteuid() == 0)
+    command = [browser, *flags, f"--user-data-dir={profile}", "--dump-dom", page.resolve().as_uri()]
+    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout

@@ -1,10 +1,8 @@
 import csv
 import html
 import json
-import os
 import re
 import shutil
-import subprocess
 from pathlib import Path
 
 import numpy as np
@@ -13,22 +11,11 @@ import pytest
 from matplotlib.figure import Figure
 
 import offpac
-from helpers import DATA, same_bits
+from helpers import DATA, in_chromium, same_bits
 from offpac.numerics.statistics import bootstrap, interquartile_mean
 
 LABELS = ["<script>document.title='ran'</script>", "$x_{", "$x_{$", "[/red]", "=1+1"]
 SMALL = {"algorithm": "kl", "steps": 300, "seeds": 4, "eval_every": 100}
-
-
-def in_chromium(page, profile):
-    """The document as a browser has it after loading."""
-    if not (browser := shutil.which("chromium") or shutil.which("chromium-browser")):
-        pytest.skip("Chromium is not installed")
-    quiet = "gpu", "quic", "background-networking", "component-update", "sync"
-    flags = ["--headless", "--no-first-run", *(f"--disable-{name}" for name in quiet)]
-    flags += ["--no-sandbox"] * (os.geteuid() == 0)
-    command = [browser, *flags, f"--user-data-dir={profile}", "--dump-dom", page.resolve().as_uri()]
-    return subprocess.run(command, capture_output=True, text=True, timeout=120, check=True).stdout
 
 
 def test_hostile_labels_stay_text(cli, tmp_path):

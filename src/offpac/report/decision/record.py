@@ -157,6 +157,8 @@ class Evidence(_Record):
         The share of the proposed policy's steps that the log says nothing about.
     bounds : Total or None
         The least and the most that its return can then be.
+    is_counted : bool
+        Whether the figures take the state to sum up the past, as a counted model does.
     propensities : str or None
         Whether the chances of the logged actions were "logged" or "estimated", if that is known.
     allowed_for : list of str
@@ -171,6 +173,7 @@ class Evidence(_Record):
     uncovered: Share = 0.0
     bounds: Total | None = None
     overlap: Overlap | None = None
+    is_counted: bool = True
     propensities: Literal["logged", "estimated"] | None = None
     allowed_for: list[str] = []
     method: str = ""
@@ -182,7 +185,7 @@ class Decision(_Record):
     Attributes
     ----------
     columns : list of str
-        What the source calls the state or, with no table of states, what the rule reads.
+        What the source calls the state, if it has its own names.
     start : str or None
         The state that totals start from, or None if they are averaged over several.
     starts : str
@@ -193,9 +196,9 @@ class Decision(_Record):
     gist : list of str
         The proposed policy in a sentence or two, if it is that simple.
     rule : list of RuleCase
-        Its cases, if it has those and no table of states.
+        Its cases, if they are drawn as a tree. They read the `rule_columns`.
     sentences : list of str
-        Its outline, if it has such a table.
+        Its outline, if they are not.
     table : list of StateRow
         The changes that are worth most or, with nothing to compare, the commonest states.
     candidates : int
@@ -228,6 +231,7 @@ class Decision(_Record):
     evidence: Evidence | None = None
     gist: list[str] = []
     rule: list[RuleCase] = []
+    rule_columns: list[str] = []
     sentences: list[str] = []
     table: list[StateRow]
     candidates: Count
