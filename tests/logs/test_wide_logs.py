@@ -6,7 +6,6 @@ import pytest
 
 import offpac
 from logs.log_reading import counted, refusal, table
-from offpac.logs.reading.columns import read_columns
 from offpac.logs.reading.reader import read_log
 
 STATE = {"state": ["age", "income", "plan"]}
@@ -39,10 +38,10 @@ def read(log, discount=None, **options):
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "null", "#N/A"])
-def test_many_columns_are_kept_as_logged_and_have_no_labels(gap):
+def test_many_columns_are_kept_as_logged_and_have_no_labels(gap, tmp_path):
     frame = customers()
-    frame.to_csv("log.csv", index=False, na_rep=gap)
-    for log in map(read, (frame, "log.csv")):
+    frame.to_csv(tmp_path / "log.csv", index=False, na_rep=gap)
+    for log in map(read, (frame, tmp_path / "log.csv")):
         assert (log.is_tabular, log.states, log.horizon) == (False, ["all"], None)
         assert not log.state.any() and not log.next_state.any()
         np.testing.assert_array_equal(log.readings["income"], frame.income)
@@ -164,12 +163,3 @@ def test_a_model_is_refused_where_actions_and_outcomes_drift_together():
     drifting = frame.assign(reward=noise + time)
     assert "The time goes with" in refusal(drifting, None, one_step=True)
     assert len(read_log(drifting, None, one_step=True)) == 4000
-
-
-def test_named_columns_read_as_a_logs_do():
-    frame = pd.DataFrame({"Age": [30, None, 4.5], "plan": [1, None, 2]})
-    frame.assign(note="x").to_csv("new.csv", index=False)
-    for source in (frame, frame.to_dict("list"), "new.csv"):
-        found, size = read_columns(source, {"age": True, "plan": False})
-        np.testing.assert_array_equal(found["age"], [30, np.nan, 4.5])
-        assert size == 3 and list(found["plan"])[1] == ""

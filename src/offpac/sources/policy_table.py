@@ -7,16 +7,18 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, uniform_policy
-from offpac.errors import InputError, listing, unknown, warn
+from offpac.errors import InputError, brief, listing, unknown, warn
+from offpac.formats.tables.cell_texts import label_text
 from offpac.formats.tables.frame import is_frame
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
 from offpac.formats.tables.sheet import Sheet
 from offpac.formats.tables.table_files import TableSource, read_sheet
 from offpac.logs.reading.bins import enclosing
-from offpac.mdp.labels import Label, is_integer_text
+from offpac.mdp.labels import Label, is_integer_text, tidy
 from offpac.mdp.policies import as_policy, for_each_period, is_spent
 from offpac.mdp.spellings import loose, slips
 from offpac.sources.built_in import clinicians_policy
@@ -93,14 +95,25 @@ def load_policy(
     table = read_sheet(source, roles.choosing(columns), sheet, decimal, encoding)
     if "period" not in table:
         return _policy_of(table, mdp, otherwise)
-    period, last = table.numbers("period"), mdp.horizon or 0
+    return np.stack([_policy_of(part, mdp, otherwise) for part in _by_period(table, mdp.horizon)])
+
+
+def stages_of(table: Sheet, horizon: int | None) -> Array:
+    """Each row's period, counted from 0."""
+    if not horizon:
+        raise InputError(f"{table.name} has periods, but the log has no horizon. Give it one.")
+    period, every = table.numbers("period"), np.arange(1, horizon + 1)
     period = period + (period.min() == 0)
-    table.require(np.isin(period, np.arange(1, last + 1)), f"the period must be from 1 to {last}")
-    order, missing = np.argsort(period, kind="stable"), np.setdiff1d(np.arange(1, last + 1), period)
-    if missing.size:
-        raise InputError(f"{table.name} has no rows for the periods {listing(missing.tolist())}.")
-    parts = np.split(order, np.flatnonzero(np.diff(period[order])) + 1)
-    return np.stack([_policy_of(table.take(rows), mdp, otherwise) for rows in parts])
+    table.require(np.isin(period, every), f"the period must be from 1 to {horizon}")
+    if missing := np.setdiff1d(every, period).tolist():
+        raise InputError(f"{table.name} has no rows for the periods {listing(missing)}.")
+    return np.asarray(period - 1, int)
+
+
+def _by_period(table: Sheet, horizon: int | None) -> list[Sheet]:
+    stage = stages_of(table, horizon)
+    order = np.argsort(stage, kind="stable")
+    return list(map(table.take, np.split(order, np.flatnonzero(np.diff(stage[order])) + 1)))
 
 
 def _policy_of(table: Sheet, mdp: MDP, otherwise: TableSource | None) -> Array:
@@ -128,29 +141,86 @@ def _policy_of(table: Sheet, mdp: MDP, otherwise: TableSource | None) -> Array:
 
 
 def policy_for_log(
-    source: TableSource | ArrayLike, mdp: MDP, logged: Array, headers: Mapping[str, list[str]]
+    source: TableSource | ArrayLike,
+    mdp: MDP,
+    logged: Array,
+    headers: Mapping[str, list[str]],
+    horizon: int | None = None,
 ) -> Array:
     """A policy over a counted model's labels, which may take actions that the log never tried.
 
     A range, such as "under 6", stands for the states inside it that have no row of their own.
-    States that it leaves out act as `logged`.
+    States that it leaves out act as `logged`. It is (S, A), or (H, S, A) if it has periods, and
+    `logged` may be either.
     """
     live = np.asarray(mdp.mask.any(1))
+    action = named_action(source, mdp.actions)
+    if action is not None:
+        return np.outer(live, np.arange(mdp.n_actions) == action).astype(float)
     named = _named_policy(source, mdp)
     if named is not None:
         return named
     if not _is_table(source):
-        anywhere = np.broadcast_to(live[:, None], mdp.mask.shape)
-        return as_policy(source, anywhere, labels=(mdp.states, mdp.actions))
+        anywhere, labels = np.broadcast_to(live[:, None], mdp.mask.shape), (mdp.states, mdp.actions)
+        if not (horizon and isinstance(source, np.ndarray) and source.ndim == 3):
+            return as_policy(source, anywhere, labels=labels)
+        if len(source) != horizon:
+            raise InputError(f"The policy has {len(source)} periods, and the log has {horizon}.")
+        return np.stack([as_policy(each, anywhere, labels=labels) for each in source])
 
-    sheet = with_columns(lambda names: read_sheet(source, _ROLES.choosing(names)), headers)
+    roles = replace(_ROLES, optional=("probability", "period"), gaps=("state",))
+    if headers.get("state") == []:
+        roles = replace(roles, required=(("action",),), optional=("state", *roles.optional))
+    sheet = with_columns(lambda names: read_sheet(source, roles.choosing(names)), headers)
+    if "state" not in sheet:
+        sheet.columns["state"] = pa.chunked_array([[str(mdp.states[0])] * len(sheet)])
+    if "period" not in sheet:
+        return _over_states(sheet, mdp, logged)
+    parts = _by_period(sheet, horizon)
+    usual = np.broadcast_to(logged, (len(parts), *mdp.mask.shape))
+    return np.stack(
+        [_over_states(part, mdp, each) for part, each in zip(parts, usual, strict=True)]
+    )
+
+
+def named_action(source: object, actions: Sequence[Label]) -> int | None:
+    """The position of the action that a policy's source names, or None if it is no such name."""
+    if not isinstance(source, str | int | float | np.generic):
+        return None
+    text, labels = tidy(label_text(source)), list(map(str, actions))
+    found = [i for i, label in enumerate(labels) if label == text]
+    found = found or [i for i, label in enumerate(labels) if loose(label) == loose(text)]
+    is_file = isinstance(source, str) and os.path.exists(os.path.expanduser(source))
+    is_named = source in ("uniform", "clinicians")
+    if len(found) == 1 and (is_named or (is_file and os.path.isfile(text))):
+        other = "a policy's name" if is_named else f"a file, which you can give as ./{text}"
+        raise InputError(
+            f"{brief(text)} is one of the log's actions, and also {other}. For the action, give a "
+            "table that takes it in every state."
+        )
+    if len(found) == 1:
+        return found[0]
+    if is_file or is_named or (isinstance(source, str) and Path(source).suffix[1:].isalpha()):
+        return None
+    raise InputError(f"The policy is not a file or 'uniform'. {unknown('action', text, labels)}")
+
+
+def table_of(
+    sheet: Sheet, state: Array, states: Sequence[Label], actions: Sequence[Label]
+) -> Array:
+    """The probabilities that a sheet gives to a log's actions, where `state` is each row's."""
+    action = _indices(sheet, "action", tuple(actions), False, "the log has no such action. ")
+    table = np.zeros((len(states), len(actions)))
+    table[state, action] = _shares(sheet, state * len(actions) + action, np.zeros(len(sheet), bool))
+    anywhere = np.broadcast_to(np.isin(np.arange(len(states)), state)[:, None], table.shape)
+    return as_policy(table, anywhere, name=sheet.name, labels=(states, actions))
+
+
+def _over_states(sheet: Sheet, mdp: MDP, logged: Array) -> Array:
+    live = np.asarray(mdp.mask.any(1))
     state, states = _extended(sheet, "state", mdp.states)
-    action = _indices(sheet, "action", mdp.actions, False, "the log has no such action. ")
-    share = _shares(sheet, state * mdp.n_actions + action, np.zeros(len(sheet), bool))
-    table, listed = np.zeros((len(states), mdp.n_actions)), np.zeros(len(states), bool)
-    table[state, action], listed[state] = share, True
-    anywhere = np.broadcast_to(listed[:, None], table.shape)
-    table = as_policy(table, anywhere, name=sheet.name, labels=(states, mdp.actions))
+    table = table_of(sheet, state, states, mdp.actions)
+    listed = table.any(1)
     missing, strangers = live & ~listed[: mdp.n_states], list(map(str, states[mdp.n_states :]))
     rule = np.arange(mdp.n_states)  # each state's place among the table's states
     if strangers and missing.any():
@@ -171,7 +241,8 @@ def policy_for_log(
             f"{sheet.name} has no action for {len(lacking):,} of the log's states, so the logged "
             f"practice is kept there: {listing(lacking, 20)}."
         )
-    return np.asarray(np.where(missing[:, None], logged, table[rule]) * live[:, None])
+    kept = np.where(missing[:, None], logged, table[rule]) if lacking else table[rule]
+    return np.asarray(kept * live[:, None])
 
 
 def _is_shifted(own: list[Label], mdp: MDP, live: Array) -> bool:

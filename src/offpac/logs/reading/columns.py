@@ -1,6 +1,5 @@
 """A table's columns as they were logged: numbers with NaN for a gap, or texts with ""."""
 
-from collections.abc import Mapping, Sized
 from contextlib import suppress
 
 import numpy as np
@@ -12,11 +11,8 @@ from offpac.arrays import Array
 from offpac.errors import InputError, brief
 from offpac.formats.tables.cell_texts import MISSING, decoded, distinct_texts, kind_of
 from offpac.formats.tables.column_names import NUMBERS
-from offpac.formats.tables.frame import Named, is_frame
-from offpac.formats.tables.headers import CONTEXT, Roles
 from offpac.formats.tables.sheet import RawTable, Sheet
-from offpac.formats.tables.table_files import decimal_mark, read_raw
-from offpac.logs.reading.datasets import as_table
+from offpac.formats.tables.table_files import decimal_mark
 from offpac.mdp import numerals
 from offpac.mdp.rules import Column
 
@@ -30,35 +26,6 @@ def is_gap(text: str) -> bool:
     return text in _GAPS
 
 
-def read_columns(
-    source: object,
-    are_numbers: Mapping[str, bool],
-    *,
-    sheet: str | None = None,
-    decimal: str | None = None,
-    encoding: str | None = None,
-) -> tuple[dict[str, Column], int]:
-    """The named columns of a path, a DataFrame or a dict, and the number of its rows.
-
-    `are_numbers` says of each title whether it must hold numbers, or is to be read as texts.
-    """
-    names = {CONTEXT: list(are_numbers)} if are_numbers else {}
-    source, roles = as_table(source, Roles(((CONTEXT,),) if names else ()).choosing(names))
-    raw = read_raw(source, roles, sheet, encoding)
-    frame = source.frame if isinstance(source, Named) else source
-    if is_frame(frame) and isinstance(frame, Sized) and len(frame) > len(raw.rows):
-        place = np.full(len(frame), -1)  # a frame's blank rows are cases too
-        place[raw.rows] = np.arange(len(raw.rows))
-        rows = pa.array(place, mask=place < 0)
-        columns = {key: column.take(rows) for key, column in raw.columns.items()}
-        raw = raw._replace(rows=np.arange(len(place)), columns=columns)
-    found: dict[str, Column] = {}
-    for title, position in zip(are_numbers, raw.match.positions.get(CONTEXT, ()), strict=True):
-        key = CONTEXT, position
-        found[title] = read_numbers(raw, key, decimal) if are_numbers[title] else _texts(raw, key)
-    return found, len(raw.rows)
-
-
 def as_logged(raw: RawTable, key: tuple[str, int], decimal: str | None) -> Column:
     """Numbers if every cell is one or is a gap, and otherwise texts."""
     head = decoded(raw.columns[key][:_HEAD])
@@ -66,10 +33,6 @@ def as_logged(raw: RawTable, key: tuple[str, int], decimal: str | None) -> Colum
     if all(could_be):
         with suppress(InputError):
             return _compact(read_numbers(raw, key, decimal))
-    return _texts(raw, key)
-
-
-def _texts(raw: RawTable, key: tuple[str, int]) -> pd.Categorical:
     return pd.Categorical.from_codes(*distinct_texts(raw.columns[key]))
 
 
