@@ -36,7 +36,9 @@ def random_table(seed):
         joined_label([str(stage + 1), [*MILES, ""][index], make, queue])
         for stage, index, make, queue in cells[seen].to_numpy()
     ]
-    rule = rule_for(states, ["miles", "make", "queue"], replace[seen], staged=True, binned=["miles"])
+    rule = rule_for(
+        states, ["miles", "make", "queue"], replace[seen], staged=True, binned=["miles"]
+    )
     columns = {
         "miles": np.array([-3, 50000, 149999.5, 1e9, np.nan])[cells["bin"]],
         "make": pd.Categorical(cells["make"]),
@@ -127,7 +129,9 @@ def test_a_column_called_period_is_no_stage():
 
 def test_a_tree_needs_no_word_on_unseen_states_and_loses_idle_conditions():
     young, old = Condition("age", high=40.5, gaps=True), Condition("age", low=40.5)
-    web, rest = (Condition("via", among=("web",), others=other, gaps=other) for other in (False, True))
+    web, rest = (
+        Condition("via", among=("web",), others=other, gaps=other) for other in (False, True)
+    )
     leaves = [((young, web), (0, 1), 9), ((young, rest), (1, 0), 5), ((old,), (0, 1), 9)]
     rule = Rule(ACTIONS, tuple(Case(tests, shares, rows=rows) for tests, shares, rows in leaves))
     assert rule_text(rule) == (
@@ -143,7 +147,13 @@ def test_one_case_in_words():
     rule = Rule(("(red, 2)", "a\x1b[2J"), ())
     assert case_advice(rule, Case((), (1, 0))) == "choose 'red' with '2'"
     assert case_advice(rule, Case((), (0, 1))) == r"choose 'a\x1b[2J'"
-    assert list(map(percent, (0, 1e-4, 0.5, 0.9999, 1))) == ["0%", "under 1%", "50%", "over 99%", "100%"]
+    assert list(map(percent, (0, 1e-4, 0.5, 0.9999, 1))) == [
+        "0%",
+        "under 1%",
+        "50%",
+        "over 99%",
+        "100%",
+    ]
 
 
 def test_a_policy_with_no_log_says_nothing_of_one():

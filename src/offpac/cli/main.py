@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 import offpac
-from offpac.cli import check, compare, estimate, experiments, fit, listing, log, solve
+from offpac.cli import check, compare, estimate, experiments, fit, listing, log, recommend, solve
 from offpac.cli.output import note, showing_log
 from offpac.errors import InputError
 
@@ -23,6 +23,7 @@ for command in (
     experiments.train,
     solve.solve,
     fit.fit,
+    recommend.recommend,
     estimate.estimate,
     log.log,
     check.check,

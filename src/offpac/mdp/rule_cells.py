@@ -85,7 +85,10 @@ def in_order(texts: Sequence[str]) -> tuple[list[str], bool]:
 
 def axis_of(tests: "Mapping[int, Sequence[Condition]]", n_cases: int) -> Axis:
     """The axis of one column, from the conditions on it by the position of their case."""
-    every = [test for own in tests.values() for test in own]
+    distinct: dict[tuple[Condition, ...], int] = {(): 0}  # most cases share theirs with others
+    kind = np.zeros(n_cases, np.int64)
+    kind[list(tests)] = [distinct.setdefault(tuple(own), len(distinct)) for own in tests.values()]
+    every = [test for own in distinct for test in own]
     texts, is_ordered = in_order(list({text: 0 for test in every for text in test.among or ()}))
     edges = []
     if all(test.among is None for test in every):
@@ -103,12 +106,10 @@ def axis_of(tests: "Mapping[int, Sequence[Condition]]", n_cases: int) -> Axis:
         sets = [set(range(gap)) - s if t.others else s for t, s in zip(own, sets, strict=True)]
         return [*((cell, cell + 1) for cell in set.intersection(*sets)), *gaps]
 
-    found = [
-        (case, *run)
-        for case in range(n_cases)
-        for run in (runs(tests[case]) if case in tests else [(0, gap + 1)])
-    ]
-    case, start, stop = np.array(found, np.int64).reshape(-1, 3).T
+    found = [runs(own) if own else [(0, gap + 1)] for own in distinct]
+    offsets = np.cumsum([0, *map(len, found)])
+    case, run = _spread(offsets[kind], offsets[kind + 1])
+    start, stop = np.array([run for own in found for run in own])[run].T
     return Axis(np.array(edges), texts, is_ordered or bool(edges), gap + 1, case, start, stop)
 
 

@@ -79,14 +79,14 @@ def rule_of_table(
             return Condition(name, spans[held[0]][0], spans[held[-1]][1], gaps=gaps)
         return Condition(name, among=tuple(texts[i] for i in held if texts[i]), gaps=gaps)
 
-    cases = []
+    by_action = np.zeros((len(states), 0)) if logged is None else counts[:, None] * logged
+    tallies, cases = np.column_stack([counts, by_action]).tolist(), []
     for (stage, is_kept, shares), boxes in alike.items():
         for j in reversed(range(len(columns) if len(boxes) > 1 else 0)):
             boxes = _merged(boxes, j, columns[j].stretch)
         for box, members in boxes.items():
-            weights = counts[members]
-            total = weights.sum()
-            usual = [] if logged is None else (weights @ logged[members] / max(total, 1)).tolist()
+            total, *taken = map(sum, zip(*(tallies[state] for state in members), strict=True))
+            usual = [count / (total or 1) for count in taken]
             conditions = tuple(condition(j, held) for j, held in enumerate(box))
             case = Case(conditions, shares, is_kept, stage, round(total), tuple(usual))
             cases.append((stage or 0, box, case))

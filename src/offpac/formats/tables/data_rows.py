@@ -38,7 +38,7 @@ def find_header(rows: Iterable[Row], roles: Roles) -> HeaderRow:
         rank = -missing, min(3, sum(bool(str(name).strip()) for name in cells))
         if rank > best.rank:
             best = HeaderRow(rank, number, cells)
-        if not missing:
+        if not missing and rank[1]:
             break
     return best
 

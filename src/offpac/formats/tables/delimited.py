@@ -155,7 +155,7 @@ def _find_layout(name: str, head: str, roles: Roles) -> tuple[str, HeaderRow, li
         rows = [found[place] for place in range(len(found))]
         header = find_header(enumerate(rows, 1), roles)
         layouts.append(((header.rank[0], mark != " ", header.rank[1]), mark, header, rows))
-        if roles.suffices(header.cells):
+        if roles.suffices(header.cells) and (roles.required or len(header.cells) > 1):
             break
     _, mark, header, rows = max(layouts, key=lambda layout: layout[0])
     if not any(header.cells):
@@ -191,7 +191,9 @@ def _line_numbers(
     """The line on which each row starts. A cell may have several, but none that is a row."""
     heights = np.ones(sum(len(places) for places, _ in pieces), np.int32)
     swallowing = []
-    needed = max(i for positions in match.positions.values() for i in positions)
+    needed = max(
+        (i for own in match.positions.values() for i in own), default=len(match.header) - 1
+    )
     for places, piece in pieces if has_quotes else ():
         for column in piece.columns:
             texts = (getattr(chunk, "dictionary", chunk).buffers()[2] for chunk in column.chunks)
