@@ -8,7 +8,7 @@ import pandas as pd
 
 from offpac.errors import InputError
 from offpac.formats.tables.headers import Roles
-from offpac.formats.tables.table_files import read_sheet
+from offpac.formats.tables.table_files import as_sheet, read_raw
 from offpac.formats.text import read_text
 from offpac.mdp.rules import Rule
 from offpac.rules.from_table import rule_of_table
@@ -62,7 +62,8 @@ def _earlier_rule(folder: Folder) -> Rule:
 
 def _pairs(path: Path, role: str) -> pd.DataFrame:
     """A column of a table of states and actions, with a row for each state."""
-    table = read_sheet(path, Roles((("state",), ("action",), (role,))))
+    roles = Roles((("state",), ("action",), (role,)))
+    table = as_sheet(read_raw(path, roles, None, None), roles, None, says=False)
     (state, states), (action, actions) = table.labels("state"), table.labels("action")
     found = np.zeros((len(states), len(actions)))
     np.add.at(found, (state, action), table.numbers(role))
