@@ -56,6 +56,14 @@ def test_a_typo_among_numbers_is_refused_by_its_place():
         read(frame)
 
 
+def test_texts_that_differ_in_case_are_asked_about():
+    frame = customers()
+    typed = frame.assign(plan=frame.plan.mask(frame.index < 50, frame.plan.str.upper()))
+    with pytest.raises(offpac.InputError, match="differ only in case"):
+        read(typed)
+    assert list(read(typed, match_case=False).readings["plan"]) == list(frame.plan)
+
+
 def test_ids_and_binned_readings_are_counted():
     frame = customers()[["age", "action", "reward"]]
     binned = read_log(frame, None, bins={"age": 10})

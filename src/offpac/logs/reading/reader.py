@@ -7,6 +7,8 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
+import pyarrow as pa
 
 from offpac.arrays import Array
 from offpac.errors import InputError, as_count, as_flag, unknown, warn
@@ -20,7 +22,7 @@ from offpac.logs.reading import episodes
 from offpac.logs.reading.bins import BinRules, as_rules
 from offpac.logs.reading.datasets import as_table
 from offpac.logs.reading.deadlines import SHORT, finished, is_short, with_deadline
-from offpac.logs.reading.dependence import classes, evidence
+from offpac.logs.reading.dependence import classes, evidence, indices
 from offpac.logs.reading.labels import blank_missing, settle_labels
 from offpac.logs.reading.other_columns import questions_about
 from offpac.logs.reading.propensities import availability
@@ -28,6 +30,7 @@ from offpac.logs.reading.readings import Facts, read_table
 from offpac.logs.reading.times import read_times
 from offpac.logs.reading.transitions import Transitions
 from offpac.mdp.builder import as_discount, check_size
+from offpac.mdp.rules import Column
 from offpac.mdp.spellings import Indexed, case_question, index_labels
 
 _ROLES = Roles(
@@ -181,13 +184,12 @@ def _rows_of(
     else:  # the numbers serve only to link the rows
         roles = ["state", "next_state"][: 1 + given]
         states = Indexed(["all"], [np.array(table.columns[role]) for role in roles], {})
+        _merge_spellings(facts.readings, match_case, questions)
     actions = index_labels([table.labels("action", ended | (not given))], not match_case)
     check_size(len(states.labels), max(len(actions.labels), 1))
     if match_case is None:
         questions.add(*case_question(states, actions))
-    unit, ids = table.labels("episode") if "episode" in table else (None, [])
-    if unit is not None and (missing := MISSING.intersection(ids)):
-        table.require(unit != ids.index(min(missing)), f"the episode is {min(missing)}: missing")
+    unit = _units(table) if "episode" in table else None
     table.release("state", "action", "next_state", "episode", *FLAGS)
     mu = table.numbers("behavior_probability", True) if "behavior_probability" in table else None
     return Transitions(
@@ -207,6 +209,28 @@ def _rows_of(
         table_rows=len(table),
         **facts._asdict(),
     )
+
+
+def _units(table: Sheet) -> Array:
+    """An index for each episode's id. Whole numbers need not be spelt out."""
+    column = table.columns["episode"]
+    if pa.types.is_integer(column.type) and not column.null_count:
+        return indices(np.asarray(column))
+    unit, ids = table.labels("episode")
+    if missing := MISSING.intersection(ids):
+        table.require(unit != ids.index(min(missing)), f"the episode is {min(missing)}: missing")
+    return unit
+
+
+def _merge_spellings(
+    readings: dict[str, Column], match_case: bool | None, questions: Questions
+) -> None:
+    """Treat the texts of each column as a counted state's labels are treated, in place."""
+    for title, column in readings.items():
+        if isinstance(column, pd.Categorical) and not match_case:
+            found = index_labels([(column.codes.astype(np.int32), list(column.categories))], True)
+            readings[title] = pd.Categorical.from_codes(found.columns[0], found.labels)
+            questions.add(*case_question(found) if match_case is None else ())
 
 
 def _runs_on(log: Transitions, table: Sheet, discount: float | None, questions: Questions) -> bool:

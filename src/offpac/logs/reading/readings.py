@@ -17,7 +17,6 @@ from offpac.formats.tables.sheet import FileOptions, RawTable, Sheet, distinct_t
 from offpac.formats.tables.table_files import as_sheet, read_raw
 from offpac.logs.reading.bins import Cut, Quantiles, cut, quantile_edges
 from offpac.logs.reading.columns import FEW_VALUES, as_logged, is_gap, read_numbers, require_no_typo
-from offpac.logs.reading.dependence import indices
 from offpac.mdp.labels import joined_label
 from offpac.mdp.rules import Column
 
@@ -125,7 +124,7 @@ def _numbered_states(
         return found
 
     state, rows = keys("state"), len(raw.rows)
-    count = len(pd.unique(state))
+    count = np.count_nonzero(np.diff(np.sort(state))) + 1
     if count <= max(FEW_VALUES, rows / _ROWS_EACH):
         return {}
     if must_count:
@@ -138,9 +137,11 @@ def _numbered_states(
             f"{raw.name}: its {rows:,} rows are in {count:,} states, too many to count, and "
             f"{must_count}. {advice} fewer columns as the state."
         )
-    given = "next_state" in raw.match.positions
-    codes = indices(np.append(state, keys("next_state")) if given else state).reshape(-1, rows)
-    return {role: pa.chunked_array([each]) for role, each in zip(_STATES, codes, strict=False)}
+    hashes = {"state": state}
+    if "next_state" in raw.match.positions:
+        hashes["next_state"] = keys("next_state")
+    # Twenty bits are enough to see whether rows chain.
+    return {role: pa.chunked_array([(h >> 44).astype(np.int32)]) for role, h in hashes.items()}
 
 
 def _blank_gaps(raw: RawTable, readings: dict[str, Column], cuts: dict[str, Cut]) -> None:
