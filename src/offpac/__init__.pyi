@@ -19,8 +19,8 @@ from .exact.sensitivity import discount_range as discount_range
 from .exact.solution import Solution as Solution
 from .experiments.sweep import sweep as sweep
 from .logs.advice.estimate import Estimate as Estimate
-from .logs.advice.fit import Fit as Fit
 from .logs.advice.fit import fit as fit
+from .logs.advice.fitted import Fit as Fit
 from .logs.advice.own_policy import estimate as estimate
 from .logs.advice.policy_estimate import PolicyEstimate as PolicyEstimate
 from .logs.advice.simulated_log import make_log as make_log

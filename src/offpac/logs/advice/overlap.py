@@ -19,3 +19,11 @@ def overlap_of(chances: Array, rows: Array | None = None) -> Array:
     """
     counts = [np.histogram(each.clip(0, 1), BANDS, weights=rows)[0] for each in chances.T]
     return np.asarray(counts / np.sum(counts, 1, keepdims=True))
+
+
+def falls_short(mass: Array, squares: Array, rows: Array | int) -> Array:
+    """Whether an action was not on offer in all of some rows.
+
+    `mass` and `squares` sum 1 / its chance, and the square of that, over the rows that took it.
+    """
+    return np.asarray(mass + 3 * np.sqrt(squares) < 0.9 * rows)

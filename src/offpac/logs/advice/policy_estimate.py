@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 from offpac.arrays import Array
 from offpac.logs.advice.estimate import Estimate, verdict_of
-from offpac.logs.reading.bins import Cut
+from offpac.logs.advice.findings import Findings
 from offpac.sources.mdp import MDP
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class PolicyEstimate(Estimate):
+class PolicyEstimate(Findings, Estimate):
     """The `Estimate` of a policy's return that `estimate` gives, with what lies behind it.
 
     Where the policy takes an action that the log never tried in that state, `expected_return`
@@ -32,7 +32,7 @@ class PolicyEstimate(Estimate):
         The counted model, which has the labels.
     policy, logged_policy : ndarray of shape (S, A)
         Their probabilities.
-    visits, worth, thin_share, bins, state_columns
+    visits, worth, thin_share, bins, state_columns, overlap, horizon, titles
         As in `Fit`.
 
     Examples
@@ -48,15 +48,8 @@ class PolicyEstimate(Estimate):
     logged: Estimate
     bounds: tuple[float, float]
     modelled: float
-    basis: str
     mdp: MDP
     policy: Array
-    logged_policy: Array
-    visits: Array
-    worth: Array
-    thin_share: float
-    bins: dict[str, Cut]
-    state_columns: tuple[str, ...]
 
     @property
     def verdict(self) -> str:

@@ -11,7 +11,7 @@ from functools import partial
 import numpy as np
 from scipy import special
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
 from offpac.arrays import Array
@@ -20,7 +20,7 @@ from offpac.mdp.rules import Column
 _MOST_ROWS = 60_000  # that a model learns from, and that it predicts at once
 _MOST_LABELS = 60  # of one column, past which the rarer ones share a level
 _BEND = 0.3  # the scale of a bend beside that of a line, so that bends need more evidence
-_PENALTIES = np.logspace(-2, 6, 9)
+_PENALTIES = np.logspace(-2, 6, 17)
 _BOOSTING = {"learning_rate": 0.2, "max_leaf_nodes": 10, "early_stopping": False, "random_state": 0}
 
 
@@ -84,6 +84,19 @@ def _numbers(terms: list[_Terms], rows: Array, *more: Array) -> Array:
     table = np.column_stack([*(each.number(rows) for each in terms), *more])
     table[:, np.isnan(table).all(0)] = 0.0
     return table
+
+
+def _ridge(table: Array, target: Array) -> Array:
+    """Slopes with the penalty that generalised cross-validation picks. The first is a constant."""
+    centre = table.mean(0)
+    table, excess = table - centre, target - target.mean()
+    sizes, axes = np.linalg.eigh(table.T @ table)
+    along, shrunk = (excess @ table) @ axes, sizes.clip(0) + _PENALTIES[:, None]
+    left = excess @ excess - (along**2 * (2 * shrunk - sizes) / shrunk**2).sum(1)
+    freedom = np.maximum(len(target) - 1 - 1.4 * (sizes / shrunk).sum(1), 1e-9)
+    slopes = axes @ (along / shrunk[np.argmin(left.clip(1e-300) / freedom**2)])
+    slopes[0] = target.mean() - centre @ slopes
+    return np.asarray(slopes)
 
 
 def _is_predictable(table: Array, left: Array, fold: Array) -> bool:
@@ -151,25 +164,22 @@ def action_means(
     for learning, pieces in _folds(fold):
         table, taken = _additive(terms, learning), action[learning, None] == np.arange(n_actions)
         both = np.hstack([table, 100.0 * taken])  # so large a scale is all but free of the penalty
-        shared = RidgeCV(_PENALTIES).fit(both, target[learning])
+        shared = _ridge(both, target[learning])
         left, slopes = (
-            target[learning] - shared.predict(both),
-            np.zeros((table.shape[1], n_actions)),
+            target[learning] - both @ shared,
+            np.tile(shared[:-n_actions], (n_actions, 1)),
         )
-        slopes += shared.coef_[:-n_actions, None]
-        slopes[0] += shared.intercept_ + 100.0 * shared.coef_[-n_actions:]
+        slopes[:, 0] += 100.0 * shared[-n_actions:]
         for each in np.flatnonzero(taken.sum(0) > 20) if terms and n_actions > 1 else ():
-            own = RidgeCV(_PENALTIES).fit(table[taken[:, each]], left[taken[:, each]])
-            slopes[:, each] += own.coef_
-            slopes[0, each] += own.intercept_
+            slopes[each] += _ridge(table[taken[:, each]], left[taken[:, each]])
         for rows in pieces:
-            found[rows] = _additive(terms, rows) @ slopes
+            found[rows] = _additive(terms, rows) @ slopes.T
 
     left = target - np.take_along_axis(found, action[:, None], 1)[:, 0]
     some = _sample(np.arange(len(action), dtype=np.int32))
     if terms and _is_predictable(_numbers(terms, some, action[some]), left[some], fold[some]):
         for learning, pieces in _folds(fold):
-            trees = HistGradientBoostingRegressor(max_iter=30, **_BOOSTING)
+            trees = HistGradientBoostingRegressor(max_iter=60, **_BOOSTING)
             trees.fit(_numbers(terms, learning, action[learning]), left[learning])
             for rows in pieces:
                 table = _numbers(terms, rows, action[rows])

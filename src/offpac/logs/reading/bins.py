@@ -104,27 +104,38 @@ def _typed_number(text: str) -> float:
 
 def quantile_edges(name: str, readings: Array, count: int) -> list[float]:
     """Edges at the quantiles, each with as few digits as moves it by under 2% of a range's rows."""
-    ranked = np.sort(readings[~np.isnan(readings)])
-    if not len(ranked) or ranked[0] == ranked[-1]:
+    edges = rounded_quantiles(readings, count, 0.02)
+    if not edges:
         raise InputError(f"{brief(name)} has no quantiles, since its readings do not vary.")
-    second = ranked[np.searchsorted(ranked, ranked[0], "right")]  # so that no range is empty
-    exact = np.unique(np.maximum(ranked[np.arange(1, count) * len(ranked) // count], second))
-    slack = 0.02 * len(ranked) / count
-    edges = set()
-    for edge, rank in zip(exact, np.searchsorted(ranked, exact), strict=True):
-        rounded = (float(f"{edge:.{digits}g}") for digits in range(1, 18))
-        edges.add(next(e for e in rounded if abs(np.searchsorted(ranked, e) - rank) <= slack))
     if len(edges) + 1 < count:
         warn(
             f"{brief(name)} has {len(edges) + 1} bins, not {count}, since equal readings cannot "
             "be parted."
         )
+    return edges
+
+
+def rounded_quantiles(readings: Array, count: int, slack: float) -> list[float]:
+    """Short numbers that are within `slack` of a range's rows from the quantiles."""
+    ranked = np.sort(readings[~np.isnan(readings)])
+    if not len(ranked) or ranked[0] == ranked[-1]:
+        return []
+    second = ranked[np.searchsorted(ranked, ranked[0], "right")]  # so that no range is empty
+    exact = np.unique(np.maximum(ranked[np.arange(1, count) * len(ranked) // count], second))
+    edges, rows = set(), slack * len(ranked) / count
+    for edge, rank in zip(exact, np.searchsorted(ranked, exact), strict=True):
+        rounded = (float(f"{edge:.{digits}g}") for digits in range(1, 18))
+        edges.add(next(e for e in rounded if abs(np.searchsorted(ranked, e) - rank) <= rows))
     return sorted(edges)
+
+
+def edges_of(name: str, readings: Array, rule: Cut) -> list[float]:
+    return rule if isinstance(rule, list) else _multiples_around(name, readings, rule)
 
 
 def cut(name: str, readings: Array, rule: Cut) -> tuple[Array, list[str]]:
     """Each reading's index into the labels of the ranges that occur. A missing one's is blank."""
-    edges = rule if isinstance(rule, list) else _multiples_around(name, readings, rule)
+    edges = edges_of(name, readings, rule)
     with np.errstate(over="ignore"):  # as a float32, 0.7 is below the float64 0.7
         codes = np.searchsorted(np.array(edges, readings.dtype), readings, "right").astype(np.int32)
     codes[np.isnan(readings)] = len(edges) + 1

@@ -1,0 +1,34 @@
+"""Which logs get a rule that pools similar rows, and which a counted model."""
+
+import numpy as np
+
+from offpac.errors import InputError
+from offpac.logs.advice.gain import has_choices
+from offpac.logs.reading.dependence import determines
+from offpac.logs.reading.transitions import Transitions
+
+_LEAST_ROWS = 100  # of a log, below which a rule can do no more than the counts
+_PLENTY = 200  # rows for each value of a number, above which neighbours need not help
+
+
+def is_pooled(log: Transitions) -> bool:
+    """Counting serves a log that runs on, and single decisions of which only a state is known."""
+    if not log.is_tabular:
+        return True
+    if not log.terminated.all() or not has_choices(log.total()):
+        return False
+    if log.context or log.bins or log.unit is not None or log.time is not None:
+        return len(log) >= _LEAST_ROWS
+    if log.mu is not None and log.has_propensities and not determines(log.pair, log.mu):
+        return len(log) >= _LEAST_ROWS
+    numbers = any(isinstance(column, np.ndarray) for column in log.readings.values())
+    is_sparse = numbers and len(log) < _PLENTY * len(log.states)
+    return len(log) >= _LEAST_ROWS and (len(log.readings) > 1 or is_sparse)
+
+
+def require_tabular(log: Transitions, subject: str) -> None:
+    if not log.is_tabular:
+        raise InputError(
+            f"{log.name}: {subject} needs a counted model, and this log has too many different "
+            "states to count. Leave that out, or name fewer columns as the state and bin them."
+        )

@@ -1,0 +1,146 @@
+"""A rule for each stage, from the last back to the first, and what the rules gain together.
+
+Each fold is judged by trees that were grown on the others, and the tree that ships is grown on all
+the rows. Its size is the least whose held-out gain is within a standard error of the best.
+"""
+
+import math
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy import special
+
+from offpac.arrays import Array
+from offpac.logs.advice.estimate import Estimate
+from offpac.logs.advice.overlap import least_chance, overlap_of
+from offpac.logs.advice.stages.cases import Coding, cases_of
+from offpac.logs.advice.stages.covariates import folds_of, units_of
+from offpac.logs.advice.stages.interval import mean_with_interval
+from offpac.logs.advice.stages.scores import Stage
+from offpac.logs.advice.stages.tree import KEEP, Coded, Grower, Tree, choices_of
+from offpac.logs.reading.transitions import Transitions
+from offpac.mdp.rules import Case, Rule
+
+_MOST_ROWS = 300_000  # of a stage, on which trees are grown. The others are all held out
+# The chance of a false "better" is shared among the rules that could have been chosen. Judging on
+# held-out rows at most doubles the variance, which sets a floor.
+_RISK, _LEAST_RISK = 0.02, float(special.ndtr(-2.05 * math.sqrt(2)))
+
+
+class Advice(NamedTuple):
+    """`worth` is what each row's advice adds to the gain, as the rows that chose it have it.
+
+    `q` (rows, A) has each action's predicted outcome. `is_fixed` says that hardly any row had a
+    choice of actions.
+    """
+
+    rule: Rule
+    gain: Estimate
+    logged_return: float
+    worth: Array
+    q: Array
+    overlap: Array
+    units: int
+    is_fixed: bool
+
+
+def _choose(stage: Stage, columns: list[Coded], outcome: Array, seed: int) -> tuple[Tree, Array]:
+    """The stage's tree, and each row's action under one that did not learn from that row."""
+    rows, count = np.arange(len(outcome), dtype=np.int32), stage.rare.shape[1]
+    some = (
+        rows
+        if len(rows) <= _MOST_ROWS
+        else rows[np.random.default_rng(seed).random(len(rows)) < _MOST_ROWS / len(rows)]
+    )
+    score = np.array([*(stage.score(each, outcome)[some] for each in range(count)), 0.0 * some])
+    grower = Grower(
+        [column._replace(codes=column.codes[some]) for column in columns],
+        score / (np.abs(score).max() or 1.0),
+        np.ascontiguousarray(stage.rare[some].T),
+        stage.action[some],
+        stage.weight[some],
+    )
+    fold, every = stage.fold[some], np.arange(len(some))
+    whole, by_fold = grower.candidates(every), {}
+    held = np.zeros((len(whole), len(some)))
+    for each in np.unique(stage.fold).tolist():
+        own, by_fold[each] = every[fold == each], grower.candidates(every[fold != each])
+        for index, tree in enumerate(by_fold[each]):
+            held[index, own] = grower.score[choices_of(tree, grower.columns, own), own]
+    behind = held[held.sum(1).argmax()] - held
+    size = int((behind.sum(1) <= behind.std(1) * math.sqrt(len(some))).argmax())
+    choice = np.empty(len(rows), np.int16)
+    for each, trees in by_fold.items():
+        choice[stage.fold == each] = choices_of(trees[size], columns, rows[stage.fold == each])
+    return whole[size], choice
+
+
+def _gains(stage: Stage, choice: Array, outcome: Array) -> tuple[Array, Array]:
+    """Each row's score for the action chosen in it, and the weight of its outcome in the sum."""
+    gain, weight = np.zeros(len(choice)), np.ones(len(choice))
+    for action in np.flatnonzero(np.bincount(choice + 1)[1:]).tolist():
+        np.copyto(gain, stage.score(action, outcome), where=choice == action)
+        np.copyto(weight, stage.weight_of(action), where=choice == action)
+    return gain, weight
+
+
+def advise(log: Transitions, discount: float, seed: int) -> Advice:
+    """The rule for a log whose episodes are in order, and all end."""
+    unit, place, count = units_of(log), log.stage, len(log.actions)
+    fold, least, last = folds_of(unit, seed), least_chance(count, len(log)), int(place.max())
+    alone = len(log.readings) == 1
+    codings = [Coding(t, column, log.bins.get(t), alone) for t, column in log.readings.items()]
+    # What the next stage's rows are worth: as logged, as predicted under the advice, and by the
+    # scores of the held-out trees and of the trees that ship.
+    logged = predicted = held = shipped = weight = np.zeros(0)
+    worth, q = np.zeros(len(log), np.float32), np.empty((len(log), count), np.float32)
+    cases, overlap, options, rare = list[Case](), np.zeros((count, 10)), 1.0, 0
+    free = 0
+    for step in range(last, -1, -1):
+        rows = np.flatnonzero(place == step).astype(np.int32)
+        stage = Stage(log, rows, step, fold, least)
+        logged, predicted = stage.outcome(logged, discount), stage.outcome(predicted, discount)
+        stage.predict(predicted)
+        columns = [each.coded._replace(codes=each.coded.codes[rows]) for each in codings]
+        tree, choice = _choose(stage, columns, predicted, seed)
+        final = choices_of(tree, columns, np.arange(len(rows), dtype=np.int32))
+
+        held, shipped = stage.outcome(held, discount), stage.outcome(shipped, discount)
+        held += _gains(stage, choice, held)[0]
+        gain, own = _gains(stage, final, shipped)
+        shipped += gain
+        own[stage.goes_on] *= weight
+        weight, worth[rows], q[rows] = own, discount**step * gain, stage.q
+        if step:
+            each = np.arange(len(rows)), choice
+            predicted = np.where((choice == KEEP) | stage.rare[each], predicted, stage.q[each])
+
+        found = list(cases_of(tree, codings))
+        cases[:0] = [
+            Case(tests, tuple(1.0 * (np.arange(count) == a)), a == KEEP, step if last else None)
+            for tests, a in found
+        ]
+        options = min(options * count ** min(len(found), 20), 1e9)
+        free += np.count_nonzero((~stage.rare).sum(1) > 1)
+        overlap += len(rows) / len(log) * overlap_of(stage.chances)
+        rare += np.count_nonzero(
+            np.take_along_axis(stage.rare, final[:, None], 1)[:, 0] & (final != KEEP)
+        )
+
+    first, risk = unit[place == 0], max(_RISK / options, _LEAST_RISK)
+    gain = Estimate(0.0, 0.0, 0.0, 0.0, 0.0)
+    if not all(case.keeps for case in cases):
+        fair, hopeful = (
+            mean_with_interval(x - logged, first, weight - 1, risk) for x in (held, shipped)
+        )
+        gain = replace(
+            min(fair, hopeful, key=lambda each: each.expected_return),
+            low=min(fair.low, hopeful.low),
+            high=max(fair.high, hopeful.high),
+            uncovered=rare / len(log),
+        )
+    worth /= len(first)
+    rule = Rule(tuple(log.actions), tuple(cases))
+    units, is_fixed = int(unit.max()) + 1, count > 1 and free < 0.1 * len(log)
+    return Advice(rule, gain, float(logged.mean()), worth, q, overlap, units, is_fixed)

@@ -1,0 +1,52 @@
+"""A 95% interval for the mean of one term for each episode, whose units are independent.
+
+It is a t interval on the units' totals, with three allowances:
+
+- The degrees of freedom are those of the units that carry the weight (Satterthwaite 1946).
+- Skewed terms vary more where their mean is higher, so the long side is reached with the variance
+  that would hold there, as in a score interval.
+- A heavy tail holds part of the mean beyond the largest term that was seen. Hill's (1975) index of
+  each tail says how much.
+"""
+
+import math
+
+import numpy as np
+from scipy import special
+
+from offpac.arrays import Array, ratio
+from offpac.logs.advice.estimate import Estimate
+
+_TAIL = 20  # terms from which a tail's index is taken
+_HEAVIEST = 0.7  # the highest index that is believed. At 1 there would be no mean
+
+
+def mean_with_interval(terms: Array, unit: Array, weight: Array, risk: float = 0.025) -> Estimate:
+    """`weight` is that of each episode's outcome in its term. `risk` is that of the lower end."""
+    size, mean = len(terms), float(terms.mean())
+    excess = (terms - mean) / size
+    totals = np.bincount(unit, excess)
+    count = np.count_nonzero(np.bincount(unit))
+    spread = float(totals @ totals)
+    stderr = math.sqrt(max(spread * count / max(count - 1, 1), float(excess @ excess)))
+    stderr = math.hypot(stderr, 1e-11 * float(np.abs(terms).max()))
+    carried = np.bincount(unit, weight) ** 2 + np.bincount(unit, weight**2)
+    freedom = max(min(count, float(ratio(carried.sum() ** 2, carried @ carried))) - 1, 1)
+    lean = float(ratio(totals**2 @ totals, spread))
+
+    def reach(sign: int, chance: float) -> float:
+        t = -float(special.stdtrit(freedom, chance))
+        shift = min(t, 4) * max(sign * lean, 0) / 2
+        return t * (shift + math.hypot(stderr, shift)) + _unseen(sign * excess)
+
+    return Estimate(mean, stderr, 0.0, mean - reach(-1, risk), mean + reach(1, 0.025))
+
+
+def _unseen(excess: Array) -> float:
+    """What a Pareto tail like that of the largest terms adds to the mean, beyond them."""
+    count = min(_TAIL, len(excess) // 10)
+    top = np.partition(excess, -count - 1)[-count - 1 :]
+    if count < 3 or top[0] <= 0:
+        return 0.0
+    index = min(float(np.log(top[1:] / top[0]).mean()), _HEAVIEST)
+    return float(top.max()) * index / (1 - index)
