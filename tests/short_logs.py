@@ -18,10 +18,22 @@ def _drawn(rng, chance):
 
 def _log(action, reward, state=(), context=(), **more):
     """`state` and `context` are arrays with a column for each reading."""
-    names = {role: [f"{role[0]}{i}" for i in range(len(np.transpose(x)))] for role, x in (("state", state), ("context", context))}
-    cells = dict(zip(names["state"] + names["context"], [*np.transpose(state), *np.transpose(context)], strict=True))
+    names = {
+        role: [f"{role[0]}{i}" for i in range(len(np.transpose(x)))]
+        for role, x in (("state", state), ("context", context))
+    }
+    cells = dict(
+        zip(
+            names["state"] + names["context"],
+            [*np.transpose(state), *np.transpose(context)],
+            strict=True,
+        )
+    )
     frame = pd.DataFrame(cells | {"action": action, "reward": reward} | more)
-    return frame, {"columns": {role: each for role, each in names.items() if each}, "one_step": True}
+    return frame, {
+        "columns": {role: each for role, each in names.items() if each},
+        "one_step": True,
+    }
 
 
 def _in_groups(rng, level, rate, rows):
@@ -96,7 +108,9 @@ def twenty_columns(rng):
     x = rng.normal(size=(2000, 20))
     lean = x[:, :6].sum(1) / 2
     action, reward = _drawn(rng, expit(lean)), rng.normal(2 * lean + x[:, 0] ** 2)
-    return _log(action, reward, np.where((rng.random(x.shape) < 0.1) & (np.arange(20) > 5), np.nan, x))
+    return _log(
+        action, reward, np.where((rng.random(x.shape) < 0.1) & (np.arange(20) > 5), np.nan, x)
+    )
 
 
 @_null
@@ -136,7 +150,9 @@ def clinic(rng, episodes=3000, effect=1, rule=None):
         frame, usual = pd.DataFrame(x, columns=names), expit(x[:, 0] + 0.5 * x[:, 2])
         action = _drawn(rng, usual if rule is None else rule(frame, stage, usual))
         reward = rng.normal(effect * action * np.where(x[:, 1] > 0.3, 1, -0.8) - x[:, 0] - x[:, 2])
-        visits.append(frame.assign(episode=range(episodes), time=stage, action=action, reward=reward))
+        visits.append(
+            frame.assign(episode=range(episodes), time=stage, action=action, reward=reward)
+        )
         x = 0.8 * x + 0.6 * rng.normal(size=x.shape)
         x[:, 0] -= 0.2 * effect * action
     return pd.concat(visits, ignore_index=True), {"columns": {"state": names}, "horizon": 3}

@@ -68,7 +68,7 @@ def fit(
         log, discount, options | ({"horizon": horizon} if horizon is not None else {})
     )
     if isinstance(recipe, Cautious) and start is None and is_pooled(transitions):
-        from offpac.logs.advice.stages.results import pooled_fit
+        from offpac.logs.advice.stages.pooled_fit import pooled_fit
 
         with one_blas_thread():
             return pooled_fit(transitions, discount, seed)._about(transitions)

@@ -84,7 +84,7 @@ def estimate(
     options |= {} if horizon is None else {"horizon": horizon}
     rows, discount = load_log(log, discount, options)
     if method in (None, "dr") and start is None and is_pooled(rows):
-        from offpac.logs.advice.stages.results import pooled_estimate
+        from offpac.logs.advice.stages.pooled_estimate import pooled_estimate
 
         if propensities == "logged" and not rows.has_propensities:
             raise InputError(f"Not every row of {rows.name} has a behavior_probability.")

@@ -54,7 +54,7 @@ class _Terms:
             self._cells = np.asarray(column.codes)
             counts = np.bincount(self._cells[rows] + 1, minlength=len(column.categories) + 1)
             self._rank = np.argsort(np.argsort(-counts, kind="stable"))
-            self._levels = min(np.count_nonzero(counts), _MOST_LABELS)
+            self._levels = min(int(np.count_nonzero(counts)), _MOST_LABELS)
 
     def number(self, rows: Array) -> Array:
         if self._is_number:
@@ -183,9 +183,9 @@ def action_means(
             trees.fit(_numbers(terms, learning, action[learning]), left[learning])
             for rows in pieces:
                 table = _numbers(terms, rows, action[rows])
-                for each in range(n_actions):
-                    table[:, -1] = each
-                    found[rows, each] += trees.predict(table)
+                for other in range(n_actions):
+                    table[:, -1] = other
+                    found[rows, other] += trees.predict(table)
     return found
 
 

@@ -108,10 +108,10 @@ def advise(log: Transitions, discount: float, seed: int) -> Advice:
 
         held, shipped = stage.outcome(held, discount), stage.outcome(shipped, discount)
         held += _gains(stage, choice, held)[0]
-        gain, own = _gains(stage, final, shipped)
-        shipped += gain
+        score, own = _gains(stage, final, shipped)
+        shipped += score
         own[stage.goes_on] *= weight
-        weight, worth[rows], q[rows] = own, discount**step * gain, stage.q
+        weight, worth[rows], q[rows] = own, discount**step * score, stage.q
         if step:
             each = np.arange(len(rows)), choice
             predicted = np.where((choice == KEEP) | stage.rare[each], predicted, stage.q[each])
@@ -122,11 +122,9 @@ def advise(log: Transitions, discount: float, seed: int) -> Advice:
             for tests, a in found
         ]
         options = min(options * count ** min(len(found), 20), 1e9)
-        free += np.count_nonzero((~stage.rare).sum(1) > 1)
+        free += int(((~stage.rare).sum(1) > 1).sum())
         overlap += len(rows) / len(log) * overlap_of(stage.chances)
-        rare += np.count_nonzero(
-            np.take_along_axis(stage.rare, final[:, None], 1)[:, 0] & (final != KEEP)
-        )
+        rare += int((stage.rare[np.arange(len(rows)), final] & (final != KEEP)).sum())
 
     first, risk = unit[place == 0], max(_RISK / options, _LEAST_RISK)
     gain = Estimate(0.0, 0.0, 0.0, 0.0, 0.0)

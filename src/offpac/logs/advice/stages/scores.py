@@ -71,4 +71,6 @@ class Stage:
 
     def weight_of(self, action: int) -> Array:
         """The weight that each row's outcome has in that action's score."""
-        return np.where(self.rare[:, action], 1.0, self.weight * (self.action == action))
+        return np.asarray(
+            np.where(self.rare[:, action], 1.0, self.weight * (self.action == action))
+        )
