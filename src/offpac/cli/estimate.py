@@ -9,7 +9,6 @@ from typer import Option
 from offpac.cli import advice
 from offpac.cli import arguments as o
 from offpac.cli.output import note, say, say_json, say_table, working
-from offpac.cli.page import page_of
 from offpac.errors import InputError
 
 FORMAT_VERSION = 1  # of estimate.json
@@ -42,6 +41,7 @@ def estimate(
     import offpac
     from offpac.arrays import checksum
     from offpac.cli.output_files import Outputs
+    from offpac.cli.page import page_of
     from offpac.report.decision.record import FILES, PAGE
 
     choices: dict[str, Any] = o.log_options(column, bin_, option) | {

@@ -9,7 +9,6 @@ from typer import Option
 from offpac.cli import advice
 from offpac.cli import arguments as o
 from offpac.cli.output import note, say, say_frame, say_json, working
-from offpac.cli.page import page_of
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
@@ -45,6 +44,7 @@ def fit(
     import offpac
     from offpac.arrays import checksum
     from offpac.cli.output_files import Outputs
+    from offpac.cli.page import page_of
     from offpac.logs.advice.improvement import method_named
     from offpac.report.decision.record import FILES, PAGE
     from offpac.store.fingerprint import Fingerprint
