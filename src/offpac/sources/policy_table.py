@@ -220,7 +220,7 @@ def _over_states(sheet: Sheet, mdp: MDP, logged: Array) -> Array:
     live = np.asarray(mdp.mask.any(1))
     state, states = _extended(sheet, "state", mdp.states)
     table = table_of(sheet, state, states, mdp.actions)
-    listed = table.any(1)
+    listed = np.asarray(table.any(1))
     missing, strangers = live & ~listed[: mdp.n_states], list(map(str, states[mdp.n_states :]))
     rule = np.arange(mdp.n_states)  # each state's place among the table's states
     if strangers and missing.any():

@@ -24,7 +24,7 @@ def outcomes(log: Transitions) -> Iterator[Array]:
     if log.terminated.all():
         return
     yield from classes(np.where(log.terminated, -1, log.next_state))
-    if not log.is_tabular:
+    if not log.is_tabular and log.episode is not None:
         yield np.bincount(log.episode, log.reward)[log.episode]
 
 

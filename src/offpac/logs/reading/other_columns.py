@@ -209,7 +209,7 @@ class _Column:
         if log.readings:
             return False
         if len(log) < _SMALL or one_slip(self.title, "state"):
-            return len(log) < _TINY or self.count < len(log) or self.kind == "number"
+            return bool(len(log) < _TINY or self.count < len(log) or self.kind == "number")
         return self._levels.tell_of(log.pair, list(outcomes(log))) and self._adds()
 
     def _is_tally(self) -> bool:
