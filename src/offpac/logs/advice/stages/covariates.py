@@ -52,7 +52,10 @@ def _of_mates(group: Array, action: Array, reward: Array) -> list[Array]:
         return []
     flags = list(classes(action))
     has_habits = evidence(np.zeros_like(group), group, flags) > _CLEAR
+    # Each half of a group speaks for the other. Leaving out one row would give its reward away.
+    own = 2 * group + np.random.default_rng(0).integers(2, size=len(group), dtype=np.int32)
+    rows = np.bincount(own, minlength=2 * len(size))
     return [
-        np.where(size[group] > 1, ratio(np.bincount(group, x)[group] - x, size[group] - 1), np.nan)
+        np.where(rows > 0, ratio(np.bincount(own, x, len(rows)), rows), np.nan)[own ^ 1]
         for x in (reward, *(flags[1:] if has_habits else ()))
     ]

@@ -1,4 +1,4 @@
-"""The doubly robust estimate of a policy that is given for each row (Jiang and Li 2016)."""
+"""The doubly robust estimate of a policy that is given for each row."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +10,7 @@ from offpac.logs.advice.estimate import Estimate
 from offpac.logs.advice.overlap import least_chance, overlap_of
 from offpac.logs.advice.stages.covariates import folds_of, units_of
 from offpac.logs.advice.stages.interval import mean_with_interval
-from offpac.logs.advice.stages.scores import Stage
+from offpac.logs.advice.stages.scores import Scored, Stage, returns_of
 from offpac.logs.reading.transitions import Transitions
 
 
@@ -35,29 +35,27 @@ def judge(log: Transitions, shares: Array, discount: float) -> Judgement:
     """
     unit, place, count = units_of(log), log.stage, len(log.actions)
     fold, least = folds_of(unit, 0), least_chance(count, len(log)) / 4
-    logged = predicted = value = weight = left = less = more = np.zeros(0)
+    logged = left = less = more = np.zeros(0)
+    stages = list[Scored]()
     worth, q = np.zeros(len(log), np.float32), np.empty((len(log), count), np.float32)
     overlap = np.zeros((count, 10))
     for step in range(int(place.max()), -1, -1):
         rows = np.flatnonzero(place == step).astype(np.int32)
         stage = Stage(log, rows, step, fold, least)
-        logged, predicted, value = (stage.outcome(x, discount) for x in (logged, predicted, value))
-        stage.predict(predicted)
+        logged = stage.outcome(logged, discount)
+        outcome = stage.outcome(stages[0].value, discount) if stages else logged
+        stage.predict(outcome)
         wanted = np.nan_to_num(shares[rows])
-        judged = wanted * ~stage.rare * stage.offered(wanted)
-        gain, own = np.zeros(len(rows)), 1.0 - judged.sum(1, dtype=float)
-        for action in np.flatnonzero(judged.any(0)).tolist():
-            gain += judged[:, action] * stage.score(action, value)
-            own += judged[:, action] * stage.weight_of(action)
-        unknown = (wanted - judged).sum(1, dtype=float)
-        left = unknown + own * stage.onward(left)
-        less = unknown * (logged.min() - logged) + discount * own * stage.onward(less)
-        more = unknown * (logged.max() - logged) + discount * own * stage.onward(more)
-        own[stage.goes_on] *= weight
-        value, weight, worth[rows], q[rows] = value + gain, own, discount**step * gain, stage.q
-        predicted = predicted * (1 - judged.sum(1)) + (judged * stage.q).sum(1)
+        judged = wanted * ~stage.rare * stage.offered(wanted).astype(np.float32)
+        stages.insert(0, own := stage.scored(judged, outcome))
+        unknown, onward = (wanted - judged).sum(1, dtype=float), own.keeps + own.weight
+        left = unknown + onward * stage.onward(left)
+        less = unknown * (logged.min() - logged) + discount * onward * stage.onward(less)
+        more = unknown * (logged.max() - logged) + discount * onward * stage.onward(more)
+        worth[rows], q[rows] = discount**step * (own.corrected - outcome), stage.q
         overlap += len(rows) / len(log) * overlap_of(stage.chances)
 
+    value, weight = returns_of(stages, discount)
     first, below, above = unit[place == 0], float(less.mean()), float(more.mean())
     uncovered = min(float(left.sum()) / len(log), 1.0)
 

@@ -17,7 +17,7 @@ from offpac.logs.advice.overlap import least_chance, overlap_of
 from offpac.logs.advice.stages.cases import Coding, cases_of
 from offpac.logs.advice.stages.covariates import folds_of, units_of
 from offpac.logs.advice.stages.interval import mean_with_interval
-from offpac.logs.advice.stages.scores import Stage
+from offpac.logs.advice.stages.scores import Scored, Stage, returns_of
 from offpac.logs.advice.stages.tree import KEEP, Coded, Grower, Tree, choices_of
 from offpac.logs.reading.transitions import Transitions
 from offpac.mdp.rules import Case, Rule
@@ -53,7 +53,12 @@ def _choose(stage: Stage, columns: list[Coded], outcome: Array, seed: int) -> tu
         if len(rows) <= _MOST_ROWS
         else rows[np.random.default_rng(seed).random(len(rows)) < _MOST_ROWS / len(rows)]
     )
-    score = np.array([*(stage.score(each, outcome)[some] for each in range(count)), 0.0 * some])
+    score = np.array(
+        [
+            *((stage.choosing(each, outcome).corrected - outcome)[some] for each in range(count)),
+            0.0 * some,
+        ]
+    )
     grower = Grower(
         [column._replace(codes=column.codes[some]) for column in columns],
         score / (np.abs(score).max() or 1.0),
@@ -76,13 +81,24 @@ def _choose(stage: Stage, columns: list[Coded], outcome: Array, seed: int) -> tu
     return whole[size], choice
 
 
-def _gains(stage: Stage, choice: Array, outcome: Array) -> tuple[Array, Array]:
-    """Each row's score for the action chosen in it, and the weight of its outcome in the sum."""
-    gain, weight = np.zeros(len(choice)), np.ones(len(choice))
-    for action in np.flatnonzero(np.bincount(choice + 1)[1:]).tolist():
-        np.copyto(gain, stage.score(action, outcome), where=choice == action)
-        np.copyto(weight, stage.weight_of(action), where=choice == action)
-    return gain, weight
+def _gain(
+    held: list[Scored],
+    shipped: list[Scored],
+    logged: Array,
+    unit: Array,
+    discount: float,
+    risk: float,
+) -> Estimate:
+    """The held-out trees understate the gain a little, and those that ship overstate it."""
+    fair, hopeful = (
+        mean_with_interval(total - logged, unit, weight - 1, risk)
+        for total, weight in (returns_of(stages, discount) for stages in (held, shipped))
+    )
+    return replace(
+        min(fair, hopeful, key=lambda each: each.expected_return),
+        low=min(fair.low, hopeful.low),
+        high=max(fair.high, hopeful.high),
+    )
 
 
 def advise(log: Transitions, discount: float, seed: int) -> Advice:
@@ -91,54 +107,49 @@ def advise(log: Transitions, discount: float, seed: int) -> Advice:
     fold, least, last = folds_of(unit, seed), least_chance(count, len(log)), int(place.max())
     alone = len(log.readings) == 1
     codings = [Coding(t, column, log.bins.get(t), alone) for t, column in log.readings.items()]
-    # What the next stage's rows are worth: as logged, as predicted under the advice, and by the
-    # scores of the held-out trees and of the trees that ship.
-    logged = predicted = held = shipped = weight = np.zeros(0)
+    logged, held, shipped, cases = np.zeros(0), list[Scored](), list[Scored](), list[Case]()
     worth, q = np.zeros(len(log), np.float32), np.empty((len(log), count), np.float32)
-    cases, overlap, options, rare = list[Case](), np.zeros((count, 10)), 1.0, 0
-    free = 0
+    overlap, options, rare, free = np.zeros((count, 10)), 1.0, 0, 0
     for step in range(last, -1, -1):
         rows = np.flatnonzero(place == step).astype(np.int32)
         stage = Stage(log, rows, step, fold, least)
-        logged, predicted = stage.outcome(logged, discount), stage.outcome(predicted, discount)
-        stage.predict(predicted)
+        logged = stage.outcome(logged, discount)
+        outcome, hoped = (
+            stage.outcome(later[0].value, discount) if later else logged
+            for later in (held, shipped)
+        )
+        stage.predict(outcome)
         columns = [each.coded._replace(codes=each.coded.codes[rows]) for each in codings]
-        tree, choice = _choose(stage, columns, predicted, seed)
+        tree, choice = _choose(stage, columns, outcome, seed)
         final = choices_of(tree, columns, np.arange(len(rows), dtype=np.int32))
-
-        held, shipped = stage.outcome(held, discount), stage.outcome(shipped, discount)
-        held += _gains(stage, choice, held)[0]
-        score, own = _gains(stage, final, shipped)
-        shipped += score
-        own[stage.goes_on] *= weight
-        weight, worth[rows], q[rows] = own, discount**step * score, stage.q
-        if step:
-            each = np.arange(len(rows)), choice
-            predicted = np.where((choice == KEEP) | stage.rare[each], predicted, stage.q[each])
+        held.insert(0, stage.choosing(choice, outcome))
+        shipped.insert(0, stage.choosing(final, hoped))
+        worth[rows], q[rows] = discount**step * (shipped[0].corrected - hoped), stage.q
 
         found = list(cases_of(tree, codings))
         cases[:0] = [
-            Case(tests, tuple(1.0 * (np.arange(count) == a)), a == KEEP, step if last else None)
+            Case(
+                tests, tuple(float(b == a) for b in range(count)), a == KEEP, step if last else None
+            )
             for tests, a in found
         ]
         options = min(options * count ** min(len(found), 20), 1e9)
-        free += int(((~stage.rare).sum(1) > 1).sum())
         overlap += len(rows) / len(log) * overlap_of(stage.chances)
-        rare += int((stage.rare[np.arange(len(rows)), final] & (final != KEEP)).sum())
+        free += int(((~stage.rare).sum(1) > 1).sum())
+        rare += int(((shipped[0].keeps > 0) & (final != KEEP)).sum())
+    del stage
 
-    first, risk = unit[place == 0], max(_RISK / options, _LEAST_RISK)
-    gain = Estimate(0.0, 0.0, 0.0, 0.0, 0.0)
+    gain, first = Estimate(0.0, 0.0, 0.0, 0.0, 0.0), unit[place == 0]
     if not all(case.keeps for case in cases):
-        fair, hopeful = (
-            mean_with_interval(x - logged, first, weight - 1, risk) for x in (held, shipped)
-        )
-        gain = replace(
-            min(fair, hopeful, key=lambda each: each.expected_return),
-            low=min(fair.low, hopeful.low),
-            high=max(fair.high, hopeful.high),
-            uncovered=rare / len(log),
-        )
+        gain = _gain(held, shipped, logged, first, discount, max(_RISK / options, _LEAST_RISK))
     worth /= len(first)
-    rule = Rule(tuple(log.actions), tuple(cases))
-    units, is_fixed = int(unit.max()) + 1, count > 1 and free < 0.1 * len(log)
-    return Advice(rule, gain, float(logged.mean()), worth, q, overlap, units, is_fixed)
+    return Advice(
+        rule=Rule(tuple(log.actions), tuple(cases)),
+        gain=replace(gain, uncovered=rare / len(log)),
+        logged_return=float(logged.mean()),
+        worth=worth,
+        q=q,
+        overlap=overlap,
+        units=int(unit.max()) + 1,
+        is_fixed=count > 1 and free < 0.1 * len(log),
+    )
