@@ -193,6 +193,6 @@ def test_folders_of_earlier_releases(tmp_path):
 
 def test_a_later_folder_that_lost_its_rule_is_refused(tmp_path):
     folder = shutil.copytree(DATA / "release-4bf0ff9" / "fit", tmp_path / "fit")
-    (folder / "fit.json").write_text(json.dumps({"format_version": 3}))
+    (folder / "fit.json").write_text(json.dumps({"format_version": 2}))
     with pytest.raises(InputError, match=r"has no rule\.json"):
         rule_in(folder)

@@ -3,12 +3,20 @@
 import math
 import os
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated
 
+from typer import Option
+
+from offpac.cli.arguments import count
 from offpac.cli.output import say
+from offpac.errors import printable
 
 if TYPE_CHECKING:
     from offpac import Estimate, Fit, PolicyEstimate
+
+Horizon = Annotated[
+    str | None, Option(metavar="N", help="Episodes end after N steps at most. Needs no discount.")
+]
 
 
 def content_of(log: str) -> list[str | None]:
@@ -37,32 +45,61 @@ def facts_of(result: "Fit | PolicyEstimate", format_version: int) -> dict[str, o
         "thin_share": result.thin_share,
         "rows": int(result.visits.sum()),
         "discount": result.mdp.discount,
+        "horizon": result.horizon,
         "bins": result.bins,
         "costs_negated": result.mdp.from_costs,
         "basis": result.basis,
     }
 
 
-def say_verdict(result: "Fit | PolicyEstimate", subject: str) -> None:
-    """The first lines of output. `subject` names the policy."""
-    from offpac.logs.advice.counts import THIN
+def deadline(horizon: str | None) -> dict[str, int | str]:
+    return {} if horizon is None else {"horizon": count(horizon)}
+
+
+def in_own_units(result: "Fit | PolicyEstimate", *returns: float) -> list[float]:
+    """Returns as the log states its rewards, so that costs are positive."""
+    return [0.0 - value if result.mdp.from_costs else value for value in returns]
+
+
+def span_of(result: "Fit | PolicyEstimate") -> str:
+    """What a return is the total of."""
+    if result.is_single:
+        return "for each decision"
+    span = "for each episode" if result.horizon or result.mdp.discount == 1 else "in all"
+    return span + f", discounted by {result.mdp.discount:g} a step" * (result.mdp.discount < 1)
+
+
+def verdict_text(result: "Fit | PolicyEstimate", subject: str) -> str:
+    """Whether the policy that `subject` names beats the logged one, and by how much."""
     from offpac.logs.advice.gain import has_choices
 
-    gain, mdp = result.gain, result.mdp
+    gain, title = result.gain, result.titles["reward"]
     words = f"{subject.capitalize()} is {result.verdict} than the logged one"
     if result.verdict == "unclear":
         words = f"The log cannot tell whether {subject} is better than the logged one"
     if not has_choices(result.visits):
         words += ", since it never varies the action within a state"
     if math.isnan(gain.expected_return):
-        say(f"{words}: there is no estimate of the gain.")
-    else:
-        say(
-            f"{words}: the {'saving' if mdp.from_costs else 'gain'} is {gain.expected_return:.4g} "
-            f"(95% interval {gain.low:.4g} to {gain.high:.4g})."
-        )
-    say(f"{result.thin_share:.0%} of that rests on thin data: actions with under {THIN} rows.")
-    size = f"{mdp.n_states:,} state(s), {mdp.n_actions} action(s)"
-    say(f"\n{mdp.name}: {result.visits.sum():,} transitions, {size}")
-    if mdp.from_costs:
-        say("Costs were negated: returns and values are minus the cost.")
+        return f"{words}: there is no estimate of the gain."
+    value, low, high = map(amount, (gain.expected_return, gain.low, gain.high))
+    unit = f" in {printable(title)}" * (title.casefold() not in ("reward", "cost"))
+    return (
+        f"{words}: the {'saving' if result.mdp.from_costs else 'gain'} is {value}{unit} "
+        f"(95% interval {low} to {high}) {span_of(result)}."
+    )
+
+
+def amount(value: float) -> str:
+    """Four digits, or all the whole ones."""
+    return f"{value:,.0f}" if 9999 < abs(value) < 1e15 else f"{value:.4g}"
+
+
+def say_evidence(result: "Fit | PolicyEstimate") -> None:
+    """How much of the gain rests on few rows, and the log's size."""
+    from offpac.logs.advice.counts import THIN
+
+    mdp = result.mdp
+    if result.thin_share >= 0.005:
+        say(f"{result.thin_share:.0%} of that rests on thin data: actions with under {THIN} rows.")
+    states = f"{mdp.n_states:,} state(s), " * bool(result.state_columns)
+    say(f"\n{mdp.name}: {result.visits.sum():,} transitions, {states}{mdp.n_actions} action(s)")

@@ -2,7 +2,7 @@
 
 import textwrap
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -11,19 +11,31 @@ from offpac.cli import arguments as o
 from offpac.cli.output import note, say, say_json, say_table, working
 from offpac.errors import InputError
 
+if TYPE_CHECKING:
+    from offpac import PolicyEstimate
+
 FORMAT_VERSION = 1  # of estimate.json
 
 
 def estimate(
     log: o.Log,
     policy: Annotated[
-        str, Option(metavar="FILE", help="A table of state, action and perhaps probability.")
+        str,
+        Option(
+            metavar="ACTION|FILE",
+            help="An action's name, or a table of state, action and perhaps probability.",
+        ),
     ],
     discount: o.Discount = None,
+    horizon: advice.Horizon = None,
     start: o.Start = None,
     method: Annotated[
-        str, Option(help="`model`, `wis` (weighted importance sampling) or `dr` (doubly robust).")
-    ] = "model",
+        str | None,
+        Option(
+            help="`model`, `wis` (weighted importance sampling) or `dr` (doubly robust).",
+            show_default="what suits the log",
+        ),
+    ] = None,
     propensities: Annotated[
         str | None,
         Option(help="`logged` or `estimated`, for wis and dr.", show_default="logged, if there"),
@@ -50,9 +62,11 @@ def estimate(
         "method": method,
         "propensities": propensities,
     }
+    choices |= advice.deadline(horizon)
     _require_other_rows(Path(policy), checksum(advice.content_of(log)))
     if out is not None:
-        inputs = checksum(*map(advice.content_of, (log, policy)), sorted(choices.items()))
+        content = advice.content_of(log), advice.content_of(policy) or policy
+        inputs = checksum(*content, sorted(choices.items()))
         names = "estimate.json", *FILES
         outputs = Outputs(out, names, "estimate", inputs, overwrite, [log, policy])
     with working("Estimating"):
@@ -65,22 +79,30 @@ def estimate(
     if json:
         say_json(facts)
     else:
-        advice.say_verdict(result, "your policy")
-        say()
-        both = {"yours": result, "logged": result.logged}
-        rows = [(name, e.expected_return, e.low, e.high) for name, e in both.items()]
-        say_table(["policy", "return", "95% from", "to"], rows)
-        if result.uncovered:
-            say(
-                f"\nThe log says nothing about {result.uncovered:.2%} of your policy's steps. With "
-                f"rewards like the log's, its return lies between {result.bounds[0]:.6g} and "
-                f"{result.bounds[1]:.6g}, before allowing for chance."
-            )
-        say(f"\n{textwrap.fill(result.basis, 100)}")
+        _say_estimate(result)
     if out is not None:
         note(f"Open {out / PAGE}")
     elif not json:
         note("Add --out DIR to write a page that explains this.")
+
+
+def _say_estimate(result: "PolicyEstimate") -> None:
+    say(advice.verdict_text(result, "your policy"))
+    advice.say_evidence(result)
+    say()
+    title, rows = result.titles["reward"], []
+    for name, own in (("yours", result), ("logged", result.logged)):
+        value, *ends = advice.in_own_units(result, own.expected_return, own.low, own.high)
+        rows.append((name, value, *sorted(ends)))
+    say_table(["policy", title, "95% from", "to"], rows)
+    if result.uncovered:
+        low, high = sorted(advice.in_own_units(result, *result.bounds))
+        say(
+            f"\nThe log says nothing about {result.uncovered:.2%} of your policy's steps. With "
+            f"outcomes like the log's, its total {title} lies between {low:.6g} and {high:.6g}, "
+            "before allowing for chance."
+        )
+    say(f"\n{textwrap.fill(result.basis, 100)}")
 
 
 def _require_other_rows(policy: Path, log: str) -> None:

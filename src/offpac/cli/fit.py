@@ -1,5 +1,7 @@
 """`offpac fit`."""
 
+import math
+import shlex
 import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -8,7 +10,7 @@ from typer import Option
 
 from offpac.cli import advice
 from offpac.cli import arguments as o
-from offpac.cli.output import note, say, say_frame, say_json, working
+from offpac.cli.output import note, say, say_json, working
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
@@ -24,6 +26,7 @@ _FIT_FILES = ("policy.csv", "values.csv", "visits.csv", "fit.json")
 def fit(
     log: o.Log,
     discount: o.Discount = None,
+    horizon: advice.Horizon = None,
     start: o.Start = None,
     algorithm: Annotated[
         str,
@@ -47,6 +50,7 @@ def fit(
     from offpac.cli.page import page_of
     from offpac.logs.advice.improvement import method_named
     from offpac.report.decision.record import FILES, PAGE
+    from offpac.rules.stored import RULE, rule_bytes
     from offpac.store.fingerprint import Fingerprint
 
     if set_ and method_named(algorithm):
@@ -56,11 +60,11 @@ def fit(
         )
     recipe = algorithm if method_named(algorithm) else offpac.algorithm(algorithm, o.settings(set_))
     choices: dict[str, Any] = {"discount": discount, "start": start, "seed": seed}
-    choices = o.log_options(column, bin_, option) | choices
+    choices = o.log_options(column, bin_, option) | choices | advice.deadline(horizon)
     parts = recipe if isinstance(recipe, str) else (recipe.parts, recipe.replay)
     content = advice.content_of(log)
     inputs = Fingerprint(content, parts, sorted(choices.items())).digest
-    names = (*_FIT_FILES, *FILES)
+    names = (RULE, *_FIT_FILES, *FILES)
     outputs = None if out is None else Outputs(out, names, "fit", inputs, overwrite, [log])
     with working("Fitting"):
         result = offpac.fit(log, recipe, **choices)
@@ -68,12 +72,13 @@ def fit(
     if outputs is None:
         out = Path("results", f"fit-{checksum(facts)[:8]}")
         outputs = Outputs(out, (), "fit", inputs, overwrite)
-    outputs.write(tables | {"fit.json": facts} | page_of(result))
+    rule = rule_bytes(result.advice, result.horizon)
+    outputs.write(tables | {RULE: rule, "fit.json": facts} | page_of(result))
     if json:
         say_json(facts)
     else:
-        _say_fit(result, facts, tables["values.csv"])
-    note(f"The policy, the values and the visit counts are in {out}. Open {out}/{PAGE}")
+        _say_fit(result, facts)
+    note(f"Open {out}/{PAGE}. For new cases, run: offpac recommend {shlex.quote(str(out))} ROWS")
 
 
 def _optimum(mdp: "MDP") -> tuple[float, "Array"]:
@@ -92,6 +97,7 @@ def _optimum(mdp: "MDP") -> tuple[float, "Array"]:
 def _facts(result: "Fit") -> dict[str, Any]:
     mdp = result.mdp
     return advice.facts_of(result, FORMAT_VERSION) | {
+        "rule": result.rule,
         "logged_return": result.logged_return,
         "passes": result.passes,
         "settled": result.settled,
@@ -120,20 +126,30 @@ def _tables(result: "Fit") -> dict[str, "pd.DataFrame"]:
     }
 
 
-def _say_fit(result: "Fit", facts: dict[str, Any], values: "pd.DataFrame") -> None:
+def _say_fit(result: "Fit", facts: dict[str, Any]) -> None:
+    """The rule comes first only if the log shows that it is better."""
     from offpac.logs.advice.improvement import METHODS
+    from offpac.rules.wording import sentences
 
-    advice.say_verdict(result, "the recommended policy")
-    say(
-        f"Coverage: {facts['thin_states']:,} states are thin, and {facts['untried_pairs']:,} "
-        "state-action pairs were never tried."
-    )
+    rule = "\n".join(sentences(result.advice))
+    if result.verdict == "better":
+        say(f"{rule}\n")
+    say(advice.verdict_text(result, "the recommended policy"))
+    if result.verdict != "better":
+        say(f"\nThe policy, which the log does not show to be better:\n{rule}")
+    advice.say_evidence(result)
+    returns = result.logged_return, result.logged_return + result.gain.expected_return
+    if not math.isnan(returns[1]):
+        today, advised = map(advice.amount, advice.in_own_units(result, *returns))
+        say(f"Expected {result.titles['reward']}: {today} today, and {advised} with this policy.")
+    if facts["thin_states"] or facts["untried_pairs"]:
+        say(
+            f"Coverage: {facts['thin_states']:,} states are thin, and {facts['untried_pairs']:,} "
+            "state-action pairs were never tried."
+        )
     if result.algorithm not in METHODS or not result.settled:
         ending = "settled" if result.settled else "did not settle"
         say(f"The policy {ending} by pass {result.passes:,}.")
-    say(
-        f"In the model counted from all rows it returns {result.expected_return:.6g}, and the best "
-        f"policy {facts['optimal_return']:.6g}. Both are optimistic."
-    )
-    say(f"\n{textwrap.fill(result.basis, 100)}\n")
-    say_frame(values, 20)
+    if result.mdp.from_costs:
+        say("In values.csv, visits.csv and fit.json, returns and values are minus the cost.")
+    say(f"\n{textwrap.fill(result.basis, 100)}")

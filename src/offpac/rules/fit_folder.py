@@ -15,7 +15,7 @@ from offpac.rules.from_table import rule_of_table
 from offpac.rules.stored import RULE, StoredRule, read_rule
 from offpac.store.output_folder import Folder
 
-_LAST_WITHOUT_RULE = 2  # version of fit.json
+_LAST_WITHOUT_RULE = 1  # version of fit.json
 _AGAIN = "Run `offpac fit` on the log again, to write it."
 
 
