@@ -180,12 +180,13 @@ def test_a_small_log_at_discount_one_gives_numbers_and_a_policy_that_can_be_eval
     assert facts["gain"]["low"] < solved["policy_return"] - 0.782 < facts["gain"]["high"]
 
 
-def test_the_first_line_is_the_verdict(cli):
+def test_the_rule_comes_before_the_verdict_only_if_it_is_better(cli):
     decisions({"a": [1, 0] * 200, "b": [0, 0, 0, 1] * 100}).to_csv("clear.csv", index=False)
     decisions({"a": [1, 0, 1], "b": [0, 1]}).to_csv("small.csv", index=False)
-    assert cli("fit clear.csv").out.startswith("The recommended policy is better than the logged")
-    first, second = cli("fit small.csv").out.splitlines()[:2]
-    assert first.startswith("The log cannot tell") and second.startswith("100% of that rests")
+    rule, verdict = cli("fit clear.csv").out.split("\n\n")[:2]
+    assert rule.startswith("Choose 'a'") and verdict.startswith("The recommended policy is better")
+    small = cli("fit small.csv").out
+    assert small.startswith("The log cannot tell") and "100% of that rests" in small
     assert "has no settings" in cli("fit small.csv --algorithm cautious --set trust=1").err
 
 

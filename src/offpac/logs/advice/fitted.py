@@ -3,12 +3,15 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from offpac.arrays import Array
 from offpac.logs.advice.counts import THIN
 from offpac.logs.advice.estimate import Estimate, verdict_of
 from offpac.logs.advice.findings import Findings
 from offpac.mdp.rules import Rule
+from offpac.rules.applying import RowSource, recommend
+from offpac.rules.wording import rule_text
 from offpac.sources.mdp import MDP
 
 
@@ -102,6 +105,45 @@ class Fit(Findings):
         """(S,): the states whose recommended action has fewer than 10 rows in the log."""
         chosen = np.take_along_axis(self.visits, self.policy.argmax(1)[:, None], 1)[:, 0]
         return np.asarray((chosen < THIN) & ~self.mdp.terminal)
+
+    @property
+    def rule(self) -> str:
+        """The advice in a few sentences. Read `verdict` before acting on it.
+
+        Where a policy has more detail than they can hold, they say so. The whole of it is `policy`
+        and `advice`, which `offpac fit` writes as policy.csv and rule.json.
+        """
+        return rule_text(self.advice)
+
+    def recommend(self, rows: RowSource, stage: int = 0, **options: object) -> pd.DataFrame:
+        """Apply the advice to new cases.
+
+        Where the advice keeps the logged practice, a row gets the log's shares of the actions in
+        its case. One that the advice does not cover, such as a state that the log never saw, gets
+        their shares in the whole log at that stage, with a warning.
+
+        Parameters
+        ----------
+        rows : DataFrame, path, dict of columns, list of dicts, or one dict
+            It needs the columns that the rule reads, with raw readings and not their bins.
+        stage : int
+            The number of steps already taken in the episode, if the advice depends on it.
+        **options
+            How to read a file: `sheet`, `decimal` and `encoding`.
+
+        Returns
+        -------
+        DataFrame
+            A column of probabilities for each action, with the index of `rows`.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> fitted = offpac.fit(offpac.make_log("chain:3", steps=2000), discount=0.99)
+        >>> fitted.recommend({"state": [0, 2]}).idxmax(axis=1).tolist()
+        [1, 1]
+        """
+        return recommend(self.advice, rows, stage, self.horizon, **options)
 
     def __repr__(self) -> str:
         gain = self.gain
