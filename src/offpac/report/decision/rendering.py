@@ -80,11 +80,11 @@ def _total_decimals(decision: Decision) -> int:
 
 
 def _relative_gain(decision: Decision) -> float | None:
-    """The gain as a share of today's total, unless a change of sign makes that meaningless."""
+    """The gain as a share of today's total, unless that is near 0 or changes its sign."""
     if decision.gain is None or decision.today is None:
         return None
     gain, today = decision.gain.value, decision.today.value
-    if not gain or not today or (today + gain) / today < 0:
+    if not gain or not today or not 0 <= (today + gain) / today <= 5:
         return None
     return abs(gain / today)
 
