@@ -152,6 +152,15 @@ def test_columns_that_only_follow_the_known_ones_seldom_raise_a_question(columns
     assert refused <= 1
 
 
+@pytest.mark.parametrize("steer", [lambda a, b: a * b, lambda a, b: 3.0 * (a > 0.5)])
+def test_a_threshold_or_an_interaction_of_known_columns_makes_no_other_a_cause(steer):
+    generator = np.random.default_rng(0)
+    a, b, noise = generator.normal(size=(3, 5000))
+    action = 1 * (steer(a, b) > generator.logistic(size=5000))
+    frame = pd.DataFrame({"a": a, "b": b, "action": action, "reward": steer(a, b) + noise})
+    assert not is_refused(frame.assign(both=a + b, high=a > 0.5), {"state": ["a", "b"]})
+
+
 def test_a_cause_beyond_the_known_columns_is_refused_until_it_has_a_role():
     frame, generator = customers(), np.random.default_rng(1)
     trained = frame.action == "call"

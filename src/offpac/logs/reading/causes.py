@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import pandas as pd
 from scipy import linalg, sparse
+from threadpoolctl import threadpool_limits
 
 from offpac.arrays import Array
 from offpac.logs.reading.dependence import by_size, classes, evidence, joint, residuals
@@ -85,41 +86,60 @@ class Unexplained:
     """What is left of the actions and outcomes, once the known columns have explained their part.
 
     Each is regressed on a curve in every column. A residual is orthogonal to those curves, so it
-    goes with a new column only if both depend on what the curves miss.
+    goes with a new column only if both depend on what the curves miss. That may be a threshold or
+    an interaction, so a finding must also survive a curve in the forecasts of boosted trees.
     """
 
     def __init__(self, log: Transitions) -> None:
         self.log = log
         self.known = [*log.context.values(), *(() if log.is_tabular else log.readings.values())]
-        drawn = np.random.default_rng(0).choice(len(log), min(len(log), _SAMPLE), replace=False)
-        self.rows = np.sort(drawn)
-
-    def actions_go_with(self, levels: Levels) -> bool:
-        return levels.tell_of(self.log.state[self.rows], self._actions, rows=self.rows)
-
-    def outcomes_go_with(self, levels: Levels) -> bool:
-        pair, leans = self.log.pair[self.rows], levels.leans(self.log)
-        return levels.tell_of(pair, self._outcomes, leans, rows=self.rows)
+        self._left: dict[tuple[bool, bool], list[Array]] = {}
 
     @cached_property
-    def _actions(self) -> list[Array]:
-        return self._residuals(self.log.state, classes(self.log.action))
+    def _rows(self) -> Array:
+        size = len(self.log)
+        return np.random.default_rng(0).choice(size, min(size, _SAMPLE), replace=False)
 
-    @cached_property
-    def _outcomes(self) -> list[Array]:
-        return self._residuals(self.log.pair, outcomes(self.log))
+    def go_with(self, levels: Levels, *, of_actions: bool) -> bool:
+        """Whether what is left of the actions, or else of the outcomes, depends on the levels."""
+        log, rows = self.log, self._rows
+        strata = (log.state if of_actions else log.pair)[rows]
+        more = [] if of_actions else [levels.leans(log)]
+        for with_trees in (False, True):
+            key = of_actions, with_trees
+            if key not in self._left:
+                responses = classes(log.action) if of_actions else outcomes(log)
+                targets = [residuals(strata, each[rows]) for each in responses]
+                self._left[key] = self._residuals(strata, np.stack(targets, 1), with_trees)
+            if not levels.tell_of(strata, self._left[key], *more, rows=rows):
+                return False
+        return True
 
-    def _residuals(self, strata: Array, responses: Iterator[Array]) -> list[Array]:
-        rows = self.rows
-        knots = int(np.clip(len(rows) / 20 / len(self.known), 2, _KNOTS))
-        parts = [_indicators(strata[rows]), *(_curves(each[rows], knots) for each in self.known)]
+    def _residuals(self, strata: Array, targets: Array, with_trees: bool) -> list[Array]:
+        known = [each[self._rows] for each in self.known]
         if not self.log.is_tabular:
-            parts.append(_indicators(self.log.stage[rows]))
-        basis = sparse.hstack(parts, "csr")
-        targets = np.stack([residuals(strata[rows], each[rows]) for each in responses], 1)
+            known.append(self.log.stage[self._rows].astype(float))
+        if with_trees:
+            known += [_forecasts([strata, *known], each) for each in targets.T]
+        knots = int(np.clip(len(strata) / 20 / len(known), 2, _KNOTS))
+        basis = sparse.hstack([_indicators(strata), *(_curves(c, knots) for c in known)], "csr")
         gram = (basis.T @ basis).toarray() + 1e-6 * np.eye(basis.shape[1])
         left = targets - basis @ linalg.cho_solve(linalg.cho_factor(gram), basis.T @ targets)
         return list((left * (np.abs(left) > 1e-5 * targets.std(0))).T)  # the rest is rounding
+
+
+def _forecasts(columns: list[Column], target: Array) -> Array:
+    """Each row's target as boosted trees foretell it from the other rows, which are shuffled."""
+    from sklearn.ensemble import HistGradientBoostingRegressor
+    from sklearn.model_selection import cross_val_predict
+
+    numbers = [each if isinstance(each, np.ndarray) else each.codes for each in columns]
+    trees = HistGradientBoostingRegressor(
+        learning_rate=0.2, max_iter=40, max_leaf_nodes=12, early_stopping=False
+    )
+    with threadpool_limits(1):
+        features = np.nan_to_num(np.stack(numbers, 1, dtype=float), nan=-1e300)
+        return np.asarray(cross_val_predict(trees, features, target, cv=3))
 
 
 def _indicators(codes: Array) -> sparse.csr_array:

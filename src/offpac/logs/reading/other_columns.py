@@ -196,12 +196,16 @@ class _Column:
         log, levels, unexplained = self.log, self._levels, self.unexplained
         # Propensities answer for whatever steered the actions.
         may_steer = not log.has_propensities and (not log.is_tabular or levels.confound(log))
-        steers = may_steer and (not unexplained.known or unexplained.actions_go_with(levels))
+        steers = may_steer and (
+            not unexplained.known or unexplained.go_with(levels, of_actions=True)
+        )
         return (steers or (log.is_tabular and levels.carry(log, self.links))) and self._adds()
 
     def _adds(self) -> bool:
         """Whether its bearing on outcomes, if it has one, is not just that of known columns."""
-        return not self.unexplained.known or self.unexplained.outcomes_go_with(self._levels)
+        return not self.unexplained.known or self.unexplained.go_with(
+            self._levels, of_actions=False
+        )
 
     def _could_be_state(self) -> bool:
         """Whether the log has no state, and this bears on outcomes or has too few rows to tell."""
