@@ -13,7 +13,7 @@ from offpac.rules.outline import outline
 from offpac.rules.wording import case_advice, conditions_text, percent, rule_text
 
 ACTIONS = "keep", "replace"
-UNSEEN = " In a state that the log never saw, keep today's practice."
+UNSEEN = " For a gap that the log never had, keep today's practice."
 MILES = ["under 50000", "50000 to <100000", "100000 to <150000", "150000 or more"]
 
 
@@ -113,8 +113,13 @@ def test_steps_whole_numbers_and_words():
     replace = [1 if t <= 3 and queue >= 4 and make == "B" else 0.5 for t, queue, make in grid]
     assert rule_text(rule_for(states, ["queue", "make"], replace, staged=True)) == (
         "At steps 1 to 3, where queue is 4 or more, and make is 'B', choose 'replace'. Otherwise, "
-        "keep today's practice." + UNSEEN
+        "keep today's practice. For a gap or a label that the log never had, keep today's practice."
     )
+
+
+def test_a_sentence_that_reaches_past_the_log_says_so():
+    rule = rule_for(["0 to <5", "5 to <10"], ["age"], [0, 1], binned=["age"])
+    assert rule_text(rule).endswith("In a state that the log never saw, keep today's practice.")
 
 
 def test_a_rule_with_no_columns_is_for_everyone():

@@ -16,7 +16,6 @@ from offpac.rules.wording import sentences
 _FEW_CASES = 8  # for each step, up to which a tree is easier to read than a list of states
 
 
-
 def page_of(result: Fit | PolicyEstimate, policy_source: str = "") -> dict[str, bytes]:
     """The decision page and its record, by file name."""
     if isinstance(result, Fit):

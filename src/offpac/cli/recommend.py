@@ -50,7 +50,7 @@ def recommend(
     options = o.source_options(None, option)
     if out is not None:
         inputs = checksum(repr(rule), content_of(rows), stage, sorted(options.items()))
-        sources = [rows, *(folder / f"{name}.csv" for name in ("policy", "values", "visits"))]
+        sources = [rows, *(f"{folder}/{name}.csv" for name in ("policy", "values", "visits"))]
         outputs = Outputs(
             out.parent, [out.name], f"recommend {out.name}", inputs, overwrite, sources
         )

@@ -56,7 +56,7 @@ def rule_of_table(
         The columns whose values are ranges of a reading.
     """
     counts = np.zeros(len(states)) if rows is None else np.reshape(rows, (len(states), -1)).sum(1)
-    live = np.flatnonzero((policy.sum(1) > 0) & ((counts > 0) | (rows is None)))
+    live = np.flatnonzero((policy.sum(1) > 0) & ((counts > 0) | (rows is None))).tolist()
     parts = [_parts(str(states[state]), state_columns, staged) for state in live]
     stages = [int(own.pop(0)) - 1 if staged else None for own in parts]
     columns = [
@@ -67,8 +67,8 @@ def rule_of_table(
     alike: dict[tuple[int | None, bool, tuple[float, ...]], dict[Box, list[int]]] = defaultdict(
         dict
     )
-    for state, stage, own in zip(live.tolist(), stages, parts, strict=True):
-        box = tuple(place[text] for place, text in zip(places, own, strict=True))
+    for state, stage, own in zip(live, stages, parts, strict=True):
+        box: Box = tuple(place[text] for place, text in zip(places, own, strict=True))
         alike[stage, bool(keeps[state]), tuple(policy[state].tolist())][box] = [state]
 
     @cache

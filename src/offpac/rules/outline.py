@@ -68,11 +68,16 @@ def outline(rule: Rule) -> Outline:
     return cover(favoured, min(max(chief, 1), _ELSE))
 
 
-def is_complete(rule: Rule) -> bool:
-    """Whether some case holds in any row at all, at each of the rule's stages."""
+def is_complete(rule: Rule, with_oddities: bool) -> bool:
+    """Whether some case holds in every row, at each of the rule's stages.
+
+    The oddities are gaps, and texts that no case lists.
+    """
     volume = np.ones(len(rule.cases))
     for axis in rule.axes.values():
-        volume *= np.bincount(axis.case, axis.stop - axis.start) / axis.size
+        size = axis.size if with_oddities else len(axis.texts) or axis.size - 1
+        width = np.minimum(axis.stop, size) - np.minimum(axis.start, size)
+        volume *= np.bincount(axis.case, width) / size
     stages = {case.stage for case in rule.cases} - {None}
     volume /= [1 if case.stage is None else len(stages) for case in rule.cases]
     return bool(volume.sum() >= SURE)

@@ -40,8 +40,8 @@ def sentences(rule: Rule) -> list[str]:
         found.append(f"some other states{size} have advice of their own: it is all in policy.csv")
     if otherwise.any():
         found.append(f"otherwise, {case_advice(rule, rule.cases[otherwise.argmax()])}")
-    if any(case.rows for case in rule.cases) and not is_complete(rule):
-        found.append(f"in a state that the log never saw, {KEEP}")
+    if any(case.rows for case in rule.cases) and not is_complete(rule, with_oddities=True):
+        found.append(f"{_unseen(rule)}, {KEEP}")
     return [_sentence(text) for text in found]
 
 
@@ -85,6 +85,14 @@ def number_text(number: float) -> str:
         if abs(exact.adjusted()) > 15
         else format(exact, ",f" if abs(exact) >= 1e4 else "f")
     )
+
+
+def _unseen(rule: Rule) -> str:
+    """The rows that no case covers."""
+    if not is_complete(rule, with_oddities=False):
+        return "in a state that the log never saw"
+    odd = "a gap or a label" if any(axis.texts for axis in rule.axes.values()) else "a gap"
+    return f"for {odd} that the log never had"
 
 
 def _quoted(text: str) -> str:
