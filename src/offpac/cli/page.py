@@ -23,14 +23,16 @@ def page_of(result: Fit | PolicyEstimate, policy_source: str = "") -> dict[str, 
         proposed = total(result.logged_return + result.gain.expected_return)
     else:
         today, proposed = _with_interval(result.logged), _with_interval(result)
-    staged = ("step",) if result.horizon and result.state_columns else ()
+    columns = result.state_columns
+    if result.horizon and columns[:1] == ("period",):
+        columns = "step", *columns[1:]  # as the rule's sentences call it
     advice = Advice(
         mdp=result.mdp,
         proposed=result.policy,
         today=result.logged_policy,
         worth=result.worth,
         visits=result.visits,
-        columns=(*staged, *result.state_columns),
+        columns=columns,
     )
     decision = summarise(
         advice,
