@@ -18,7 +18,7 @@ from offpac.mdp.rules import Column
 
 FEW_VALUES = 50  # so many labels can be counted, however few the rows are
 _GAPS = MISSING | {"", "#N/A", "na", "none", "?", "."}
-_HEAD = 1000  # rows, which show most columns of texts for what they are
+_HEAD = 30  # rows, which show most columns of texts for what they are
 
 
 def is_gap(text: str) -> bool:
@@ -29,8 +29,8 @@ def is_gap(text: str) -> bool:
 def as_logged(raw: RawTable, key: tuple[str, int], decimal: str | None) -> Column:
     """Numbers if every cell is one or is a gap, and otherwise texts."""
     head = decoded(raw.columns[key][:_HEAD])
-    could_be = (is_gap(text) or numerals.readings(text) for text in distinct_texts(head)[1])
-    if all(could_be):
+    is_typed = pa.types.is_floating(head.type) or pa.types.is_integer(head.type)
+    if is_typed or all(is_gap(text) or numerals.readings(text) for text in distinct_texts(head)[1]):
         with suppress(InputError):
             return _compact(read_numbers(raw, key, decimal))
     return pd.Categorical.from_codes(*distinct_texts(raw.columns[key]))
@@ -44,7 +44,7 @@ def _compact(numbers: Array) -> Array:
 
 def require_no_typo(raw: RawTable, key: tuple[str, int], decimal: str | None) -> None:
     """Refuse a column of many numbers that a few words would turn into as many categories."""
-    column = decoded(raw.columns[key][: 10 * _HEAD])
+    column = decoded(raw.columns[key][:10_000])
     if len(column.unique()) > FEW_VALUES and kind_of("", column) == "number":
         read_numbers(raw, key, decimal)
 
