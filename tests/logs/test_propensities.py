@@ -57,7 +57,7 @@ def test_an_action_that_was_not_on_offer_leaves_rows_uncovered(method):
     assert found.bounds == pytest.approx((0.5, 1), abs=0.002)
     assert offpac.estimate(log, NEVER, method=method).uncovered == 0
     with pytest.raises(offpac.InputError, match="'treat' could be taken in only 50% of the rows"):
-        offpac.fit(log)
+        offpac.MDP.from_log(log)
 
 
 def test_sound_propensities_raise_no_question():
