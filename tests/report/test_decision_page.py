@@ -159,6 +159,13 @@ def test_the_headline_says_what_to_do_in_the_users_words(cli, command, effect, s
     assert "reward" not in words("page") and "The past adds nothing" not in words("page")
 
 
+def test_a_policy_that_differs_by_row_is_not_shown_as_its_average(cli):
+    Path("mine.csv").write_text("region,offer\nnorth,voucher\nsouth,nothing\n")
+    flags = offers(lambda frame: np.where(frame.region == "north", 2, -2))
+    assert cli(f"estimate {flags} --policy mine.csv").status == 0
+    assert headline("page").startswith("Switch to your policy") and "Everyone" not in words("page")
+
+
 def test_a_rule_is_drawn_as_a_tree_that_covers_the_log(cli):
     flags = offers(lambda frame: np.where((frame.age < 50) & (frame.region == "north"), 2, -2))
     assert cli(f"fit {flags}").status == 0

@@ -102,7 +102,8 @@ def _constant_rule(result: PolicyEstimate) -> Rule | None:
     """The policy as one case, if it is the same in every state of the log."""
     rows, taken = result.visits.sum(1), result.visits.sum(0)
     policy = result.policy[rows > 0]
-    if not np.allclose(policy, policy[0]):
+    is_average = not result.state_columns and policy.max() < 1  # over rows that may differ
+    if is_average or not np.allclose(policy, policy[0]):
         return None
     logged = tuple((taken / taken.sum()).tolist())
     case = Case((), tuple(policy[0].tolist()), rows=int(rows.sum()), logged=logged)
