@@ -73,7 +73,7 @@ def estimate(
         result = offpac.estimate(log, policy, **choices)
     facts = advice.facts_of(result, FORMAT_VERSION) | advice.figures_of(result)
     facts |= {"bounds": result.bounds, "logged": advice.figures_of(result.logged)}
-    facts |= {"method": method, "modelled": result.modelled}
+    facts |= {"method": result.method, "modelled": result.modelled}
     if out is not None:
         outputs.write({"estimate.json": facts} | page_of(result, policy))
     if json:

@@ -5,12 +5,14 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.logs.advice.counted_fit import counted_fit
 from offpac.logs.advice.fitted import Fit
 from offpac.logs.advice.improvement import Cautious, method_named
-from offpac.logs.advice.pooling import is_pooled, require_tabular
+from offpac.logs.advice.pooling import is_pooled
 from offpac.logs.reading.reader import load_log
 from offpac.mdp.model import Start
 from offpac.numerics.blas import one_blas_thread
 from offpac.numerics.random import as_seed
 from offpac.sources.mdp import LogSource
+
+_COUNTS = "another algorithm, or a start, needs a counted model"
 
 
 def fit(
@@ -64,13 +66,12 @@ def fit(
     """
     recipe = method_named(algorithm) or presets.algorithm(algorithm)
     seed = as_seed(seed)
-    transitions, discount = load_log(
-        log, discount, options | ({"horizon": horizon} if horizon is not None else {})
-    )
-    if isinstance(recipe, Cautious) and start is None and is_pooled(transitions):
+    options |= {} if horizon is None else {"horizon": horizon}
+    may_pool = isinstance(recipe, Cautious) and start is None
+    rows, discount = load_log(log, discount, options, "" if may_pool else _COUNTS)
+    if may_pool and is_pooled(rows):
         from offpac.logs.advice.stages.pooled_fit import pooled_fit
 
         with one_blas_thread():
-            return pooled_fit(transitions, discount, seed)._about(transitions)
-    require_tabular(transitions, "Another algorithm, or a start,")
-    return counted_fit(transitions, recipe, discount, start, seed)._about(transitions)
+            return pooled_fit(rows, discount, seed)._about(rows)
+    return counted_fit(rows, recipe, discount, start, seed)._about(rows)

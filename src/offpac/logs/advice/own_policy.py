@@ -8,13 +8,14 @@ from offpac.errors import InputError, unknown
 from offpac.formats.tables.table_files import TableSource
 from offpac.logs.advice.counted_estimate import METHODS, counted_estimate
 from offpac.logs.advice.policy_estimate import PolicyEstimate
-from offpac.logs.advice.pooling import is_pooled, require_tabular
+from offpac.logs.advice.pooling import is_pooled
 from offpac.logs.reading.reader import load_log
 from offpac.mdp.model import Start
 from offpac.numerics.blas import one_blas_thread
 from offpac.sources.mdp import LogSource
 
 _PROPENSITIES = "logged", "estimated"
+_COUNTS = "another method, or a start, needs a counted model"
 
 
 def estimate(
@@ -82,8 +83,9 @@ def estimate(
             f"{method!r} starts where the log's episodes do. For a start, use 'model'."
         )
     options |= {} if horizon is None else {"horizon": horizon}
-    rows, discount = load_log(log, discount, options)
-    if method in (None, "dr") and start is None and is_pooled(rows):
+    may_pool = method in (None, "dr") and start is None
+    rows, discount = load_log(log, discount, options, "" if may_pool else _COUNTS)
+    if may_pool and is_pooled(rows):
         from offpac.logs.advice.stages.pooled_estimate import pooled_estimate
 
         if propensities == "logged" and not rows.has_propensities:
@@ -91,6 +93,5 @@ def estimate(
         rows = replace(rows, mu=None) if propensities == "estimated" else rows
         with one_blas_thread():
             return pooled_estimate(rows, policy, discount)._about(rows)
-    require_tabular(rows, "Another method, or a start,")
     found = counted_estimate(rows, policy, discount, start, method or "model", propensities)
-    return found._about(rows)
+    return replace(found, method=method or "model")._about(rows)

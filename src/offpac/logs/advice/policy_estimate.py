@@ -26,6 +26,8 @@ class PolicyEstimate(Findings, Estimate):
         most. Both are `expected_return` if the policy never leaves the data.
     modelled : float
         The share of the policy's discounted steps whose rewards come from the counted model.
+    method : {"model", "wis", "dr"}
+        The method that was used.
     basis : str
         What the estimate rests on.
     mdp : MDP
@@ -48,6 +50,7 @@ class PolicyEstimate(Findings, Estimate):
     logged: Estimate
     bounds: tuple[float, float]
     modelled: float
+    method: str = "dr"
     mdp: MDP
     policy: Array
 

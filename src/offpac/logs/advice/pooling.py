@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from offpac.errors import InputError
 from offpac.logs.advice.gain import has_choices
 from offpac.logs.reading.dependence import determines
 from offpac.logs.reading.transitions import Transitions
@@ -24,11 +23,3 @@ def is_pooled(log: Transitions) -> bool:
     numbers = any(isinstance(column, np.ndarray) for column in log.readings.values())
     is_sparse = numbers and len(log) < _PLENTY * len(log.states)
     return len(log) >= _LEAST_ROWS and (len(log.readings) > 1 or is_sparse)
-
-
-def require_tabular(log: Transitions, subject: str) -> None:
-    if not log.is_tabular:
-        raise InputError(
-            f"{log.name}: {subject} needs a counted model, and this log has too many different "
-            "states to count. Leave that out, or name fewer columns as the state and bin them."
-        )

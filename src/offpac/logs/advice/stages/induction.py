@@ -69,16 +69,21 @@ def _choose(stage: Stage, columns: list[Coded], outcome: Array, seed: int) -> tu
     fold, every = stage.fold[some], np.arange(len(some))
     whole, by_fold = grower.candidates(every), {}
     held = np.zeros((len(whole), len(some)))
-    for each in np.unique(stage.fold).tolist():
+    for each in np.flatnonzero(np.bincount(stage.fold)).tolist():
         own, by_fold[each] = every[fold == each], grower.candidates(every[fold != each])
         for index, tree in enumerate(by_fold[each]):
             held[index, own] = grower.score[choices_of(tree, grower.columns, own), own]
-    behind = held[held.sum(1).argmax()] - held
-    size = int((behind.sum(1) <= behind.std(1) * math.sqrt(len(some))).argmax())
     choice = np.empty(len(rows), np.int16)
     for each, trees in by_fold.items():
-        choice[stage.fold == each] = choices_of(trees[size], columns, rows[stage.fold == each])
-    return whole[size], choice
+        own, size = rows[stage.fold == each], _least_size(held[:, fold != each])
+        choice[own] = choices_of(trees[size], columns, own)
+    return whole[_least_size(held)], choice
+
+
+def _least_size(scores: Array) -> int:
+    """The first of some trees, with a row of scores each, that is within an error of the best."""
+    behind = scores[scores.sum(1).argmax()] - scores
+    return int((behind.sum(1) <= np.sqrt(np.einsum("tn,tn->t", behind, behind))).argmax())
 
 
 def _gain(

@@ -14,8 +14,8 @@ from offpac.mdp.rules import Case
 from offpac.rules.wording import conditions_text
 
 NO_OVERLAP = (
-    "The log's columns all but decide its actions, so it cannot show what another action would have "
-    "done. The logged practice is kept, and the gain is 0."
+    "The log's columns all but decide its actions, so it cannot show what another action would "
+    "have done. The logged practice is kept, and the gain is 0."
 )
 
 

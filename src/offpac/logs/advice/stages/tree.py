@@ -15,7 +15,10 @@ from offpac.arrays import Array, ratio
 from offpac.logs.advice.overlap import falls_short
 
 KEEP = -1  # in place of an action: go on as the log did
-_DEPTH = 3
+_DEPTH = 5
+_FREE_DEPTH = 2  # down to which a node is split even if that shows nothing yet
+_CLEAR = 10.0  # the squared standard errors by which a deeper split must part the scores
+_LEAST_SHARE = 0.01  # of the whole tree's gain, that a split must add
 _LEAST_ROWS = 30  # of a leaf
 _LEAST_TAKEN = 10  # rows of a leaf that took the action which it advises
 _MOST_RARE = 0.05  # the share of a leaf's rows in which that action may be rare
@@ -28,6 +31,13 @@ class Coded(NamedTuple):
     codes: Array
     size: int
     ordered: bool
+
+
+class _Price(NamedTuple):
+    """What a split must add: so many standard errors, and at least this gain."""
+
+    errors: float
+    gain: float
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,12 +88,12 @@ class Grower:
 
     def candidates(self, rows: Array) -> list[Tree]:
         """Trees for these rows, from the simplest up."""
-        grown = self._grow(rows, _DEPTH, max(_LEAST_ROWS, len(rows) // 200))
+        grown = self._rechosen(self._grow(rows, 0, max(_LEAST_ROWS, len(rows) // 200)), rows)
         found: list[Tree] = [self._best(rows)]
-        for price in (3.0, 1.5):
-            found.append(
-                self._prune(self._move(self._prune(grown, rows, price), rows), rows, price)
-            )
+        least = _LEAST_SHARE * float(self._gains(grown, rows).sum())
+        for price in (_Price(3.0, least), _Price(1.5, least)):
+            moved = self._move(self._prune(grown, rows, price), rows)
+            found.append(self._prune(moved, rows, price))
         return [*found, self._table(rows)] if len(self.columns) == 1 else found
 
     def _best(self, rows: Array, usual: int = KEEP) -> int:
@@ -109,7 +119,7 @@ class Grower:
         return np.asarray(self.score[choices_of(tree, self.columns, rows), rows])
 
     def _grow(self, rows: Array, depth: int, least: int) -> Tree:
-        if not depth or len(rows) < 2 * least or not self.columns:
+        if depth == _DEPTH or len(rows) < 2 * least or not self.columns:
             return KEEP
         score = self.score[:-1, rows]
         score = score - self.rare[:, rows] * np.abs(score).mean()  # so that such rows are set apart
@@ -125,14 +135,14 @@ class Grower:
                 fit[np.minimum(size, len(rows) - size) < least] = -np.inf
                 found.append((fit.max(), index, order[: fit.argmax() + 1]))
         fit, index, first = max(found, key=lambda each: each[0])
-        if fit == -np.inf:
+        if not fit > (_CLEAR * noise if depth >= _FREE_DEPTH else -np.inf):
             return KEEP
         split = Split(index, np.isin(np.arange(self.columns[index].size), first), (KEEP, KEEP))
-        left, right = (self._grow(own, depth - 1, least) for _, own in self._sides(split, rows))
+        left, right = (self._grow(own, depth + 1, least) for _, own in self._sides(split, rows))
         return replace(split, branches=(left, right))
 
-    def _prune(self, tree: Tree, rows: Array, price: float) -> Tree:
-        """A split stays if it beats the simpler trees by `price` standard errors."""
+    def _prune(self, tree: Tree, rows: Array, price: _Price) -> Tree:
+        """A split stays if it beats the simpler trees by its price."""
         leaf = self._best(rows)
         if not isinstance(tree, Split):
             return leaf
@@ -144,7 +154,7 @@ class Grower:
             *(self._rechosen(each, rows) for each in split.branches if isinstance(each, Split)),
         ]
         leads = [gains - self._gains(each, rows) for each in rivals]
-        nets = [lead.sum() - price * np.sqrt(lead @ lead) for lead in leads]
+        nets = [lead.sum() - max(price.errors * np.sqrt(lead @ lead), price.gain) for lead in leads]
         beaten = [index for index, net in enumerate(nets) if net <= 0]
         return rivals[min(beaten, key=lambda index: leads[index].sum())] if beaten else split
 
@@ -195,7 +205,7 @@ def _by_code(column: Coded, rows: Array, numbers: Array) -> tuple[Array, Array]:
 
 
 def _orders(column: Coded, sizes: Array, sums: Array) -> list[Array]:
-    """The orders of a column's codes in which a split takes the first few. Gaps go to either side."""
+    """Orders of a column's codes, of which a split takes the first few. Gaps go at either end."""
     codes = np.arange(column.size)
     if not column.ordered:
         return [np.argsort(sums / (sizes + _LEAST_ROWS), kind="stable")]
