@@ -97,15 +97,16 @@ def test_choosing_among_equal_actions_is_not_taken_for_a_gain(states, actions):
     for _ in range(80):
         columns = generator.integers(states, size=1000), generator.integers(actions, size=1000)
         log = pd.DataFrame(dict(zip(("state", "action"), columns, strict=True)))
-        found.append(offpac.fit(log.assign(reward=generator.normal(size=1000))))
+        log = log.assign(state="s" + log.state.astype(str), reward=generator.normal(size=1000))
+        found.append(offpac.fit(log))
     assert np.mean([fit.expected_return - fit.logged_return for fit in found]) > 0.1
     assert abs(np.mean([fit.gain.expected_return for fit in found])) < 0.03
     assert sum(fit.verdict == "better" for fit in found) <= 2
 
 
 def test_dropping_an_action_that_each_state_tried_once_is_credited():
-    rows = [(state, "keep", 0.01 * (i % 2)) for state in range(30) for i in range(49)]
-    rows += [(state, "scrap", -50.0) for state in range(30)]
+    rows = [(f"s{state}", "keep", 0.01 * (i % 2)) for state in range(30) for i in range(49)]
+    rows += [(f"s{state}", "scrap", -50.0) for state in range(30)]
     found = offpac.fit(pd.DataFrame(rows, columns=["state", "action", "reward"]))
     assert found.gain.expected_return == pytest.approx(1, abs=0.01)
     assert (found.verdict, found.thin_share) == ("better", 1)

@@ -23,12 +23,13 @@ def test_weighted_importance_sampling_is_the_weighted_mean():
     logged = offpac.estimate(log, always("a"), method="wis")
     assert logged.expected_return == pytest.approx(np.average(reward, weights=took / chance))
     assert logged.gain.expected_return == pytest.approx(logged.expected_return - reward.mean())
-    for choices in ({}, {"method": "wis", "propensities": "estimated"}):
-        found = offpac.estimate(log, always("a"), **choices)
-        assert found.expected_return == pytest.approx(reward[took].mean())
+    counted = offpac.estimate(log, always("a"), method="model")
+    assert counted.expected_return == pytest.approx(logged.expected_return)
+    found = offpac.estimate(log, always("a"), method="wis", propensities="estimated")
+    assert found.expected_return == pytest.approx(reward[took].mean())
 
 
-@pytest.mark.parametrize("method", ["wis", "dr"])
+@pytest.mark.parametrize("method", ["model", "wis", "dr"])
 def test_logged_propensities_undo_what_the_state_leaves_out(method):
     generator = np.random.default_rng(1)
     is_ill = generator.random(20_000) < 0.5
@@ -40,9 +41,8 @@ def test_logged_propensities_undo_what_the_state_leaves_out(method):
     )
     found = offpac.estimate(log, always("treat"), method=method)
     assert found.low < -0.3 < found.high and found.verdict == "better"
-    for counting in (offpac.fit, offpac.MDP.from_log, lambda log: offpac.estimate(log, "uniform")):
-        with pytest.raises(offpac.InputError, match="something outside the state"):
-            counting(log)
+    with pytest.raises(offpac.InputError, match="something outside the state"):
+        offpac.MDP.from_log(log)
 
 
 @pytest.mark.parametrize("method", ["model", "wis", "dr"])
@@ -116,7 +116,7 @@ def test_a_range_stands_for_the_states_inside_it(bins):
     ("choices", "message"),
     [
         ({"method": "ips"}, "Unknown method"),
-        ({"propensities": "logged"}, "uses no propensities"),
+        ({"propensities": "logged"}, "To choose the propensities"),
         ({"method": "wis", "start": "s"}, "starts where the log's episodes do"),
         ({"method": "dr", "propensities": "logged"}, "behavior_probability"),
         ({"policy": always("a", "t")}, "has 't', and lacks 's'"),

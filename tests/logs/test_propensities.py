@@ -58,6 +58,7 @@ def test_an_action_that_was_not_on_offer_leaves_rows_uncovered(method):
     assert offpac.estimate(log, NEVER, method=method).uncovered == 0
     with pytest.raises(offpac.InputError, match="'treat' could be taken in only 50% of the rows"):
         offpac.MDP.from_log(log)
+    assert offpac.fit(log, "lower-spibb").policy.tolist() == [[0.75, 0.25]]
 
 
 def test_sound_propensities_raise_no_question():

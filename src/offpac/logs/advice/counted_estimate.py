@@ -1,6 +1,7 @@
 """A given policy's return, estimated with the counted model or by importance sampling."""
 
 import math
+from contextlib import suppress
 from dataclasses import replace
 
 import numpy as np
@@ -15,13 +16,16 @@ from offpac.logs.advice.estimate import Estimate
 from offpac.logs.advice.gain import worth_of
 from offpac.logs.advice.importance import weighted_return
 from offpac.logs.advice.policy_estimate import PolicyEstimate
-from offpac.logs.advice.uncertainty import LEAST_EPISODES, Noise, episodes_of, units_of
-from offpac.logs.reading.propensities import require_no_hidden_cause
-from offpac.logs.reading.transitions import Transitions, start_of
+from offpac.logs.advice.staged import staged
+from offpac.logs.advice.uncertainty import Noise
+from offpac.logs.advice.units import episodes_of, units_of
+from offpac.logs.reading.transitions import Transitions, counted_model, start_of
 from offpac.mdp.model import Start
 from offpac.numerics.blas import one_blas_thread
+from offpac.sources.mdp import MDP
 from offpac.sources.policy_table import policy_for_log
 
+_LEAST_EPISODES = 25  # for importance sampling
 METHODS = {
     "model": "the model counted from the log",
     "wis": "weighted importance sampling",
@@ -38,19 +42,29 @@ def counted_estimate(
     propensities: str | None,
 ) -> PolicyEstimate:
     """`estimate`, for a log whose states are counted."""
-    if method == "model" or propensities == "estimated":
-        require_no_hidden_cause(transitions, allow_gaps=True)
+    log, start = staged(transitions, start)
     with one_blas_thread():
-        counted = CountedLog(transitions, discount, start)
-        wanted = policy_for_log(
-            policy, counted.counts.mdp, counted.counts.logged, transitions.headers
-        )
+        counted = CountedLog(log, discount, start).weighted(propensities)
+        wanted = _wanted(policy, transitions, counted.counts)
         found = _estimate(
-            counted, wanted, method, propensities, _value_range(transitions, discount)
+            counted.under(wanted), wanted, method, propensities, _value_range(log, discount)
         )
+        found = replace(found, overlap=counted.overlap)
     if start is None:
         return replace(found, basis=f"{found.basis} Returns start from {start_of(transitions)[1]}.")
     return found
+
+
+def _wanted(policy: TableSource | ArrayLike, log: Transitions, counts: Counts) -> Array:
+    """The policy over the counted states. With a horizon, it may be over the log's own."""
+    if log.horizon is None:
+        return policy_for_log(policy, counts.mdp, counts.logged, log.headers)
+    with suppress(InputError):
+        return policy_for_log(policy, counts.mdp, counts.logged, log.headers)
+    logged = counts.logged.reshape(log.horizon, len(log.states), -1)
+    own = MDP._of(counted_model(log, counts.mdp.discount))
+    found = policy_for_log(policy, own, logged, log.headers, log.horizon)
+    return np.asarray(found * logged.any(2, keepdims=True)).reshape(counts.logged.shape)
 
 
 def _estimate(
@@ -61,10 +75,11 @@ def _estimate(
     extremes: tuple[float, float],
 ) -> PolicyEstimate:
     counts, log, mdp = counted.counts, counted.log, counted.counts.mdp
-    tried = wanted * mdp.mask * (1.0 if log.available is None else log.available)
+    tried = wanted * mdp.mask * counted.available
     untried = (1 - tried.sum(1)) * mdp.mask.any(1)
     untried[untried < 1e-12] = 0.0
     policy = tried + untried[:, None] * counts.logged
+    basis = "" if counted.weights is None else f" {counted.weights.basis}"
     values = counts.values(policy)
     for name, its in (("your policy", values), ("the logged policy", counts.logged_values)):
         if not np.isfinite(average(mdp.start, its)):
@@ -73,9 +88,9 @@ def _estimate(
                 f"ever after {name_states(mdp, ~np.isfinite(its))}. Use a discount below 1."
             )
     if method == "model":
-        (own, logged, gain), modelled, basis = _by_model(counted, policy, values)
+        (own, logged, gain), modelled, how = _by_model(counted, policy, values)
     else:
-        (own, logged, gain), modelled, basis = _by_weights(
+        (own, logged, gain), modelled, how = _by_weights(
             counted, policy, values, method, propensities, untried
         )
 
@@ -99,12 +114,12 @@ def _estimate(
         logged=logged,
         bounds=(own.expected_return + less, own.expected_return + more),
         modelled=modelled,
-        basis=f"{basis} It assumes that the policy was not chosen on these rows, and that the "
-        "state holds all that affected both the logged choices and their outcomes.",
+        basis=f"{how}{basis} It assumes that the policy was not chosen on these rows, and that the "
+        "log shows all that affected both the logged choices and their outcomes.",
         mdp=mdp,
         policy=wanted,
-        logged_policy=counts.logged,
-        visits=counts.rows.astype(np.int64),
+        logged_policy=counted.plain.counts.logged,
+        visits=log.total(),
         worth=worth,
         thin_share=thin_share,
         bins=log.bins,
@@ -116,7 +131,7 @@ def _by_model(
     counted: CountedLog, policy: Array, values: Array
 ) -> tuple[tuple[Estimate, ...], float, str]:
     """The policy's return, the logged one's and their difference; the modelled share; the basis."""
-    noise, base = Noise(counted, units_of(counted.log), values), counted.counts.logged_values
+    noise, base = Noise(counted, units_of(counted.log), values), counted.plain.counts.logged_values
     own, logged = noise.of_model(policy, values), noise.of_logged()
     mine, theirs, gain = (
         noise.estimate(
@@ -137,24 +152,28 @@ def _by_weights(
 ) -> tuple[tuple[Estimate, ...], float, str]:
     """The same by importance sampling. For its `untried` share, the policy acts as was logged."""
     log, counts, episodes = counted.log, counted.counts, episodes_of(counted.log)
-    if episodes is None or episodes.size < LEAST_EPISODES:
+    if episodes is None or episodes.size < _LEAST_EPISODES:
         raise InputError(
-            f"{method!r} needs at least {LEAST_EPISODES} episodes with their rows in order, but "
+            f"{method!r} needs at least {_LEAST_EPISODES} episodes with their rows in order, but "
             f"{log.name} has {episodes.size if episodes else 'none'}. Use the method 'model'."
         )
     propensities = propensities or ("estimated" if log.mu is None else "logged")
-    mu = log.mu if propensities == "logged" else counts.logged.ravel()[log.pair]
+    mu = (
+        log.mu if propensities == "logged" else counts.logged.ravel()[log.pair] / counted.row_weight
+    )
     if mu is None or np.isnan(mu).any():
         raise InputError(
             f"Not every row of {log.name} has a behavior_probability. Add them, or choose the "
             "propensities 'estimated'."
         )
-    noise = Noise(counted, episodes, values)
+    units = units_of(log)
+    noise, plain = Noise(counted, units, values), Noise(counted.plain, units, values)
     chosen = policy - untried[:, None] * counts.logged
     chosen /= log.available if propensities == "logged" and log.available is not None else 1.0
     ratios = chosen.ravel()[log.pair] / mu + untried[log.state]
-    own = weighted_return(noise, policy, ratios, method == "dr")
-    logged = weighted_return(noise, counts.logged, np.ones(len(log)), False)
+    ratios[counted.keeps(policy)[log.state]] = 1.0
+    own = weighted_return(noise, episodes, policy, ratios, method == "dr")
+    logged = weighted_return(plain, episodes, counts.logged, np.ones(len(log)), False)
     difference = own.value - logged.value, own.error.plus(logged.error, -1)
     basis = (
         f"The estimate is by {METHODS[method]}, with {propensities} propensities. The counted "

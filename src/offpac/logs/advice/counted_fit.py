@@ -13,7 +13,7 @@ from offpac.logs.advice.fitted import Fit
 from offpac.logs.advice.gain import chosen_gain, worth_of
 from offpac.logs.advice.improvement import CountedOptimum, Learned, Method
 from offpac.logs.advice.replay import replay_until_settled, require_fit_for_logs
-from offpac.logs.reading.propensities import require_no_hidden_cause
+from offpac.logs.advice.staged import staged
 from offpac.logs.reading.transitions import Transitions, start_of
 from offpac.mdp.model import Start
 from offpac.numerics.blas import one_blas_thread
@@ -23,7 +23,7 @@ from offpac.rules.from_table import rule_of_table
 def counted_fit(
     transitions: Transitions, recipe: Method | Algorithm, discount: float, start: Start, seed: int
 ) -> Fit:
-    require_no_hidden_cause(transitions)
+    """`fit`, for a log whose states are counted."""
     with one_blas_thread():
         result, shortfall = _fit(transitions, recipe, discount, start, seed)
     _warn_if_unsettled(result, shortfall)
@@ -34,7 +34,7 @@ def _learn(recipe: Method | Algorithm, counted: CountedLog, seed: int) -> Learne
     if isinstance(recipe, Method):
         return recipe.learn(counted)
     require_fit_for_logs(recipe, counted.log)
-    return replay_until_settled(counted.wary_log, counted.wary_mdp, recipe, seed)
+    return replay_until_settled(counted.plain.wary_log, counted.plain.wary_mdp, recipe, seed)
 
 
 def _fit(
@@ -44,15 +44,18 @@ def _fit(
     start: Start,
     seed: int,
 ) -> tuple[Fit, float]:
-    counted = CountedLog(log, discount, start)
-    learned, counts, mdp = _learn(recipe, counted, seed), counted.counts, counted.wary_mdp
-    policy = np.where(learned.policy < 1e-12, 0.0, learned.policy)
+    columns, (log, start) = tuple(log.headers.get("state", ())), staged(log, start)
+    counted = CountedLog(log, discount, start).weighted()
+    learned, plain = _learn(recipe, counted, seed), counted.plain.counts
+    policy = counted.admitted(np.where(learned.policy < 1e-12, 0.0, learned.policy))
+    acting = counted.under(policy)
+    counts, mdp = acting.counts, acting.wary_mdp
     # Replay heads for the counted optimum, so it is flattered as that is.
     gain, basis = chosen_gain(
         counted, recipe if isinstance(recipe, Method) else CountedOptimum(), policy, seed
     )
     basis += (
-        " All this assumes that the state holds all that affected both the logged choices and "
+        " All this assumes that the log shows all that affected both the logged choices and "
         "their outcomes."
     )
     if start is None:
@@ -64,21 +67,23 @@ def _fit(
         policy=policy,
         advice=rule_of_table(
             mdp.states,
-            tuple(log.headers.get("state", ())),
+            columns,
             mdp.actions,
             policy,
             counts.logged,
-            counts.rows,
+            plain.rows,
+            staged=log.horizon is not None,
             binned=log.bins,
         ),
-        logged_policy=counts.logged,
+        logged_policy=plain.logged,
+        overlap=counted.overlap,
         gain=gain,
         worth=worth,
         thin_share=thin_share,
-        logged_return=counts.expected_return(counts.logged),
+        logged_return=plain.expected_return(plain.logged),
         values=values,
         q=np.where(mdp.mask, q, -np.inf),
-        visits=counts.rows.astype(np.int64),
+        visits=plain.rows.astype(np.int64),
         bins=log.bins,
         state_columns=log.state_columns,
         expected_return=float(average(mdp.start, values)),

@@ -1,5 +1,6 @@
 """A log's counted model, with the counts behind it and the noise that they leave."""
 
+import copy
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -7,6 +8,8 @@ import numpy as np
 
 from offpac.arrays import Array, average, ratio
 from offpac.exact.linear import Chains, chains_of
+from offpac.logs.advice.overlap import BANDS, overlap_of
+from offpac.logs.advice.weights import Weights, estimated_weights, logged_weights
 from offpac.logs.reading.transitions import Transitions, count_outcomes
 from offpac.mdp.model import Start, segment_sums
 from offpac.sources.mdp import MDP
@@ -26,6 +29,8 @@ class Counts:
         For each outcome: its rows, their mean reward, and the variance of their rewards.
     caution : ndarray of shape (S, A)
         What planning adds to each pair's reward, for its chance of leading to a dead end.
+    efficiency : ndarray of shape (S, A), or 1
+        The share of a pair's rows that would tell as much if their weights were equal.
     """
 
     mdp: MDP
@@ -33,6 +38,7 @@ class Counts:
     reward: Array
     scatter: Array
     caution: Array
+    efficiency: Array | float = 1.0
 
     def by_pair(self, terms: Array) -> Array:
         """(S, A): the sum of a number over each pair's outcomes."""
@@ -118,7 +124,14 @@ class CountedLog:
     - in `log` and `counts`, which estimate, the logged value of the state that it came from;
     - in `wary_log` and `wary_mdp`, which choose, that of the worst state, and in all no more than
       the row's state is worth. So it never makes its action look good.
+
+    `weighted` gives one whose rows have `weights`. Its `plain` is the log as it was counted at
+    first, which is the model of the logged practice. `row_reward` is each row's reward, less what
+    its circumstances account for.
     """
+
+    weights: Weights | None = None
+    _plain: "CountedLog"
 
     def __init__(self, log: Transitions, discount: float, start: Start) -> None:
         self._count(log, discount, start)
@@ -127,12 +140,114 @@ class CountedLog:
         if log.ends_known and self.dead.any():
             self._stand_in(np.flatnonzero(self.dead))
 
+    @property
+    def plain(self) -> "CountedLog":
+        return self if self.weights is None else self._plain
+
+    @property
+    def row_weight(self) -> Array | float:
+        return 1.0 if self.weights is None else self.weights.of_row
+
+    @property
+    def available(self) -> Array:
+        """(S, A): the share of a state's rows in which each action had a real chance."""
+        shares = self.log.available if self.weights is None else self.weights.available
+        return np.ones(self.counts.rows.shape) if shares is None else shares
+
+    @property
+    def overlap(self) -> Array:
+        """(A, 10): the share of the rows in which each action's chance lies in each band."""
+        log, counts = self.log, self.counts
+        if self.weights is None:
+            return overlap_of(counts.logged, counts.rows.sum(1))
+        # A row whose action had the chance p stands for 1 / p rows in which it had that chance.
+        stands_for = self.weights.of_row * ratio(self.available, counts.logged).ravel()[log.pair]
+        band = np.searchsorted(BANDS[1:-1], 1 / stands_for, "right")
+        shape = len(log.actions), len(BANDS) - 1
+        found = np.bincount(log.action * shape[1] + band, stands_for, shape[0] * shape[1])
+        found = found.reshape(shape) / len(log)
+        found[:, 0] += (1 - found.sum(1)).clip(min=0)
+        return found
+
+    def row_surprise(self, values: Array) -> Array:
+        """For each row, r + gamma v(s') less the mean of that over its pair."""
+        surprise = (self.counts.surprise(values) - self.counts.reward)[self.outcome]
+        surprise += self.row_reward
+        return np.asarray(surprise)
+
+    def weighted(self, propensities: str | None = None) -> "CountedLog":
+        """With the weights that keep other causes from misleading the model, if it needs any.
+
+        They are from the logged propensities if every row has one, unless "estimated" is asked for.
+        """
+        if self.log.has_propensities and propensities != "estimated":
+            return self._with(logged_weights(self.log))
+        counts, values = self.counts, finite_or_zero(self.counts.logged_values)
+        advantage, surprise = counts.q(values) - values[:, None], self.row_surprise(values)
+        surprise[np.abs(surprise) < 1e-9 * np.abs(counts.q(values)).max()] = 0.0
+        return self._with(estimated_weights(self.log, counts.logged, surprise, advantage))
+
+    def keeps(self, policy: Array) -> Array:
+        """(S,): where a policy has the log's own frequencies, which stand for its practice."""
+        return np.asarray((np.abs(policy - self.counts.logged) < 1e-12).all(1))
+
+    def under(self, policy: Array) -> "CountedLog":
+        """The model for a policy: its rows have no weights where that keeps the practice."""
+        kept = self.keeps(policy)
+        if self.weights is None or not kept.any():
+            return self
+        rows, luck = kept[self.log.state], self.weights.luck
+        luck = None if luck is None else np.where(rows, 0.0, luck)
+        weight = np.where(rows, 1.0, self.weights.of_row)
+        available = np.where(kept[:, None], 1.0, self.available)
+        return self.plain._with(Weights(weight, luck, available, self.weights.basis))
+
+    def without_weights(self) -> "CountedLog":
+        """The logged practice, with the rewards that `row_reward` has. Its values are `plain`'s."""
+        if self.weights is None or self.weights.luck is None:
+            return self.plain
+        return self.plain._with(self.weights._replace(of_row=np.ones(len(self.log))))
+
+    def admitted(self, policy: Array, models: tuple[Counts, Counts] | None = None) -> Array:
+        """A policy, with the logged practice kept in the states where it should be.
+
+        Those are where it leans on an action that part of the state almost never took, and where
+        the logger did better by what it knew. `models` stand in for the weighted and plain counts.
+        """
+        if self.weights is None:
+            return policy
+        counts, plain = models or (self.counts, self.plain.counts)
+        barred, values = self.available < 1, finite_or_zero(plain.logged_values)
+        leans = ((policy - counts.logged) * barred).sum(1) > -1e-12
+        policy = np.where(barred, 0.0, policy)
+        policy = ratio(policy, policy.sum(1, keepdims=True))
+        kept = (leans & (barred & counts.mdp.mask).any(1)) | (
+            average(policy, counts.q(values)) <= values
+        )
+        return np.where(kept[:, None], (counts if models else plain).logged, policy)
+
+    def _with(self, weights: Weights | None) -> "CountedLog":
+        if weights is None:
+            return self
+        other, counts, outcome = copy.copy(self), self.counts, self.outcome
+        other.weights, other._plain = weights, self
+        other.row_reward = self.log.reward - (0.0 if weights.luck is None else weights.luck)
+        weight, paid = np.bincount(outcome, weights.of_row), other.row_reward
+        reward = np.bincount(outcome, weights.of_row * paid) / weight
+        scatter = np.bincount(outcome, weights.of_row * (paid - reward[outcome]) ** 2) / weight
+        chance = weight / counts.by_outcome(counts.by_pair(weight))
+        efficiency = ratio(counts.rows, self.log.total(weights.of_row**2)) + (counts.rows == 0)
+        mdp = replace(counts.mdp, probability=chance, reward=reward)
+        other.counts = Counts(mdp, weight, reward, scatter, counts.caution, efficiency)
+        other.wary_mdp = replace(mdp, reward=reward + (self.wary_mdp.reward - counts.reward))
+        return other
+
     def _count(self, log: Transitions, discount: float, start: Start) -> None:
         model, self.outcome = count_outcomes(log, discount, start)
         mdp = MDP._of(model)
         weight = np.bincount(self.outcome).astype(float)
         scatter = np.bincount(self.outcome, (log.reward - mdp.reward[self.outcome]) ** 2) / weight
-        self.log = log
+        self.log, self.row_reward = log, log.reward
         self.counts = Counts(mdp, weight, mdp.reward, scatter, np.zeros(mdp.mask.shape))
 
     def _stand_in(self, rows: Array) -> None:

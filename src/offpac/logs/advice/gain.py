@@ -8,8 +8,11 @@ lucky. So the gain is cross-fitted. By the performance difference lemma it is
 where m_pi counts the discounted visits. The log's units are dealt into folds. For each fold, pi, b
 and v_b come from the other folds, and the advantage q_b - v_b from the fold's own rows.
 
-The variance is that of a fixed policy's gain, plus terms for the choice itself: how far it moves
-between the folds, and the chance that all of them back the same lucky action.
+The interval is that of a fixed policy's gain, with one allowance for the choice. The *flattery*,
+which is what cross-fitting takes off, has noise of its own: it is least just when an action is so
+lucky that it wins in every fold. A second figure has almost no noise, but errs high: the flattery
+to expect if all actions that are not clearly apart were tied. The interval is widened by a share of
+the distance between the two, so it becomes a fixed policy's as the choices become clear.
 """
 
 from collections.abc import Iterator
@@ -17,14 +20,14 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy import special
 
 from offpac.arrays import Array, average, ratio
 from offpac.errors import warn
 from offpac.logs.advice.counts import THIN, CountedLog, Counts, finite_or_zero
 from offpac.logs.advice.estimate import UNKNOWN, Z95, Estimate
 from offpac.logs.advice.improvement import Method
-from offpac.logs.advice.uncertainty import Noise, Units, units_of
+from offpac.logs.advice.uncertainty import Noise
+from offpac.logs.advice.units import Units, units_of
 
 _FOLDS = 10
 _DEALS = 2
@@ -32,6 +35,11 @@ _TRACE = 1e-6  # the weight that a held-out row keeps, so that every fold has th
 # Folds choose on fewer rows, so they understate the gain. The interval's upper end gets back this
 # share of what they took off.
 _GIVEN_BACK = 0.25
+# These three were chosen so that logs of equal actions are called better about 2% of the time.
+_APART = 2.0  # the standard errors that a gap between two actions may owe to luck
+_SHARE = 0.6  # of the distance between the two figures for the flattery
+_FARTHEST = 2.5  # standard errors, beyond which that distance is the second figure's own error
+_DRAWS, _LEAST_DRAWS, _MOST_DRAWN = 400, 8, 1_000_000
 _NO_GAIN = (
     "There is no gain to report: at discount 1, a policy loops for ever in the counted model."
 )
@@ -45,7 +53,7 @@ class _CrossFit(NamedTuple):
     face_value: float  # the method's return in the counted model
     gain: float
     perhaps: float  # a further gain that no fold could judge
-    instability: float  # the variance from the choice itself
+    tied: float  # the flattery to expect if close actions were tied
 
 
 def has_choices(rows: Array) -> bool:
@@ -57,73 +65,93 @@ def chosen_gain(
     counted: CountedLog, method: Method, policy: Array, seed: int
 ) -> tuple[Estimate, str]:
     """The gain of `policy`, which `method` chose, and what that estimate rests on."""
-    counts, units = counted.counts, units_of(counted.log)
+    acting, units = counted.under(policy), units_of(counted.log)
+    counts, base = acting.counts, counted.plain.counts.logged_values
     values, start = counts.values(policy), counts.mdp.start
-    if not (np.isfinite(counts.logged_values).all() and np.isfinite(average(start, values))):
+    if not (np.isfinite(base).all() and np.isfinite(average(start, values))):
         return UNKNOWN, _NO_GAIN
     if not has_choices(counts.rows):
         if counts.mdp.n_actions > 1:
             warn(f"{counted.log.name}: {NO_CHOICES}")
         return Estimate(0.0, 0.0, 0.0, 0.0, 0.0), NO_CHOICES
-    noise, logged = Noise(counted, units, values), float(average(start, counts.logged_values))
+    noise, logged = Noise(acting, units, values), float(average(start, base))
     face_value = float(average(start, values) - logged)
-    flattery = instability = doubtful = 0.0
-    if not np.array_equal(policy, counts.logged):
-        own, fitted, perhaps, instability = _cross_fit(counted, units, method, noise, seed)
-        # A replayed policy may fall short of the method's, and is then flattered less.
-        flattery = max(own - logged - fitted, 0.0)
-        doubtful = perhaps + abs(own - logged - face_value)
     gain = noise.estimate(
-        face_value - flattery,
+        face_value,
         noise.of_model(policy, values).plus(noise.of_logged(), -1),
-        instability + noise.start_variance(values - counts.logged_values),
+        noise.start_variance(values - base),
     )
     if gain is UNKNOWN:
         return gain, _NO_GAIN
-    given_back = min(_GIVEN_BACK * flattery + doubtful, flattery)
+    if not np.allclose(policy, counts.logged, 0, 1e-12):
+        own, fitted, perhaps, tied = _cross_fit(counted, units, method, noise, seed)
+        # A replayed policy may fall short of the method's, and is then flattered less.
+        flattery = max(own - logged - fitted, 0.0)
+        doubt = _SHARE * min(abs(tied - flattery), _FARTHEST * gain.stderr)
+        given_back = doubt + _GIVEN_BACK * flattery + perhaps + abs(own - logged - face_value)
+        gain = replace(
+            gain,
+            expected_return=face_value - flattery,
+            stderr=gain.stderr + doubt / Z95,
+            low=gain.low - flattery - doubt,
+            high=gain.high - max(flattery - given_back, 0.0),
+        )
     basis = (
         f"The gain is cross-fitted: the {units.size:,} {units.kind} were dealt into "
         f"{min(_FOLDS, units.size)} parts, and each part judged a policy chosen on the others."
     )
-    return replace(gain, high=gain.high + given_back), basis
+    basis += "" if counted.weights is None else f" {counted.weights.basis}"
+    return gain, basis
 
 
 def _cross_fit(
     counted: CountedLog, units: Units, method: Method, noise: Noise, seed: int
 ) -> _CrossFit:
     counts, mdp, folds = counted.counts, counted.counts.mdp, min(_FOLDS, units.size)
-    plan, owner = method.plan(counts), counts.by_outcome(np.indices(mdp.mask.shape)[0])
+    plan, practice = method.plan(counts), counted.without_weights()
 
-    whole, gains, variances = _moved(counts, counts, plan.policy), [], []
-    mean_variance = ratio(counts.squares(counts.logged_values), counts.rows**2) + noise.unseen
+    policy, gains = counted.admitted(plan.policy), []
     alone = np.zeros(mdp.mask.shape)
-    for rest, held_rows, held_rewards in _folds(counted, units, folds, seed):
-        change = _moved(counts, rest, method.plan(rest, plan.values).policy)
-        values = rest.logged_values
-        ahead = np.where(mdp.terminated, 0.0, mdp.discount * values[mdp.next_state])
-        totals = counts.by_pair(held_rewards + held_rows * (ahead - values[owner]))
+    for held in _folds(units, folds, seed):
+        part = _Part.of(counted, held)
+        rest, plain = part.rest, part if counted.weights is None else _Part.of(practice, held)
+        chosen = counted.admitted(method.plan(rest, plan.values).policy, (rest, plain.rest))
+        change, values = _moved(counts, rest, chosen), plain.rest.logged_values
+        totals = part.advantages(values)
         gains.append(folds * (change * ratio(totals, counts.rows)).sum())
+        if counted.weights is not None:  # where it changes, it gives up what the logger knew
+            visits = counts.flow(np.where(change.any(1, keepdims=True), chosen, counts.logged))
+            known = ratio((plain.advantages(values) - totals).sum(1), counts.rows.sum(1))
+            gains[-1] -= folds * (visits.sum(1) * (np.abs(change).max(1) > 1e-12)) @ known
         alone += (mdp.mask & (rest.rows < 0.5)) / _DEALS
-        # The jackknife counts each pair of interacting rows twice, hence the half.
-        variances.append((folds - 1) / 2 * ((change - whole) ** 2 * mean_variance).sum())
-    lone, perhaps = _lone_gain(counts, noise, whole * alone)
-    own = counts.expected_return(plan.policy)
-    instability = float(np.mean(variances)) + _winners_variance(counts, whole, mean_variance)
-    return _CrossFit(own, float(np.mean(gains) + lone), perhaps, instability)
+    lone, perhaps = _lone_gain(counts, noise, _moved(counts, counts, policy) * alone)
+    own = counted.under(policy).counts.expected_return(policy)
+    tied = _tied_flattery(counts, method, policy, noise)
+    return _CrossFit(own, float(np.mean(gains) + lone), perhaps, tied)
 
 
-def _winners_variance(counts: Counts, change: Array, mean_variance: Array) -> float:
-    """A further variance, for a lucky action that stands out enough to win in every fold.
+def _tied_flattery(counts: Counts, method: Method, policy: Array, noise: Noise) -> float:
+    """The mean luck of the action that would look best, summed over the policy's visits.
 
-    It is twice what stretches a state's own 95% interval to Bonferroni's for its number of actions.
-    With less, logs of a few states with equal actions were called better over 2.5% of the time.
-    It fades out over the next two standard errors, where luck can no longer explain the winner.
+    It is simulated with normal noise, from values in which each action's gap from the chosen one
+    is less by what luck could explain.
     """
-    variance = (change**2 * mean_variance).sum(1)
-    clarity = ratio((change * counts.q(counts.logged_values)).sum(1), np.sqrt(variance))
-    needed = -special.ndtri(0.025 / np.maximum(counts.mdp.mask.sum(1), 1))
-    doubt = ((needed + 2 - clarity) / 2).clip(0, 1)
-    return float(2 * (doubt * ((needed / Z95) ** 2 - 1)) @ variance)
+    rows, belief = counts.rows * counts.efficiency, method.belief(counts)
+    variance = ratio(counts.squares(counts.logged_values), rows * counts.rows) + noise.unseen
+    q, chosen = counts.q(counts.logged_values), policy.argmax(1)[:, None]
+    slack = _APART * np.sqrt(variance + np.take_along_axis(variance, chosen, 1))
+    values = (q - np.take_along_axis(q, chosen, 1) + slack).clip(max=0.0)
+    is_open = (belief > 0).any(1) & (counts.mdp.mask.sum(1) > 1)
+    values, variance, belief, logged, visits = (
+        each[is_open]
+        for each in (values, variance, belief, counts.logged, counts.flow(policy).sum(1))
+    )
+    draws = int(np.clip(_MOST_DRAWN // max(values.size, 1), _LEAST_DRAWS, _DRAWS))
+    luck = np.random.default_rng(0).normal(size=(draws, *values.shape)) * np.sqrt(variance)
+    luck -= (luck * logged).sum(2, keepdims=True)
+    looks = belief * (luck + values - average(logged, values)[:, None])
+    best = np.where(belief > 0, looks, -np.inf).argmax(2)[..., None]
+    return float(np.take_along_axis(luck, best, 2).mean(0)[:, 0] @ visits)
 
 
 def _moved(counts: Counts, rest: Counts, policy: Array) -> Array:
@@ -145,28 +173,46 @@ def _lone_gain(counts: Counts, noise: Noise, change: Array) -> tuple[float, floa
     luck of any row in the log. Where the action is dropped, the remainder may be real too.
     """
     advantage = counts.q(counts.logged_values) - counts.logged_values[:, None]
-    luck = np.abs(noise.row_surprise(counts.logged_values)).max()
+    luck = np.abs(noise.counted.row_surprise(counts.logged_values)).max()
     doubtful = advantage.clip(-luck, luck) if luck > 0 else advantage
     perhaps = (change.clip(max=0) * doubtful).sum()
     return float((change * (advantage - doubtful)).sum()), max(float(perhaps), 0.0)
 
 
-def _folds(
-    counted: CountedLog, units: Units, folds: int, seed: int
-) -> Iterator[tuple[Counts, Array, Array]]:
-    """For each fold: the counts without it, and its own rows and total reward by outcome."""
-    counts, generator = counted.counts, np.random.default_rng([seed, 5])
-    size = len(counts.weight)
+def _folds(units: Units, folds: int, seed: int) -> Iterator[Array]:
+    """The rows of each fold."""
+    generator = np.random.default_rng([seed, 5])
     for _ in range(_DEALS):
         fold_of_row = (generator.permutation(units.size) % folds).astype(np.int8)[units.of_row]
-        for fold in range(folds):
-            held = np.flatnonzero(fold_of_row == fold)
-            outcome = counted.outcome[held]
-            rows = np.bincount(outcome, minlength=size)
-            excess = np.bincount(outcome, counted.log.reward[held] - counts.reward[outcome], size)
-            weight = counts.weight - (1 - _TRACE) * rows
-            reward = counts.reward - (1 - _TRACE) * excess / weight
-            yield replace(counts, weight=weight, reward=reward), rows, excess + rows * counts.reward
+        yield from (np.flatnonzero(fold_of_row == fold) for fold in range(folds))
+
+
+class _Part(NamedTuple):
+    """A fold: the counts without it, and its own rows and total reward by outcome."""
+
+    rest: Counts
+    rows: Array
+    rewards: Array
+
+    @staticmethod
+    def of(counted: CountedLog, held: Array) -> "_Part":
+        counts, outcome = counted.counts, counted.outcome[held]
+        each, size = np.broadcast_to(counted.row_weight, len(counted.log))[held], len(counts.weight)
+        rows = np.bincount(outcome, each, size)
+        excess = np.bincount(
+            outcome, each * (counted.row_reward[held] - counts.reward[outcome]), size
+        )
+        weight = counts.weight - (1 - _TRACE) * rows
+        reward = counts.reward - (1 - _TRACE) * excess / weight
+        rest = replace(counts, weight=weight, reward=reward)
+        return _Part(rest, rows, excess + rows * counts.reward)
+
+    def advantages(self, values: Array) -> Array:
+        """(S, A): the sum of r + gamma v(s') - v(s) over the fold's own rows of each pair."""
+        counts, mdp = self.rest, self.rest.mdp
+        ahead = np.where(mdp.terminated, 0.0, mdp.discount * values[mdp.next_state])
+        here = values[:, None] * counts.by_pair(self.rows)
+        return np.asarray(counts.by_pair(self.rewards + self.rows * ahead) - here)
 
 
 def worth_of(counts: Counts, policy: Array) -> tuple[Array, float]:

@@ -19,6 +19,7 @@ import numpy as np
 from offpac.arrays import Array, ratio
 from offpac.logs.advice.counts import finite_or_zero
 from offpac.logs.advice.uncertainty import Error, Noise
+from offpac.logs.advice.units import Units
 
 LEAST_FOLLOWERS = 30
 _MOST_LOG_WEIGHT = 150.0  # so that sums of squares stay finite
@@ -32,9 +33,11 @@ class Weighted(NamedTuple):
     modelled: float
 
 
-def weighted_return(noise: Noise, policy: Array, ratios: Array, robust: bool) -> Weighted:
-    """`noise` must have episodes as its units. `ratios` is pi / mu for each row."""
-    counted, counts, episode = noise.counted, noise.counted.counts, noise.units.of_row
+def weighted_return(
+    noise: Noise, episodes: Units, policy: Array, ratios: Array, robust: bool
+) -> Weighted:
+    """`ratios` is pi / mu for each row."""
+    counted, counts, episode = noise.counted, noise.counted.counts, episodes.of_row
     log, mdp, values = counted.log, counts.mdp, finite_or_zero(counts.values(policy))
     firsts = np.flatnonzero(np.diff(episode, prepend=-1))
     lasts = np.append(firsts[1:], len(log)) - 1
@@ -76,7 +79,8 @@ def weighted_return(noise: Noise, policy: Array, ratios: Array, robust: bool) ->
     means = ratio(sums, totals)
     later = np.append(means[::-1].cumsum()[::-1], 0.0)[step[lasts] + 1]
     influence = np.bincount(episode, share * terms - weight * means[step]) - weight[lasts] * later
-    sampled = Error(influence + opening - opening.mean(), log.total(share))
+    by_row = np.bincount(firsts, influence + opening - opening.mean(), len(log))
+    sampled = Error(by_row, log.total(share))
     rest = noise.of_model(policy, values, left)
     modelled = ratio(rest.flow.sum(), rest.flow.sum() + share.sum())
     return Weighted(float(sums.sum() + opening.sum()), sampled.plus(rest), float(modelled))

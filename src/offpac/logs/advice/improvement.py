@@ -45,6 +45,10 @@ class Method(ABC):
     def plan(self, counts: Counts, values: Array | None = None) -> Proposal:
         """The policy for these counts. `values` from a plan for similar ones saves rounds."""
 
+    def belief(self, counts: Counts) -> Array:
+        """(S, A): the share of an action's advantage that counts in its favour."""
+        return np.asarray(1.0 * counts.mdp.mask)
+
     def learn(self, counted: CountedLog) -> Learned:
         endless = ~np.isfinite(counted.counts.logged_values)
         if endless.any():
@@ -75,12 +79,16 @@ class Cautious(Method):
     doubt: float = 20.0
     penalty: float = 0.5
 
+    def belief(self, counts: Counts) -> Array:
+        rows = counts.rows * counts.efficiency
+        return np.asarray(rows / (rows + self.doubt))
+
     def plan(self, counts: Counts, values: Array | None = None) -> Proposal:
-        logged, rows, base = counts.logged, counts.rows, counts.logged_values
+        logged, rows, base = counts.logged, counts.rows * counts.efficiency, counts.logged_values
         rounding = 1e-11 * np.abs(counts.q(base)).max() + 1e-150
         noise = np.maximum(np.sqrt(counts.state_variance(base, pseudo_rows=5)), rounding)
         temperature = noise / (self.trust * np.sqrt(np.where(rows > 0, rows, 1.0)))
-        belief, penalty = rows / (rows + self.doubt), self.penalty * noise / (rows + 2)
+        belief, penalty = self.belief(counts), self.penalty * noise / (rows + 2)
         penalty -= average(logged, penalty)[:, None]
         values, policy, rounds = base if values is None else values, logged, 0
         while rounds < _MOST_ROUNDS:
@@ -143,6 +151,9 @@ class LowerSpibb(Method):
     name = "lower-spibb"
     threshold: int = 7
 
+    def belief(self, counts: Counts) -> Array:
+        return _is_trusted(counts, self.threshold).astype(float)
+
     def plan(self, counts: Counts, values: Array | None = None) -> Proposal:
         return _best_trusting(counts, self.threshold, values)
 
@@ -160,12 +171,16 @@ class CountedOptimum(Method):
         return Learned(optimum_of(counted.wary_mdp).policy, {}, 1)
 
 
+def _is_trusted(counts: Counts, threshold: int) -> Array:
+    return np.asarray(np.ceil(counts.rows.round() * counts.efficiency) > threshold)
+
+
 def _best_trusting(counts: Counts, threshold: int, values: Array | None) -> Proposal:
     """Policy iteration from the logged policy, which fills each state's actions by falling q.
 
     An action with at most `threshold` rows gets no more than its logged share.
     """
-    caps = np.where(counts.rows.round() > threshold, 1.0, counts.logged)
+    caps = np.where(_is_trusted(counts, threshold), 1.0, counts.logged)
     policy, rounds = counts.logged, 0
     values = counts.values(policy, counts.caution) if values is None else values
     while rounds < _MOST_ROUNDS:

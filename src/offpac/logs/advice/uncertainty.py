@@ -1,14 +1,15 @@
-"""The standard error of a return that is estimated from a log, by the delta method.
+"""The interval of a return that is estimated from a log, by the delta method.
 
-To first order, a return's error is a sum of one term for each row, its *influence*. The terms are
-added up within the log's independent units: whole episodes, or rows where episodes are few. Rows
-will do because, given its state and action, a row's outcome is independent of all earlier rows.
-Episodes are better where there are enough, since they need no such assumption.
+To first order, a return's error is a sum of one term for each row, its *influence*. Given its state
+and action, a row's outcome should be independent of all earlier rows, so the rows give one
+interval. The sums within the log's units give another that needs no such assumption, with Student's
+t for as many units as effectively carry the estimate. The wider of the two is taken.
 
 A pair with few rows may not have shown its spread, such as an item that nobody has clicked yet. So
 each pair's variance is raised, where it is low, toward that of its state and of the whole log.
 Such noise is also skewed: the more clicks an item truly gets, the more they vary. So, as in a score
-interval, the long side is reached with the variance that would hold at that end.
+interval, the long side is reached with the variance that would hold at that end. A heavy tail of
+rewards lengthens it further.
 """
 
 import math
@@ -20,39 +21,15 @@ from scipy import special
 
 from offpac.arrays import Array, average, ratio
 from offpac.logs.advice.counts import CountedLog, finite_or_zero
-from offpac.logs.advice.estimate import UNKNOWN, Estimate
-from offpac.logs.reading.transitions import Transitions
+from offpac.logs.advice.estimate import UNKNOWN, Z95, Estimate
+from offpac.logs.advice.tails import unseen_tails
+from offpac.logs.advice.units import Units
 
-LEAST_EPISODES = 25  # with fewer, the units are rows
 _ROUNDING = 1e-11  # of the values: a smaller difference is no evidence of anything
 
 
-class Units(NamedTuple):
-    """`of_row` numbers each row's unit, from 0 to `size` - 1. `kind` is "episodes" or "rows"."""
-
-    of_row: Array
-    size: int
-    kind: str
-
-
-def episodes_of(log: Transitions) -> Units | None:
-    if log.episode is None:
-        return None
-    begins = np.append(False, log.episode[1:] != log.episode[:-1])  # the rows are in order
-    episode = np.cumsum(begins, dtype=np.int32)
-    return Units(episode, int(episode[-1]) + 1, "episodes")
-
-
-def units_of(log: Transitions) -> Units:
-    """The parts of a log that are taken to be independent."""
-    episodes = episodes_of(log)
-    if episodes is not None and episodes.size >= LEAST_EPISODES:
-        return episodes
-    return Units(np.arange(len(log), dtype=np.int32), len(log), "rows")
-
-
 class Error(NamedTuple):
-    """An estimate's error: the influence of each unit, and the weight of each pair's mean.
+    """An estimate's error: the influence of each row, and the weight of each pair's mean.
 
     `choices` says that the logged policy's frequencies, which are estimates too, have a part in it.
     """
@@ -72,31 +49,35 @@ class Noise:
     def __init__(self, counted: CountedLog, units: Units, values: Array) -> None:
         self.counted, self.units, self._values = counted, units, values
 
-    def row_surprise(self, values: Array) -> Array:
-        """For each row, r + gamma v(s') less the mean of that over its pair."""
-        counted, counts = self.counted, self.counted.counts
-        surprise = (counts.surprise(values) - counts.reward)[counted.outcome]
-        surprise += counted.log.reward
-        return np.asarray(surprise)
-
     def _by_unit(self, terms: Array) -> Array:
-        return np.bincount(self.units.of_row, terms, self.units.size)
+        units = self.units
+        return terms if units.kind == "rows" else np.bincount(units.of_row, terms, units.size)
+
+    def _by_row(self, flow: Array) -> Array:
+        """What each row's outcome counts for, if each pair's mean counts for `flow`."""
+        shares = ratio(flow, self.counted.counts.rows).ravel()[self.counted.log.pair]
+        shares *= self.counted.row_weight
+        return np.asarray(shares)
 
     def of_model(self, policy: Array, values: Array, start: Array | None = None) -> Error:
         """The error of a given policy's return in the counted model, from a given start."""
-        counts = self.counted.counts
-        flow, terms = counts.flow(policy, start), self.row_surprise(values)
-        terms *= ratio(flow, counts.rows).ravel()[self.counted.log.pair]
-        return Error(self._by_unit(terms), flow)
+        counted, counts = self.counted, self.counted.counts
+        flow, terms = counts.flow(policy, start), counted.row_surprise(values)
+        terms *= self._by_row(flow)
+        if counted.weights is not None and counted.weights.luck is not None:
+            terms += (
+                ratio(flow.sum(1), counts.rows.sum(1))[counted.log.state] * counted.weights.luck
+            )
+        return Error(terms, flow)
 
     def of_logged(self) -> Error:
-        """The same for the logged policy, whose frequencies are estimates too."""
-        counts = self.counted.counts
-        values = finite_or_zero(counts.logged_values)
-        error = self.of_model(counts.logged, values)
-        shares = ratio(error.flow, counts.rows) * (counts.q(values) - values[:, None])
-        choices = self._by_unit(shares.ravel()[self.counted.log.pair])
-        return Error(error.influence + choices, error.flow, choices=True)
+        """The same for the logged practice, whose frequencies are estimates too."""
+        plain, counts = self.counted.plain, self.counted.plain.counts
+        values, flow = finite_or_zero(counts.logged_values), counts.flow(counts.logged)
+        terms = plain.row_surprise(values)
+        terms += (counts.q(values) - values[:, None]).ravel()[plain.log.pair]
+        terms *= ratio(flow, counts.rows).ravel()[plain.log.pair]
+        return Error(terms, flow, choices=True)
 
     @cached_property
     def _unseen_choices(self) -> float:
@@ -119,32 +100,68 @@ class Noise:
     @cached_property
     def unseen(self) -> Array:
         """(S, A): the variance of each pair's mean that its own rows may have failed to show."""
-        counts, pseudo_rows = (
-            self.counted.counts,
-            _pseudo_rows(self.row_surprise(self._values) ** 2),
-        )
+        counts = self.counted.counts
+        pseudo_rows = _pseudo_rows(self.counted.row_surprise(self._values) ** 2)
         pooled = counts.state_variance(self._values, pseudo_rows)
-        return _hidden(counts.squares(self._values), counts.rows, pooled, pseudo_rows)
+        hidden = _hidden(counts.squares(self._values), counts.rows, pooled, pseudo_rows)
+        return hidden / counts.efficiency
 
     def estimate(self, value: float, error: Error, more: float = 0.0) -> Estimate:
-        """With a t interval. `more` is a further variance."""
-        seen = (
-            float(error.influence @ error.influence) * self.units.size / max(self.units.size - 1, 1)
-        )
-        unseen = float((error.flow**2 * self.unseen).sum())
-        variance = seen + unseen + more + (self._unseen_choices if error.choices else 0.0)
-        variance += float(_ROUNDING * np.abs(finite_or_zero(self._values)).max()) ** 2
-        if not math.isfinite(value + variance):
+        """With its interval. `more` is a further variance."""
+        more += float((error.flow**2 * self.unseen).sum())
+        more += self._unseen_choices if error.choices else 0.0
+        more += float(_ROUNDING * np.abs(finite_or_zero(self._values)).max()) ** 2
+        by_rows = float(error.influence @ error.influence)
+        if not math.isfinite(value + by_rows + more):
             return UNKNOWN
-        if variance == 0:
+        if by_rows + more == 0:
             return Estimate(value, 0.0, 0.0, value, value)
-        stderr, t = math.sqrt(variance), float(special.stdtrit(max(self.units.size - 1, 1), 0.975))
+        by_units, freedom, shared = self._by_units(error)
+        stderr = math.sqrt(max(by_rows + shared, by_units) + more)
+        stretch = float(special.stdtrit(freedom, 0.975)) / Z95
+        spread = math.sqrt(max(by_rows + shared, stretch**2 * by_units) + more)
         leans = 0.0, *self._leans(error)
         down, up = (
-            t * t * lean / 2 + t * math.hypot(stderr, t * lean / 2)
+            Z95 * (Z95 * lean / 2 + math.hypot(spread, Z95 * lean / 2))
             for lean in (-min(leans), max(leans))
         )
-        return Estimate(value, stderr, 0.0, value - down, value + up)
+        gained, lost = (error.flow.clip(min=0).sum(0), -error.flow.clip(max=0).sum(0))
+        lower, higher = self._tails @ gained + self._tails[::-1] @ lost
+        return Estimate(value, stderr, 0.0, float(value - down - lower), float(value + up + higher))
+
+    def _by_units(self, error: Error) -> tuple[float, float, float]:
+        """The variance as the units show it, its degrees of freedom, and what their levels add.
+
+        The last is for units that differ by a level alone. It shows even where an action was taken
+        in so few of them that their own sums cannot.
+        """
+        shares = self._by_row(error.flow)
+        net, squares = self._by_unit(shares), self._by_unit(shares**2)
+        gross = self._by_unit(np.abs(shares))
+        within, between = self._components
+        expected = within * squares + between * net**2
+        expected = expected if expected.any() else squares if squares.any() else np.ones(len(net))
+        effective = 1 / np.square(expected / expected.sum()).sum()
+        # A mean costs one degree, and a difference between two sets of units another.
+        opposed = 1 - ratio(abs(net.sum()), np.abs(net).sum())
+        freedom = float(max(effective - 1 - opposed * ratio(net @ net, gross @ gross), 1.0))
+        sums = self._by_unit(error.influence)
+        shared = between * max(net @ net - squares.sum(), 0.0)
+        return float(sums @ sums * max(effective / freedom, 1.0)), freedom, float(shared)
+
+    @cached_property
+    def _components(self) -> tuple[float, float]:
+        """The variance of the outcomes within a unit, and that of the units' levels."""
+        surprise = self.counted.row_surprise(self._values)
+        squares, sums = float(surprise @ surprise), self._by_unit(surprise)
+        sizes = self._by_unit(np.ones(len(surprise)))
+        between = float(ratio(sums @ sums - squares, sizes @ (sizes - 1)))
+        between = float(np.clip(between, 0.0, squares / len(surprise)))
+        return squares / len(surprise) - between, between
+
+    @cached_property
+    def _tails(self) -> Array:
+        return unseen_tails(self.counted.log)
 
     def _leans(self, error: Error) -> tuple[float, float]:
         """How fast the variance grows with the true value, which is the third cumulant over it.
@@ -158,7 +175,7 @@ class Noise:
 
     @cached_property
     def _row_lean(self) -> float:
-        return _lean(self.row_surprise(self._values))
+        return _lean(self.counted.row_surprise(self._values))
 
 
 def _pseudo_rows(squared: Array, repeats: Array | None = None) -> float:
