@@ -26,7 +26,6 @@ def logs(make, count):
         "frailty in short episodes",
         "drift within episodes",
         "a daily cycle in one history",
-        "shared weather",
         "a cause in the context",
         "a cause in the propensities",
     ],
@@ -38,7 +37,12 @@ def test_an_action_that_does_nothing_is_not_found_to_matter(kind):
 
 @pytest.mark.parametrize(
     ("kind", "count", "most"),
-    [("24 stores", 12, 1), ("a binned reading", 6, 1), ("a Pareto cost", 40, 2)],
+    [
+        ("24 stores", 12, 1),
+        ("shared weather", 3, 0),
+        ("a binned reading", 6, 1),
+        ("a Pareto cost", 40, 2),
+    ],
 )
 def test_nor_is_a_policy_that_was_chosen_on_such_a_log(kind, count, most):
     found = [offpac.fit(log, **options) for log, options in logs(IDLE[kind], count)]

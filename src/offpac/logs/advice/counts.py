@@ -164,8 +164,8 @@ class CountedLog:
         stands_for = self.weights.of_row * ratio(self.available, counts.logged).ravel()[log.pair]
         band = np.searchsorted(BANDS[1:-1], 1 / stands_for, "right")
         shape = len(log.actions), len(BANDS) - 1
-        found = np.bincount(log.action * shape[1] + band, stands_for, shape[0] * shape[1])
-        found = found.reshape(shape) / len(log)
+        totals = np.bincount(log.action * shape[1] + band, stands_for, shape[0] * shape[1])
+        found = totals.reshape(shape) / len(log)
         found[:, 0] += (1 - found.sum(1)).clip(min=0)
         return found
 

@@ -175,7 +175,7 @@ def _predicted(
     state = pd.Categorical.from_codes(log.state, pd.RangeIndex(len(logged)))
     # The state's own part in a column, such as its bin's middle, is in the outcome's mean already.
     within = [
-        each - _mean_within(log.state, np.nan_to_num(each, nan=np.nanmean(each)))
+        each - _mean_within(log.state, np.nan_to_num(each, nan=float(np.nanmean(each))))
         for each in columns
         if isinstance(each, np.ndarray)
     ]
@@ -185,10 +185,11 @@ def _predicted(
     odds = np.log((logged + 0.01) / (1.01 - logged)).astype(np.float32)
     habits = [odds[log.state, each] for each in commonest] if len(logged) > 30 else []
     chance = chances([state, *columns, *habits], log.action, logged.shape[1], fold)
+    rows = log.total().sum(1)
     for _ in range(_SWEEPS):  # until the chances agree with each state's frequencies
         for action, column in enumerate(chance.T):
             column += 1e-9
-            mean = ratio(np.bincount(log.state, column, len(logged)), log.total().sum(1))
+            mean = ratio(np.bincount(log.state, column, len(logged)), rows)
             column *= ratio(logged[:, action], mean).astype(np.float32)[log.state]
         chance /= chance.sum(1, keepdims=True)
     return chance, luck
@@ -217,7 +218,7 @@ def _lacking(log: Transitions, logged: Array, group: Array) -> Array:
         expected = np.bincount(group, logged[log.state, action])
         return np.asarray(((taken == 0) & (is_small | (expected >= 5)))[group])
 
-    return _share_by_state(log, lacks) * (logged > 0) * (logged < 1)
+    return np.asarray(_share_by_state(log, lacks) * (logged > 0) * (logged < 1))
 
 
 def _share_by_state(log: Transitions, flags_of: Callable[[int], Array]) -> Array:
