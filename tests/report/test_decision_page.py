@@ -35,7 +35,7 @@ def headline(folder):
 
 
 def offers(effect, size=1500):
-    """Write a log in which a voucher adds `effect(frame)` to the spend. Gives the flags to read it."""
+    """Write a log in which a voucher adds `effect(frame)` to the spend. Gives its flags."""
     rng = np.random.default_rng(0)
     frame = pd.DataFrame(
         {
