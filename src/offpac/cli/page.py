@@ -6,12 +6,11 @@ from offpac import Estimate, Fit, PolicyEstimate
 from offpac.logs.advice.counts import THIN
 from offpac.logs.advice.overlap import BANDS, least_chance
 from offpac.mdp.rules import Case, Rule
-from offpac.report.decision.cases import cases_of, gist_of, overlap_of
+from offpac.report.decision.cases import cases_of, gist_of, overlap_of, sentences_of
 from offpac.report.decision.picture import shown_label
 from offpac.report.decision.record import Decision, Evidence, Titles, Total
 from offpac.report.decision.rendering import files_of
 from offpac.report.decision.summary import Advice, summarise, total
-from offpac.rules.wording import sentences
 
 _FEW_CASES = 8  # for each step, up to which a tree is easier to read than a list of states
 
@@ -93,7 +92,7 @@ def _rule_terms(result: Fit | PolicyEstimate, decision: Decision) -> dict[str, o
         return terms if result.state_columns else terms | {"picture": None}
     has_axes = bool(rule.axes and decision.picture and decision.picture.kind != "list")
     if result.state_columns and (has_axes or len(rule.cases) > _FEW_CASES * (result.horizon or 1)):
-        return terms | {"sentences": [shown_label(text, 600) for text in sentences(rule)]}
+        return terms | {"sentences": sentences_of(rule)}
     columns = [shown_label(name, 60) for name in rule.axes]
     return terms | {"rule": cases_of(rule), "rule_columns": columns, "picture": None}
 

@@ -13,7 +13,7 @@ from offpac.report.decision.record import MOST_COLOURS, Mix, Overlap, RuleCase
 from offpac.rules.outline import outline
 from offpac.rules.wording import conditions_text, sentences
 
-_HEADLINE = 120  # characters
+_HEADLINE, _OUTLINE = 120, 800  # the most characters of each
 _ALL_BUT_SURE = 0.995  # a probability that a headline rounds to 1
 
 
@@ -44,6 +44,14 @@ def cases_of(rule: Rule) -> list[RuleCase]:
             )
         )
     return found
+
+
+def sentences_of(rule: Rule) -> list[str]:
+    """The rule's outline, or where to find the rule if that is too long to be read."""
+    told = sentences(rule)
+    if sum(map(len, told)) > _OUTLINE:
+        return ["The advice is too detailed for a few sentences. It is all in policy.csv."]
+    return told
 
 
 def gist_of(rule: Rule) -> list[str]:

@@ -153,8 +153,8 @@ def action_colours(decision: Decision, drawing: Drawing | None) -> dict[str, str
         if decision.picture.graded:
             return colours
     overlap = decision.evidence and decision.evidence.overlap
-    mixes = [case.proposed for case in decision.rule if not case.keeps]
-    names = [name for pairs in (*mixes, overlap.actions if overlap else []) for name, _ in pairs]
+    names = [name for case in decision.rule if not case.keeps for name, _ in case.proposed]
+    names += [name for name, _ in overlap.actions] if overlap else []
     spare = [colour for colour in _NAMED if colour not in colours.values()]
     others = [name for name in dict.fromkeys(names) if name not in colours]
     return colours | dict(zip(others, spare, strict=False))
