@@ -1,5 +1,6 @@
 """The page of a `Decision`: one file with no script, in which Jinja escapes every value."""
 
+import functools
 import math
 import re
 from collections.abc import Sequence
@@ -89,7 +90,8 @@ def _relative_gain(decision: Decision) -> float | None:
     return abs(gain / today)
 
 
-def render(decision: Decision) -> str:
+@functools.cache
+def _templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent / "templates"),
         autoescape=True,
@@ -105,18 +107,26 @@ def render(decision: Decision) -> str:
         "parts": state_parts,
         "without_brackets": _without_brackets,
     }
+    return environment
+
+
+def render(decision: Decision) -> str:
     few = decision.evidence.few if decision.evidence else 0
     drawing = draw(decision.picture, few) if decision.picture else None
-    return environment.get_template("page.html").render(
-        d=decision,
-        few=few,
-        decimals=_total_decimals(decision),
-        relative=_relative_gain(decision),
-        marks=interval_marks(decision.gain),
-        half_life=math.log(0.5, decision.discount) if 0 < decision.discount < 1 else None,
-        drawing=drawing,
-        colours=action_colours(decision, drawing),
-        branches=branches_of(decision.rule),
+    return (
+        _templates()
+        .get_template("page.html")
+        .render(
+            d=decision,
+            few=few,
+            decimals=_total_decimals(decision),
+            relative=_relative_gain(decision),
+            marks=interval_marks(decision.gain),
+            half_life=math.log(0.5, decision.discount) if 0 < decision.discount < 1 else None,
+            drawing=drawing,
+            colours=action_colours(decision, drawing),
+            branches=branches_of(decision.rule),
+        )
     )
 
 
