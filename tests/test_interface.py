@@ -11,7 +11,7 @@ import pytest
 import offpac
 from offpac import InputError
 from offpac.cli.output import progress_bar
-from offpac.experiments.schema import File
+from offpac.experiments.schema import ExperimentFile
 from offpac.training.blocks import form_blocks
 from offpac.training.plan import make_plan
 from offpac.training.settings import RUN_SETTINGS, RunSettings
@@ -52,7 +52,7 @@ def test_every_export_resolves_to_a_thing_of_its_name():
 def test_each_run_setting_is_an_argument_of_train_and_a_key_of_experiments():
     arguments = inspect.signature(offpac.train).parameters
     assert {name: arguments[name].default for name in RUN_SETTINGS} == vars(RunSettings())
-    assert set(RUN_SETTINGS) <= File.model_fields.keys()
+    assert set(RUN_SETTINGS) <= ExperimentFile.model_fields.keys()
 
 
 @pytest.mark.parametrize("workers", [1, 3, 64])

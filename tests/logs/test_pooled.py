@@ -93,20 +93,28 @@ def test_actions_that_the_columns_decide_give_no_gain():
     assert (fit.gain.low, fit.gain.high, fit.verdict) == (0, 0, "unclear")
 
 
-def test_the_context_is_allowed_for_and_not_acted_on():
-    """Those in need are trained more, and earn less. Training adds 0.5."""
-    rng = np.random.default_rng(0)
-    need = rng.normal(size=3000)
-    trained = rng.random(3000) < 1 / (1 + np.exp(-need))
+def training(seed):
+    """Those in need are trained more, and earn less. Training adds 0.5, and half are trained."""
+    rng = np.random.default_rng(seed)
+    need = rng.normal(size=1500)
+    trained = rng.random(1500) < 1 / (1 + np.exp(-need))
     log = pd.DataFrame({"need": need, "action": np.where(trained, "train", "none")})
-    log["reward"] = rng.normal(0.5 * trained - 2 * need)
+    return log.assign(reward=rng.normal(0.5 * trained - 2 * need))
+
+
+def test_the_context_is_allowed_for_and_not_acted_on():
+    log = training(0)
     with pytest.raises(offpac.InputError, match="'need' has no role"):
         offpac.fit(log)
     fit = offpac.fit(log, columns={"context": "need"})
     assert fit.verdict == "better" and "need" not in fit.rule
     assert fit.recommend(log)["train"].all()
-    found = offpac.estimate(log, "train", columns={"context": "need"})
-    assert found.gain.low < 0.25 < found.gain.high
+
+
+def test_an_estimate_that_allows_for_the_context_covers_the_truth():
+    found = [offpac.estimate(training(s), "train", columns={"context": "need"}) for s in range(20)]
+    assert sum(each.gain.low < 0.25 < each.gain.high for each in found) >= 18
+    assert sum(each.low < 0.5 < each.high for each in found) >= 18
 
 
 def test_logged_propensities_are_used_by_default():
@@ -146,7 +154,7 @@ def test_a_binned_column_is_cut_only_at_its_edges():
     edges = {
         e for case in fit.advice.cases for test in case.conditions for e in (test.low, test.high)
     }
-    assert edges - {-np.inf, np.inf} <= {30, 45, 60, 75} and len(fit.mdp.states) == 5
+    assert edges - {-np.inf, np.inf} <= {15, 30, 45, 60, 75} and len(fit.mdp.states) == 5
 
 
 def test_other_algorithms_need_states_that_can_be_counted():

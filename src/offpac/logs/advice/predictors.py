@@ -5,23 +5,26 @@ additive, with a bent line for each column of numbers and a level for each label
 leaves can still be predicted, as when columns interact, boosted trees take that up.
 """
 
-from collections.abc import Iterator, Sequence
+import itertools
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
-from scipy import special
+from scipy import special, stats
+from sklearn.base import ClassifierMixin
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression
 from threadpoolctl import threadpool_limits
 
-from offpac.arrays import Array
+from offpac.arrays import Array, ratio
 from offpac.mdp.rules import Column
 
 _MOST_ROWS = 60_000  # that a model learns from, and that it predicts at once
 _MOST_LABELS = 60  # of one column, past which the rarer ones share a level
+_MOST_PATTERNS = 5
 _BEND = 0.3  # the scale of a bend beside that of a line, so that bends need more evidence
 _PENALTIES = np.logspace(-2, 6, 17)
-_BOOSTING = {"learning_rate": 0.2, "max_leaf_nodes": 10, "early_stopping": False, "random_state": 0}
+_BOOSTING = {"max_iter": 30, "learning_rate": 0.25, "max_leaf_nodes": 8, "early_stopping": False}
 
 
 def _sample(rows: Array) -> Array:
@@ -76,8 +79,13 @@ def _terms_of(columns: Sequence[Column], size: int) -> list[_Terms]:
     return [_Terms(column, rows) for column in columns]
 
 
-def _additive(terms: list[_Terms], rows: Array) -> Array:
-    return np.hstack([np.ones((len(rows), 1)), *(each.additive(rows) for each in terms)])
+def _additive(terms: list[_Terms], size: int) -> Callable[[Array], Array]:
+    """A function from rows to their terms, after a constant. A small log's are made only once."""
+
+    def table_of(rows: Array) -> Array:
+        return np.hstack([np.ones((len(rows), 1)), *(each.additive(rows) for each in terms)])
+
+    return table_of if size > _MOST_ROWS else partial(table_of(np.arange(size)).take, axis=0)
 
 
 def _numbers(terms: list[_Terms], rows: Array, *more: Array) -> Array:
@@ -99,15 +107,36 @@ def _ridge(table: Array, target: Array) -> Array:
     return np.asarray(slopes)
 
 
-def _is_predictable(table: Array, left: Array, fold: Array) -> bool:
-    """Whether a few trees that learn from some of the folds predict `left` in the others."""
-    learning = fold % 3 != 0
-    if min(learning.sum(), (~learning).sum()) < 100:
-        return False
-    trees = HistGradientBoostingRegressor(max_iter=12, max_bins=63, **_BOOSTING)
-    guess = trees.fit(table[learning], left[learning]).predict(table[~learning])
-    agreement = (guess - guess.mean()) * left[~learning]
-    return bool(agreement.sum() > 2.5 * np.sqrt(agreement @ agreement))
+def _patterns(table: Array, left: Array, least: float = 0.0) -> list[tuple[int, int]]:
+    """The pairs of columns on whose thirds `left` still depends, the clearest first. A column with
+    itself stands for its 32 ranges.
+
+    Each has a chi-squared test of its cells' sums, at a level of 1% for all of them together, and
+    must explain the share `least` of the variance.
+    """
+    ranks = stats.rankdata(np.nan_to_num(table, nan=np.inf), axis=0) / (len(table) + 1)
+    left, width = left - left.mean(), table.shape[1]
+    fine = (32 * ranks).astype(int) + 32 * np.arange(width)
+    thirds = 1.0 * ((3 * ranks).astype(int)[:, :, None] == np.arange(3)).reshape(len(left), -1)
+
+    def by_cell(numbers: Array) -> list[Array]:
+        pairs = ((thirds.T * numbers) @ thirds).reshape(width, 3, width, 3).swapaxes(1, 2)
+        alone = np.bincount(fine.ravel(), numbers.repeat(width), 32 * width)
+        return [pairs[np.triu_indices(width, 1)].reshape(-1, 9), alone.reshape(width, 32)]
+
+    found = []
+    places = zip(*np.triu_indices(width, 1), strict=True), ((i, i) for i in range(width))
+    for sums, squares, pairs in zip(by_cell(left), by_cell(left**2), places, strict=True):
+        explained, cells = ratio(sums**2, squares).sum(1), (squares > 0).sum(1)
+        clear = special.chdtrc(cells, explained) * len(cells) < 0.005
+        clear &= explained - cells > least * len(left)
+        found += [(-x, pair) for x, pair, keep in zip(explained, pairs, clear, strict=True) if keep]
+    return [pair for _, pair in sorted(found)[:_MOST_PATTERNS]]
+
+
+def _with_products(table: Array, pairs: list[tuple[int, int]]) -> Array:
+    """Trees are slow to find that two columns interact, unless they are given their product."""
+    return np.column_stack([table, *(table[:, i] * table[:, j] for i, j in pairs if i != j)])
 
 
 def _bears_on(terms: Array, taken: Array) -> bool:
@@ -129,25 +158,29 @@ def chances(columns: Sequence[Column], action: Array, n_actions: int, fold: Arra
     if not telling:  # so few numbers are estimated that the rows need not be held out
         found[:] = np.bincount(action, minlength=n_actions) / len(action)
 
-    def fill(make: partial[LogisticRegression], table_of: partial[Array]) -> None:
+    def fill(model: ClassifierMixin, table_of: Callable[[Array], Array]) -> None:
         for learning, pieces in _folds(fold):
             seen = np.unique(action[learning])
-            model = make().fit(table_of(learning), action[learning]) if len(seen) > 1 else None
+            if len(seen) > 1:
+                model.fit(table_of(learning), action[learning])
             for rows in pieces:
                 found[rows] = 0.0
-                found[rows[:, None], seen] = model.predict_proba(table_of(rows)) if model else 1.0
+                found[rows[:, None], seen] = (
+                    model.predict_proba(table_of(rows)) if len(seen) > 1 else 1
+                )
 
     if telling:
-        is_small = _additive(telling, some[:1]).size * n_actions < 600
-        solver = "newton-cholesky" if is_small else "lbfgs"
-        fill(partial(LogisticRegression, solver=solver, max_iter=1000), partial(_additive, telling))
-    table, commonest = _numbers(terms, some, fold[some] * 0), np.argsort(-taken.sum(0))
+        table_of = _additive(telling, len(action))
+        solver = "newton-cholesky" if table_of(some[:1]).size * n_actions < 600 else "lbfgs"
+        fill(LogisticRegression(solver=solver, max_iter=1000, tol=1e-3), table_of)
+    table, commonest = _numbers(terms, some, found[some, 0]), np.argsort(-taken.sum(0))
     left = (taken - found[some]).T[commonest[: min(n_actions - 1, 3)]]
-    if terms and any(_is_predictable(table, each, fold[some]) for each in left):
+    pairs = [pair for each in left for pair in _patterns(table, each)] if terms else []
+    if pairs:
         additive = found.copy()
         fill(
-            partial(HistGradientBoostingClassifier, max_iter=40, l2_regularization=5, **_BOOSTING),
-            partial(lambda rows: _numbers(terms, rows, additive[rows])),
+            HistGradientBoostingClassifier(l2_regularization=5, **_BOOSTING),
+            lambda rows: _with_products(_numbers(terms, rows, additive[rows]), pairs),
         )
     return found
 
@@ -161,8 +194,9 @@ def action_means(
     The actions share one model, and each has a further one for what that leaves of its own rows.
     """
     terms, found = _terms_of(columns, len(action)), np.empty((len(action), n_actions))
+    table_of = _additive(terms, len(action))
     for learning, pieces in _folds(fold):
-        table, taken = _additive(terms, learning), action[learning, None] == np.arange(n_actions)
+        table, taken = table_of(learning), action[learning, None] == np.arange(n_actions)
         both = np.hstack([table, 100.0 * taken])  # so large a scale is all but free of the penalty
         shared = _ridge(both, target[learning])
         left, slopes = (
@@ -173,19 +207,17 @@ def action_means(
         for each in np.flatnonzero(taken.sum(0) > 20) if terms and n_actions > 1 else ():
             slopes[each] += _ridge(table[taken[:, each]], left[taken[:, each]])
         for rows in pieces:
-            found[rows] = _additive(terms, rows) @ slopes.T
+            found[rows] = table_of(rows) @ slopes.T
 
     left = target - np.take_along_axis(found, action[:, None], 1)[:, 0]
     some = _sample(np.arange(len(action), dtype=np.int32))
-    if terms and _is_predictable(_numbers(terms, some, action[some]), left[some], fold[some]):
-        for learning, pieces in _folds(fold):
-            trees = HistGradientBoostingRegressor(max_iter=60, **_BOOSTING)
-            trees.fit(_numbers(terms, learning, action[learning]), left[learning])
-            for rows in pieces:
-                table = _numbers(terms, rows, action[rows])
-                for other in range(n_actions):
-                    table[:, -1] = other
-                    found[rows, other] += trees.predict(table)
+    pairs = _patterns(_numbers(terms, some, action[some]), left[some], 0.03) if terms else []
+    for learning, pieces in _folds(fold) if pairs else ():
+        table = _with_products(_numbers(terms, learning, action[learning]), pairs)
+        trees = HistGradientBoostingRegressor(**_BOOSTING).fit(table, left[learning])
+        for rows, other in itertools.product(pieces, range(n_actions)):
+            table = _numbers(terms, rows, np.full(len(rows), other))
+            found[rows, other] += trees.predict(_with_products(table, pairs))
     return found
 
 

@@ -1,7 +1,7 @@
 """A rule for each stage, from the last back to the first, and what the rules gain together.
 
 Each fold is judged by trees that were grown on the others, and the tree that ships is grown on all
-the rows. Its size is the least whose held-out gain is within a standard error of the best.
+the rows. It is of the kind with the best held-out gain, unless one action for all does as well.
 """
 
 import math
@@ -65,6 +65,7 @@ def _choose(stage: Stage, columns: list[Coded], outcome: Array, seed: int) -> tu
         np.ascontiguousarray(stage.rare[some].T),
         stage.action[some],
         stage.weight[some],
+        tuple(range(len(columns))),
     )
     fold, every = stage.fold[some], np.arange(len(some))
     whole, by_fold = grower.candidates(every), {}
@@ -75,15 +76,16 @@ def _choose(stage: Stage, columns: list[Coded], outcome: Array, seed: int) -> tu
             held[index, own] = grower.score[choices_of(tree, grower.columns, own), own]
     choice = np.empty(len(rows), np.int16)
     for each, trees in by_fold.items():
-        own, size = rows[stage.fold == each], _least_size(held[:, fold != each])
-        choice[own] = choices_of(trees[size], columns, own)
-    return whole[_least_size(held)], choice
+        own, kind = rows[stage.fold == each], _preferred(held[:, fold != each])
+        choice[own] = choices_of(trees[kind], columns, own)
+    return whole[_preferred(held)], choice
 
 
-def _least_size(scores: Array) -> int:
-    """The first of some trees, with a row of scores each, that is within an error of the best."""
-    behind = scores[scores.sum(1).argmax()] - scores
-    return int((behind.sum(1) <= np.sqrt(np.einsum("tn,tn->t", behind, behind))).argmax())
+def _preferred(scores: Array) -> int:
+    """Of some rules with a row of scores each: the best, unless the first is within its error."""
+    best = int(scores.sum(1).argmax())
+    lead = scores[best] - scores[0]
+    return best if lead.sum() > math.sqrt(lead @ lead) else 0
 
 
 def _gain(

@@ -17,8 +17,8 @@ from scipy import special
 from offpac.arrays import Array, ratio
 from offpac.logs.advice.estimate import Estimate
 
-_TAIL = 20  # terms from which a tail's index is taken
-_HEAVIEST = 0.7  # the highest index that is believed. At 1 there would be no mean
+_TAIL = 40  # terms from which a tail's index is taken
+_HEAVIEST = 0.8  # the highest index that is believed. At 1 there would be no mean
 
 
 def mean_with_interval(terms: Array, unit: Array, weight: Array, risk: float = 0.025) -> Estimate:
@@ -26,7 +26,7 @@ def mean_with_interval(terms: Array, unit: Array, weight: Array, risk: float = 0
     size, mean = len(terms), float(terms.mean())
     excess = (terms - mean) / size
     totals = np.bincount(unit, excess)
-    count = np.count_nonzero(np.bincount(unit))
+    count = int(np.count_nonzero(np.bincount(unit)))
     spread = float(totals @ totals)
     stderr = math.sqrt(max(spread * count / max(count - 1, 1), float(excess @ excess)))
     stderr = math.hypot(stderr, 1e-11 * float(np.abs(terms).max()))
@@ -43,10 +43,10 @@ def mean_with_interval(terms: Array, unit: Array, weight: Array, risk: float = 0
 
 
 def _unseen(excess: Array) -> float:
-    """What a Pareto tail like that of the largest terms adds to the mean, beyond them."""
-    count = min(_TAIL, len(excess) // 10)
+    """What a Pareto tail adds to the mean beyond the largest term, at one error above its index."""
+    count = min(_TAIL, len(excess) // 40)
     top = np.partition(excess, -count - 1)[-count - 1 :]
     if count < 3 or top[0] <= 0:
         return 0.0
-    index = min(float(np.log(top[1:] / top[0]).mean()), _HEAVIEST)
-    return float(top.max()) * index / (1 - index)
+    index = min(float(np.log(top[1:] / top[0]).mean()) * (1 + 1 / math.sqrt(count)), _HEAVIEST)
+    return float(max(top.max(), top[0] * count**index) * index / (1 - index))

@@ -101,11 +101,11 @@ class Stage:
 def returns_of(stages: list[Scored], discount: float) -> tuple[Array, Array]:
     """Each episode's score for a policy's return, and the weight of its last outcome in that.
 
-    A product of several stages' weights is cut at twice the root of the number of episodes, which
+    A product of several stages' weights is cut at the root of the number of episodes, which
     trades a vanishing bias for a finite variance (Ionides 2008).
     """
     total, carried = stages[0].value.copy(), np.ones(len(stages[0].value))
-    episode, most = np.arange(len(total), dtype=np.int32), 2 * math.sqrt(len(total))
+    episode, most = np.arange(len(total), dtype=np.int32), math.sqrt(len(total))
     for step, stage in enumerate(stages):
         before = np.minimum(carried[episode], np.maximum(most / np.maximum(stage.weight, 1), 1))
         total[episode] += discount**step * before * stage.weight * stage.surprise

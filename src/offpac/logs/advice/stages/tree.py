@@ -1,8 +1,9 @@
 """A small decision tree whose leaves take the action with the highest total score.
 
-It is grown by least squares on the scores, cut back to the splits that gain more than their noise,
-and each split is then moved to where it gains most. Columns arrive as small codes, so all this
-needs only sums by code.
+It is grown by least squares on the scores, cut back to the splits that stand out from the noise
+and change an action, and each split is then moved to where it gains most. A second tree is grown on
+scores that a linear model has smoothed, which does better where effects change gradually. Columns
+arrive as small codes, so all this needs only sums by code.
 """
 
 from collections.abc import Iterator
@@ -10,14 +11,16 @@ from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
+from scipy import special
 
-from offpac.arrays import Array, ratio
+from offpac.arrays import Array
 from offpac.logs.advice.overlap import falls_short
 
 KEEP = -1  # in place of an action: go on as the log did
-_DEPTH = 5
+_DEPTH, _SMOOTH_DEPTH = 5, 3
 _FREE_DEPTH = 2  # down to which a node is split even if that shows nothing yet
-_CLEAR = 10.0  # the squared standard errors by which a deeper split must part the scores
+_CLEAR = 3.5  # the standard errors by which a split must part the scores, or else must gain
+_TELLING = 3.0  # those of a column's slope, for it to be in the linear model
 _LEAST_SHARE = 0.01  # of the whole tree's gain, that a split must add
 _LEAST_ROWS = 30  # of a leaf
 _LEAST_TAKEN = 10  # rows of a leaf that took the action which it advises
@@ -33,20 +36,17 @@ class Coded(NamedTuple):
     ordered: bool
 
 
-class _Price(NamedTuple):
-    """What a split must add: so many standard errors, and at least this gain."""
-
-    errors: float
-    gain: float
-
-
 @dataclass(frozen=True, eq=False)
 class Split:
-    """The codes of a column that are marked in `left` go to the first branch."""
+    """The codes of a column that are marked in `left` go to the first branch.
+
+    It `is_clear` if the scores on its two sides differ by more than luck can explain.
+    """
 
     column: int
     left: Array
     branches: "tuple[Tree, Tree]"
+    is_clear: bool = True
 
 
 Tree: TypeAlias = Split | int
@@ -85,16 +85,36 @@ class Grower:
     rare: Array
     action: Array
     weight: Array
+    splittable: tuple[int, ...]  # the columns that a tree may read
 
     def candidates(self, rows: Array) -> list[Tree]:
-        """Trees for these rows, from the simplest up."""
-        grown = self._rechosen(self._grow(rows, 0, max(_LEAST_ROWS, len(rows) // 200)), rows)
-        found: list[Tree] = [self._best(rows)]
-        least = _LEAST_SHARE * float(self._gains(grown, rows).sum())
-        for price in (_Price(3.0, least), _Price(1.5, least)):
-            moved = self._move(self._prune(grown, rows, price), rows)
-            found.append(self._prune(moved, rows, price))
+        """One action for all these rows, and then some trees for them."""
+        found = [self._best(rows), self._tree(rows, _DEPTH, self.score), self._smooth_tree(rows)]
         return [*found, self._table(rows)] if len(self.columns) == 1 else found
+
+    def _smooth_tree(self, rows: Array) -> Tree:
+        """The tree of a linear function of the ordered columns that tell of the scores."""
+        score, lines = self.score.take(rows, 1), {-1: np.ones(len(self.action))}
+        excess = score - score.mean(1, keepdims=True)
+        noise = _TELLING * np.sqrt(np.einsum("an,an->a", excess, excess) / max(len(rows), 1))
+        for index, column in enumerate(self.columns):
+            if column.ordered:
+                sizes, sums = _by_code(column, rows, excess)
+                middles = sizes[:-1].cumsum() - sizes[:-1] / 2 + 0.5
+                line = np.append(special.ndtri(middles / (sizes[:-1].sum() + 1)), 0.0)
+                if (np.abs(sums @ line) > noise * np.sqrt(sizes @ line**2)).any():
+                    lines[index] = line[column.codes]
+        table = np.array(list(lines.values()))
+        smooth = np.linalg.lstsq(table.take(rows, 1).T, score.T)[0].T @ table
+        grower = replace(self, score=smooth, splittable=tuple(lines)[1:])
+        return grower._tree(rows, _SMOOTH_DEPTH, (smooth + self.score) / 2)
+
+    def _tree(self, rows: Array, depth: int, guide: Array) -> Tree:
+        """`guide` has the scores by which its splits are moved."""
+        grown = self._grow(rows, 0, depth, max(_LEAST_ROWS, len(rows) // 200))
+        least = _LEAST_SHARE * float(self._gains(grown, rows).sum())
+        moved = replace(self, score=guide)._move(self._prune(grown, rows, least), rows)
+        return self._prune(moved, rows, least)
 
     def _best(self, rows: Array, usual: int = KEEP) -> int:
         """The action that gains clearly most, of those that these rows can judge."""
@@ -102,11 +122,13 @@ class Grower:
         taken, mass, squares = (
             np.bincount(self.action[rows], each, count) for each in (None, weight, weight**2)
         )
-        judged = (taken >= _LEAST_TAKEN) & (self.rare[:, rows].sum(1) <= _MOST_RARE * len(rows))
+        judged = (taken >= _LEAST_TAKEN) & (
+            self.rare.take(rows, 1).sum(1) <= _MOST_RARE * len(rows)
+        )
         judged &= ~falls_short(mass, squares, len(rows))
         judged = np.append(judged, True)
         usual = usual if judged[usual] or not self.rare[usual, rows].any() else KEEP
-        lead = self.score[:, rows] - self.score[usual, rows]
+        lead = self.score.take(rows, 1) - self.score[usual, rows]
         gain = lead.sum(1) - _CAUTION * np.sqrt(np.einsum("an,an->a", lead, lead))
         best = int(np.where(judged, gain, -np.inf).argmax())
         return usual if gain[best] <= 0 else best if best < count else KEEP
@@ -118,45 +140,50 @@ class Grower:
     def _gains(self, tree: Tree, rows: Array) -> Array:
         return np.asarray(self.score[choices_of(tree, self.columns, rows), rows])
 
-    def _grow(self, rows: Array, depth: int, least: int) -> Tree:
-        if depth == _DEPTH or len(rows) < 2 * least or not self.columns:
-            return KEEP
-        score = self.score[:-1, rows]
-        score = score - self.rare[:, rows] * np.abs(score).mean()  # so that such rows are set apart
+    def _grow(self, rows: Array, depth: int, deepest: int, least: int) -> Tree:
+        if depth == deepest or len(rows) < 2 * least or not self.splittable:
+            return self._best(rows)
+        score = self.score[:-1].take(rows, 1)
+        score -= self.rare.take(rows, 1) * np.abs(score).mean()  # so that such rows are set apart
         score -= score.mean(1, keepdims=True)
         noise, found = float(np.einsum("an,an->", score, score)) / len(rows), []
-        for index, column in enumerate(self.columns):
+        if noise < 1e-24:
+            return self._best(rows)
+        for index, column in ((index, self.columns[index]) for index in self.splittable):
             sizes, sums = _by_code(column, rows, score)
-            orders = _orders(column, sizes, np.linalg.svd(sums, False)[0][:, 0] @ sums)
             luck = 0 if column.ordered else 0.6 * noise * (np.count_nonzero(sizes) - 2)
-            for order in orders:
+            for order in _orders(column, sizes, sums):
                 size, total = sizes[order].cumsum(), sums[:, order].cumsum(1)
-                fit = ratio((total**2).sum(0) * len(rows), size * (len(rows) - size)) - luck
-                fit[np.minimum(size, len(rows) - size) < least] = -np.inf
+                rest = len(rows) - size
+                fit = (total**2).sum(0) * len(rows) / np.maximum(size * rest, 1) - luck
+                fit[np.minimum(size, rest) < least] = -np.inf
                 found.append((fit.max(), index, order[: fit.argmax() + 1]))
         fit, index, first = max(found, key=lambda each: each[0])
-        if not fit > (_CLEAR * noise if depth >= _FREE_DEPTH else -np.inf):
-            return KEEP
-        split = Split(index, np.isin(np.arange(self.columns[index].size), first), (KEEP, KEEP))
-        left, right = (self._grow(own, depth + 1, least) for _, own in self._sides(split, rows))
+        is_clear = bool(fit > _CLEAR**2 * noise / max(len(score) - 1, 1) ** 0.5)
+        if fit == -np.inf or (depth >= _FREE_DEPTH and not is_clear):
+            return self._best(rows)
+        split = Split(index, _marked(self.columns[index], first), (KEEP, KEEP), is_clear)
+        left, right = (
+            self._grow(own, depth + 1, deepest, least) for _, own in self._sides(split, rows)
+        )
         return replace(split, branches=(left, right))
 
-    def _prune(self, tree: Tree, rows: Array, price: _Price) -> Tree:
-        """A split stays if it beats the simpler trees by its price."""
+    def _prune(self, tree: Tree, rows: Array, least: float) -> Tree:
+        """A split stays if it gains `least` over one action for all, and over each branch alone."""
         leaf = self._best(rows)
         if not isinstance(tree, Split):
             return leaf
-        left, right = (self._prune(each, own, price) for each, own in self._sides(tree, rows))
-        split = replace(tree, branches=(left, right))
-        gains = self._gains(split, rows)
-        rivals = [
-            leaf,
-            *(self._rechosen(each, rows) for each in split.branches if isinstance(each, Split)),
-        ]
-        leads = [gains - self._gains(each, rows) for each in rivals]
-        nets = [lead.sum() - max(price.errors * np.sqrt(lead @ lead), price.gain) for lead in leads]
-        beaten = [index for index, net in enumerate(nets) if net <= 0]
-        return rivals[min(beaten, key=lambda index: leads[index].sum())] if beaten else split
+        left, right = (self._prune(each, own, least) for each, own in self._sides(tree, rows))
+        if left == right:
+            return leaf
+        split, deeper = replace(tree, branches=(left, right)), [left, right]
+        rivals = [leaf, *(self._rechosen(each, rows) for each in deeper if isinstance(each, Split))]
+        gains, beaten = self._gains(split, rows), []
+        for rival in rivals:
+            lead = gains - self._gains(rival, rows)
+            if lead.sum() <= max(least, 0 if tree.is_clear else _CLEAR * np.sqrt(lead @ lead)):
+                beaten.append((lead.sum(), rival))
+        return min(beaten, key=lambda each: each[0])[1] if beaten else split
 
     def _rechosen(self, tree: Tree, rows: Array) -> Tree:
         """The same splits, with the best actions for these rows."""
@@ -181,7 +208,7 @@ class Grower:
             firsts = [o[: sums[o].cumsum().argmax() + 1] for o in _orders(column, sizes, sums)]
             first = max(firsts, key=lambda each: sums[each].sum())
             if sums[first].sum() > sums[tree.left].sum():
-                tree = replace(tree, left=np.isin(np.arange(column.size), first))
+                tree = replace(tree, left=_marked(column, first))
         left, right = (self._move(each, own) for each, own in self._sides(tree, rows))
         return replace(tree, branches=(left, right))
 
@@ -199,14 +226,19 @@ class Grower:
 
 def _by_code(column: Coded, rows: Array, numbers: Array) -> tuple[Array, Array]:
     """The rows of each code, and its sum of each row of `numbers`."""
-    codes = column.codes[rows].astype(np.intp)
+    codes = column.codes.take(rows).astype(np.intp)
     sums = [np.bincount(codes, each, column.size) for each in numbers]
     return np.bincount(codes, minlength=column.size), np.array(sums)
+
+
+def _marked(column: Coded, codes: Array) -> Array:
+    return np.bincount(codes, minlength=column.size) > 0
 
 
 def _orders(column: Coded, sizes: Array, sums: Array) -> list[Array]:
     """Orders of a column's codes, of which a split takes the first few. Gaps go at either end."""
     codes = np.arange(column.size)
     if not column.ordered:
-        return [np.argsort(sums / (sizes + _LEAST_ROWS), kind="stable")]
+        widest = np.linalg.svd(sums, full_matrices=False)[0][:, 0] @ sums
+        return [np.argsort(widest / (sizes + _LEAST_ROWS), kind="stable")]
     return [codes, np.roll(codes, 1)] if sizes[-1] else [codes]
