@@ -1,6 +1,7 @@
 """How good `fit`'s advice is, and how honest its interval and those of `estimate` are.
 
-Usage: python benchmarks/advice.py [LOGS [CASE ...]], where a case is a part of its name.
+Usage: python benchmarks/advice.py [LOGS [CASE ...]], where a case is a part of its name. In the
+cases that begin with "idle" the action does nothing, and something else tempts one to think so.
 """
 
 import functools
@@ -8,6 +9,7 @@ import sys
 import time
 import warnings
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -19,6 +21,9 @@ from offpac.formats.writers import policy_frame
 from offpac.logs.advice.counts import CountedLog
 from offpac.logs.advice.improvement import LowerSpibb
 from offpac.logs.reading.reader import read_log
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "tests"))
+from counted_logs import IDLE, queue
 
 warnings.simplefilter("ignore", offpac.OffpacWarning)
 LAYOUT = "state,action,next"
@@ -104,6 +109,7 @@ CASES = {
     "rare failures, 20 episodes": (machine, 20),
     "rare failures, 200 episodes": (machine, 200),
     "rare replacements, 100 episodes": (fleet, 100),
+    "queue, 50 episodes": (queue, 50),
     "rare clicks, 10,000 rows": (clicks, 10_000),
     "no gain: rare clicks": (lambda seed: clicks(seed, equal=True), 10_000),
     "no gain: 2 arms, 200 rows": (lambda _: equal_arms(2), 200),
@@ -117,7 +123,16 @@ def covers(estimate, truth):
     return estimate.low - 1e-9 <= truth <= estimate.high + 1e-9
 
 
+def idle_log(kind, seed):
+    log, options = IDLE[kind](np.random.default_rng(seed))
+    fit = offpac.fit(log, **options)
+    better = fit.verdict == "better"
+    return {"covered": covers(fit.gain, 0.0), "better": better, "wrongly": better}
+
+
 def one_log(case, seed):
+    if case.startswith("idle: "):
+        return idle_log(case.removeprefix("idle: "), seed)
     make, size = CASES[case]
     problem = make(seed)
     mdp, log, possible = problem.mdp, problem.log(size, seed), problem.possible_gain
@@ -154,9 +169,9 @@ def sepsis():
 
 if __name__ == "__main__":
     logs, wanted = int(sys.argv[1]) if sys.argv[1:] else 200, sys.argv[2:] or [""]
-    means = {}
+    cases, means = [*CASES, *(f"idle: {kind}" for kind in IDLE)], {}
     with ProcessPoolExecutor() as pool:
-        for case in (case for case in CASES if any(part in case for part in wanted)):
+        for case in (case for case in cases if any(part in case for part in wanted)):
             rows = pool.map(functools.partial(one_log, case), range(logs))
             means[case] = pd.DataFrame(list(rows)).mean()
     print(pd.DataFrame(list(means.values()), list(means)).to_string(float_format="%.3f", na_rep=""))

@@ -126,8 +126,7 @@ class CountedLog:
       the row's state is worth. So it never makes its action look good.
 
     `weighted` gives one whose rows have `weights`. Its `plain` is the log as it was counted at
-    first, which is the model of the logged practice. `row_reward` is each row's reward, less what
-    its circumstances account for.
+    first, which is the model of the logged practice.
     """
 
     weights: Weights | None = None
@@ -169,10 +168,15 @@ class CountedLog:
         found[:, 0] += (1 - found.sum(1)).clip(min=0)
         return found
 
+    def paid(self, rows: Array | slice = slice(None)) -> Array:
+        """These rows' rewards, less what their circumstances account for."""
+        luck = None if self.weights is None else self.weights.luck
+        return np.asarray(self.log.reward[rows] - (0.0 if luck is None else luck[rows]))
+
     def row_surprise(self, values: Array) -> Array:
         """For each row, r + gamma v(s') less the mean of that over its pair."""
         surprise = (self.counts.surprise(values) - self.counts.reward)[self.outcome]
-        surprise += self.row_reward
+        surprise += self.paid()
         return np.asarray(surprise)
 
     def weighted(self, propensities: str | None = None) -> "CountedLog":
@@ -203,10 +207,10 @@ class CountedLog:
         return self.plain._with(Weights(weight, luck, available, self.weights.basis))
 
     def without_weights(self) -> "CountedLog":
-        """The logged practice, with the rewards that `row_reward` has. Its values are `plain`'s."""
+        """The logged practice, with the rewards that were `paid`. Its values are `plain`'s."""
         if self.weights is None or self.weights.luck is None:
             return self.plain
-        return self.plain._with(self.weights._replace(of_row=np.ones(len(self.log))))
+        return self.plain._with(self.weights._replace(of_row=np.broadcast_to(1.0, len(self.log))))
 
     def admitted(self, policy: Array, models: tuple[Counts, Counts] | None = None) -> Array:
         """A policy, with the logged practice kept in the states where it should be.
@@ -231,8 +235,7 @@ class CountedLog:
             return self
         other, counts, outcome = copy.copy(self), self.counts, self.outcome
         other.weights, other._plain = weights, self
-        other.row_reward = self.log.reward - (0.0 if weights.luck is None else weights.luck)
-        weight, paid = np.bincount(outcome, weights.of_row), other.row_reward
+        weight, paid = np.bincount(outcome, weights.of_row), other.paid()
         reward = np.bincount(outcome, weights.of_row * paid) / weight
         scatter = np.bincount(outcome, weights.of_row * (paid - reward[outcome]) ** 2) / weight
         chance = weight / counts.by_outcome(counts.by_pair(weight))
@@ -247,7 +250,7 @@ class CountedLog:
         mdp = MDP._of(model)
         weight = np.bincount(self.outcome).astype(float)
         scatter = np.bincount(self.outcome, (log.reward - mdp.reward[self.outcome]) ** 2) / weight
-        self.log, self.row_reward = log, log.reward
+        self.log = log
         self.counts = Counts(mdp, weight, mdp.reward, scatter, np.zeros(mdp.mask.shape))
 
     def _stand_in(self, rows: Array) -> None:

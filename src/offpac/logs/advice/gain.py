@@ -89,12 +89,14 @@ def chosen_gain(
         flattery = max(own - logged - fitted, 0.0)
         doubt = _SHARE * min(abs(tied - flattery), _FARTHEST * gain.stderr)
         given_back = doubt + _GIVEN_BACK * flattery + perhaps + abs(own - logged - face_value)
+        # With few units the flattery is mostly noise, and no reason to call the policy worse.
+        kept_off = np.clip(flattery - given_back, 0.0, max(face_value, tied, 0.0))
         gain = replace(
             gain,
             expected_return=face_value - flattery,
             stderr=gain.stderr + doubt / Z95,
             low=gain.low - flattery - doubt,
-            high=gain.high - max(flattery - given_back, 0.0),
+            high=gain.high - float(kept_off),
         )
     basis = (
         f"The gain is cross-fitted: the {units.size:,} {units.kind} were dealt into "
@@ -199,9 +201,7 @@ class _Part(NamedTuple):
         counts, outcome = counted.counts, counted.outcome[held]
         each, size = np.broadcast_to(counted.row_weight, len(counted.log))[held], len(counts.weight)
         rows = np.bincount(outcome, each, size)
-        excess = np.bincount(
-            outcome, each * (counted.row_reward[held] - counts.reward[outcome]), size
-        )
+        excess = np.bincount(outcome, each * (counted.paid(held) - counts.reward[outcome]), size)
         weight = counts.weight - (1 - _TRACE) * rows
         reward = counts.reward - (1 - _TRACE) * excess / weight
         rest = replace(counts, weight=weight, reward=reward)

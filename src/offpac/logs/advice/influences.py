@@ -5,7 +5,7 @@ uncorrelated with every other row's. So the products of these, within groups of 
 store's or a month's, have the mean 0. The same holds for the outcomes. Each test is one pass.
 """
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 
 import numpy as np
 from scipy import fft, optimize, special
@@ -20,15 +20,28 @@ _LEVELS = 64
 CLEAR, LIKELY = 3e-4, 0.03  # p-values
 
 
-def agreement(group: Array, residual: Array) -> float:
-    """The p-value of how far the residuals of one group agree, by a scaled chi-squared law."""
-    squares = np.square(residual)
-    sums, spread = np.bincount(group, residual), np.bincount(group, squares)
-    variance = spread @ spread - np.square(squares, out=squares).sum(dtype=float)
-    if variance <= 1e-6 * (spread @ spread):
-        return 1.0
-    freedom = spread.sum() ** 2 / variance
-    return float(special.chdtrc(freedom, freedom * (sums @ sums) / spread.sum()))
+class _Residual:
+    """A number for each row that has the mean 0."""
+
+    def __init__(self, values: Array) -> None:
+        self.values = values.astype(np.float32, copy=False)
+        self._fourth = float(np.square(np.square(self.values, dtype=float)).sum())
+
+    def agreement(self, group: Array, mergers: Sequence[Array] = ()) -> float:
+        """The p-value of how far a group's rows agree, or the least over ways to merge groups."""
+        values, size = self.values.astype(float), len(mergers[0]) if mergers else 0
+        sums = np.bincount(group, values, size)
+        spread = np.bincount(group, np.square(values, out=values), size)
+        merged = [(np.bincount(each, sums), np.bincount(each, spread)) for each in mergers]
+        return min(self._p_value(*each) for each in merged or [(sums, spread)])
+
+    def _p_value(self, sums: Array, spread: Array) -> float:
+        """By the scaled chi-squared law that has the same mean and variance."""
+        variance = spread @ spread - self._fourth
+        if variance <= 1e-6 * (spread @ spread):
+            return 1.0
+        freedom = spread.sum() ** 2 / variance
+        return float(special.chdtrc(freedom, freedom * (sums @ sums) / spread.sum()))
 
 
 class Residuals:
@@ -43,18 +56,32 @@ class Residuals:
         commonest = np.argsort(-np.bincount(log.action), kind="stable")
         rows = slice(None) if is_by_row else log.state
         self.actions = [
-            (log.action == each) - chance[:, each].astype(np.float32)[rows]
+            _Residual((log.action == each) - chance[:, each].astype(np.float32)[rows])
             for each in commonest[: 1 if len(commonest) == 2 else _MOST_ACTIONS]
         ]
-        self._surprise = surprise
+        self._surprise, self._state = _Residual(surprise / (np.ptp(surprise) or 1.0)), log.state
 
     def on_outcomes(self, group: Array) -> float:
-        return agreement(group, self._surprise)
+        return self._surprise.agreement(group)
 
-    def could_mislead(self, group: Array) -> bool:
+    def could_mislead(self, group: Array, mergers: Sequence[Array] = ()) -> bool:
         """Whether the groups differ in their actions. If they differ in outcome, a hint will do."""
-        found = min(agreement(group, each) for each in self.actions) * len(self.actions)
-        return found < CLEAR or (found < LIKELY and self.on_outcomes(group) < CLEAR)
+        group = group.astype(np.intp)
+        found = min(each.agreement(group, mergers) for each in self.actions) * len(self.actions)
+        return found < CLEAR or (
+            found < LIKELY and self._surprise.agreement(group, mergers) < CLEAR
+        )
+
+    def column_could_mislead(self, column: Column) -> bool:
+        """The same for a column: in coarse and fine ranges, and beside its state's other rows."""
+        state, level = self._state, levels_of(column)
+        if not isinstance(column, np.ndarray):
+            return self.could_mislead(level) or self.could_mislead(state * 2 + level % 2)
+        is_high = level > ratio(np.bincount(state, level), np.bincount(state))[state]
+        ranges, halves = np.arange(_LEVELS), np.arange(2 * int(state.max()) + 2)
+        return self.could_mislead(level, [ranges, ranges // 8, ranges // 32]) or self.could_mislead(
+            state * 2 + is_high, [halves, halves % 2]
+        )
 
 
 def levels_of(column: Column, count: int = _LEVELS) -> Array:
@@ -67,19 +94,6 @@ def levels_of(column: Column, count: int = _LEVELS) -> Array:
     return np.searchsorted(edges, column, "right").astype(np.int32)
 
 
-def groupings(column: Column, state: Array) -> Iterator[Array]:
-    """Ways to group rows by a column: coarse and fine, and beside others of the same state."""
-    level = levels_of(column)
-    yield level
-    if isinstance(column, np.ndarray):
-        yield from (level // 8, level // 32)
-        column = np.nan_to_num(column)
-        middle = ratio(np.bincount(state, column), np.bincount(state))
-        level = (column > middle[state]).astype(np.int32)
-        yield level
-    yield state * np.int32(2) + level % 2
-
-
 def phase_of(time: Array, residuals: Residuals, n_actions: int) -> Array | None:
     """Each row's place in a cycle that the actions follow, such as a week, if there is one.
 
@@ -90,7 +104,7 @@ def phase_of(time: Array, residuals: Residuals, n_actions: int) -> Array | None:
         return None
     tick = np.rint((time - time.min()) / max(gaps.min(), span / len(time))).astype(np.int32)
     for residual in residuals.actions[:2]:
-        series = np.bincount(tick, residual).astype(np.float32)
+        series = np.bincount(tick, residual.values).astype(np.float32)
         size = fft.next_fast_len(len(series) * (4 if len(series) < _SAMPLE else 1), True)
         power = np.abs(fft.rfft(series, size)) ** 2
         # Actions that merely persist raise all the low frequencies, and a cycle raises one.

@@ -13,10 +13,11 @@ import numpy as np
 from offpac.arrays import Array, ratio
 from offpac.logs.reading.transitions import Transitions
 
-_LIGHT, _HEAVIEST = 0.5, 0.8  # values of xi
+_LIGHT, _HEAVIEST = 0.55, 0.85  # values of xi
 _LEAST_ROWS = 12  # on one side of the median
 _TIES = 3  # an extreme that is met this often is a bound
-_DOUBT = 1.3  # the standard errors by which xi is raised
+_DOUBT = 2.0  # the standard errors by which xi is raised
+_REACH = 6.0  # a small normal sample seldom reaches this many times its median size
 
 
 def unseen_tails(log: Transitions) -> Array:
@@ -39,9 +40,9 @@ def unseen_tails(log: Transitions) -> Array:
 
 def _beyond(sizes: Array) -> float:
     """What the tail beyond a sample of positive numbers adds to their sum."""
-    if len(sizes) < _LEAST_ROWS:
+    if len(sizes) < _LEAST_ROWS or sizes.max() < _REACH * np.median(sizes):
         return 0.0
-    k = int(math.sqrt(2 * len(sizes)))
+    k = min(int(2 * math.sqrt(len(sizes))), len(sizes) // 2)
     threshold, *largest = np.partition(sizes, -k - 1)[-k - 1 :]
     index = np.log(np.array(largest) / threshold).mean() * (1 + _DOUBT / math.sqrt(k))
     light, heavy = (k**xi * xi / (1 - xi) for xi in (_LIGHT, np.clip(index, _LIGHT, _HEAVIEST)))

@@ -138,6 +138,7 @@ class Noise:
         shares = self._by_row(error.flow)
         net, squares = self._by_unit(shares), self._by_unit(shares**2)
         gross = self._by_unit(np.abs(shares))
+        del shares
         within, between = self._components
         expected = within * squares + between * net**2
         expected = expected if expected.any() else squares if squares.any() else np.ones(len(net))

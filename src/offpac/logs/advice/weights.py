@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 from offpac.arrays import Array, ratio
-from offpac.logs.advice.influences import LIKELY, Residuals, groupings, levels_of, phase_of
+from offpac.logs.advice.influences import LIKELY, Residuals, levels_of, phase_of
 from offpac.logs.advice.units import named_units
-from offpac.logs.reading.dependence import indices, joint
+from offpac.logs.reading.dependence import joint
 from offpac.logs.reading.transitions import Transitions
 from offpac.mdp.rules import Column
 
@@ -73,13 +73,15 @@ def estimated_weights(
     columns = _telling_columns(log, residuals)
     if not columns and not any(residuals.could_mislead(group) for _, group in _groups(log)):
         return None
-    outcome = surprise + advantage.ravel()[log.pair]
-    weight, luck, unseen = np.ones(len(log)), np.zeros(len(log)), np.zeros(logged.shape)
-    if columns:
-        chance, luck = _predicted(log, logged, list(columns.values()), outcome)
+    outcome, names = surprise + advantage.ravel()[log.pair], list(columns)
+    if names:
+        del residuals
+        chance, luck = _predicted(log, logged, [columns.pop(name) for name in names], outcome)
         weight, unseen = _inverse_chances(log, logged, chance)
         residuals = Residuals(log, chance, surprise, is_by_row=True)
         del chance
+    else:
+        weight, luck, unseen = np.ones(len(log)), np.zeros(len(log)), np.zeros(logged.shape)
     groups = {}
     for name, group in _groups(log):
         if residuals.could_mislead(group):
@@ -87,9 +89,10 @@ def estimated_weights(
             # A logger that sticks to its action leaves such gaps too, and does no harm.
             if lacking.max() < 1 - _COVERED or residuals.on_outcomes(group) < LIKELY / 3:
                 groups[name], unseen = group, np.maximum(unseen, lacking)
-    if not (columns or groups):
+    if not (names or groups):
         return None
-    for _ in range(_SWEEPS):
+    del residuals
+    for _ in range(_SWEEPS if groups else 1):
         for group in groups.values():
             _balance(log, logged, weight, group)
             luck += _mean_within(group, outcome - luck)
@@ -97,8 +100,8 @@ def estimated_weights(
         luck -= _mean_within(log.state, luck)
     available = np.where(1 - unseen >= _COVERED, 1.0, (1 - unseen).clip(1e-6))
     available = available if log.available is None else np.minimum(available, log.available)
-    names = ", ".join(dict.fromkeys([*columns, *groups]))
-    basis = f"The rows are weighted by propensities estimated from the state and from: {names}."
+    known = ", ".join(dict.fromkeys([*names, *groups]))
+    basis = f"The rows are weighted by propensities estimated from the state and from: {known}."
     return Weights(weight, luck, available, basis)
 
 
@@ -125,8 +128,7 @@ def _telling_columns(log: Transitions, residuals: Residuals) -> dict[str, Column
         name: column
         for name, column in known.items()
         # Columns of context may bear on the actions only together.
-        if (name in log.context and len(log.context) > 1)
-        or any(map(residuals.could_mislead, groupings(column, log.state)))
+        if (name in log.context and len(log.context) > 1) or residuals.column_could_mislead(column)
     }
     phase = None if clock is None else phase_of(clock, residuals, len(log.actions))
     return found if phase is None else found | {"a cycle in the time": phase}
@@ -139,10 +141,11 @@ def _groups(log: Transitions) -> Iterator[tuple[str, Array]]:
         yield f"the {units.kind}", units.of_row
     spells = min(len(log) // _SPELL + 1, _MOST_SPELLS)
     if log.time is not None:
-        moment = indices(log.time)
-        if moment.max() + 1 < len(log):
-            yield "the moment", moment
-        if moment.max() + 1 > spells:
+        moments = np.sort(log.time)
+        moments = moments[np.append(True, moments[1:] > moments[:-1])]
+        if len(moments) < len(log):
+            yield "the moment", np.searchsorted(moments, log.time).astype(np.int32)
+        if len(moments) > spells:
             yield "the time", levels_of(log.time.astype(float, copy=False), spells)
     elif units is not None and units.size == 1:
         yield "the time", np.arange(len(log), dtype=np.int32) // -(-len(log) // spells)
@@ -175,7 +178,9 @@ def _predicted(
     state = pd.Categorical.from_codes(log.state, pd.RangeIndex(len(logged)))
     # The state's own part in a column, such as its bin's middle, is in the outcome's mean already.
     within = [
-        each - _mean_within(log.state, np.nan_to_num(each, nan=float(np.nanmean(each))))
+        (each - _mean_within(log.state, np.nan_to_num(each, nan=float(np.nanmean(each))))).astype(
+            np.float32
+        )
         for each in columns
         if isinstance(each, np.ndarray)
     ]
