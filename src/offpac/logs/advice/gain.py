@@ -24,7 +24,7 @@ import numpy as np
 from offpac.arrays import Array, average, ratio
 from offpac.errors import warn
 from offpac.logs.advice.counts import THIN, CountedLog, Counts, finite_or_zero
-from offpac.logs.advice.estimate import UNKNOWN, Z95, Estimate
+from offpac.logs.advice.estimate import UNKNOWN, Estimate
 from offpac.logs.advice.improvement import Method
 from offpac.logs.advice.uncertainty import Noise
 from offpac.logs.advice.units import Units, units_of
@@ -35,10 +35,9 @@ _TRACE = 1e-6  # the weight that a held-out row keeps, so that every fold has th
 # Folds choose on fewer rows, so they understate the gain. The interval's upper end gets back this
 # share of what they took off.
 _GIVEN_BACK = 0.25
-# These three were chosen so that logs of equal actions are called better about 2% of the time.
+# These two were chosen so that logs of equal actions are called better about 2% of the time.
 _APART = 2.0  # the standard errors that a gap between two actions may owe to luck
 _SHARE = 0.6  # of the distance between the two figures for the flattery
-_FARTHEST = 2.5  # standard errors, beyond which that distance is the second figure's own error
 _DRAWS, _LEAST_DRAWS, _MOST_DRAWN = 400, 8, 1_000_000
 _NO_GAIN = (
     "There is no gain to report: at discount 1, a policy loops for ever in the counted model."
@@ -76,34 +75,29 @@ def chosen_gain(
         return Estimate(0.0, 0.0, 0.0, 0.0, 0.0), NO_CHOICES
     noise, logged = Noise(acting, units, values), float(average(start, base))
     face_value = float(average(start, values) - logged)
-    gain = noise.estimate(
-        face_value,
-        noise.of_model(policy, values).plus(noise.of_logged(), -1),
-        noise.start_variance(values - base),
-    )
-    if gain is UNKNOWN:
-        return gain, _NO_GAIN
+    flattery = doubt = given_back = 0.0
     if not np.allclose(policy, counts.logged, 0, 1e-12):
         own, fitted, perhaps, tied = _cross_fit(counted, units, method, noise, seed)
         # A replayed policy may fall short of the method's, and is then flattered less.
         flattery = max(own - logged - fitted, 0.0)
-        doubt = _SHARE * min(abs(tied - flattery), _FARTHEST * gain.stderr)
-        given_back = doubt + _GIVEN_BACK * flattery + perhaps + abs(own - logged - face_value)
+        doubt = _SHARE * abs(tied - flattery)
+        given_back = _GIVEN_BACK * flattery + perhaps + abs(own - logged - face_value)
         # With few units the flattery is mostly noise, and no reason to call the policy worse.
-        kept_off = np.clip(flattery - given_back, 0.0, max(face_value, tied, 0.0))
-        gain = replace(
-            gain,
-            expected_return=face_value - flattery,
-            stderr=gain.stderr + doubt / Z95,
-            low=gain.low - flattery - doubt,
-            high=gain.high - float(kept_off),
-        )
+        given_back = min(max(given_back, flattery - max(face_value, tied)), flattery)
+    gain = noise.estimate(
+        face_value - flattery,
+        noise.of_model(policy, values).plus(noise.of_logged(), -1),
+        noise.start_variance(values - base),
+        doubt,
+    )
+    if gain is UNKNOWN:
+        return gain, _NO_GAIN
     basis = (
         f"The gain is cross-fitted: the {units.size:,} {units.kind} were dealt into "
         f"{min(_FOLDS, units.size)} parts, and each part judged a policy chosen on the others."
     )
     basis += "" if counted.weights is None else f" {counted.weights.basis}"
-    return gain, basis
+    return replace(gain, high=gain.high + given_back), basis
 
 
 def _cross_fit(
@@ -128,18 +122,18 @@ def _cross_fit(
         alone += (mdp.mask & (rest.rows < 0.5)) / _DEALS
     lone, perhaps = _lone_gain(counts, noise, _moved(counts, counts, policy) * alone)
     own = counted.under(policy).counts.expected_return(policy)
-    tied = _tied_flattery(counts, method, policy, noise)
+    tied = _tied_flattery(counts, method, policy)
     return _CrossFit(own, float(np.mean(gains) + lone), perhaps, tied)
 
 
-def _tied_flattery(counts: Counts, method: Method, policy: Array, noise: Noise) -> float:
+def _tied_flattery(counts: Counts, method: Method, policy: Array) -> float:
     """The mean luck of the action that would look best, summed over the policy's visits.
 
     It is simulated with normal noise, from values in which each action's gap from the chosen one
     is less by what luck could explain.
     """
     rows, belief = counts.rows * counts.efficiency, method.belief(counts)
-    variance = ratio(counts.squares(counts.logged_values), rows * counts.rows) + noise.unseen
+    variance = ratio(counts.squares(counts.logged_values), rows * counts.rows)
     q, chosen = counts.q(counts.logged_values), policy.argmax(1)[:, None]
     slack = _APART * np.sqrt(variance + np.take_along_axis(variance, chosen, 1))
     values = (q - np.take_along_axis(q, chosen, 1) + slack).clip(max=0.0)

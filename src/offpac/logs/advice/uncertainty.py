@@ -25,6 +25,7 @@ from offpac.logs.advice.estimate import UNKNOWN, Z95, Estimate
 from offpac.logs.advice.tails import unseen_tails
 from offpac.logs.advice.units import Units
 
+_MOST_DOUBT = 1.5  # standard errors, which is enough for the best of a hundred actions
 _ROUNDING = 1e-11  # of the values: a smaller difference is no evidence of anything
 
 
@@ -106,20 +107,23 @@ class Noise:
         hidden = _hidden(counts.squares(self._values), counts.rows, pooled, pseudo_rows)
         return hidden / counts.efficiency
 
-    def estimate(self, value: float, error: Error, more: float = 0.0) -> Estimate:
-        """With its interval. `more` is a further variance."""
+    def estimate(
+        self, value: float, error: Error, more: float = 0.0, doubt: float = 0.0
+    ) -> Estimate:
+        """With its interval. `more` is a further variance, and `doubt` a further half-width."""
         more += float((error.flow**2 * self.unseen).sum())
         more += self._unseen_choices if error.choices else 0.0
         more += float(_ROUNDING * np.abs(finite_or_zero(self._values)).max()) ** 2
         by_rows = float(error.influence @ error.influence)
-        if not math.isfinite(value + by_rows + more):
+        if not math.isfinite(value + by_rows + more + doubt):
             return UNKNOWN
         if by_rows + more == 0:
             return Estimate(value, 0.0, 0.0, value, value)
         by_units, freedom, shared = self._by_units(error)
-        stderr = math.sqrt(max(by_rows + shared, by_units) + more)
         stretch = float(special.stdtrit(freedom, 0.975)) / Z95
-        spread = math.sqrt(max(by_rows + shared, stretch**2 * by_units) + more)
+        seen, stretched = (math.sqrt(max(by_rows + shared, s**2 * by_units)) for s in (1, stretch))
+        doubt = min(doubt, _MOST_DOUBT * seen) / Z95
+        stderr, spread = (math.hypot(each + doubt, math.sqrt(more)) for each in (seen, stretched))
         leans = 0.0, *self._leans(error)
         down, up = (
             Z95 * (Z95 * lean / 2 + math.hypot(spread, Z95 * lean / 2))
