@@ -1,9 +1,9 @@
 """A small decision tree whose leaves take the action with the highest total score.
 
 It is grown by least squares on the scores, cut back to the splits that stand out from the noise
-and change an action, and each split is then moved to where it gains most. A second tree is grown on
-scores that a linear model has smoothed, which does better where effects change gradually. Columns
-arrive as small codes, so all this needs only sums by code.
+and change an action, and each split is then moved to where it gains most. Where a linear function
+explains the scores better, as when effects change gradually, the tree is grown on that instead.
+Columns arrive as small codes, so all this needs only sums by code.
 """
 
 from collections.abc import Iterator
@@ -40,13 +40,14 @@ class Coded(NamedTuple):
 class Split:
     """The codes of a column that are marked in `left` go to the first branch.
 
-    It `is_clear` if the scores on its two sides differ by more than luck can explain.
+    `explained` is how much more of the scores' squares it explains than luck would. It is 0 unless
+    the two sides differ clearly.
     """
 
     column: int
     left: Array
     branches: "tuple[Tree, Tree]"
-    is_clear: bool = True
+    explained: float = 0.0
 
 
 Tree: TypeAlias = Split | int
@@ -60,6 +61,10 @@ def choices_of(tree: Tree, columns: list[Coded], rows: Array) -> Array:
     for branch, side in zip(tree.branches, (left, ~left), strict=True):
         found[side] = choices_of(branch, columns, rows[side])
     return found
+
+
+def _explained(tree: Tree) -> float:
+    return tree.explained + sum(map(_explained, tree.branches)) if isinstance(tree, Split) else 0.0
 
 
 def leaves_of(tree: Tree) -> Iterator[tuple[dict[int, Array], int]]:
@@ -88,33 +93,35 @@ class Grower:
     splittable: tuple[int, ...]  # the columns that a tree may read
 
     def candidates(self, rows: Array) -> list[Tree]:
-        """One action for all these rows, and then some trees for them."""
-        found = [self._best(rows), self._tree(rows, _DEPTH, self.score), self._smooth_tree(rows)]
-        return [*found, self._table(rows)] if len(self.columns) == 1 else found
+        """One action for all these rows, a tree, and perhaps an action for each code."""
+        least = max(_LEAST_ROWS, len(rows) // 200)
+        grower, grown = self, self._grow(rows, 0, _DEPTH, least)
+        smooth, explained = self._smoothed(rows)
+        if explained > _explained(grown):
+            grower, grown = smooth, smooth._grow(rows, 0, _SMOOTH_DEPTH, least)
+        price = _LEAST_SHARE * float(grower._gains(grown, rows).sum())
+        tree = grower._prune(grower._move(grower._prune(grown, rows, price), rows), rows, price)
+        return [self._best(rows), tree, *([self._table(rows)] if len(self.columns) == 1 else [])]
 
-    def _smooth_tree(self, rows: Array) -> Tree:
-        """The tree of a linear function of the ordered columns that tell of the scores."""
+    def _smoothed(self, rows: Array) -> tuple["Grower", float]:
+        """With scores that are linear in the ordered columns that tell of them, and what that
+        explains of their squares."""
         score, lines = self.score.take(rows, 1), {-1: np.ones(len(self.action))}
-        excess = score - score.mean(1, keepdims=True)
-        noise = _TELLING * np.sqrt(np.einsum("an,an->a", excess, excess) / max(len(rows), 1))
+        excess = score - score.sum(1, keepdims=True) / max(len(rows), 1)
+        noise = np.einsum("an,an->a", excess, excess) / max(len(rows), 1)
         for index, column in enumerate(self.columns):
             if column.ordered:
                 sizes, sums = _by_code(column, rows, excess)
                 middles = sizes[:-1].cumsum() - sizes[:-1] / 2 + 0.5
                 line = np.append(special.ndtri(middles / (sizes[:-1].sum() + 1)), 0.0)
-                if (np.abs(sums @ line) > noise * np.sqrt(sizes @ line**2)).any():
+                if ((sums @ line) ** 2 > _TELLING**2 * noise * (sizes @ line**2)).any():
                     lines[index] = line[column.codes]
         table = np.array(list(lines.values()))
         smooth = np.linalg.lstsq(table.take(rows, 1).T, score.T)[0].T @ table
+        left = score - smooth.take(rows, 1)
+        explained = (len(rows) + 1 - len(lines)) * noise.sum() - np.einsum("an,an->", left, left)
         grower = replace(self, score=smooth, splittable=tuple(lines)[1:])
-        return grower._tree(rows, _SMOOTH_DEPTH, (smooth + self.score) / 2)
-
-    def _tree(self, rows: Array, depth: int, guide: Array) -> Tree:
-        """`guide` has the scores by which its splits are moved."""
-        grown = self._grow(rows, 0, depth, max(_LEAST_ROWS, len(rows) // 200))
-        least = _LEAST_SHARE * float(self._gains(grown, rows).sum())
-        moved = replace(self, score=guide)._move(self._prune(grown, rows, least), rows)
-        return self._prune(moved, rows, least)
+        return grower, float(explained) if grower.splittable else 0.0
 
     def _best(self, rows: Array, usual: int = KEEP) -> int:
         """The action that gains clearly most, of those that these rows can judge."""
@@ -159,10 +166,11 @@ class Grower:
                 fit[np.minimum(size, rest) < least] = -np.inf
                 found.append((fit.max(), index, order[: fit.argmax() + 1]))
         fit, index, first = max(found, key=lambda each: each[0])
-        is_clear = bool(fit > _CLEAR**2 * noise / max(len(score) - 1, 1) ** 0.5)
-        if fit == -np.inf or (depth >= _FREE_DEPTH and not is_clear):
+        needed = _CLEAR**2 * noise / max(len(score) - 1, 1) ** 0.5
+        if fit == -np.inf or (depth >= _FREE_DEPTH and fit < needed):
             return self._best(rows)
-        split = Split(index, _marked(self.columns[index], first), (KEEP, KEEP), is_clear)
+        explained = float(fit - needed / 2) if fit >= needed else 0.0
+        split = Split(index, _marked(self.columns[index], first), (KEEP, KEEP), explained)
         left, right = (
             self._grow(own, depth + 1, deepest, least) for _, own in self._sides(split, rows)
         )
@@ -181,7 +189,7 @@ class Grower:
         gains, beaten = self._gains(split, rows), []
         for rival in rivals:
             lead = gains - self._gains(rival, rows)
-            if lead.sum() <= max(least, 0 if tree.is_clear else _CLEAR * np.sqrt(lead @ lead)):
+            if lead.sum() <= max(least, 0 if tree.explained else _CLEAR * np.sqrt(lead @ lead)):
                 beaten.append((lead.sum(), rival))
         return min(beaten, key=lambda each: each[0])[1] if beaten else split
 
@@ -193,7 +201,8 @@ class Grower:
         return replace(tree, branches=(left, right))
 
     def _move(self, tree: Tree, rows: Array) -> Tree:
-        """Move each split along its column to where its branches gain most."""
+        """Move each split along its column to where its branches gain most, if that gains more
+        than its standard error."""
         if not isinstance(tree, Split):
             return tree
         column, unit = self.columns[tree.column], np.abs(self.score[:, rows]).mean()
@@ -203,12 +212,14 @@ class Grower:
             lead += sign * (
                 self.score[choice, rows] - unit * (choice != KEEP) * self.rare[choice, rows]
             )
-        sizes, (sums,) = _by_code(column, rows, lead[None])
+        sizes, (sums, squares) = _by_code(column, rows, np.array([lead, lead**2]))
         if column.ordered:
             firsts = [o[: sums[o].cumsum().argmax() + 1] for o in _orders(column, sizes, sums)]
-            first = max(firsts, key=lambda each: sums[each].sum())
-            if sums[first].sum() > sums[tree.left].sum():
-                tree = replace(tree, left=_marked(column, first))
+            moved = _marked(column, max(firsts, key=lambda each: sums[each].sum()))
+            if sums[moved].sum() - sums[tree.left].sum() > np.sqrt(
+                squares[moved ^ tree.left].sum()
+            ):
+                tree = replace(tree, left=moved)
         left, right = (self._move(each, own) for each, own in self._sides(tree, rows))
         return replace(tree, branches=(left, right))
 
