@@ -28,11 +28,12 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/sweeps.py
 
-scores: .venv/installed-dev
+scores: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python benchmarks/scores.py
 	$(BIN)/python benchmarks/samples.py
 	$(BIN)/python benchmarks/control.py
 	$(BIN)/python benchmarks/advice.py
+	$(BIN)/python benchmarks/rules.py
 
 # In an environment of its own, with every direct dependency at its declared lower bound.
 lowest: .venv-lowest/installed

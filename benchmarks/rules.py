@@ -59,7 +59,7 @@ def draw(rng, effect, size):
 
 
 def peers():
-    """EconML's tree at the depths that suit these rules, with its default and with linear models."""
+    """EconML's tree at each depth that could suit these rules, and with its defaults."""
     from econml.policy import DRPolicyTree
     from sklearn.linear_model import LogisticRegression, RidgeCV
     from sklearn.pipeline import make_pipeline

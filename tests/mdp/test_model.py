@@ -65,7 +65,7 @@ def test_every_layout_and_storage_gives_the_same_model():
         ({"P": [[[np.nan, 1]], [[0, 1]]]}, "got nan"),
         (
             {"P": [[[0, 1], [1, 0]]], "layout": "state,action,next"},
-            "would fit layout='action,state,next'",
+            "1 states but 2 next states. The layouts are .*'action,state,next'",
         ),
         ({"P": [[[1], [0, 1]]]}, "rectangular"),
         ({"P": np.zeros((2, 1, 2)), "R": [0, 0]}, "no transitions"),

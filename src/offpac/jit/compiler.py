@@ -274,6 +274,8 @@ def _explain(error: Exception, files: set[str]) -> str:
     reason = next((line for line in lines if line and not line.startswith(noise)), "")
     if any(line.startswith(">>> setitem(readonly") for line in lines):
         reason = "This array is read-only: write only to `out` and to the part's own tables."
+    elif unknown := re.match(r"Unknown attribute '\w+'(?= of type Step| of type Moment)", reason):
+        reason = unknown[0]
     elif WITHHELD in text:
         reason = WHY_WITHHELD
     elif "Untyped global name" in reason and "<class 'type'>" in reason:

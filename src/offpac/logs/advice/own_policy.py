@@ -85,13 +85,13 @@ def estimate(
     options |= {} if horizon is None else {"horizon": horizon}
     may_pool = method in (None, "dr") and start is None
     rows, discount = load_log(log, discount, options, "" if may_pool else _COUNTS)
+    used = replace(rows, mu=None) if propensities == "estimated" else rows
     if may_pool and is_pooled(rows):
         from offpac.logs.advice.stages.pooled_estimate import pooled_estimate
 
         if propensities == "logged" and not rows.has_propensities:
             raise InputError(f"Not every row of {rows.name} has a behavior_probability.")
-        rows = replace(rows, mu=None) if propensities == "estimated" else rows
         with one_blas_thread():
-            return pooled_estimate(rows, policy, discount)._about(rows)
+            return pooled_estimate(used, policy, discount)._about(used)
     found = counted_estimate(rows, policy, discount, start, method or "model", propensities)
-    return replace(found, method=method or "model")._about(rows)
+    return replace(found, method=method or "model")._about(used)

@@ -124,8 +124,8 @@ def _patterns(table: Array, left: Array, least: float = 0.0) -> list[tuple[int, 
         alone = np.bincount(fine.ravel(), numbers.repeat(width), 32 * width)
         return [pairs[np.triu_indices(width, 1)].reshape(-1, 9), alone.reshape(width, 32)]
 
-    found = []
-    places = zip(*np.triu_indices(width, 1), strict=True), ((i, i) for i in range(width))
+    found: list[tuple[float, tuple[int, int]]] = []
+    places = list(itertools.combinations(range(width), 2)), [(i, i) for i in range(width)]
     for sums, squares, pairs in zip(by_cell(left), by_cell(left**2), places, strict=True):
         explained, cells = ratio(sums**2, squares).sum(1), (squares > 0).sum(1)
         clear = special.chdtrc(cells, explained) * len(cells) < 0.005

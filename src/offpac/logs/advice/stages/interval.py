@@ -32,7 +32,7 @@ def mean_with_interval(terms: Array, unit: Array, weight: Array, risk: float = 0
     stderr = math.hypot(stderr, 1e-11 * float(np.abs(terms).max()))
     carried = np.bincount(unit, weight) ** 2 + np.bincount(unit, weight**2)
     freedom = max(min(count, float(ratio(carried.sum() ** 2, carried @ carried))) - 1, 1)
-    lean = float(ratio(totals**2 @ totals, spread))
+    lean = float(totals**2 @ totals) / (spread or 1.0)
 
     def reach(sign: int, chance: float) -> float:
         t = -float(special.stdtrit(freedom, chance))
