@@ -10,7 +10,7 @@ from offpac.report.decision.cases import cases_of, gist_of, overlap_of, sentence
 from offpac.report.decision.picture import shown_label
 from offpac.report.decision.record import Decision, Evidence, Titles, Total
 from offpac.report.decision.rendering import files_of
-from offpac.report.decision.summary import Advice, summarise, total
+from offpac.report.decision.summary import StateAdvice, summarise, total
 
 _FEW_CASES = 8  # for each step, up to which a tree is easier to read than a list of states
 
@@ -25,7 +25,7 @@ def page_of(result: Fit | PolicyEstimate, policy_source: str = "") -> dict[str, 
     columns = result.state_columns
     if result.horizon and columns[:1] == ("period",):
         columns = "step", *columns[1:]  # as the rule's sentences call it
-    advice = Advice(
+    advice = StateAdvice(
         mdp=result.mdp,
         proposed=result.policy,
         today=result.logged_policy,

@@ -75,10 +75,6 @@ def _checked(client: "Client") -> "Client":
     return client
 
 
-def thread_count(client: "Client") -> int:
-    return max(2, int(sum(client.nthreads().values())))
-
-
 def _packed(cell: Cell) -> bytes:
     """The plan without its model, and with the user's modules in full rather than by name."""
     import cloudpickle

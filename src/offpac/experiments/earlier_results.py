@@ -6,7 +6,7 @@ from offpac.algorithms.trace_roles import features_of
 from offpac.errors import InputError, brief, warn
 from offpac.experiments.cells import Experiment
 from offpac.report import page
-from offpac.report.figures import Outline, choose_figures
+from offpac.report.figures import CellOutline, choose_figures
 from offpac.report.findings.analyses import files_of_findings
 from offpac.results.folder import COMMAND, DATA, TABLES
 from offpac.store import manifest
@@ -19,7 +19,7 @@ def file_names(experiment: Experiment) -> list[str]:
     """Every file that an experiment's results and report may have."""
     plans = [cell.plan for cell in experiment.cells]
     outlines = [
-        Outline(
+        CellOutline(
             cell.swept,
             cell.settings,
             ["episode_return"] if plan.mdp is None else plan.metrics,

@@ -1,1 +1,1 @@
-"""One reader or writer for each format. `sources.py` chooses among them."""
+"""One reader or writer for each format. `model_files.py` chooses among them."""

@@ -172,7 +172,7 @@ def _policy_figure(name: str, results: PlainResults) -> Section:
     return Section(name, "Policy", caption, figure)
 
 
-class Outline(NamedTuple):
+class CellOutline(NamedTuple):
     """What is known of a cell before it runs, which settles the figures that it will be in."""
 
     swept: Mapping[str, object]
@@ -182,7 +182,7 @@ class Outline(NamedTuple):
     has_map: bool
 
 
-def _numeric_settings(cells: Sequence[Outline], pool: str | None) -> list[str]:
+def _numeric_settings(cells: Sequence[CellOutline], pool: str | None) -> list[str]:
     """The settings that are swept over several numbers, which a line can join."""
     found = []
     for key in dict.fromkeys(key for cell in cells for key in cell.swept):
@@ -193,7 +193,7 @@ def _numeric_settings(cells: Sequence[Outline], pool: str | None) -> list[str]:
 
 
 def choose_figures(
-    cells: Sequence[Outline], asked: Sequence[Mapping[str, Any]], pool: str | None
+    cells: Sequence[CellOutline], asked: Sequence[Mapping[str, Any]], pool: str | None
 ) -> dict[str, Callable[[str, PlainResults], Section]]:
     """What draws each figure, by the stem of its files. An experiment's own replace the rest."""
     if asked:
@@ -217,7 +217,7 @@ def choose_figures(
 
 def draw_figures(results: PlainResults) -> Iterator[Section]:
     outlines = [
-        Outline(
+        CellOutline(
             cell.swept,
             cell.settings,
             cell.series,

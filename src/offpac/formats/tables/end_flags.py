@@ -5,10 +5,6 @@ from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.sheet import Sheet
 
 
-def has_end_flags(table: Sheet) -> bool:
-    return any(role in table for role in FLAGS)
-
-
 def end_flags(table: Sheet) -> tuple[Array, Array]:
     """Each row's `terminated` and `truncated`.
 

@@ -62,7 +62,7 @@ def availability(log: Transitions, title: str) -> Array | None:
     return np.where(rows > 0, np.minimum(_mismatch(log, size * (rows > 0)), 1.0), 1.0)
 
 
-def require_no_hidden_cause(log: Transitions, allow_gaps: bool = False) -> None:
+def require_no_hidden_cause(log: Transitions) -> None:
     """Refuse to count a model from a log whose propensities show that its state is not enough."""
     if log.mu is None or not log.has_propensities:
         return
@@ -76,7 +76,7 @@ def require_no_hidden_cause(log: Transitions, allow_gaps: bool = False) -> None:
                 f"{log.name}: its propensities show that something outside the state affected both "
                 f"the choices and their outcomes, so a counted model would mislead. {advice}"
             )
-    shares = np.ones(1) if allow_gaps or log.available is None else log.available
+    shares = np.ones(1) if log.available is None else log.available
     for state, action in np.argwhere(shares < 1)[:1]:
         raise InputError(
             f"{log.name}: its propensities show that {brief(log.actions[action])} could be taken "

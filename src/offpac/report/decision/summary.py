@@ -39,7 +39,7 @@ _SLIGHT = 0.005  # a smaller change of probability would be shown as 0%
 
 
 @dataclass(frozen=True, kw_only=True)
-class Advice:
+class StateAdvice:
     """A proposed policy state by state, beside today's if there is one.
 
     Attributes
@@ -85,7 +85,7 @@ def _differ(proposed: Array, today: Array) -> Array:
     return np.asarray(np.abs(proposed - today).max(1) >= _SLIGHT)
 
 
-def _row(advice: Advice, state: int, frequency: Array | None) -> StateRow:
+def _row(advice: StateAdvice, state: int, frequency: Array | None) -> StateRow:
     mdp, proposed, visits = advice.mdp, advice.proposed[state], advice.visits
     today = np.zeros_like(proposed) if advice.today is None else advice.today[state]
     rising = int((proposed - today).argmax())
@@ -130,7 +130,7 @@ def _span(mdp: MDP) -> Literal["endless", "episodes", "one step"]:
 
 
 def summarise(
-    advice: Advice,
+    advice: StateAdvice,
     command: Literal["solve", "fit", "estimate"],
     proposed: Total,
     *,
@@ -220,7 +220,9 @@ def of_solution(
         best, today = _flat(best, periods), today and _flat(today, periods)
         mdp, columns = MDP._of(unrolled(replace(mdp, horizon=periods))), ("period", "state")
     values = best.values if best.bias is None else best.bias
-    advice = Advice(mdp=mdp, proposed=best.policy, values=values, optimum=best, columns=columns)
+    advice = StateAdvice(
+        mdp=mdp, proposed=best.policy, values=values, optimum=best, columns=columns
+    )
     if today is None:
         return summarise(advice, "solve", total(best.expected_return)).model_copy(update=terms)
     worth, changed = _losses(mdp, best, today)
