@@ -161,3 +161,35 @@ def test_other_algorithms_need_states_that_can_be_counted():
     log, _, columns = offers(0, 500)
     with pytest.raises(offpac.InputError, match="--bin"):
         offpac.fit(log, "optimum", columns=columns)
+
+
+def test_a_rule_on_a_thousand_labels_names_some_of_them():
+    rng = np.random.default_rng(0)
+    label, action = rng.integers(1000, size=5000), rng.integers(2, size=5000)
+    log = pd.DataFrame({"shop": [f"s{each}" for each in label], "size": rng.normal(size=5000)})
+    log = log.assign(action=action, reward=rng.normal(4.0 * (action == label % 2)))
+    rule = offpac.fit(log, columns={"state": ["shop", "size"]}).rule
+    assert "others in rule.json" in rule and "is given" not in rule
+
+
+def test_many_actions_taken_at_random_are_seen_to_have_even_chances():
+    log, _, columns = offers(5, 1500)
+    log["action"] = np.random.default_rng(0).integers(40, size=1500)
+    found = offpac.estimate(log, "uniform", columns=columns)
+    assert found.overlap[:, 0].max() == 0 and abs(found.gain.expected_return) < 0.02
+
+
+def test_a_level_of_the_rewards_changes_no_gain():
+    log, _, columns = offers(0, 600)
+    plain, raised = (
+        offpac.fit(log.assign(reward=log.reward + level), columns=columns) for level in (0, 1e9)
+    )
+    assert raised.gain.low == pytest.approx(plain.gain.low, rel=1e-3)
+    assert offpac.estimate(log.assign(reward=0.1), "uniform", columns=columns).verdict == "unclear"
+
+
+@pytest.mark.parametrize("unit", [1e-60, 1e200])
+def test_rewards_too_large_or_small_to_score_are_refused(unit):
+    log, _, columns = offers(0, 200)
+    with pytest.raises(offpac.InputError, match="Use units in which"):
+        offpac.fit(log.assign(reward=unit * log.reward), columns=columns)

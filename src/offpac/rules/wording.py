@@ -127,7 +127,10 @@ def _place(rule: Rule, region: Region) -> str:
         first, last = steps[0], steps[-1]
         parts.append(f"at step {first}" if first == last else f"at steps {first} to {last}")
     pairs = zip(rule.axes.items(), cells, strict=True)
-    tests = [_test(name, axis, own, True) for (name, axis), own in pairs if not own.all()]
+    unlisted = {test.column for case in rule.cases for test in case.conditions if test.others}
+    tests = [
+        _test(name, axis, own, name not in unlisted) for (name, axis), own in pairs if not own.all()
+    ]
     return ", ".join([*parts, f"where {_all_of(tests)}"] if tests else parts)
 
 

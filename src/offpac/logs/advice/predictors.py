@@ -22,6 +22,7 @@ from offpac.mdp.rules import Column
 _MOST_ROWS = 60_000  # that a model learns from, and that it predicts at once
 _MOST_LABELS = 60  # of one column, past which the rarer ones share a level
 _MOST_PATTERNS = 5
+_COMMON = 0.2  # an action's share of the rows
 _BEND = 0.3  # the scale of a bend beside that of a line, so that bends need more evidence
 _PENALTIES = np.logspace(-2, 6, 17)
 _BOOSTING = {"max_iter": 30, "learning_rate": 0.25, "max_leaf_nodes": 8, "early_stopping": False}
@@ -52,7 +53,8 @@ class _Terms:
             bends = int(np.clip(len(rows) ** (1 / 3) / 3, 1, 10))
             self._bends = np.unique(np.quantile(known, np.arange(1, bends + 1) / (bends + 1)))
             self._ends = known.min(), known.max()
-            self._centre, self._scale = known.mean(), known.std() or 1.0
+            size = np.abs(known).max() or 1.0  # so that no square overflows
+            self._centre, self._scale = known.mean(), size * (known / size).std() or 1.0
         else:
             self._cells = np.asarray(column.codes)
             counts = np.bincount(self._cells[rows] + 1, minlength=len(column.categories) + 1)
@@ -107,12 +109,14 @@ def _ridge(table: Array, target: Array) -> Array:
     return np.asarray(slopes)
 
 
-def _patterns(table: Array, left: Array, least: float = 0.0) -> list[tuple[int, int]]:
+def _patterns(
+    table: Array, left: Array, least: float = 0.0, floor: float = 0.0
+) -> list[tuple[int, int]]:
     """The pairs of columns on whose thirds `left` still depends, the clearest first. A column with
     itself stands for its 32 ranges.
 
     Each has a chi-squared test of its cells' sums, at a level of 1% for all of them together, and
-    must explain the share `least` of the variance.
+    must explain the share `least` of the variance. A cell's squares count as at least `floor`.
     """
     ranks = stats.rankdata(np.nan_to_num(table, nan=np.inf), axis=0) / (len(table) + 1)
     left, width = left - left.mean(), table.shape[1]
@@ -127,7 +131,7 @@ def _patterns(table: Array, left: Array, least: float = 0.0) -> list[tuple[int, 
     found: list[tuple[float, tuple[int, int]]] = []
     places = list(itertools.combinations(range(width), 2)), [(i, i) for i in range(width)]
     for sums, squares, pairs in zip(by_cell(left), by_cell(left**2), places, strict=True):
-        explained, cells = ratio(sums**2, squares).sum(1), (squares > 0).sum(1)
+        explained, cells = ratio(sums**2, squares.clip(floor)).sum(1), (squares > 0).sum(1)
         clear = special.chdtrc(cells, explained) * len(cells) < 0.005
         clear &= explained - cells > least * len(left)
         found += [(-x, pair) for x, pair, keep in zip(explained, pairs, clear, strict=True) if keep]
@@ -175,7 +179,9 @@ def chances(columns: Sequence[Column], action: Array, n_actions: int, fold: Arra
         fill(LogisticRegression(solver=solver, max_iter=1000, tol=1e-3), table_of)
     table, commonest = _numbers(terms, some, found[some, 0]), np.argsort(-taken.sum(0))
     left = (taken - found[some]).T[commonest[: min(n_actions - 1, 3)]]
-    pairs = [pair for each in left for pair in _patterns(table, each)] if terms else []
+    # Where every action is rare, a cell that lacks one by luck must not pass for a pattern.
+    floor = float(taken.mean(0).max() < _COMMON)
+    pairs = [pair for each in left for pair in _patterns(table, each, 0, floor)] if terms else []
     if pairs:
         additive = found.copy()
         fill(

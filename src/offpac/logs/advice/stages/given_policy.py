@@ -7,11 +7,13 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.logs.advice.estimate import Estimate
-from offpac.logs.advice.overlap import least_chance, overlap_of
+from offpac.logs.advice.overlap import least_chance
 from offpac.logs.advice.stages.covariates import folds_of, units_of
 from offpac.logs.advice.stages.interval import mean_with_interval
 from offpac.logs.advice.stages.scores import Scored, Stage, returns_of
 from offpac.logs.reading.transitions import Transitions
+
+_ROUNDING = 1e-6  # of the outcomes' spread: float32 scores can show no smaller gain
 
 
 class Judgement(NamedTuple):
@@ -52,11 +54,12 @@ def judge(log: Transitions, shares: Array, discount: float) -> Judgement:
         left = unknown + onward * stage.onward(left)
         less = unknown * (logged.min() - logged) + discount * onward * stage.onward(less)
         more = unknown * (logged.max() - logged) + discount * onward * stage.onward(more)
-        worth[rows], q[rows] = discount**step * (own.corrected - outcome), stage.q
-        overlap += len(rows) / len(log) * overlap_of(stage.chances)
+        worth[rows], q[rows] = discount**step * own.gain, stage.q + stage.centre
+        overlap += stage.overlap
 
     value, weight = returns_of(stages, discount)
-    first, below, above = unit[place == 0], float(less.mean()), float(more.mean())
+    first, blur = unit[place == 0], _ROUNDING * float(logged.std())
+    below, above = float(less.mean()) - blur, float(more.mean()) + blur
     uncovered = min(float(left.sum()) / len(log), 1.0)
 
     def widened(terms: Array, weights: Array) -> Estimate:
@@ -68,7 +71,7 @@ def judge(log: Transitions, shares: Array, discount: float) -> Judgement:
         mine,
         mean_with_interval(logged, first, np.ones(len(first))),
         widened(value - logged, weight - 1),
-        (mine.expected_return + below, mine.expected_return + above),
+        (mine.expected_return + float(less.mean()), mine.expected_return + float(more.mean())),
         worth / len(first),
         q,
         overlap,

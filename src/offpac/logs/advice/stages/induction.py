@@ -13,7 +13,7 @@ from scipy import special
 
 from offpac.arrays import Array
 from offpac.logs.advice.estimate import Estimate
-from offpac.logs.advice.overlap import least_chance, overlap_of
+from offpac.logs.advice.overlap import least_chance
 from offpac.logs.advice.stages.cases import Coding, cases_of
 from offpac.logs.advice.stages.covariates import folds_of, units_of
 from offpac.logs.advice.stages.interval import mean_with_interval
@@ -55,7 +55,7 @@ def _choose(stage: Stage, columns: list[Coded], outcome: Array, seed: int) -> tu
     )
     score = np.array(
         [
-            *((stage.choosing(each, outcome).corrected - outcome)[some] for each in range(count)),
+            *(stage.choosing(each, outcome).gain[some] for each in range(count)),
             0.0 * some,
         ]
     )
@@ -96,11 +96,19 @@ def _gain(
     discount: float,
     risk: float,
 ) -> Estimate:
-    """The held-out trees understate the gain a little, and those that ship overstate it."""
-    fair, hopeful = (
-        mean_with_interval(total - logged, unit, weight - 1, risk)
-        for total, weight in (returns_of(stages, discount) for stages in (held, shipped))
-    )
+    """The held-out trees understate the gain a little, and those that ship overstate it.
+
+    The two lists are emptied, to free their memory.
+    """
+
+    def gain_of(stages: list[Scored]) -> Estimate:
+        total, weight = returns_of(stages, discount)
+        stages.clear()
+        total -= logged
+        weight -= 1
+        return mean_with_interval(total, unit, weight, risk)
+
+    fair, hopeful = gain_of(held), gain_of(shipped)
     return replace(
         min(fair, hopeful, key=lambda each: each.expected_return),
         low=min(fair.low, hopeful.low),
@@ -110,16 +118,17 @@ def _gain(
 
 def advise(log: Transitions, discount: float, seed: int) -> Advice:
     """The rule for a log whose episodes are in order, and all end."""
-    unit, place, count = units_of(log), log.stage, len(log.actions)
-    fold, least, last = folds_of(unit, seed), least_chance(count, len(log)), int(place.max())
+    place, count = log.stage.astype(np.int8), len(log.actions)
+    fold, least = folds_of(units_of(log), seed), least_chance(count, len(log))
+    last = int(place.max())
     alone = len(log.readings) == 1
     codings = [Coding(t, column, log.bins.get(t), alone) for t, column in log.readings.items()]
     logged, held, shipped, cases = np.zeros(0), list[Scored](), list[Scored](), list[Case]()
     worth, q = np.zeros(len(log), np.float32), np.empty((len(log), count), np.float32)
     overlap, options, rare, free = np.zeros((count, 10)), 1.0, 0, 0
     for step in range(last, -1, -1):
-        rows = np.flatnonzero(place == step).astype(np.int32)
-        stage = Stage(log, rows, step, fold, least)
+        stage = Stage(log, np.flatnonzero(place == step).astype(np.int32), step, fold, least)
+        rows = stage.rows
         logged = stage.outcome(logged, discount)
         outcome, hoped = (
             stage.outcome(later[0].value, discount) if later else logged
@@ -128,10 +137,12 @@ def advise(log: Transitions, discount: float, seed: int) -> Advice:
         stage.predict(outcome)
         columns = [each.coded._replace(codes=each.coded.codes[rows]) for each in codings]
         tree, choice = _choose(stage, columns, outcome, seed)
-        final = choices_of(tree, columns, np.arange(len(rows), dtype=np.int32))
+        final = choices_of(tree, columns, np.arange(len(choice), dtype=np.int32))
         held.insert(0, stage.choosing(choice, outcome))
         shipped.insert(0, stage.choosing(final, hoped))
-        worth[rows], q[rows] = discount**step * (shipped[0].corrected - hoped), stage.q
+        worth[rows] = discount**step * shipped[0].gain
+        q[rows] = stage.q
+        q[rows] += stage.centre
 
         found = list(cases_of(tree, codings))
         cases[:0] = [
@@ -141,12 +152,12 @@ def advise(log: Transitions, discount: float, seed: int) -> Advice:
             for tests, a in found
         ]
         options = min(options * count ** min(len(found), 20), 1e9)
-        overlap += len(rows) / len(log) * overlap_of(stage.chances)
-        free += int(((~stage.rare).sum(1) > 1).sum())
+        overlap += stage.overlap
+        free += int(((~stage.rare).sum(1, dtype=np.int32) > 1).sum())
         rare += int(((shipped[0].keeps > 0) & (final != KEEP)).sum())
-    del stage
+    del stage, codings, columns, choice, final
 
-    gain, first = Estimate(0.0, 0.0, 0.0, 0.0, 0.0), unit[place == 0]
+    gain, first = Estimate(0.0, 0.0, 0.0, 0.0, 0.0), units_of(log)[place == 0]
     if not all(case.keeps for case in cases):
         gain = _gain(held, shipped, logged, first, discount, max(_RISK / options, _LEAST_RISK))
     worth /= len(first)
@@ -157,6 +168,6 @@ def advise(log: Transitions, discount: float, seed: int) -> Advice:
         worth=worth,
         q=q,
         overlap=overlap,
-        units=int(unit.max()) + 1,
+        units=int(first.max()) + 1,
         is_fixed=count > 1 and free < 0.1 * len(log),
     )

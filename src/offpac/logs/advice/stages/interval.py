@@ -24,15 +24,18 @@ _HEAVIEST = 0.8  # the highest index that is believed. At 1 there would be no me
 def mean_with_interval(terms: Array, unit: Array, weight: Array, risk: float = 0.025) -> Estimate:
     """`weight` is that of each episode's outcome in its term. `risk` is that of the lower end."""
     size, mean = len(terms), float(terms.mean())
+    count = int(np.count_nonzero(np.bincount(unit)))
+    carried = np.bincount(unit, weight) ** 2
+    carried += np.bincount(unit, weight**2)
+    freedom = max(min(count, float(ratio(carried.sum() ** 2, carried @ carried))) - 1, 1)
+    del carried
     excess = (terms - mean) / size
     totals = np.bincount(unit, excess)
-    count = int(np.count_nonzero(np.bincount(unit)))
     spread = float(totals @ totals)
     stderr = math.sqrt(max(spread * count / max(count - 1, 1), float(excess @ excess)))
     stderr = math.hypot(stderr, 1e-11 * float(np.abs(terms).max()))
-    carried = np.bincount(unit, weight) ** 2 + np.bincount(unit, weight**2)
-    freedom = max(min(count, float(ratio(carried.sum() ** 2, carried @ carried))) - 1, 1)
     lean = float(totals**2 @ totals) / (spread or 1.0)
+    del totals
 
     def reach(sign: int, chance: float) -> float:
         t = -float(special.stdtrit(freedom, chance))

@@ -11,52 +11,68 @@ from typing import NamedTuple
 import numpy as np
 
 from offpac.arrays import Array, ratio
+from offpac.errors import InputError
 from offpac.logs.advice import predictors
-from offpac.logs.advice.overlap import falls_short
+from offpac.logs.advice.overlap import falls_short, overlap_of
 from offpac.logs.advice.stages.covariates import known_before
 from offpac.logs.reading.transitions import Transitions
+
+_SIZES = 1e-25, 1e25  # of the largest reward. Scores are float32, and must have room for weights
 
 
 class Scored(NamedTuple):
     """A policy's part in one stage's rows.
 
-    `value` is its predicted outcome, which is the row's own as far as it `keeps` the logged
+    `lead` is its predicted outcome less the row's own, which is 0 as far as it `keeps` the logged
     practice. Its correction is `weight` times `surprise`.
     """
 
-    value: Array
+    outcome: Array
+    lead: Array
     keeps: Array
     weight: Array
     surprise: Array
     goes_on: Array
 
     @property
-    def corrected(self) -> Array:
-        return np.asarray(self.value + self.weight * self.surprise)
+    def value(self) -> Array:
+        return np.asarray(self.outcome + self.lead)
+
+    @property
+    def gain(self) -> Array:
+        return np.asarray(self.lead + self.weight * self.surprise)
 
 
 class Stage:
     """The rows of one step of the episodes, with their chances and their predicted outcomes.
 
-    An action is `rare` in a row where its chance is under `least`, and cannot be judged there.
+    An action is `rare` in a row where its chance is under `least`, and cannot be judged there. The
+    predictions `q` are measured from `centre`, so that float32 loses nothing to a large level.
     """
 
     def __init__(self, log: Transitions, rows: Array, stage: int, fold: Array, least: float):
-        self.rows, self.fold, self.action = rows, fold[rows], log.action[rows]
+        size = np.abs(log.reward).max()
+        if size and not _SIZES[0] <= size <= _SIZES[1]:
+            raise InputError(
+                f"{log.name}: its largest {'cost' if log.from_costs else 'reward'} has the size "
+                f"{size:g}. Use units in which that is from {_SIZES[0]:g} to {_SIZES[1]:g}."
+            )
+        self.rows = slice(None) if len(rows) == len(log) else rows  # a slice copies nothing
+        self.fold, self.action = fold[self.rows], log.action[self.rows]
         self._log, self._columns = log, known_before(log, rows, stage)
         self.goes_on = np.asarray(~log.ended[rows])
-        self.chances = predictors.chances(self._columns, self.action, len(log.actions), self.fold)
-        self.rare = self.chances < least
+        chances = predictors.chances(self._columns, self.action, len(log.actions), self.fold)
+        self.rare, self.overlap = chances < least, len(rows) / len(log) * overlap_of(chances)
         logged = log.mu if log.has_propensities else None
-        own = np.maximum(self._own(self.chances), least) if logged is None else logged[rows]
-        self.weight = 1 / own
+        own = np.maximum(self._own(chances), least) if logged is None else logged[rows]
+        self.weight = (1 / own).astype(np.float32)
 
     def _own(self, table: Array) -> Array:
         return np.take_along_axis(table, self.action[:, None], 1)[:, 0]
 
     def onward(self, ahead: Array) -> Array:
         """For each row, the number in `ahead` of its episode's next row, or 0 after the last."""
-        found = np.zeros(len(self.rows))
+        found = np.zeros(len(self.action))
         found[self.goes_on] = ahead
         return found
 
@@ -65,8 +81,10 @@ class Stage:
         return np.asarray(self._log.reward[self.rows] + self.onward(discount * ahead))
 
     def predict(self, outcome: Array) -> None:
-        count = self.chances.shape[1]
-        self.q = predictors.action_means(self._columns, self.action, count, outcome, self.fold)
+        count = self.rare.shape[1]
+        q = predictors.action_means(self._columns, self.action, count, outcome, self.fold)
+        self.centre = float(outcome.mean())
+        self.q = np.subtract(q, self.centre, out=q).astype(np.float32)
 
     def offered(self, wanted: Array) -> Array:
         """(A,): the share of the rows that `wanted` an action in which it was on offer.
@@ -81,10 +99,11 @@ class Stage:
 
     def scored(self, shares: Array, outcome: Array) -> Scored:
         """For `shares` (rows, A) of each action, and the logged practice with what is left."""
-        keeps = 1 - shares.sum(1, dtype=np.float32)
-        value = keeps * outcome + np.einsum("na,na->n", shares, self.q)
+        excess, acts = (outcome - self.centre).astype(np.float32), shares.sum(1, dtype=np.float32)
+        lead = np.einsum("na,na->n", shares, self.q) - acts * excess
+        excess -= self._own(self.q)
         weight = self._own(shares) * self.weight
-        return Scored(value, keeps, weight, outcome - self._own(self.q), self.goes_on)
+        return Scored(outcome, lead, 1 - acts, weight, excess, self.goes_on)
 
     def choosing(self, choice: Array | int, outcome: Array) -> Scored:
         """For an action in each row, or -1 for the logged practice.
@@ -94,7 +113,7 @@ class Stage:
         chosen = np.reshape(choice, (-1, 1)) == np.arange(self.rare.shape[1])
         found = self.scored(chosen & ~self.rare, outcome)
         rows, actions = np.nonzero(chosen & self.rare)
-        found.value[rows] += np.minimum(self.q[rows, actions] - self.q[rows, self.action[rows]], 0)
+        found.lead[rows] += np.minimum(self.q[rows, actions] - self.q[rows, self.action[rows]], 0)
         return found
 
 
@@ -104,7 +123,7 @@ def returns_of(stages: list[Scored], discount: float) -> tuple[Array, Array]:
     A product of several stages' weights is cut at the root of the number of episodes, which
     trades a vanishing bias for a finite variance (Ionides 2008).
     """
-    total, carried = stages[0].value.copy(), np.ones(len(stages[0].value))
+    total, carried = stages[0].value, np.ones(len(stages[0].lead), np.float32)
     episode, most = np.arange(len(total), dtype=np.int32), math.sqrt(len(total))
     for step, stage in enumerate(stages):
         before = np.minimum(carried[episode], np.maximum(most / np.maximum(stage.weight, 1), 1))
