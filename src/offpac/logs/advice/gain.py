@@ -37,7 +37,7 @@ _TRACE = 1e-6  # the weight that a held-out row keeps, so that every fold has th
 _GIVEN_BACK = 0.25
 # These two were chosen so that logs of equal actions are called better about 2% of the time.
 _APART = 2.0  # the standard errors that a gap between two actions may owe to luck
-_SHARE = 0.6  # of the distance between the two figures for the flattery
+_SHARE = 0.8  # of the distance between the two figures for the flattery
 _DRAWS, _LEAST_DRAWS, _MOST_DRAWN = 400, 8, 1_000_000
 _NO_GAIN = (
     "There is no gain to report: at discount 1, a policy loops for ever in the counted model."
