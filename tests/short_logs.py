@@ -96,6 +96,12 @@ def rare_purchases(rng):
 
 
 @_null
+def rare_failures_of_six_actions(rng):
+    fails = rng.random(1500) < 0.015
+    return _log(rng.integers(6, size=1500), -100.0 * fails, rng.normal(size=(1500, 2)))
+
+
+@_null
 def a_hidden_cause_with_logged_propensities(rng):
     hidden = rng.integers(2, size=3000)
     chance = 0.2 + 0.6 * hidden

@@ -193,3 +193,16 @@ def test_rewards_too_large_or_small_to_score_are_refused(unit):
     log, _, columns = offers(0, 200)
     with pytest.raises(offpac.InputError, match="Use units in which"):
         offpac.fit(log.assign(reward=unit * log.reward), columns=columns)
+
+
+def test_an_action_that_has_yet_to_show_its_rare_failure_is_not_called_better():
+    action, rng = np.arange(1500) % 6, np.random.default_rng(0)
+    fails = (action > 0) & (np.arange(1500) < 24)
+    log = pd.DataFrame({"x": rng.normal(size=1500), "action": action, "cost": 100.0 * fails})
+    fit = offpac.fit(log.sample(frac=1, random_state=0), columns={"state": "x"})
+    assert fit.verdict == "unclear"
+
+
+def test_ids_that_never_come_back_leave_a_log_counted():
+    log = offpac.make_log("bernoulli-bandit", steps=3000)
+    assert offpac.estimate(log, "uniform").method == "model"

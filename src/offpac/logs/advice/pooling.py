@@ -16,7 +16,9 @@ def is_pooled(log: Transitions) -> bool:
         return True
     if not log.terminated.all() or not has_choices(log.total()):
         return False
-    if log.context or log.bins or log.unit is not None or log.time is not None:
+    come_back = log.unit is not None and 1 < np.bincount(log.unit).max() < len(log)
+    is_dated = log.time is not None and log.time.min() < log.time.max()
+    if log.context or log.bins or come_back or is_dated:
         return len(log) >= _LEAST_ROWS
     if log.mu is not None and log.has_propensities and not determines(log.pair, log.mu):
         return len(log) >= _LEAST_ROWS

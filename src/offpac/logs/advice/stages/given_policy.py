@@ -63,13 +63,13 @@ def judge(log: Transitions, shares: Array, discount: float) -> Judgement:
     uncovered = min(float(left.sum()) / len(log), 1.0)
 
     def widened(terms: Array, weights: Array) -> Estimate:
-        found = mean_with_interval(terms, first, weights)
+        found = mean_with_interval(terms, first, weights, stages[0].surprise)
         return replace(found, uncovered=uncovered, low=found.low + below, high=found.high + above)
 
     mine = widened(value, weight)
     return Judgement(
         mine,
-        mean_with_interval(logged, first, np.ones(len(first))),
+        mean_with_interval(logged, first, np.ones(len(first)), stages[0].surprise),
         widened(value - logged, weight - 1),
         (mine.expected_return + float(less.mean()), mine.expected_return + float(more.mean())),
         worth / len(first),

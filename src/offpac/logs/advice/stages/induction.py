@@ -103,10 +103,11 @@ def _gain(
 
     def gain_of(stages: list[Scored]) -> Estimate:
         total, weight = returns_of(stages, discount)
+        surprise = stages[0].surprise
         stages.clear()
         total -= logged
         weight -= 1
-        return mean_with_interval(total, unit, weight, risk)
+        return mean_with_interval(total, unit, weight, surprise, risk)
 
     fair, hopeful = gain_of(held), gain_of(shipped)
     return replace(
