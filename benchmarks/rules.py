@@ -59,7 +59,7 @@ def draw(rng, effect, size):
 
 
 def peers():
-    """EconML's tree at each depth that could suit these rules, and with its defaults."""
+    """EconML's tree at each depth that could suit these rules, with quick models that fit them."""
     from econml.policy import DRPolicyTree
     from sklearn.linear_model import LogisticRegression, RidgeCV
     from sklearn.pipeline import make_pipeline
@@ -74,7 +74,6 @@ def peers():
             shape = {"max_depth": depth, "honest": honest, "min_samples_leaf": 30}
             name = f"depth {depth}{', honest' * honest}"
             yield name, DRPolicyTree(**shape, **models, cv=5, min_propensity=0.02, random_state=0)
-    yield "defaults", DRPolicyTree(random_state=0)
 
 
 def against_econml(logs, rows=5000):
@@ -92,7 +91,7 @@ def against_econml(logs, rows=5000):
             keeps = np.array([each.keeps for each in fit.advice.cases])[case, None]
             ours = np.where(keeps, chances, fit.policy[case])
             found.append(("offpac", (ours * effects).sum(1).mean(), seconds))
-            for name, tree in peers() if seed < 2 else (p for p in peers() if p[0] != "defaults"):
+            for name, tree in peers():
                 began = time.process_time()
                 tree.fit(reward, action, X=x)
                 seconds, choice = time.process_time() - began, tree.predict(fresh)
@@ -100,7 +99,7 @@ def against_econml(logs, rows=5000):
         table = pd.DataFrame(found, columns=["name", "worth", "seconds"])
         table["worth"] = (table.worth - today) / (effects.max(1).mean() - today)
         means = table.groupby("name").mean()
-        shown = "offpac", means.drop(["offpac", "defaults"]).worth.idxmax(), "defaults"
+        shown = "offpac", means.drop("offpac").worth.idxmax()
         figures = (f"{n} {means.worth[n]:.3f} in {means.seconds[n]:.2f} s" for n in shown)
         print(f"{kind}: {'; '.join(figures)}", flush=True)
 
@@ -108,6 +107,6 @@ def against_econml(logs, rows=5000):
 if __name__ == "__main__":
     warnings.simplefilter("ignore")
     count = int(sys.argv[1]) if len(sys.argv) > 1 else 400
-    parts = {"null": null, "clinic": clinics, "econml": lambda n: against_econml(min(n, 20))}
+    parts = {"null": null, "clinic": clinics, "econml": lambda n: against_econml(min(n, 10))}
     for part in sys.argv[2:] or parts:
         parts[part](count)

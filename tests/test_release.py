@@ -15,7 +15,8 @@ FACTS = json.loads((FOLDER / "facts.json").read_text())
 INTERFACE = json.loads((DATA / "release-4bf0ff9/interface.json").read_text())
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 # What was broken on purpose. The changelog has the upgrade steps.
-GONE, CHANGED = {"Fit.held_out"}, {"fit": ["held_out is gone"]}
+GONE = {"Fit.held_out"}
+CHANGED = {"fit": ["held_out is gone"], "estimate": ["method now defaults to None"]}
 
 
 def breaks(old, new):

@@ -107,8 +107,8 @@ def load_results(folder: str | os.PathLike[str]) -> Results:
     Examples
     --------
     >>> import offpac
-    >>> _ = offpac.sweep({"mdp": "chain:4", "algorithm": "kl", "steps": 1000, "seeds": 2}, "chain")
-    >>> (result,) = offpac.load_results("chain")
+    >>> _ = offpac.sweep({"mdp": "chain:4", "algorithm": "kl", "steps": 1000, "seeds": 2}, "saved")
+    >>> (result,) = offpac.load_results("saved")
     >>> result.problem.name, result.seeds
     ('chain:4', (0, 1))
     """
