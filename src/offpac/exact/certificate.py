@@ -163,7 +163,7 @@ def _refined(
     own = mean_of(mdp, policy, leads)
     total = bounds.by_costs(mdp, found.x, np.abs(own.lead), own, policy)
     is_small = np.isfinite(found.x).all() and total.max() < _MOST_DOUBT * np.abs(found.x).max()
-    if entropy or not is_small or is_within(2 * total, found.x, tolerance):
+    if entropy or not is_small or is_within(1.05 * total, found.x, tolerance):
         return found, leads, 0.0
     (correction,) = chains_of(mdp).values(policy, own.lead)
     values = found.x + correction

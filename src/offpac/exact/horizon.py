@@ -18,6 +18,7 @@ from offpac.exact.leads import EPSILON, row_error, row_sums
 from offpac.exact.linear import compiled_rows
 from offpac.exact.solution import Solution
 from offpac.jit.compiler import compiled
+from offpac.jit.intrinsics import borrow
 from offpac.mdp.periods import final_values_of, onward_rows
 from offpac.sources.mdp import MDP
 
@@ -37,7 +38,7 @@ def _mean_ahead(rows: tuple[Array, Array, Array], pair: int, following: Array) -
     """P v for one pair. Equal roundings add up in a long row, so that gets Kahan's summation."""
     (offsets, columns, flows), total, lost = rows, 0.0, 0.0
     first, last = np.uint64(offsets[np.uint64(pair)]), np.uint64(offsets[np.uint64(pair + 1)])
-    if last - first <= _SHORT:
+    if last - first <= np.uint64(_SHORT):
         for k in range(first, last):
             total += flows[k] * following[np.uint32(columns[k])]
     else:
@@ -49,6 +50,7 @@ def _mean_ahead(rows: tuple[Array, Array, Array], pair: int, following: Array) -
 
 @compiled
 def _look_ahead(rows: tuple[Array, Array, Array], following: Array, ahead: Array) -> None:
+    rows, following = borrow(rows), borrow(following)
     for pair in range(len(ahead)):
         ahead[pair] = _mean_ahead(rows, pair, following)
 
@@ -86,7 +88,7 @@ def _induct(
     rows: tuple[Array, Array, Array], reward: Array, discount: float, values: Array, choices: Array
 ) -> None:
     """`reward` is -inf for an unavailable action. A state with none stays where it is."""
-    n_states, n_actions = reward.shape
+    rows, values, (n_states, n_actions) = borrow(rows), borrow(values), reward.shape
     for period in range(len(choices) - 1, -1, -1):
         following = values[period + 1]
         for state in range(n_states):
