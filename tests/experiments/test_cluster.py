@@ -135,6 +135,7 @@ def test_workers_that_were_queued_get_a_share_of_the_work(monkeypatch, tmp_path)
     experiment = {"mdp": "chain:5", "algorithm": "kl", "steps": 4e5, "seeds": 8, "eval_every": 1e3}
     local, blocks, save = offpac.sweep(experiment), [], Checkpoints.save
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
+    loopback["memory_limit"] = 0  # or they would pause for the memory of all the earlier tests
     pool = distributed.LocalCluster(0, 1, processes=False, **loopback)
 
     def watched(store, key, arrays, finished):
@@ -163,6 +164,7 @@ def threaded_cluster(monkeypatch):
     monkeypatch.setattr("offpac.experiments.cluster._STEADY_SECONDS", 0.5)
     monkeypatch.setattr("offpac.experiments.worker.one_blas_thread", lambda: None)
     loopback = {"host": "127.0.0.1", "dashboard_address": None, "protocol": "tcp://"}
+    loopback["memory_limit"] = 0  # or they would pause for the memory of all the earlier tests
     with (
         distributed.LocalCluster(0, 16, processes=False, silence_logs=100, **loopback) as pool,
         distributed.Client(pool, set_as_default=False) as client,
