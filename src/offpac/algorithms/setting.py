@@ -29,6 +29,11 @@ class Setting:
         rmax, the largest size of a reward, if it is known.
     mdp : MDP or None
         The model. A `Learner` has none.
+    average : bool
+        Whether policies are judged by their reward for each step in the long run. The discount is
+        then 1, and an episode that ends earns 0 from then on.
+    horizon : int or None
+        The number of periods, if there is one. Each period then has its own copy of the states.
 
     Examples
     --------
@@ -41,6 +46,8 @@ class Setting:
     discount: float
     reward_bound: float | None
     mdp: "MDP | None" = None
+    average: bool = False
+    horizon: int | None = None
     _labels: Callable[[], tuple[Sequence[object], Sequence[object]]] | None = None  # if no model
     _box: Box | None = None  # if the observations are continuous. The mask's rows are then slots
 
@@ -52,7 +59,7 @@ class Setting:
     @staticmethod
     def of(mdp: "MDP") -> "Setting":
         """The setting of a problem whose model is known."""
-        return Setting(mdp.mask, mdp.discount, mdp.reward_bound, mdp)
+        return Setting(mdp.mask, mdp.discount, mdp.reward_bound, mdp, mdp.average, mdp._periods)
 
     def _by_label(self, name: str, table: _T, *kinds: str, columns: bool = False) -> _T | Array:
         """A DataFrame or a Series over these kinds of axes as an array in the problem's order.

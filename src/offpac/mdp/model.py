@@ -59,6 +59,7 @@ class Model:
     horizon: int | None = None
     final_values: Array | None = None
     average: bool = False
+    _periods: int | None = None  # the horizon of the model that this one unrolls
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
