@@ -22,6 +22,7 @@ from offpac.algorithms.actors import ScaleFree
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import Explorer
 from offpac.algorithms.centred import CentredSarsa
+from offpac.algorithms.learned_ratio import LearnedRatioGradient
 from offpac.algorithms.overrides import override
 from offpac.algorithms.part import Decay
 from offpac.algorithms.planner import Planning, Seeker
@@ -144,6 +145,12 @@ def uncorrected() -> Algorithm:
 def corrected() -> Algorithm:
     """Eq. 5: off-policy, with the exact density ratio from the model."""
     return replace(uncorrected(), actor=actors.CorrectedGradient(q_bound=math.inf))
+
+
+@_preset
+def learned_ratio() -> Algorithm:
+    """Eq. 5, with a density ratio that is learned from the samples."""
+    return replace(uncorrected(), actor=LearnedRatioGradient(q_bound=math.inf))
 
 
 @_preset
