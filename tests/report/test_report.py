@@ -107,7 +107,7 @@ def test_a_version_1_folder_opens_whole(cli):
 
 @pytest.mark.parametrize(
     ("name", "content", "message"),
-    [("curves.parquet", "x", "damaged"), ("manifest.json", '{"format_version": 3}', "Upgrade")],
+    [("curves.parquet", "x", "damaged"), ("manifest.json", '{"format_version": 99}', "Upgrade")],
 )
 def test_a_folder_that_cannot_be_read_says_why(tmp_path, name, content, message):
     shutil.copytree(DATA / "results-v1", tmp_path / "old")

@@ -27,7 +27,9 @@ class Result(PlainResult):
     seeds : tuple of int
         The seed of each run.
     steps : array of int
-        The steps at which the policy was evaluated.
+        The steps at which the policy was evaluated, or by episodes, how many of those had ended.
+    clock : {"steps", "episodes"}
+        What `steps` counts. By episodes, the series "steps_taken" has each run's own steps.
     series : dict of arrays of shape (seeds, steps)
         "expected_return", its "gap" from the optimum, and each further metric.
     policies, theta, q : array of shape (seeds, S, A)

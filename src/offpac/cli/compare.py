@@ -66,12 +66,13 @@ def compare(
         tables = {
             name: getattr(found, name).to_dict("records") for name in ("table", "differences")
         }
-        say_json({"metric": found.metric, "threshold": found.threshold} | tables)
+        facts = {"metric": found.metric, "threshold": found.threshold, "clock": found.clock}
+        say_json(facts | tables)
         return
-    level = "" if found.threshold is None else f" Steps are to {found.threshold:g}."
+    level = "" if found.threshold is None else f" {found.clock.title()} are to {found.threshold:g}."
     direction = "more" if found.maximize else "less"
     say(f"By {found.metric}, of which {direction} is better, with 95% intervals.{level}")
-    say_frame(_with_intervals(found.table))
+    say_frame(_with_intervals(found.table).rename(columns={"steps": found.clock}))
     if "at_edge" in found.table and found.table.at_edge.any():
         say("A setting that is at_edge of its grid might be beaten by one outside it.")
     if "steps" in found.table and (found.table.units < 6).any():

@@ -168,6 +168,10 @@ def train(
     start: o.Start = None,
     column: o.Columns = None,
     option: o.Options = None,
+    clock: Annotated[
+        str | None,
+        Option(metavar="UNIT", help="What --steps and --eval-* count: steps, or episodes."),
+    ] = None,
     eval_every: Annotated[str | None, Option(metavar="N", help="Evaluate every N steps.")] = None,
     eval_log: Annotated[
         str | None, Option(metavar="N", help="Evaluate at N logarithmically spaced steps.")
@@ -197,6 +201,7 @@ def train(
 
     run = RunSettings(
         steps=o.count(steps),
+        clock=clock,
         seeds=o.seed_list(seeds),
         eval_every=o.count(eval_every),
         eval_log=o.count(eval_log),

@@ -112,6 +112,16 @@ class Block:
         for first, last in self.stretches(count):
             self.kernels.simulate(self.struct, self.struct.groups, first, last)
 
+    def play(self, count: int, episodes: int) -> int:
+        """Take from 1 to `count` sampled steps in the one run, and say how many episodes ended.
+
+        It stops as soon as `episodes` have.
+        """
+        first, last = next(self.stretches(count))
+        self.t, ended = map(int, self.kernels.play(self.struct, first, last, episodes))
+        self.forget_behavior()
+        return ended
+
     def stretches(self, count: int) -> Iterator[tuple[int, int]]:
         """The next `count` steps, in ranges for which the growing tables have room."""
         end = self.t + count

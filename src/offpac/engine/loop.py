@@ -78,15 +78,36 @@ def simulate(block: LaneStruct, groups: int, first: int, last: int) -> None:
         for t in range(first, last):
             if t == first or t % TICKS == 0:
                 rates_by_steps(run, t, last)
-            room, mu = blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
-            here = place_of(run, draw_state(run, t), room)
-            now = arrive(run, t, here, room)
-            behave(run, now, mu)
-            action = choose(run, now, mu, t)
-            reward, next_state, terminated = draw_outcome(run, here.state * A + action, t)
-            taken = Transition(action, mu[action], reward, next_state, terminated, False)
-            learn(run, here, now, mu, taken, room)
+            take_step(run, t)
         store(run)
+
+
+def play(block: LaneStruct, first: int, last: int, episodes: int) -> tuple[int, int]:
+    """`simulate` for a block of one run, which stops early once so many episodes have ended.
+
+    Returns the last step that it took, and how many ended.
+    """
+    run, t, ended = block[0], first, 0
+    load(run)
+    while t < last and ended < episodes:
+        if t == first or t % TICKS == 0:
+            rates_by_steps(run, t, last)
+        take_step(run, t)
+        t, ended = t + 1, ended + int(run.episode_step == 0)
+    store(run)
+    return t - 1, ended
+
+
+def take_step(run: Run, t: int) -> None:
+    """Act, draw the outcome from the model, and learn."""
+    room, mu = blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
+    here = place_of(run, draw_state(run, t), room)
+    now = arrive(run, t, here, room)
+    behave(run, now, mu)
+    action = choose(run, now, mu, t)
+    reward, next_state, terminated = draw_outcome(run, here.state * A + action, t)
+    taken = Transition(action, mu[action], reward, next_state, terminated, False)
+    learn(run, here, now, mu, taken, room)
 
 
 def replay(block: LaneStruct, log: Log, first: int) -> None:

@@ -52,16 +52,27 @@ def tables_of(runs: Runs) -> Tables:
 def advance(block: Block, count: int) -> None:
     """Take `count` steps. A part's `refresh` runs at each multiple of its interval, from 0."""
     algorithm, end = block.members[0].algorithm, block.t + count
-    intervals = algorithm.refreshes
     take = functools.partial(_take_exact_steps, block) if algorithm.is_exact else block.simulate
     with np.errstate(all="ignore"):  # diverged runs hold NaN
         while block.t < end:
-            due = [role for role, every in intervals.items() if block.t % every == 0]
-            for runs in block.cohorts if due else ():
-                _refresh(runs, due)
-            take(min([end - block.t, *(n - block.t % n for n in intervals.values())]))
+            take(_refresh_for(block, end - block.t))
         for runs in block.cohorts if algorithm.is_exact else ():
             runs.q_table[:] = np.where(runs.mask, tables_of(runs).exact_q, 0.0)
+
+
+def play(block: Block, count: int, episodes: int) -> int:
+    """`Block.play`, with the refreshes of `advance`."""
+    with np.errstate(all="ignore"):  # diverged runs hold NaN
+        return block.play(_refresh_for(block, count), episodes)
+
+
+def _refresh_for(block: Block, count: int) -> int:
+    """Run the refreshes that are due, and return how many of `count` steps precede the next."""
+    intervals = block.members[0].algorithm.refreshes
+    due = [role for role, every in intervals.items() if block.t % every == 0]
+    for runs in block.cohorts if due else ():
+        _refresh(runs, due)
+    return min([count, *(every - block.t % every for every in intervals.values())])
 
 
 def _refresh(runs: Runs, roles: list[str]) -> None:

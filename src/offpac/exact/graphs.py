@@ -79,6 +79,14 @@ def sampled_states(mdp: MDP) -> Array:
 
 
 @once_per_model
+def has_endings(mdp: MDP) -> bool:
+    """Whether some run could end an episode."""
+    outcomes = np.diff(mdp.offsets[:: mdp.n_actions])  # of each state
+    reached = np.repeat(sampled_states(mdp), outcomes)
+    return bool((reached & mdp.terminated & (mdp.probability > 0)).any())
+
+
+@once_per_model
 def live_pairs(mdp: MDP) -> Array:
     """(S, A): the available actions of the sampled states, terminal ones aside."""
     return np.asarray(mdp.mask & (sampled_states(mdp) & ~mdp.terminal)[:, None])

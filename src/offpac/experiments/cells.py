@@ -66,12 +66,14 @@ class Cell:
     def key_of(self, recipe: Fingerprint) -> str:
         plan = self.plan
         run = plan.points, plan.snapshots, plan.theta, plan.q, plan.debug, *self.revisions
+        run += (plan.clock,) if plan.by_episodes else ()
         version = manifest.NUMERICS_VERSION
         return checksum(version, plan.digest, plan.instance, recipe.digest, *run)
 
     @property
     def labels(self) -> dict[str, object]:
-        return {"mdp": self.plan.name, "algorithm": self.plan.algorithm.name} | self.swept
+        clock = {"clock": self.plan.clock} if self.plan.by_episodes else {}
+        return {"mdp": self.plan.name, "algorithm": self.plan.algorithm.name} | clock | self.swept
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -97,7 +99,7 @@ class Experiment:
             chosen = [cell for cell in self.cells if matches(cell.labels, figure["where"])]
             if not chosen:
                 raise InputError(f"The figure {figure['name']!r} matches no cell.")
-            known = dict.fromkeys(name for cell in chosen for name in cell.plan.metrics)
+            known = dict.fromkeys(name for cell in chosen for name in cell.plan.recorded)
             known |= dict.fromkeys(("expected_return", "gap", "normalised_gap"))
             if figure["metric"] not in known:
                 raise unknown(f"metric in the figure {figure['name']!r}:", figure["metric"], known)

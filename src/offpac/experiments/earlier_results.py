@@ -22,7 +22,7 @@ def file_names(experiment: Experiment) -> list[str]:
         CellOutline(
             cell.swept,
             cell.settings,
-            ["episode_return"] if plan.mdp is None else plan.metrics,
+            ["episode_return", *plan.recorded] if plan.mdp is None else plan.recorded,
             is_live=plan.mdp is None,
             has_map=bool(plan.mdp and plan.mdp.grid),
         )
@@ -80,8 +80,11 @@ def _difference(earlier: manifest.StoredCell, experiment: Experiment, numerics: 
             return "had other seeds"
     for cell in experiment.cells:
         if (cell.plan.algorithm.name, cell.swept) == (earlier["algorithm"], earlier["swept"]):
-            now = manifest.plain({"steps": cell.plan.steps} | cell.settings)
-            then = {"steps": earlier["steps"]} | earlier["settings"]
+            now = manifest.plain(
+                {"clock": cell.plan.clock, "steps": cell.plan.steps} | cell.settings
+            )
+            then = {"clock": earlier.get("clock", "steps"), "steps": earlier["steps"]}
+            then |= earlier["settings"]
             for key in then | now:
                 if now.get(key) != then.get(key) and key != "actor.q_bound":  # it follows the model
                     return f"had {key} = {brief(then[key])}" if key in then else f"had no {key}"

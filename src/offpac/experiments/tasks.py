@@ -13,6 +13,7 @@ from offpac.experiments.cells import Cell
 from offpac.store.checkpoints import Checkpoints
 from offpac.store.manifest import Machine, environment
 from offpac.training.blocks import checkpoint_of, form_blocks
+from offpac.training.clocks import time_of
 from offpac.training.job import new_job
 from offpac.training.plan import Member
 
@@ -29,7 +30,7 @@ class Assignment(NamedTuple):
 
     @property
     def steps_left(self) -> int:
-        return len(self.seeds) * (self.cell.plan.steps - int(self.saved["t"] if self.saved else 0))
+        return len(self.seeds) * (self.cell.plan.steps - (time_of(self.saved) if self.saved else 0))
 
     def split(self, workers: int) -> list["Assignment"]:
         """The same work in blocks for this many threads, each with its rows of the checkpoint."""

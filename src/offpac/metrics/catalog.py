@@ -70,8 +70,11 @@ def _loss(function: Metric) -> Metric:
     return _metric(function)
 
 
-def as_metrics(metrics: object) -> dict[str, Metric]:
-    """Built-in names and users' functions, in a list or in a mapping from column names."""
+def as_metrics(metrics: object, taken: Iterable[str] = ()) -> dict[str, Metric]:
+    """Built-in names and users' functions, in a list or in a mapping from column names.
+
+    `taken` are the names of any further columns that the run has.
+    """
     if isinstance(metrics, str) or callable(metrics):
         metrics = [metrics]
     if not isinstance(metrics, Iterable):
@@ -90,7 +93,7 @@ def as_metrics(metrics: object) -> dict[str, Metric]:
             raise unknown("metric", metric, METRICS)
         function = metric if callable(metric) else METRICS[metric]
         name = str(given or getattr(function, "__name__", "metric"))
-        if name in _RESERVED or checked.setdefault(name, function) is not function:
+        if name in (*_RESERVED, *taken) or checked.setdefault(name, function) is not function:
             raise InputError(f"The column name {name!r} is taken. Pass metrics={{name: function}}.")
     return checked
 

@@ -45,9 +45,9 @@ def _telling_keys(cells: Sequence[PlainResult]) -> list[str]:
 
 
 def _arrange(cells: Sequence[PlainResult], along: str = "") -> tuple[list[str], list[str]]:
-    """Which keys make panels and which make lines. Each problem gets its own panel."""
+    """Which keys make panels and which make lines. Each problem and clock gets its own panel."""
     keys = [key for key in _telling_keys(cells) if key != along]
-    by_line = [key for key in keys if key.partition(".")[0] not in OF_PROBLEM]
+    by_line = [key for key in keys if key.partition(".")[0] not in (*OF_PROBLEM, "clock")]
     while len(by_line) > 1 and len({describe_cell(cell, by_line) for cell in cells}) > 8:
         by_line.pop(0)
     by_panel = [key for key in keys if key not in by_line]

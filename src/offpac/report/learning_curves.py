@@ -14,7 +14,7 @@ from offpac.arrays import Array
 from offpac.errors import InputError, listing, unknown
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
 from offpac.results.collection import PlainResults
-from offpac.results.plain_result import PlainResult, standard_error
+from offpac.results.plain_result import STEPS_TAKEN, PlainResult, shared_clock, standard_error
 from offpac.results.pools import series_of
 
 MOST_DECADES = 10
@@ -86,8 +86,8 @@ def draw_mean(ax: Axes, steps: Array, values: Array, band: str, **style: Any) ->
     ax.dataLim = limits
 
 
-def label_axes(ax: Axes, metric: str, log: bool) -> None:
-    ax.set(xlabel="step", ylabel=literal(metric.replace("_", " ")))
+def label_axes(ax: Axes, metric: str, log: bool, clock: str) -> None:
+    ax.set(xlabel=clock.removesuffix("s"), ylabel=literal(metric.replace("_", " ")))
     if log:
         ax.set(xscale="log", yscale="linear" if metric == "expected_return" else "log")
     else:
@@ -99,7 +99,7 @@ def draw_curves(
     ax: Axes, lines: dict[str, PlainResult], order: Sequence[str], metric: str, log: bool, band: str
 ) -> None:
     """`order` lists every line of the figure, so that a line has one colour in all panels."""
-    label_axes(ax, metric, log)
+    label_axes(ax, metric, log, shared_clock(lines.values()))
     for label, cell in lines.items():
         style = line_style(order.index(label), len(order))
         note = f" ({len(cell.diverged)} diverged)" if cell.diverged else ""
@@ -156,7 +156,7 @@ def plot_curves(
     log: bool = False,
     band: str = "ci",
 ) -> Axes:
-    """Draw each result's mean over seeds against the step, with a band for its uncertainty.
+    """Draw each result's mean over seeds against the step or the episode, with a band.
 
     Parameters
     ----------
@@ -188,7 +188,7 @@ def plot_curves(
     if band not in BANDS:
         raise unknown("band", band, BANDS)
     if isinstance(results, pd.DataFrame):
-        return _plot_table(_lines_of(results, metric), metric, ax, log, band)
+        return _plot_table(results, metric, ax, log, band)
     cells = as_cells(results)
     keys, lines = varying(cells) or ["algorithm"], dict[str, PlainResult]()
     for cell in cells:
@@ -203,12 +203,19 @@ def plot_curves(
     return ax
 
 
-def _plot_table(
-    lines: Mapping[str, pd.DataFrame], metric: str, ax: Axes | None, log: bool, band: str
-) -> Axes:
+def _clock_of(frame: pd.DataFrame) -> str:
+    """Only runs by episodes record their steps, which every run has at its first evaluation."""
+    counted = frame.reindex(columns=[STEPS_TAKEN])[frame.step == frame.step.min()].notna()
+    if counted.any(axis=None) and not counted.all(axis=None):
+        raise InputError("Some of these curves count steps, and some episodes. Draw them apart.")
+    return "episodes" if counted.any(axis=None) else "steps"
+
+
+def _plot_table(frame: pd.DataFrame, metric: str, ax: Axes | None, log: bool, band: str) -> Axes:
+    lines, clock = _lines_of(frame, metric), _clock_of(frame)
     with styled():
         ax = axes_or_new(ax)
-        label_axes(ax, metric, log)
+        label_axes(ax, metric, log, clock)
         for number, (label, runs) in enumerate(lines.items()):
             steps, style = runs.columns.to_numpy(), line_style(number, len(lines))
             draw_mean(ax, steps, runs.to_numpy(float), band, label=label, **style)

@@ -197,6 +197,7 @@ def manifest_of(
             "snapshots": list(cell.snapshots),
             "diverged": cell.diverged,
         }
+        | ({} if cell.clock == "steps" else {"clock": cell.clock})
         | ({"weights": list(cell.weights)} if cell.weights else {})
         for cell, key in zip(cells, keys, strict=True)
     ]

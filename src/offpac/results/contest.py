@@ -118,7 +118,9 @@ def contests(
         budgets = {name: int(own[0].steps[-1]) for name, own in contest.entrants.items()}
         if len(set(budgets.values())) > 1:
             each = ", ".join(f"{brief(name)} {steps:,}" for name, steps in budgets.items())
-            warn(f"On {problem}, the algorithms are compared at different steps: {each}.")
+            warn(
+                f"On {problem}, the algorithms are compared at different {cells[0].clock}: {each}."
+            )
         yield contest
 
 

@@ -159,6 +159,7 @@ def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[PlainResult]:
             problem=problems[number],
             seeds=tuple(cell["seeds"]),
             steps=curves["step"][span][: shape[1]],
+            clock=cell.get("clock", "steps"),
             series={name: curves[name][span].reshape(shape) for name in cell["metrics"]},
             policies=tables["probability"],
             theta=tables["theta"],

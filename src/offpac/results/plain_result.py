@@ -1,7 +1,7 @@
 """The runs of one algorithm on one problem, as plain data."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -19,6 +19,8 @@ from offpac.results.acting import allowed_by, masked_policy, place_among, tiled_
 from offpac.sources.mdp import MDP
 from offpac.store.manifest import Machine, environment
 from offpac.theory.rates import Rate, fit_rate
+
+STEPS_TAKEN = "steps_taken"  # the series in which runs by episodes count their steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -70,6 +72,7 @@ class PlainResult:
     q: Array
     values: Array
     diverged: dict[int, int]
+    clock: str = "steps"
     snapshots: dict[str, Array] = field(default_factory=dict)
     weights: dict[str, Array] = field(default_factory=dict)
     swept: dict[str, Any] = field(default_factory=dict)
@@ -88,7 +91,8 @@ class PlainResult:
     @property
     def labels(self) -> dict[str, Any]:
         """What tells this cell from the others of an experiment."""
-        return {"mdp": self.problem.name, "algorithm": self.algorithm} | self.swept
+        clock = {} if self.clock == "steps" else {"clock": self.clock}
+        return {"mdp": self.problem.name, "algorithm": self.algorithm} | clock | self.swept
 
     @property
     def optimal_return(self) -> float:
@@ -218,7 +222,7 @@ class PlainResult:
         offsets = (
             self.settings.get(f"{role}.step_size.offset", 0.0)
             for role in roles
-            if self.settings.get(f"{role}.step_size.clock") == "steps"
+            if self.settings.get(f"{role}.step_size.clock") == self.clock
         )
         promised = self.guaranteed_slopes.get(metric)
         return fit_rate(self.steps, self.series[metric], next(offsets, 0.0), since, promised)
@@ -232,6 +236,17 @@ class PlainResult:
             f"<Result of {self.algorithm} on {self.problem.name}: return {self.final_return:.6g} "
             f"({beside}), {len(self.seeds)} seeds{trouble}>"
         )
+
+
+def shared_clock(cells: Iterable[PlainResult]) -> str:
+    """The clock of results that are to be set side by side."""
+    names = {cell.clock: cell.algorithm for cell in cells}
+    if len(names) > 1:
+        raise InputError(
+            f"These results cannot be set side by side: {brief(names['steps'])} counts steps, and "
+            f"{brief(names['episodes'])} counts episodes. Train them with the same `clock`."
+        )
+    return next(iter(names), "steps")
 
 
 def standard_error(values: Array) -> Array:

@@ -15,7 +15,9 @@ from offpac.errors import InputError, listing
 from offpac.store.files import atomic, require_version
 from offpac.store.output_folder import MANIFEST, Folder
 
-FORMAT_VERSION = 2  # which added weights. A folder with none is still written as version 1
+FORMAT_VERSION = 3
+# The version that added each entry of a cell. A folder gets the oldest version that can hold it.
+_SINCE = {"weights": 2, "clock": 3}
 # Raise it with a change that moves every cell's numbers by more than rounding. Saved work from
 # other numerics is then not reused. A change that moves only some goes in `Cell.revisions`.
 NUMERICS_VERSION = 1
@@ -36,6 +38,7 @@ class StoredCell(TypedDict):
     swept: dict[str, object]
     seeds: list[int]
     steps: int
+    clock: NotRequired[str]
     evaluations: int
     metrics: list[str]
     snapshots: list[str]
@@ -93,7 +96,8 @@ def plain(value: object, non_finite: Callable[[float], object] = str) -> Any:
 
 def write_manifest(folder: Path, content: Manifest) -> None:
     """One line for each cell and problem keeps it readable at any size."""
-    lines, version = [], FORMAT_VERSION if any("weights" in c for c in content["cells"]) else 1
+    lines = []
+    version = max((_SINCE.get(name, 1) for cell in content["cells"] for name in cell), default=1)
     for key, value in plain({"format_version": 0, **content} | {"format_version": version}).items():
         text = json.dumps(value)
         if isinstance(value, list) and value:

@@ -18,11 +18,14 @@ def form_blocks(wanted: Mapping[Plan, Sequence[int]], workers: int) -> list[list
     Families take turns, so that one can run while another compiles or holds the GIL.
     """
     families: dict[Hashable, dict[Hashable, list[Member]]] = {}
+    blocks: list[tuple[float, list[Member]]] = []
     for plan, seeds in wanted.items():
+        if plan.by_episodes:  # each seed's episodes end at steps of its own
+            blocks += [(i / len(seeds), [Member(plan, (seed,))]) for i, seed in enumerate(seeds)]
+            continue
         kind = kind_of(plan)
         family, cohort = (kind.family(plan), kind.cohort(plan)) if len(wanted) > 1 else (0, 0)
         families.setdefault(family, {}).setdefault(cohort, []).append(Member(plan, tuple(seeds)))
-    blocks: list[tuple[float, list[Member]]] = []
     for cohorts in families.values():
         members = [member for cohort in cohorts.values() for member in cohort]
         plan, runs = members[0].plan, sum(len(member.seeds) for member in members)

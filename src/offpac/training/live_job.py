@@ -13,6 +13,8 @@ from offpac.envs.play import LONGEST, Rollouts, roll_out
 from offpac.envs.stepper import Arrival, Stepper
 from offpac.errors import InputError, warn
 from offpac.mdp.features import Features
+from offpac.results.plain_result import STEPS_TAKEN
+from offpac.training.clocks import endless, longest_episode
 from offpac.training.learner import DivergenceError, Learner
 from offpac.training.plan import LivePlan, Member
 
@@ -49,6 +51,7 @@ class LiveJob:
         self._masks: dict[int, Array] = {}  # by row of theta: the actions ever allowed there
         self._warned = False
         self._estimates = np.full((3, 1, len(plan.points)), np.nan)
+        self._steps: list[int] = []  # that had been taken at each evaluation
         self._diverged_at, self.finished = 0, False
         self._work = self._learn_and_evaluate()
 
@@ -70,7 +73,7 @@ class LiveJob:
 
     @staticmethod
     def seconds(plan: LivePlan) -> float:
-        return 3e-4 * plan.steps * len(plan.seeds)
+        return 3e-4 * plan.likely_steps * len(plan.seeds)
 
     def checkpoint(self) -> None:
         return None
@@ -103,8 +106,10 @@ class LiveJob:
 
     def _learn(self, env: Stepper, tables: list[dict[str, Array]]) -> Iterator[int]:
         learner, state = self._learner, self._meet(env.reset(self._seed(5)))
-        for point in self.plan.points:
-            for t in range(learner.steps + 1, point + 1):
+        plan, longest = self.plan, longest_episode(self.plan)
+        now = began = told = 0  # the time on the clock, the episode's start, and the progress
+        for point in plan.points:
+            while now < point:
                 action = learner.act(state)
                 arrival = env.step(action)
                 reward, terminated, truncated = arrival[2:5]
@@ -112,20 +117,27 @@ class LiveJob:
                 learner.observe(state, action, reward, following, terminated, truncated)
                 ended = terminated or truncated or learner.wants_restart
                 state = self._meet(env.reset()) if ended else following
-                if t % 100 == 0:
-                    yield 50
+                now += bool(ended) or not plan.by_episodes
+                began = learner.steps if ended else began
+                if plan.by_episodes and learner.steps - began >= longest:
+                    raise endless(plan, now, longest)
+                if learner.steps % 100 == 0:
+                    yield now // 2 - told
+                    told = now // 2
+            self._steps.append(learner.steps)
             tables.append(self._learned())
 
     def _evaluate(
         self, env: Stepper, learned: dict[str, Array], index: int
     ) -> Generator[int, None, Rollouts]:
-        plan, live, at = self.plan, self.plan.live, int(self.plan.points[index])
+        plan, live, at = self.plan, self.plan.live, self._steps[index]
+        is_last = index == len(plan.points) - 1
         estimate = yield from roll_out(
             env,
             env.reset(self._seed(7, at)),
-            self._policy(learned, at == plan.steps),
+            self._policy(learned, is_last),
             np.random.default_rng([self._stream, 6, at]),
-            episodes=plan.episodes // (1 if at == plan.steps else len(plan.points)),
+            episodes=plan.episodes // (1 if is_last else len(plan.points)),
             discount=live.discount,
             patience=_PATIENCE if live.box else min(live.time_limit or 0, _PATIENCE),
         )
@@ -216,4 +228,7 @@ class LiveJob:
             "series.return_stderr": self._estimates[1],
             "series.episode_return": self._estimates[2],
         }
+        if self.plan.by_episodes:
+            steps = output[f"series.{STEPS_TAKEN}"] = np.full_like(self._estimates[0], np.nan)
+            steps[0, : len(self._steps)] = self._steps
         return [output]

@@ -15,7 +15,9 @@ from offpac.engine.widths import most_runs
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import learned_values, returns_and_gaps
 from offpac.metrics.catalog import measure
-from offpac.numerics.pace import SLICE_SECONDS, Pace
+from offpac.numerics.pace import SLICE_SECONDS
+from offpac.results.plain_result import STEPS_TAKEN
+from offpac.training.clocks import EpisodeClock, StepClock
 from offpac.training.plan import Member, ModelPlan
 
 _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call
@@ -37,13 +39,17 @@ class _ModelJob:
             list(map(self.cohort, plans)) if len(plans) > 1 else None,
         )
         shape = self.block.size, len(self.plan.points)
-        names = ["expected_return", "gap", *self.plan.metrics]
+        names = ["expected_return", "gap", *self.plan.recorded]
         self._records = {f"series.{name}": np.full(shape, np.nan) for name in names}
         for name, table in self.block.cohorts[0].snapshot().items() if self.plan.snapshots else ():
             self._records[f"snapshots.{name}"] = np.full(shape + table.shape[1:], np.nan)
         self._recorded = 0
         self._waiting: list[list[tuple[Array, ...]]] = []  # for each evaluation and cohort
-        self._pace = Pace(first_slice)
+        self._clock: EpisodeClock | StepClock = (
+            EpisodeClock(self.block, self.plan)
+            if self.plan.by_episodes
+            else StepClock(self.block, first_slice)
+        )
 
     @staticmethod
     def family(plan: ModelPlan) -> Hashable:
@@ -60,9 +66,9 @@ class _ModelJob:
 
     def run(self, progress: Callable[[int], None], should_stop: Callable[[], bool]) -> None:
         while not self.finished:
-            before = self.block.t
+            before = self._clock.now
             self._slice()
-            progress((self.block.t - before) * self.block.size)
+            progress((self._clock.now - before) * self.block.size)
             if should_stop():
                 return
 
@@ -75,40 +81,42 @@ class _ModelJob:
     def checkpoint(self) -> list[dict[str, Array]]:
         done = {name: record[:, : self._recorded] for name, record in self._records.items()}
         pairs = zip(self.block.members, self._by_member(done), strict=True)
-        return [runs.state() | own for runs, own in pairs]
+        return [runs.state() | self._clock.state() | own for runs, own in pairs]
 
     def resume(self, saved: Mapping[str, Array]) -> None:
         (runs,) = self.block.members
         runs.restore(saved)
+        self._clock.restore(saved)
         self._recorded = saved["series.gap"].shape[1]
         for name, record in self._records.items():
             if name in saved:  # older checkpoints have no snapshots of the parts' tables
                 record[:, : self._recorded] = saved[name]
 
     def _slice(self) -> None:
-        block, points, clock = self.block, self.plan.points, time.perf_counter
-        deadline, index = clock() + SLICE_SECONDS, self._recorded
+        block, points, clock = self.block, self.plan.points, self._clock
+        deadline, index = time.perf_counter() + SLICE_SECONDS, self._recorded
         solving = 1e-9 * chains_of(self.plan.mdp).work * block.size
         entries = self.plan.pairs * block.size // len(block.cohorts)
         room = max(1, min(_BATCH_ENTRIES // entries, int(SLICE_SECONDS / solving)))
         while index < len(points):
-            left = int(points[index]) - block.t
-            if left:
-                with self._pace.slice(left) as count:
-                    advance(block, count)
-            if block.t == points[index]:
+            if clock.now < points[index]:
+                clock.advance(int(points[index]))
+            if clock.now == points[index]:
                 self._measure(index)
                 self._waiting.append(list(map(_copies, block.cohorts)))
                 index += 1
-            if len(self._waiting) == room or clock() > deadline:
+            if len(self._waiting) == room or time.perf_counter() > deadline:
                 break
         self._evaluate()
         lost = [runs.diverged_at().all() for runs in block.cohorts]
         if all(lost):  # nothing is left to compute
-            block.t, self._recorded = self.plan.steps, len(points)
+            clock.skip_to(self.plan.steps)
+            self._recorded = len(points)
 
     def _measure(self, index: int) -> None:
         plan = self.plan
+        if plan.by_episodes:
+            self._records[f"series.{STEPS_TAKEN}"][:, index] = self.block.t
         for runs in self.block.cohorts if plan.metrics else ():
             tables = tables_of(runs)
             for name, metric in plan.metrics.items():
@@ -139,14 +147,17 @@ class _ModelJob:
         joined = {name: np.concatenate([each[name] for each in finals]) for name in finals[0]}
         diverged = joined.pop("diverged_at")
         largest = np.maximum(*(np.abs(joined[name]).max((1, 2)) for name in ("theta", "q")))
+        steps = np.broadcast_to(self.plan.points, self._records["series.gap"].shape)
+        if self.plan.by_episodes:
+            steps = self._records[f"series.{STEPS_TAKEN}"]
         for name in self.plan.metrics:  # one may overflow before the tables do
             lost = ~np.isfinite(self._records[f"series.{name}"])
             since = np.logical_and.accumulate(lost[:, ::-1], 1).sum(1)
             for run in np.flatnonzero((diverged == 0) & (largest > OVERFLOWING) & (since > 0)):
-                diverged[run] = max(self.plan.points[-since[run]], 1)
+                diverged[run] = max(steps[run, -since[run]], 1)
         for table in joined.values():
             table[diverged > 0] = np.nan
-        spoilt = (diverged > 0)[:, None] & (self.plan.points >= diverged[:, None])
+        spoilt = (diverged > 0)[:, None] & (steps >= diverged[:, None])
         for record in self._records.values():
             record[spoilt] = np.nan
         return self._by_member(joined | self._records | {"diverged_at": diverged})
@@ -179,8 +190,8 @@ class SampledJob(_ModelJob):
 
     @staticmethod
     def seconds(plan: ModelPlan) -> float:
-        sampling = len(plan.seeds) * plan.steps * 1e-9 * (4 + 4 * plan.mdp.n_actions)
-        refreshes = sum(plan.steps / every for every in plan.algorithm.refreshes.values())
+        sampling = len(plan.seeds) * plan.likely_steps * 1e-9 * (4 + 4 * plan.mdp.n_actions)
+        refreshes = sum(plan.likely_steps / every for every in plan.algorithm.refreshes.values())
         return sampling + _solving_seconds(plan, refreshes)
 
 
@@ -216,4 +227,6 @@ def _solving_seconds(plan: ModelPlan, updates: float) -> float:
     """The time of a plan's evaluations, and of this many updates that solve the model."""
     solving = len(plan.seeds) * chains_of(plan.mdp).work * 1e-9
     evaluation = solving + 2e-5 + len(plan.metrics) * (solving + _CALL_SECONDS)
+    if plan.by_episodes:  # its seeds share no calls
+        evaluation += len(plan.seeds) * _CALL_SECONDS
     return 0.003 + len(plan.points) * evaluation + updates * (2 * solving + _CALL_SECONDS)

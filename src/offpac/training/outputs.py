@@ -132,6 +132,7 @@ def assemble(
         algorithm=plan.algorithm.name,
         seeds=plan.seeds,
         steps=plan.points,
+        clock=plan.clock,
         series=under("series."),
         snapshots=under("snapshots."),
         weights=under("weights."),

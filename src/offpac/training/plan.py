@@ -20,7 +20,8 @@ from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array, as_table, checksum
 from offpac.engine.recipe import Recipe
 from offpac.envs.live import Live
-from offpac.errors import InputError, as_count, as_flag, warn
+from offpac.errors import InputError, as_count, as_flag, unknown, warn
+from offpac.exact.graphs import has_endings
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
@@ -29,7 +30,7 @@ from offpac.mdp.periods import unrolled
 from offpac.metrics.catalog import METRICS, Metric, as_metrics, require_measurable
 from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
-from offpac.results.plain_result import Problem, problem_of
+from offpac.results.plain_result import STEPS_TAKEN, Problem, problem_of
 from offpac.results.pools import stream_seed
 from offpac.sources.mdp import MDP
 from offpac.theory.guarantees import assess
@@ -39,16 +40,19 @@ Kind = Literal["sampled", "exact", "live", "tiled"]  # of job
 
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
 _USUAL = {"sampled": (2_000_000, 30), "exact": (20_000, 30), "live": (200_000, 3)}  # steps, seeds
+_USUAL_EPISODES = 1000
+_EPISODE_STEPS = 100  # a guess at an episode's length, for estimates of time
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Plan(ABC):
-    """`algorithm` is prepared for the problem. `points` are the steps to evaluate at, from 0."""
+    """`algorithm` is prepared for the problem. It is evaluated at `points` on its `clock`."""
 
     mdp: MDP | None  # None if it is live
     algorithm: Algorithm
     seeds: tuple[int, ...]
     points: Array
+    clock: str = "steps"
     theta: Array | None
     q: Array | None
     debug: bool
@@ -65,13 +69,28 @@ class Plan(ABC):
 
     @property
     def steps(self) -> int:
+        """The length of a run, on its clock."""
         return int(self.points[-1])
+
+    @property
+    def by_episodes(self) -> bool:
+        return self.clock == "episodes"
+
+    @property
+    def recorded(self) -> list[str]:
+        """The names of its metrics, and by episodes that of its count of steps."""
+        return [*self.metrics, *([STEPS_TAKEN] if self.by_episodes else [])]
+
+    @property
+    def likely_steps(self) -> int:
+        """The transitions of a run, which by episodes can only be guessed."""
+        return self.steps * (_EPISODE_STEPS if self.by_episodes else 1)
 
     @property
     def size(self) -> int:
         """How many numbers its result holds."""
         tables = 3 + (2 * len(self.points) if self.snapshots else 0)
-        return len(self.seeds) * (len(self.points) * (2 + len(self.metrics)) + tables * self.pairs)
+        return len(self.seeds) * (len(self.points) * (2 + len(self.recorded)) + tables * self.pairs)
 
     @property
     def runs_python(self) -> bool:
@@ -174,11 +193,14 @@ def make_plan(
     algorithm = presets.algorithm(algorithm)
     usual = _USUAL["exact" if algorithm.is_exact else "sampled"]
     usual = _USUAL["live"] if isinstance(problem, Live) else usual
-    steps = as_count("steps", usual[0] if run.steps is None else run.steps, 0)
+    clock = _clock(run, problem, algorithm)
+    by_episodes = clock == "episodes"
+    length = _USUAL_EPISODES if by_episodes else usual[0]
+    steps = as_count("steps", length if run.steps is None else run.steps, 0)
     if isinstance(problem, Live):
         if problem.box and algorithm == presets.algorithm("auto"):
             algorithm = presets.algorithm("auto-tiles")
-        setting = _live_setting(problem, algorithm, steps)
+        setting = _live_setting(problem, algorithm, None if by_episodes else steps)
     else:
         setting = Setting.of(problem)
     prepared = algorithm.prepared(setting)
@@ -191,22 +213,23 @@ def make_plan(
     if setting.mdp is None:  # a run keeps each evaluation's tables until it has rolled them out
         most = min(most, MAX_POINTS // kept)
     if run.eval_every is None and run.eval_at is None and run.eval_log is None:
-        every = _default_interval(setting.mdp, steps, 1000 if prepared.is_exact else 30)
-        run = replace(run, eval_every=every)
+        step_ns = 1000 if prepared.is_exact else 30 * (_EPISODE_STEPS if by_episodes else 1)
+        run = replace(run, eval_every=_default_interval(setting.mdp, steps, step_ns))
     slopes, misgiving = assess(prepared, setting)
     theta, q = setting._by_label("theta", run.theta), setting._by_label("q", run.q)
     common: dict[str, Any] = {
         "algorithm": prepared,
         "seeds": seeds,
         "points": _points(steps, run, most),
+        "clock": clock,
         "theta": None if theta is None else as_table("theta", theta, setting.mask.shape),
         "q": None if q is None else as_table("q", q, setting.mask.shape),
         "debug": debug,
         "pairs": setting.mask.size,
-        "slopes": slopes,
+        "slopes": {} if by_episodes else slopes,  # the rates are in steps
         "misgiving": misgiving,
     }
-    recorded = as_metrics(run.metrics)
+    recorded = as_metrics(run.metrics, ("clock", STEPS_TAKEN) if by_episodes else ())
     if isinstance(problem, Live):
         if recorded or snapshots:
             raise InputError(f"{problem.name} is live, and metrics and snapshots need a model.")
@@ -231,6 +254,23 @@ def make_plan(
     return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
 
 
+def _clock(run: RunSettings, problem: MDP | Live, algorithm: Algorithm) -> str:
+    if run.clock in (None, "steps"):
+        return "steps"
+    if run.clock != "episodes":
+        raise unknown("clock", run.clock, ("steps", "episodes"))
+    if algorithm.is_exact:
+        raise InputError(
+            f'{algorithm.name!r} samples nothing, so it has no episodes. Use clock="steps".'
+        )
+    if isinstance(problem, MDP) and not has_endings(problem):
+        raise InputError(
+            f"The episodes of {problem.name} never end, so they cannot be counted. Give it a "
+            'horizon, as in load_mdp(..., horizon=20) or --horizon 20, or use clock="steps".'
+        )
+    return "episodes"
+
+
 def _learnable(mdp: MDP) -> MDP:
     if mdp.criterion is AVERAGE:
         raise InputError(
@@ -252,9 +292,10 @@ def _over_periods(mdp: MDP) -> MDP:
     return MDP._of(replace(unrolled(mdp), prediction=Prediction(apart, *repeated)))
 
 
-def _live_setting(problem: Live, algorithm: Algorithm, steps: int) -> Setting:
+def _live_setting(problem: Live, algorithm: Algorithm, steps: int | None) -> Setting:
     # A continuous problem's states are slots for its latest observations, at most two a step.
-    slots = 4 + (2 * min(algorithm.replay.capacity, steps) if algorithm.replay else 0)
+    kept = algorithm.replay.capacity if algorithm.replay else 0
+    slots = 4 + 2 * (kept if steps is None else min(kept, steps))
     states, actions = problem.states, problem.actions
     mask = np.ones((states.size if states else slots, actions.size), bool)
 

@@ -21,6 +21,7 @@ class RunSettings:
     """
 
     steps: Count | None = None
+    clock: str | None = None
     seeds: Count | Iterable[Count] | None = None
     eval_every: Count | None = None
     eval_at: ArrayLike | None = None

@@ -30,7 +30,7 @@ def _spans_decades(entries: list[Finalist]) -> bool:
 
 
 def draw_comparison(
-    finalists: Sequence[Finalist], metric: str, threshold: float | None, maximize: bool
+    finalists: Sequence[Finalist], metric: str, threshold: float | None, maximize: bool, clock: str
 ) -> Figure:
     """Each algorithm's mean curve on its scoring runs, with a panel for each problem."""
     names = list(dict.fromkeys(entry.algorithm for entry in finalists))
@@ -38,7 +38,7 @@ def draw_comparison(
         figure, axes = _panels(list(dict.fromkeys(entry.problem for entry in finalists)))
         for problem, ax in axes.items():
             entries = [entry for entry in finalists if entry.problem == problem]
-            label_axes(ax, metric, log=False)
+            label_axes(ax, metric, log=False, clock=clock)
             gaps = np.diff(entries[0].steps)
             if len(gaps) > 2 and gaps[-1] > 100 * gaps[0]:  # it was evaluated at log-spaced steps
                 ax.set_xscale("log")

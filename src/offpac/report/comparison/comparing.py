@@ -19,7 +19,7 @@ from offpac.report.style import save_figure, styled
 from offpac.results.collection import PlainResults
 from offpac.results.contest import Contest, are_predictions, contests, tunable
 from offpac.results.folder import read_folder
-from offpac.results.plain_result import PlainResult
+from offpac.results.plain_result import PlainResult, shared_clock
 from offpac.results.scoring import MEASURES, Finalist, differences_of, finalists_of, table_row
 from offpac.store.output_folder import Folder
 
@@ -49,6 +49,8 @@ class Comparison:
         The level that `steps` is about.
     maximize : bool
         Whether more of the metric is better.
+    clock : {"steps", "episodes"}
+        What `steps` counts, and what `area` is the mean over.
 
     Examples
     --------
@@ -66,19 +68,24 @@ class Comparison:
     metric: str
     threshold: float | None
     maximize: bool
+    clock: str
     _finalists: tuple[Finalist, ...]
     _contests: tuple[Contest, ...]
 
     def figure(self) -> Figure:
         """The chosen settings' mean curves on the scoring runs, with a panel for each problem."""
-        return draw_comparison(self._finalists, self.metric, self.threshold, self.maximize)
+        return draw_comparison(
+            self._finalists, self.metric, self.threshold, self.maximize, self.clock
+        )
 
     def latex(self) -> str:
         """The main measures as a LaTeX `tabular`, which needs no package.
 
         The best mean is in bold, with a star if it is significantly better than all the others.
         """
-        return latex_table(self.table, self.differences, self.metric, self.threshold, self.maximize)
+        return latex_table(
+            self.table, self.differences, self.metric, self.threshold, self.maximize, self.clock
+        )
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write `comparison.pdf`, `.png`, `.csv` and `.tex`, and `differences.csv`.
@@ -161,6 +168,7 @@ def compare(
     if tune_for not in MEASURES:
         raise unknown("measure to tune for:", tune_for, MEASURES)
     cells, pool = results.cells, results.manifest.get("pool")
+    clock = shared_clock(cells)
     known = tunable(cells, pool)
     apart = _keys("key to compare apart:", by, known)
     tuned = [key for key in known if key not in apart]
@@ -187,6 +195,7 @@ def compare(
             metric=metric,
             threshold=level,
             maximize=rises,
+            clock=clock,
             _finalists=flat,
             _contests=found,
         )

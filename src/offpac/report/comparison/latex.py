@@ -12,7 +12,7 @@ _ESCAPES = {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for 
 _ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 _CAPTION = r"""% For the caption: Means over the scoring runs, $\pm$ a 95\% $t$ interval. An average
-% is over the steps of learning. The best mean is in bold, and starred if it is significantly
+% is over the {clock} of learning. The best mean is in bold, and starred if it is significantly
 % better than every other, by paired tests with Bonferroni's correction."""
 
 
@@ -57,15 +57,16 @@ def latex_table(
     metric: str,
     threshold: float | None,
     maximize: bool,
+    clock: str,
 ) -> str:
     """A row for each algorithm, in a block for each problem if there are several."""
     name, has_problems = _text(metric.replace("_", " ")), table.problem.nunique() > 1
     has_steps = threshold is not None and (table.steps < math.inf).any()
     labels = ["Problem", "Algorithm"] if has_problems else ["Algorithm"]
     numbers = [f"Final {name}", f"Average {name}"]
-    numbers += [f"Median steps to ${threshold:g}$"] if has_steps else []
+    numbers += [f"Median {clock} to ${threshold:g}$"] if has_steps else []
     lines = [
-        _CAPTION,
+        _CAPTION.format(clock=clock),
         rf"\begin{{tabular}}{{{'l' * len(labels)}{'r' * len(numbers)}}}",
         r"\hline",
         " & ".join(labels + numbers) + r" \\ \hline",

@@ -35,6 +35,8 @@ def obstacle(cell: Cell) -> str | None:
         return "whose arithmetic gives other numbers"
     if cell.plan.mdp is None:
         return "which could take one live environment for another"
+    if cell.plan.by_episodes:
+        return "which could not count episodes"
     if cell.plan.instance:
         return "in which pooled instances shared their random streams"
     return None
