@@ -175,3 +175,10 @@ def test_the_command_line(cli):
     assert cli(f"{words} --seeds 1 --out run --json").json["clock"] == "episodes"
     assert json.loads(Path("run/manifest.json").read_text())["format_version"] == 3
     assert offpac.load_results("run")[0].series["steps_taken"][0, -1] == 20
+
+
+def test_stored_runs_by_episodes_open():
+    """They are five episodes of `q-learning` on `riverswim` with a horizon of 4."""
+    (result,) = offpac.load_results(Path(__file__).parents[1] / "data" / "results-episodes-v3")
+    assert result.clock == "episodes"
+    np.testing.assert_array_equal(result.series["steps_taken"], [4 * np.arange(6)] * 2)

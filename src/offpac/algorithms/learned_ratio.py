@@ -35,7 +35,10 @@ class LearnedRatioGradient(OffPolicyGradient):
     0.01
     """
 
-    limits: ClassVar = OffPolicyGradient.limits | {"ratio_step_size": (0, 1), "mean_step_size": (0, 1)}
+    limits: ClassVar = OffPolicyGradient.limits | {
+        "ratio_step_size": (0, 1),
+        "mean_step_size": (0, 1),
+    }
     ratio_step_size: float | Schedule = Decay(exponent=0.5, clock="state_visits")
     mean_step_size: float | Schedule = Harmonic(patience=10)
     u = Table("state", fill=1.0)

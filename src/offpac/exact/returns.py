@@ -29,6 +29,11 @@ def shortfall(mdp: MDP) -> Array:
     return np.where(usable & (lost > 4e-15 * size), lost, 0.0)
 
 
+def regret_of(mdp: MDP, visits: Array) -> Array:
+    """What is lost by taking each action so many times, for visits (..., S, A)."""
+    return np.asarray(average(visits, shortfall(mdp)).sum(-1))
+
+
 @once_per_model
 def can_cancel(mdp: MDP) -> bool:
     """Whether there is no discount, and steps that may come round again pay with both signs."""

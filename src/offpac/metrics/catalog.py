@@ -26,7 +26,7 @@ from offpac.exact.gradients import exact_gradient
 from offpac.exact.graphs import live_states
 from offpac.exact.linear import chains_of
 from offpac.exact.projection import projected_norm, weighted_norm
-from offpac.exact.returns import shortfall
+from offpac.exact.returns import regret_of
 from offpac.exact.tables import Tables
 from offpac.metrics.gap_bounds import (
     advantage_bound,
@@ -132,7 +132,7 @@ def measure(name: str, metric: Metric, tables: Tables, diverged_at: Callable[[],
 @_loss
 def regret(tables: Tables) -> Array:
     """The behavior's cumulative regret: the sum over its steps of v*(s) - q*(s, a)."""
-    return np.asarray(average(tables.visits, shortfall(tables.mdp)).sum(-1))
+    return regret_of(tables.mdp, tables.visits)
 
 
 @_loss

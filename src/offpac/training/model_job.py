@@ -13,8 +13,8 @@ from offpac.engine.runs import OVERFLOWING, Runs
 from offpac.engine.steps import advance, tables_of
 from offpac.engine.widths import most_runs
 from offpac.exact.linear import chains_of
-from offpac.exact.returns import learned_values, returns_and_gaps
-from offpac.metrics.catalog import measure
+from offpac.exact.returns import learned_values, regret_of, returns_and_gaps
+from offpac.metrics.catalog import measure, regret
 from offpac.numerics.pace import SLICE_SECONDS
 from offpac.results.plain_result import STEPS_TAKEN
 from offpac.training.clocks import EpisodeClock, StepClock
@@ -118,9 +118,13 @@ class _ModelJob:
         if plan.by_episodes:
             self._records[f"series.{STEPS_TAKEN}"][:, index] = self.block.t
         for runs in self.block.cohorts if plan.metrics else ():
-            tables = tables_of(runs)
+            tables = None
             for name, metric in plan.metrics.items():
-                values = measure(name, metric, tables, runs.diverged_at)
+                if metric is regret:  # often wanted at every episode, and it needs no policy
+                    values = regret_of(runs.mdp, cast(Array, runs.visits))
+                else:
+                    tables = tables or tables_of(runs)
+                    values = measure(name, metric, tables, runs.diverged_at)
                 self._records[f"series.{name}"][runs.lanes, index] = values
         for runs in self.block.cohorts if plan.snapshots else ():
             for name, table in runs.snapshot().items():
