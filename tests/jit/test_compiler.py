@@ -166,7 +166,7 @@ def test_the_loop_is_compiled_without_an_allocator(module, allocates, tmp_path, 
 def test_a_private_attribute_that_has_gone_is_an_error(monkeypatch):
     monkeypatch.delattr(numba.core.codegen.CPUCodeLibrary, "_optimize_final_module")
     with pytest.raises(ImportError, match="_optimize_final_module, which offpac relies on"):
-        compiler._override(numba.core.codegen.JITCodeLibrary, "_optimize_final_module", None)
+        compiler.override(numba.core.codegen.JITCodeLibrary, "_optimize_final_module", None)
 
 
 def test_the_kernels_stay_in_bounds():

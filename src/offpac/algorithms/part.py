@@ -21,6 +21,7 @@ from offpac.algorithms.step import Moment, Step
 from offpac.arrays import Array, as_floats, checksum, read_only
 from offpac.errors import InputError, as_count, as_flag, as_number, unknown
 from offpac.mdp.features import Features
+from offpac.numerics.draws import NO_RNG
 from offpac.numerics.functions import inverse_power
 from offpac.numerics.random import fork, uniform
 
@@ -100,11 +101,14 @@ class Part:
     ----------
     limits : dict
         The range (low, high) of each hyperparameter that it names.
+    rng : Rng
+        In a hook, random draws from the run's own stream.
     """
 
     hooks: ClassVar[tuple[str, ...]] = ()
     limits: ClassVar[dict[str, tuple[float, float]]] = {}  # the range of each named number
     stream: ClassVar[np.uint64 | None] = None  # in a hook, the key of its own random stream
+    rng = NO_RNG
 
     def __init_subclass__(cls, named: bool = True) -> None:
         """`named=False` marks a base or a stand-in, which settings cannot choose."""
@@ -170,7 +174,7 @@ class Part:
         return checksum(*((type(v), v._key()) if isinstance(v, Part) else v for v in values))
 
     def random(self, step: Moment | Step, index: int) -> float:
-        """In a hook, a repeatable random number.
+        """In a hook, a random number that all the part's hooks share. `rng` gives fresh ones.
 
         Parameters
         ----------

@@ -20,7 +20,8 @@ from offpac.jit.dependencies import Dependencies
 from offpac.store.code import instructions, is_ours, mentions, nested_code
 
 EARLY_HOOKS = ("probabilities", "begin_episode")  # they run before the action is known
-_INHERITED = {*dir(Actor), "refresh", "exact_direction"} - {"random", "stream"}  # not for hooks
+_RANDOM = {"random", "stream", "rng"}
+_INHERITED = {*dir(Actor), "refresh", "exact_direction"} - _RANDOM  # not for hooks
 _BY_NAME = {"getattr", "hasattr", "attrgetter", "_asdict"}  # with these, a string may be a read
 _LOADS = ("LOAD_ATTR", "LOAD_METHOD")
 _SHOWING = {"print", "breakpoint", "set_trace"}
@@ -126,7 +127,7 @@ def _scan_hooks(part: Part, hooks: tuple[str, ...]) -> Usage:
             and load.name in {*Step._fields} - {*entries}
         ]
     if isinstance(part, Schedule):  # its hook takes a count, and no step
-        step, shown, unseen = set(), False, unseen - {"random", "stream"}
+        step, shown, unseen = set(), False, unseen - _RANDOM
     methods |= _methods(part, own | unseen)
     return Usage(
         frozenset(step), frozenset(own), frozenset(unseen - own), methods, shown, tuple(premature)

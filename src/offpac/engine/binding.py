@@ -9,6 +9,7 @@ import contextlib
 import inspect
 import numbers
 import types
+import zlib
 from collections.abc import Hashable
 from typing import NamedTuple
 
@@ -27,8 +28,10 @@ from offpac.engine.linear_binding import LinearBinding
 from offpac.engine.memory import Memory, axes_of, is_dense
 from offpac.errors import InputError
 from offpac.jit.dependencies import unwrap
+from offpac.jit.lane_arrays import zeros
 from offpac.jit.lane_struct import Field
 from offpac.mdp.features import Features
+from offpac.numerics.draws import NO_RNG, OUTSIDE_A_RUN, Rng, call_key
 from offpac.store.code import is_ours
 
 # The loop's name for each call: its arguments, its result if no part has the hook, and the hook.
@@ -202,7 +205,8 @@ class Binding:
     def _call(self, role: str, hook: str, arguments: str, default: float | None) -> str:
         """A line of code that calls one part's hook, and keeps its result."""
         late = role == "critic" and self._deferred and hook not in EARLY_HOOKS
-        given = [self._self(role, late), self._step(role, hook)]
+        own = self._self(role, late).replace("<hook>", str(zlib.crc32(hook.encode())))
+        given = [own, self._step(role, hook)]
         if "out" in arguments:
             given.append("out")
         when = "when" if "when" in arguments else "True"
@@ -277,6 +281,12 @@ class Binding:
         if field == "stream":
             role = list(ROLES).index(key.partition(".")[0])
             return f"fork(run.part_key, {2**40 + role})"  # past any index of a draw
+        if value is NO_RNG:
+            if isinstance(part, Schedule):
+                raise InputError(f"{type(part).__name__}: {OUTSIDE_A_RUN}")
+            self.scope |= {"Rng": Rng, "call_key": call_key, "zeros": zeros}
+            stream, hook = self._value(key, part, "stream"), "<hook> + 2**32 * run.turn"
+            return f"Rng(call_key({stream}, {hook}, t), zeros(1, WIDTH))"
         if isinstance(value, Schedule):
             return self._schedule(full, value)
         if isinstance(value, CriticsTable):

@@ -70,7 +70,8 @@ def dependencies_of(binding: Binding) -> Dependencies:
     if found.uses_global_randomness:
         raise InputError(
             "A part draws from `random` or `numpy.random`, so its runs could not be repeated. "
-            "Use self.random(step, index), which is uniform on [0, 1)."
+            "Use self.rng, which has uniform, integers, normal, gamma, beta, dirichlet and "
+            "categorical."
         )
     return found
 

@@ -60,6 +60,7 @@ class Run:
     part_key: np.uint64 = _number("uint64")
 
     replays: int = _number("int64", shared=True)  # for each step
+    turn: int = _number("int64", shared=True)  # 1, 2, ... in a step's replays, and else 0
     capacity: int = _number("int64", shared=True)
     buffer: Array  # the transitions to replay, in rows of STORED. It grows to `capacity` rows
 

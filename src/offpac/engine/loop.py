@@ -252,7 +252,9 @@ def learn(
     if REPLAYS:
         remember(run, step)
         for turn in range(run.replays):
+            run.turn = turn + 1
             relearn(run, t, turn)
+        run.turn = 0
 
 
 def improve(run: Run, here: Place, seen: Step, trace: Trace, ended: bool) -> None:

@@ -385,7 +385,7 @@ class Operation(NamedTuple):
         flags = widened(types.boolean, width_of(*kinds))
         bits = lane_bits(builder, context.compile_internal(builder, fault, flags(*kinds), values))
         with cgutils.if_unlikely(builder, builder.icmp_unsigned("!=", bits, bits.type(0))):
-            context.call_conv.return_user_exc(builder, InputError, (f"{self.place}: {message}",))
+            context.call_conv.return_user_exc(builder, InputError, (message,))
 
 
 def _each_entry(compute: Generator, result: Any, entries: Any) -> tuple[Any, Generator]:

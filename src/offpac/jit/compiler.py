@@ -22,15 +22,18 @@ import numba
 import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.compiler import Compiler
+from numba.core.errors import NumbaError
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import NopythonTypeInference
+from numba.core.typed_passes import NativeLowering, NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
 from numba.extending import lower_builtin
 
 from offpac.arrays import checksum
 from offpac.errors import InputError
-from offpac.jit import dependencies
+from offpac.jit import dependencies, places
+from offpac.jit.bounds import override
 from offpac.jit.intrinsics import WHY_WITHHELD, WITHHELD, F
+from offpac.jit.lanewise import HookError
 from offpac.jit.operations import PythonsArithmetic
 from offpac.store.code import is_library, is_ours, mentions
 
@@ -44,25 +47,22 @@ TOOLCHAIN = checksum(
 )
 
 
-def _override(owner: object, name: str, value: object) -> None:
-    """Replace a private attribute of Numba's. Plain assignment would hide that it had gone."""
-    if not hasattr(owner, name):
-        raise ImportError(
-            f"Numba {numba.__version__} has no {type(owner).__name__}.{name}, which offpac relies "
-            "on. Install the version of Numba that offpac declares."
-        )
-    setattr(owner, name, value)
+_USERS_PASSES = {NopythonTypeInference: PythonsArithmetic, NativeLowering: places.NotingLines}
 
 
 class _Compiler(Compiler):  # type: ignore[misc]
-    """Gives users' code Python's arithmetic. Ours relies on the machine's, as in its hashes."""
+    """Gives users' code Python's arithmetic, and errors that know their line.
+
+    Ours relies on the machine's arithmetic, as in its hashes.
+    """
 
     def define_pipelines(self) -> Any:
         (pipeline,) = super().define_pipelines()
         if self.state.flags.boundscheck:
             self.state.as_helper = numba.njit(**_options(None), **_INLINED)
-            place = [each for each, _ in pipeline.passes].index(NopythonTypeInference)
-            pipeline.passes[place] = PythonsArithmetic, pipeline.passes[place][1]
+            for numbas, ours in _USERS_PASSES.items():
+                place = [each for each, _ in pipeline.passes].index(numbas)
+                pipeline.passes[place] = ours, pipeline.passes[place][1]
             pipeline.finalize()
         return [pipeline]
 
@@ -91,12 +91,12 @@ class _HelperCompiler(_Compiler):
         state = self.state
         library = state.targetctx.codegen().create_library(state.func_id.func_qualname)
         state.library = library
-        _override(library, "_optimize_final_module", lambda: None)
+        override(library, "_optimize_final_module", lambda: None)
         if not state.flags.boundscheck:
-            finish = functools.partial(_override, library, "_finalized", True)
-            _override(library, "_finalize_final_module", finish)
+            finish = functools.partial(override, library, "_finalized", True)
+            override(library, "_finalize_final_module", finish)
             # Numba knows a function by its entry point, which must be some unique built-in.
-            _override(state.targetctx, "get_executable", lambda *_: object().__sizeof__)
+            override(state.targetctx, "get_executable", lambda *_: object().__sizeof__)
         return super().define_pipelines()
 
 
@@ -237,7 +237,7 @@ class Compiled:
         self.dispatcher = numba.njit(**_options(function.__module__), **_KERNEL)(copy)
         if found.stable:
             with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
-                _override(self.dispatcher, "_cache", _ForgivingCache(copy))
+                override(self.dispatcher, "_cache", _ForgivingCache(copy))
         self._call = self._first_call if one_signature else self.dispatcher
 
     def _first_call(self, *args: Any) -> Any:
@@ -248,15 +248,15 @@ class Compiled:
         try:
             return self._call(*args)
         except Exception as error:
-            if not self._files or (isinstance(error, InputError) and self.dispatcher.signatures):
+            if not self._files:
                 raise
-            if self.dispatcher.signatures:
-                raise InputError(
-                    f"Your code in {', '.join(sorted(self._files))} raised "
-                    f"{type(error).__name__}: {error}. To see the line, run it as plain Python "
-                    "with debug=True or --debug."
-                ) from None
-            raise InputError(_explain(error, self._files)) from None
+            if not self.dispatcher.signatures:
+                raise InputError(_explain(error, self._files)) from None
+            if located := places.located(error, self._files):
+                raise located from None
+            if isinstance(error, NumbaError | HookError):  # it was given arguments of new types
+                raise InputError(_explain(error, self._files)) from None
+            raise
 
 
 def _explain(error: Exception, files: set[str]) -> str:

@@ -10,11 +10,12 @@ from typing import Any, NoReturn, TypeVar
 import numpy as np
 from numba import types
 from numba.core import cgutils
+from numba.core.imputils import impl_ret_borrowed
 from numba.extending import box, intrinsic, models, register_model
 
 from offpac.arrays import Array, read_only
 from offpac.errors import InputError
-from offpac.jit.lanes import call_llvm, element_of, lane_bits, widened, width_of
+from offpac.jit.lanes import call_llvm, element_of, is_number, lane_bits, widened, width_of
 
 F = TypeVar("F", bound=Callable[..., Any])
 N = TypeVar("N", bound=float)
@@ -143,6 +144,30 @@ def _any_lane(_: Any, condition: Any) -> Any:
 def any_lane(condition: Any) -> bool:
     """Whether the condition holds for some run of those that advance together."""
     return bool(condition)
+
+
+def _by_type(test: Callable[[Any], bool]) -> Any:
+    """A choice that is made while compiling, so that its two values may differ in type."""
+
+    def typer(_: Any, value: Any, yes: Any, no: Any) -> Any:
+        kind, place = (yes, 1) if test(value) else (no, 2)
+        return kind(value, yes, no), lambda context, builder, _, args: impl_ret_borrowed(
+            context, builder, kind, args[place]
+        )
+
+    return intrinsic(typer)
+
+
+@compiled_as(_by_type(lambda kind: kind in (types.none, types.Omitted(None))))
+def if_none(value: object, yes: Any, no: Any) -> Any:
+    """`yes if value is None else no`."""
+    return yes if value is None else no
+
+
+@compiled_as(_by_type(lambda kinds: all(map(is_number, kinds))))
+def if_numbers(values: tuple[object, ...], yes: Any, no: Any) -> Any:
+    """`yes` if each of the values is one number, and else `no`."""
+    return yes if all(map(np.isscalar, values)) else no
 
 
 WITHHELD = "withheld_entry"  # its type's name in the compiler's messages

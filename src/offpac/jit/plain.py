@@ -27,7 +27,7 @@ from offpac.jit.arithmetic import (
     is_arithmetic,
 )
 from offpac.jit.dependencies import unwrap
-from offpac.store.code import is_library, is_ours
+from offpac.store.code import is_users
 
 T = TypeVar("T")
 _OPERATORS = {
@@ -147,7 +147,7 @@ class _Module:
 def as_plain_python(value: T) -> T:
     """A user's function, and all that it calls, with that arithmetic. Other values stay."""
     found = unwrap(value)
-    if isinstance(found, types.FunctionType) and _is_users(found.__module__):
+    if isinstance(found, types.FunctionType) and is_users(found.__module__):
         code = _rewritten(found.__code__, found.__code__.co_filename)
         copy = types.FunctionType(code, found.__globals__, None, None, found.__closure__)
         copy.__defaults__, copy.__kwdefaults__ = found.__defaults__, found.__kwdefaults__
@@ -156,14 +156,10 @@ def as_plain_python(value: T) -> T:
     if type(found) is tuple and any(map(callable, found)):
         return cast(T, tuple(map(as_plain_python, found)))
     if isinstance(found, types.ModuleType):
-        is_followed = found in (math, np, operator) or _is_users(found.__name__)
+        is_followed = found in (math, np, operator) or is_users(found.__name__)
         return cast(T, _Module(found)) if is_followed else value
     is_function = is_arithmetic(found) and not isinstance(found, type)
     return cast(T, _NumericFunction(found)) if is_function else value
-
-
-def _is_users(module: str | None) -> bool:
-    return not is_ours(module) and not is_library(module)
 
 
 class _Call:
