@@ -2,7 +2,8 @@
 
 An algorithm has a `Behavior`, a `Critic`, an `Actor` and perhaps a `Regularizer`. A `Schedule`
 makes one of their numbers change over time. Annotate your hooks with `Step` and `Moment`, your
-`prepare` with `Setting`, and your metrics and `refresh` with `Tables`.
+`prepare` with `Setting`, and your metrics and `refresh` with `Tables`. An `Agent` is a whole
+algorithm in one class instead.
 
 The equations describe one transition (s, a, r, s'). pi = softmax(theta[s]) is the target policy
 and pi' is that at s'; mu is the behavior policy and rho = pi(a) / mu(a); q is the critic's table;
@@ -27,6 +28,7 @@ from offpac.algorithms.actors import (
     ScaleFree,
     SoftGradient,
 )
+from offpac.algorithms.agent import Agent, AgentMoment, AgentStep, Memory
 from offpac.algorithms.behaviors import EpsilonGreedy, Explorer, Fixed, Mixture, OnPolicy
 from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.critics import Exact, ExpectedSarsa, QLearning, Sarsa, SoftExpectedSarsa
@@ -54,6 +56,9 @@ __all__ = [
     "TDC",
     "TDRC",
     "Actor",
+    "Agent",
+    "AgentMoment",
+    "AgentStep",
     "Behavior",
     "CentredSarsa",
     "Compatible",
@@ -73,6 +78,7 @@ __all__ = [
     "Greedy",
     "Harmonic",
     "InverseRoot",
+    "Memory",
     "Mixture",
     "Moment",
     "Natural",

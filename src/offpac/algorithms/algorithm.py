@@ -1,11 +1,12 @@
 """An algorithm: four parts that make sense together."""
 
 from dataclasses import dataclass, field, replace
-from typing import cast
+from typing import Any, cast
 
 from scipy import sparse
 
 from offpac.algorithms.aggregation import rows_of
+from offpac.algorithms.base import BaseAlgorithm
 from offpac.algorithms.contract import check_definition
 from offpac.algorithms.critics import Exact
 from offpac.algorithms.part import Part, Schedule
@@ -42,7 +43,7 @@ def _by_pair_visits(value: object) -> bool:
 
 
 @dataclass(frozen=True)
-class Algorithm:
+class Algorithm(BaseAlgorithm):
     """An immutable recipe of parts, for `train` or a `Learner` to run.
 
     To change a few settings of a preset, `offpac.algorithm` is shorter.
@@ -170,14 +171,14 @@ class Algorithm:
         """Whether it steps from the model's exact values, and samples nothing."""
         return isinstance(self.actor, ExactActor)
 
+    def settings(self) -> dict[str, Any]:
+        """Its parts by role, and its replay. None stands for one that is absent."""
+        return {role: getattr(self, role) for role in (*ROLES, "replay")}
+
     @property
-    def refreshes(self) -> dict[str, int]:
-        """The interval of each part that has a `refresh`, by role."""
-        return {
-            role: int(getattr(part, "interval", 0))
-            for role, part in self.parts.items()
-            if hasattr(part, "refresh")
-        }
+    def pieces(self) -> dict[str, Part]:
+        """Its parts, and its replay if it has one."""
+        return self.parts | ({"replay": self.replay} if self.replay else {})
 
     @property
     def parts(self) -> dict[str, Part]:
@@ -257,9 +258,9 @@ def _checked_features(role: str, part: Critic | Actor, setting: Setting) -> Part
     return part if features is source else with_features(part, features)
 
 
-def code_of(owner: Algorithm | Part) -> list[object]:
+def code_of(owner: BaseAlgorithm | Part) -> list[object]:
     """The classes, hooks and function-valued settings of an algorithm's parts."""
-    if isinstance(owner, Algorithm):
+    if not isinstance(owner, Part):
         return [code_of(part) for part in owner.parts.values()]
     values = owner.settings().values()
     nested = [

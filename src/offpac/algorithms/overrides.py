@@ -12,6 +12,7 @@ import numpy as np
 
 from offpac import algorithms
 from offpac.algorithms.algorithm import ROLES, Algorithm
+from offpac.algorithms.base import BaseAlgorithm
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.part import Decay, Part, Schedule, is_named
 from offpac.algorithms.replay import Replay
@@ -21,7 +22,8 @@ from offpac.mdp.specs import check_depth
 
 # These are shown only if set, so that descriptions from 0.1.0 still match.
 _LATER = "features", "initial_weights", "replay"
-_Owner = TypeVar("_Owner", bound=Algorithm | Part)
+_Root = TypeVar("_Root", bound=BaseAlgorithm)
+_Owner = TypeVar("_Owner", bound=BaseAlgorithm | Part)
 
 
 def part_name(kind: type) -> str:
@@ -67,10 +69,10 @@ def flatten(settings: Mapping[str, object], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def describe(owner: Algorithm | Part, prefix: str = "") -> dict[str, Any]:
+def describe(owner: BaseAlgorithm | Part, prefix: str = "") -> dict[str, Any]:
     """Every dotted key with its value, in types that JSON can hold."""
     described: dict[str, Any] = {}
-    for name, value in _children(owner).items():
+    for name, value in owner.settings().items():
         key = prefix + name
         if value is None and name in _LATER:
             continue
@@ -85,13 +87,7 @@ def describe(owner: Algorithm | Part, prefix: str = "") -> dict[str, Any]:
     return described
 
 
-def _children(owner: Algorithm | Part) -> dict[str, object]:
-    if isinstance(owner, Part):
-        return owner.settings()
-    return {role: getattr(owner, role) for role in (*ROLES, "replay")}
-
-
-def override(algorithm: Algorithm, overrides: Mapping[str, object]) -> Algorithm:
+def override(algorithm: _Root, overrides: Mapping[str, object]) -> _Root:
     """The algorithm with some values, or whole parts, replaced."""
     if not isinstance(overrides, Mapping):
         raise InputError(f"Overrides must map dotted keys to values, but got {brief(overrides)}.")
@@ -99,8 +95,8 @@ def override(algorithm: Algorithm, overrides: Mapping[str, object]) -> Algorithm
     return _apply(algorithm, flatten(overrides), "", algorithm)
 
 
-def _apply(owner: _Owner, overrides: dict[str, object], prefix: str, root: Algorithm) -> _Owner:
-    children = _children(owner)
+def _apply(owner: _Owner, overrides: dict[str, object], prefix: str, root: BaseAlgorithm) -> _Owner:
+    children = owner.settings()
     changes: dict[str, Any] = {}
     for name in dict.fromkeys(key.partition(".")[0] for key in overrides):
         below = {k[len(name) + 1 :]: v for k, v in overrides.items() if k.startswith(name + ".")}
@@ -109,9 +105,10 @@ def _apply(owner: _Owner, overrides: dict[str, object], prefix: str, root: Algor
             raise _no_such_key(".".join([key, *list(below)[:1]]), root, owner, prefix)
         value = children[name]
         if name in overrides:
-            value = _as_value(key, overrides[name], value)
+            value = _as_value(key, overrides[name], value, root)
         if below:
-            if key == "replay" and value is None and name not in overrides:
+            is_replay = key == "replay" and isinstance(root, Algorithm)
+            if is_replay and value is None and name not in overrides:
                 value = Replay()
             if isinstance(value, float) and below.keys() <= Decay().settings().keys():
                 value = Decay(scale=value)
@@ -120,7 +117,7 @@ def _apply(owner: _Owner, overrides: dict[str, object], prefix: str, root: Algor
             value = _apply(value, below, key + ".", root)
         changes[name] = value
     try:
-        return replace(owner, **changes)
+        return replace(owner, **changes)  # type: ignore[type-var]
     except InputError as error:
         place = prefix
         if prefix and not str(error).startswith(tuple(changes)):
@@ -128,20 +125,27 @@ def _apply(owner: _Owner, overrides: dict[str, object], prefix: str, root: Algor
         raise InputError(f"{place}{error}") from None
 
 
-def _no_such_key(key: str, root: Algorithm, owner: Algorithm | Part, prefix: str) -> InputError:
+def _no_such_key(
+    key: str, root: BaseAlgorithm, owner: BaseAlgorithm | Part, prefix: str
+) -> InputError:
     role = key.partition(".")[0]
-    if role in ROLES and not prefix and getattr(root, role) is None:
+    if role in ROLES and not prefix and root.settings().get(role, True) is None:
         return InputError(f"{root.name!r} has no {role}, so it has no use for {key!r}.")
-    known = describe(owner, prefix) | {prefix + name: None for name in _children(owner)}
+    known = describe(owner, prefix) | {prefix + name: None for name in owner.settings()}
     return unknown(f"setting of {root.name!r}:", key, known)
 
 
-def _as_value(key: str, value: object, current: object) -> object:
+def _as_value(key: str, value: object, current: object, root: BaseAlgorithm) -> object:
     """Turn the name or the class of a part into a part."""
-    base = (ROLES | {"replay": Replay}).get(
-        key, Schedule if isinstance(current, Schedule) else None
-    )
-    if isinstance(current, float) and isinstance(value, str) and value in built_in_parts(Schedule):
+    base: type[Part] | None = Schedule if isinstance(current, Schedule) else None
+    if isinstance(root, Algorithm):
+        base = (ROLES | {"replay": Replay}).get(key, base)
+    elif isinstance(current, Part) and base is None:  # a group of an agent's settings
+        if isinstance(value, str) and value == part_name(type(current)):
+            return current
+        base = type(current)
+    is_schedule = isinstance(value, str) and value in built_in_parts(Schedule)
+    if is_schedule and base is None and isinstance(current, float | None):
         base = Schedule
     if isinstance(value, str) and ":" in value and (base or isinstance(current, float)):
         value = import_named(value)

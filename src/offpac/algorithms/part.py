@@ -109,6 +109,7 @@ class Part:
     limits: ClassVar[dict[str, tuple[float, float]]] = {}  # the range of each named number
     stream: ClassVar[np.uint64 | None] = None  # in a hook, the key of its own random stream
     rng = NO_RNG
+    _always_scheduled: ClassVar[tuple[str, ...]] = ("step_size", "weight")
 
     def __init_subclass__(cls, named: bool = True) -> None:
         """`named=False` marks a base or a stand-in, which settings cannot choose."""
@@ -135,7 +136,7 @@ class Part:
         """
         name, kind = field.name, getattr(field.type, "__name__", str(field.type))
         low, high = self.limits.get(name, (-np.inf, np.inf))
-        if name in ("step_size", "weight") and not isinstance(value, Schedule):
+        if name in self._always_scheduled and not isinstance(value, Schedule):
             return Decay(scale=as_number(name, value, 0))
         if isinstance(value, Schedule):
             if isinstance(self, Schedule) or name in _NEVER_SCHEDULED or kind in ("int", "bool"):

@@ -5,9 +5,11 @@ module of this package, and is exported from `offpac/parts.py`. Saved learners n
 a better `auto` gets new parts, and the old ones stay as they are.
 """
 
+import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from typing import TypeVar
 
 from offpac.algorithms import (
     actors,
@@ -19,37 +21,41 @@ from offpac.algorithms import (
     trace_critics,
 )
 from offpac.algorithms.actors import ScaleFree
+from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import Explorer
 from offpac.algorithms.centred import CentredSarsa
+from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.learned_ratio import LearnedRatioGradient
 from offpac.algorithms.overrides import override
 from offpac.algorithms.part import Decay
 from offpac.algorithms.planner import Planning, Seeker
 from offpac.algorithms.roles import Critic
 from offpac.algorithms.schedules import Harmonic
-from offpac.errors import unknown
+from offpac.errors import InputError, brief, unknown
 
-PRESETS: dict[str, Callable[[], Algorithm]] = {}
+PRESETS: dict[str, Callable[[], Algorithm | Agent]] = {}
+_Preset = TypeVar("_Preset", bound=Callable[[], Algorithm | Agent])
 
 
-def _preset(recipe: Callable[[], Algorithm]) -> Callable[[], Algorithm]:
+def _preset(recipe: _Preset) -> _Preset:
     PRESETS[recipe.__name__.replace("_", "-")] = recipe
     return recipe
 
 
 def algorithm(
-    preset: str | Algorithm,
+    preset: str | Algorithm | Agent,
     overrides: Mapping[str, object] | None = None,
     *,
     name: str | None = None,
-) -> Algorithm:
+) -> Algorithm | Agent:
     """Make an algorithm from a preset, or from another algorithm, with some settings changed.
 
     Parameters
     ----------
-    preset : str or Algorithm
-        A name that `offpac list` shows, such as "auto", "kl" or "soft", or an algorithm.
+    preset : str, Algorithm or Agent
+        A name that `offpac list` shows, such as "auto", "kl" or "soft", or an algorithm, or the
+        import path of your own ("module:Class").
     overrides : mapping, optional
         New values by dotted key, such as "critic.step_size.exponent". A value may be a whole
         part, its name ("q-learning"), or the import path of your own ("module:Class"). A key
@@ -59,7 +65,7 @@ def algorithm(
 
     Returns
     -------
-    Algorithm
+    Algorithm or Agent
         The recipe. What was passed in is unchanged.
 
     Examples
@@ -69,12 +75,34 @@ def algorithm(
     >>> algo.regularizer.weight.exponent
     0.5
     """
-    if not isinstance(preset, Algorithm):
+    if isinstance(preset, str) and ":" in preset:
+        preset = _imported(preset)
+    if isinstance(preset, type) and issubclass(preset, Agent):
+        raise InputError(f"The algorithm {preset.__name__} is a class. Add () to make one.")
+    if isinstance(preset, Agent) and not preset.name:
+        preset = replace(preset, name=type(preset).__name__)
+    if not isinstance(preset, Algorithm | Agent):
         if not isinstance(preset, str) or preset not in PRESETS:
             raise unknown("algorithm", preset, PRESETS)
         preset = replace(PRESETS[preset](), name=preset)
     changed = override(preset, overrides) if overrides else preset
     return changed if name is None else replace(changed, name=str(name))
+
+
+def _imported(path: str) -> Algorithm | Agent:
+    found = import_named(path)
+    if callable(found) and (not isinstance(found, type) or issubclass(found, Agent)):
+        try:
+            inspect.signature(found).bind()
+        except TypeError as error:
+            raise InputError(f"{path!r} needs a default for everything ({error}).") from None
+        found = found()
+    if not isinstance(found, Algorithm | Agent):
+        raise InputError(
+            f"{path!r} must be an Algorithm, an Agent or a function that returns one, but is "
+            f'{brief(found)}. A single part goes under [set], as in actor = "{path}".'
+        )
+    return replace(found, name=path) if found.name in ("", "custom", *PRESETS) else found
 
 
 @_preset

@@ -96,7 +96,7 @@ def tables_read(functions: Iterable[Callable[..., object]], names: Iterable[str]
     ]
     if any(_mentions(code, _BY_NAME) for code in codes):
         return set(names)
-    return {load.name for code in codes for load in _loads(code)}.intersection(names)
+    return {load.name for code in codes for load in attribute_loads(code)}.intersection(names)
 
 
 def _scan_hooks(part: Part, hooks: tuple[str, ...]) -> Usage:
@@ -109,7 +109,7 @@ def _scan_hooks(part: Part, hooks: tuple[str, ...]) -> Usage:
         for code, is_method in waiting:
             selves = code.co_varnames[:1] if is_method else ()
             names = set()
-            for load in _loads(code):
+            for load in attribute_loads(code):
                 if load.variable in selves or (load.name in readable and load.variable != "step"):
                     names.add(load.name)
                 if load.variable not in (*selves, "self") and load.name in entries:
@@ -122,7 +122,7 @@ def _scan_hooks(part: Part, hooks: tuple[str, ...]) -> Usage:
             waiting += {found for found in _code_behind(part, names) if found not in waiting}
         premature += [
             (hook, load.name, load.line)
-            for load in _loads(function.__code__)
+            for load in attribute_loads(function.__code__)
             if load.variable in function.__code__.co_varnames[1:2]
             and load.name in {*Step._fields} - {*entries}
         ]
@@ -160,7 +160,7 @@ def _mentions(code: types.CodeType, names: set[str]) -> bool:
 
 
 @functools.lru_cache(maxsize=4096)
-def _loads(code: types.CodeType) -> tuple[_Load, ...]:
+def attribute_loads(code: types.CodeType) -> tuple[_Load, ...]:
     """The attributes that code loads, except from a global or an attribute, as in `math.pi`."""
     loads = []
     for piece in nested_code(code):

@@ -56,6 +56,7 @@ def publish(results: PlainResults, folder: Folder) -> None:
 def save_result(result: PlainResult, path: Path, overwrite: bool) -> None:
     """Save one result. Its key is a digest of its content, so no sweep takes it for its own."""
     tables = result.steps, *result.series.values(), *result.snapshots.values(), result.theta
+    tables += tuple(result.memory.values())
     described = plain([result.labels, result.settings, list(result.series)])
     key = checksum(result.problem.digest, described, *tables)
     facts = {

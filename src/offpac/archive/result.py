@@ -47,6 +47,9 @@ class Result(PlainResult):
         The final weights of the "critic" and the "actor", for those that have features. Each has
         shape (seeds, d, A), or (seeds, d) for state values. Where observations are continuous,
         there are only these, and the tables have no rows.
+    memory : dict of arrays of shape (seeds, ...)
+        An `Agent`'s final arrays, by name. Its `theta` and `q` are NaN unless it has such tables.
+        Its snapshots have names such as "memory.q".
     swept : dict
         This cell's value of each key that a sweep varied.
     guaranteed_slopes : dict

@@ -8,7 +8,16 @@ from typing import Any, TypeAlias, cast
 
 import numpy as np
 
-from offpac.engine import feature_weights, loop, schedule_values, softmax, updates, views
+from offpac.engine import (
+    agent_loop,
+    feature_weights,
+    loop,
+    schedule_values,
+    softmax,
+    updates,
+    views,
+)
+from offpac.engine.agent_binding import AgentBinding
 from offpac.engine.binding import Binding, Self
 from offpac.errors import InputError
 from offpac.jit.compiler import Compiled
@@ -21,21 +30,20 @@ from offpac.numerics.random import fork
 Hook: TypeAlias = Callable[..., object]
 # True for plain Python, or a function that also wraps each ("Class.hook", function).
 Debug: TypeAlias = bool | Callable[[str, Hook], Hook]
-_TEMPLATES = {
-    module.__name__: vars(module)
-    for module in (schedule_values, feature_weights, views, softmax, updates, loop)
-}
+_LOOP = schedule_values, feature_weights, views, softmax, updates, loop
 _compiled: dict[object, "Kernels"] = {}
 _lock = threading.Lock()
 
 
 class Kernels:
-    """The entry points of `loop.py`, under the same names."""
+    """The entry points of `loop.py` or `agent_loop.py`, under the same names."""
 
-    def __init__(self, binding: Binding, width: int, debug: Debug) -> None:
-        scope = {name: value for names in _TEMPLATES.values() for name, value in names.items()}
+    def __init__(self, binding: Binding | AgentBinding, width: int, debug: Debug) -> None:
+        modules = (agent_loop,) if isinstance(binding, AgentBinding) else _LOOP
+        templates = {module.__name__: vars(module) for module in modules}
+        scope = {name: value for names in templates.values() for name, value in names.items()}
         for name, value in scope.items():
-            if isinstance(value, types.FunctionType) and value.__module__ in _TEMPLATES:
+            if isinstance(value, types.FunctionType) and value.__module__ in templates:
                 scope[name] = types.FunctionType(value.__code__, scope)
         adapt: Callable[[Any], Any] = as_plain_python if debug else lambda value: value
         scope |= binding.flags | {name: adapt(value) for name, value in binding.scope.items()}
@@ -64,7 +72,7 @@ def _record_type(own: Self, adapt: Callable[[Hook], Hook]) -> type:
     return record
 
 
-def dependencies_of(binding: Binding) -> Dependencies:
+def dependencies_of(binding: Binding | AgentBinding) -> Dependencies:
     """All that the binding's code reaches now. A user may have edited it since it last ran."""
     found = Dependencies(binding.source, binding.flags, binding.scope, binding.selves)
     if found.uses_global_randomness:
@@ -76,7 +84,7 @@ def dependencies_of(binding: Binding) -> Dependencies:
     return found
 
 
-def kernels_for(binding: Binding, digest: str, width: int, debug: Debug) -> Kernels:
+def kernels_for(binding: Binding | AgentBinding, digest: str, width: int, debug: Debug) -> Kernels:
     """`digest` is that of the binding's dependencies."""
     if debug:
         return Kernels(binding, width, debug)

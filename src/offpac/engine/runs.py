@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator, Mapping, Sequence
+from typing import cast
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -356,9 +357,38 @@ class Runs:
         """(runs, S, A): the mu that the next step would use in each state."""
         return self.block.behavior_policy()[self.lanes]
 
-    def policy(self, theta: Array, q: Array) -> Array:
-        """The target policy for tables with any leading axes."""
-        return self.algorithm.actor.target_policy(theta, q, self.mask)
+    def act(self, state: int, counter: int, astray: bool) -> tuple[bool, int]:
+        """Whether the one run is sound, and an action for it.
+
+        `astray` says that the state is not where the episode has got to. That is a reset with no
+        flag, or just a question, and only `observe` will tell.
+        """
+        block, arguments = self.block, (self.t + 1, state, counter)
+        if not astray or not self._acts_by_episode:
+            return cast(tuple[bool, int], block.kernels.act(block.struct, *arguments))
+        with self.in_a_new_episode():
+            return cast(tuple[bool, int], block.kernels.act(block.struct, *arguments))
+
+    @functools.cached_property
+    def _acts_by_episode(self) -> bool:
+        return bool(self.binding.flags["EPISODIC"]) or self.algorithm.reads("episode_step")
+
+    def observe(self, *transition: float) -> tuple[bool, bool]:
+        """`replay` for one transition. Returns whether the run is sound, and wants a restart."""
+        block = self.block
+        if block.t >= block.full_at:
+            block.make_room()
+        answer: tuple[bool, bool] = block.kernels.observe(block.struct, block.t + 1, *transition)
+        block.t += 1
+        return answer
+
+    def sources(self) -> dict[str, Array]:
+        """Copies of the arguments of `policy`."""
+        return {"theta": self.theta.copy(), "q": self.q.copy()}
+
+    def policy(self, theta: Array, q: Array, mask: Array | None = None) -> Array:
+        """The target policy for tables with any leading axes, by default with the runs' mask."""
+        return self.algorithm.actor.target_policy(theta, q, self.mask if mask is None else mask)
 
     def diverged_at(self) -> Array:
         """For each run, the first step that made a NaN or an infinity, or 0.

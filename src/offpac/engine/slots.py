@@ -41,39 +41,39 @@ X: int = 1  # the number of the critic's features if they are dense, and else 1
 Y: int = 1  # the same for the actor's
 
 
-def _unbound(*arguments: object) -> NoReturn:
+def unbound(*arguments: object) -> NoReturn:
     raise TypeError("The loop runs only as a copy that a Binding has made.")
 
 
 # The parts' hooks. A last argument that is a flag says for which runs to call one.
-begin_episode: Callable[[Run, Moment, bool], None] = _unbound
-probabilities: Callable[[Run, Moment, Array, bool], None] = _unbound
-wants_restart: Callable[[Run, Step], bool] = _unbound
-target: Callable[[Run, Step, bool], float] = _unbound
-direction: Callable[[Run, Step, Array], None] = _unbound
-emphasis: Callable[[Run, Step], float] = _unbound
-regularize: Callable[[Run, Step, Array], None] = _unbound
-update: Callable[[Run, Step], None] = _unbound
-deferred_update: Callable[[Run, Step, bool], None] = _unbound  # which `update` then leaves out
-trace_decay: Callable[[Run, Step, bool], float] = _unbound
-trace_emphasis: Callable[[Run, Step], float] = _unbound
-trace_direction: Callable[[Run, Step, Array, bool], None] = _unbound
+begin_episode: Callable[[Run, Moment, bool], None] = unbound
+probabilities: Callable[[Run, Moment, Array, bool], None] = unbound
+wants_restart: Callable[[Run, Step], bool] = unbound
+target: Callable[[Run, Step, bool], float] = unbound
+direction: Callable[[Run, Step, Array], None] = unbound
+emphasis: Callable[[Run, Step], float] = unbound
+regularize: Callable[[Run, Step, Array], None] = unbound
+update: Callable[[Run, Step], None] = unbound
+deferred_update: Callable[[Run, Step, bool], None] = unbound  # which `update` then leaves out
+trace_decay: Callable[[Run, Step, bool], float] = unbound
+trace_emphasis: Callable[[Run, Step], float] = unbound
+trace_direction: Callable[[Run, Step, Array, bool], None] = unbound
 # A state's features, or None, given a row to gather them into; and the critic's trace.
-critic_features: Callable[[Run, int, Array], Vector] = _unbound
-actor_features: Callable[[Run, int, Array], Vector] = _unbound
-trace_of: Callable[[Run], "Trace"] = _unbound
-spare_of: Callable[[Run], "Trace"] = _unbound  # for replayed steps
-with_trace: Callable[[Step, Vector], Step] = _unbound
+critic_features: Callable[[Run, int, Array], Vector] = unbound
+actor_features: Callable[[Run, int, Array], Vector] = unbound
+trace_of: Callable[[Run], "Trace"] = unbound
+spare_of: Callable[[Run], "Trace"] = unbound  # for replayed steps
+with_trace: Callable[[Step, Vector], Step] = unbound
 # To copy the resident arrays into the run, and back.
-load: Callable[[Run], None] = _unbound
-store: Callable[[Run], None] = _unbound
+load: Callable[[Run], None] = unbound
+store: Callable[[Run], None] = unbound
 # To keep the rows that a deferred critic reads, and to put them back.
-hold: Callable[[Run, Step], None] = _unbound
-recall: Callable[[Run, Step], Step] = _unbound
+hold: Callable[[Run, Step], None] = unbound
+recall: Callable[[Run, Step], Step] = unbound
 # Schedules' values at step t, and what computes them: for a range of steps, or for a count.
-critic_step_size: Callable[[Run, int], float] = _unbound
-actor_step_size: Callable[[Run, int], float] = _unbound
-weight: Callable[[Run, int], float] = _unbound
-rates_by_steps: Callable[[Run, int, int], None] = _unbound
-rates_by_state_visits: Callable[[Run, float], None] = _unbound
-rates_by_pair_visits: Callable[[Run, float], None] = _unbound
+critic_step_size: Callable[[Run, int], float] = unbound
+actor_step_size: Callable[[Run, int], float] = unbound
+weight: Callable[[Run, int], float] = unbound
+rates_by_steps: Callable[[Run, int, int], None] = unbound
+rates_by_state_visits: Callable[[Run, float], None] = unbound
+rates_by_pair_visits: Callable[[Run, float], None] = unbound

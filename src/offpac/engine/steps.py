@@ -10,6 +10,7 @@ from offpac.algorithms.part import as_schedule
 from offpac.algorithms.regularizers import SoftValues
 from offpac.algorithms.trace_roles import StateCritic
 from offpac.arrays import read_only
+from offpac.engine.agent_runs import AgentRuns
 from offpac.engine.block import Block
 from offpac.engine.exact_step import take_exact_step
 from offpac.engine.runs import Runs
@@ -17,8 +18,10 @@ from offpac.errors import unknown
 from offpac.exact.tables import Tables
 
 
-def tables_of(runs: Runs) -> Tables:
+def tables_of(runs: Runs | AgentRuns) -> Tables:
     """The runs' tables as they stand. The result is good until the runs advance."""
+    if isinstance(runs, AgentRuns):
+        return runs.as_tables()
     regularizer, weight = runs.algorithm.regularizer, 0.0
     if regularizer is not None:  # a weight that depends on visits has no single value
         schedule = as_schedule(regularizer.weight)

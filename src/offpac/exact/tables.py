@@ -82,7 +82,10 @@ class Tables:
 
     @cached_property
     def own(self) -> dict[str, Array]:
-        """The parts' own tables and weights, by names such as "actor.ratio" or "critic.weights"."""
+        """The parts' own tables and weights, by names such as "actor.ratio" or "critic.weights".
+
+        An agent has the arrays of its memory here, by the names that its `init` gave them.
+        """
         return self._own()
 
     @property

@@ -33,10 +33,8 @@ class Cell:
     @property
     def recipe(self) -> tuple[object, object]:
         """Its parts with their settings, and its metrics."""
-        algorithm = self.plan.algorithm
-        replay = {"replay": algorithm.replay} if algorithm.replay else {}
-        parts = {role: as_first_keyed(part) for role, part in algorithm.parts.items()}
-        return parts | replay, self.plan.metrics
+        pieces = self.plan.algorithm.pieces
+        return {role: as_first_keyed(part) for role, part in pieces.items()}, self.plan.metrics
 
     @cached_property
     def fingerprint(self) -> Fingerprint:

@@ -6,7 +6,7 @@ import itertools
 import math
 import re
 import tomllib
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 
 from offpac.algorithms import presets
-from offpac.algorithms.algorithm import ROLES, Algorithm
-from offpac.algorithms.import_paths import import_named
+from offpac.algorithms.agent import Agent
+from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import flatten, function_name, part_name
 from offpac.algorithms.part import Part
 from offpac.envs.live import Live
@@ -36,6 +36,7 @@ from offpac.training.settings import RunSettings
 MAX_CELLS = 100_000
 MAX_NUMBERS = 500_000_000  # in all the curves and tables, which are held in memory at the end
 _AXES = ("mdp", "algorithm", "discount", "start", "steps", "theta", "q")
+_COLUMNS = ("seed", "step", "expected_return", "gap", "variant", "instance")
 _Branch = tuple[dict[str, object], dict[str, list[object]]]  # a variant's fixed values and its axes
 _KEY_PART = r"""(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')"""
 _DEEP_KEY = re.compile(
@@ -86,11 +87,11 @@ def make_experiment(content: Mapping[str, object], name: str, debug: bool = Fals
     if count > MAX_CELLS:
         raise InputError(f"It has {count:,} cells, past the limit of {MAX_CELLS:,}.")
     cells, numbers = [], 0
-    problems, algorithms = dict[Hashable, MDP | Live](), dict[Hashable, Algorithm]()
+    problems, algorithms = dict[Hashable, MDP | Live](), dict[Hashable, Algorithm | Agent]()
     for fixed, point in _points(branches):
         swept = {key: label_of(value) for key, value in point.items()}
         try:
-            plan = _plan(fixed | point, problems, algorithms, debug)
+            plan = _plan(fixed | point, point.keys(), problems, algorithms, debug)
         except InputError as error:
             if not swept:
                 raise
@@ -132,6 +133,8 @@ def label_of(value: object) -> Any:
         return {key: label_of(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [label_of(item) for item in value]
+    if isinstance(value, Agent) and value.name:
+        return value.name
     if isinstance(value, Part):
         settings = ", ".join(f"{k}={label_of(v)}" for k, v in value.settings().items())
         return f"{part_name(type(value))}({settings})"
@@ -155,8 +158,6 @@ def _axes(layer: RunTable) -> dict[str, list[object]]:
     for key, values in flatten(layer.grid).items():
         if key in RUN_KEYS and key not in _AXES:
             raise InputError(f"{key!r} is under [grid], but belongs above it, before any [table].")
-        if key.partition(".")[0] not in (*ROLES, "replay", *_AXES):
-            raise unknown("axis", key.partition(".")[0], [*_AXES, *ROLES, "replay"])
         if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
             raise InputError(f"The axis {key!r} must be a list of values, but got {brief(values)}.")
         axes[key] = values.tolist() if isinstance(values, np.ndarray) else list(values)
@@ -207,8 +208,9 @@ def _identity(values: Mapping[str, object]) -> Hashable:
 
 def _plan(
     values: dict[str, Any],
+    axes: Iterable[str],
     problems: dict[Hashable, MDP | Live],
-    algorithms: dict[Hashable, Algorithm],
+    algorithms: dict[Hashable, Algorithm | Agent],
     debug: bool,
 ) -> Plan:
     """`problems` and `algorithms` keep those that earlier cells have made."""
@@ -227,10 +229,20 @@ def _plan(
         recipe = "auto-tiles"
     identity = _identity(values | {"algorithm": recipe})
     if identity not in algorithms:
-        is_imported = isinstance(recipe, str) and ":" in recipe
-        recipe = _imported_algorithm(recipe) if is_imported else recipe
-        algorithms[identity] = presets.algorithm(recipe, values)
-    return make_plan(problem, algorithms[identity], RunSettings(**run), debug)
+        base = presets.algorithm(recipe)
+        known = [*_AXES, *base.settings()]
+        for word in (key.partition(".")[0] for key in values if key in axes):
+            if word not in known:
+                raise unknown("axis", word, known)
+        algorithms[identity] = presets.algorithm(base, values)
+    plan = make_plan(problem, algorithms[identity], RunSettings(**run), debug)
+    taken = {*RUN_KEYS, *_COLUMNS, *plan.metrics}
+    for key in sorted(taken.intersection(axes, plan.algorithm.settings())):
+        raise InputError(
+            f"The axis {key!r} is a setting of {plan.algorithm.name!r}, but experiments have "
+            "another use for that name. Rename the setting."
+        )
+    return plan
 
 
 def _problem(asked: dict[str, Any]) -> MDP | Live:
@@ -253,14 +265,3 @@ def _problem(asked: dict[str, Any]) -> MDP | Live:
         )
     problem = load_problem(source, **options | {"seed": instance})
     return replace(problem, name=problem.name.removesuffix(f"seed={instance}")[:-1])
-
-
-def _imported_algorithm(path: str) -> Algorithm:
-    found = import_named(path)
-    found = found() if callable(found) and not isinstance(found, type) else found
-    if not isinstance(found, Algorithm):
-        raise InputError(
-            f"{path!r} must be an Algorithm or a function that returns one, but is {brief(found)}. "
-            f'A single part goes under [set], as in actor = "{path}".'
-        )
-    return replace(found, name=path) if found.name in ("custom", *presets.PRESETS) else found

@@ -115,6 +115,16 @@ def require_measurable(metrics: Mapping[str, Metric], algorithm: Algorithm) -> N
         )
 
 
+def require_no_values(metrics: Mapping[str, Metric], agent: str) -> None:
+    """Refuse the metrics that an agent with no action values cannot have."""
+    for name, metric in metrics.items():
+        if metric in (critic_error, value_error, projected_bellman_error):
+            raise InputError(
+                f"The metric {name!r} needs action values, and {agent!r} has none. Keep them in "
+                "memory as q, with shape (S, A), or define values(self, memory)."
+            )
+
+
 def measure(name: str, metric: Metric, tables: Tables, diverged_at: Callable[[], Array]) -> Array:
     """A metric's value for each run. A user's function sees one healthy run at a time."""
     if metric in METRICS.values():

@@ -41,7 +41,7 @@ def masked_policy(policy: Array, q: Array, allowed: Array) -> Array:
     chances = policy * allowed
     if allowed.all() or not policy.any():
         return policy
-    return chances / chances.sum() if chances.any() else greedy_policy(q, allowed)
+    return chances / chances.sum() if chances.any() else greedy_policy(np.nan_to_num(q), allowed)
 
 
 def tiled_policy(

@@ -199,6 +199,7 @@ def manifest_of(
         }
         | ({} if cell.clock == "steps" else {"clock": cell.clock})
         | ({"weights": list(cell.weights)} if cell.weights else {})
+        | ({"memory": list(cell.memory)} if cell.memory else {})
         for cell, key in zip(cells, keys, strict=True)
     ]
     return cast(Manifest, {**environment(), **facts, "problems": described, "cells": rows})

@@ -29,7 +29,8 @@ from offpac.store.manifest import (
 from offpac.store.output_folder import HIDDEN, Folder
 
 COMMAND = "results"  # what a folder's list says wrote them: `train`, `sweep` or `reproduce`
-DATA = ("curves.parquet", "policies.parquet", "snapshots.npz", "weights.npz")  # what is loaded
+_ARRAYS = "snapshots", "weights", "memory"  # the fields of a result that each have a file
+DATA = ("curves.parquet", "policies.parquet", *(f"{kind}.npz" for kind in _ARRAYS))  # to load
 TABLES = ("summary.csv", "policy.csv", "pooled.csv")  # made from the data, for people to read
 
 
@@ -92,7 +93,7 @@ def write_results(results: PlainResults, folder: Path) -> None:
     _write_parquet(_policy_tables(results.cells), folder / "policies.parquet")
     for name, table in tables_of(results).items():
         write_csv(table, folder / name)
-    for kind in ("snapshots", "weights"):
+    for kind in _ARRAYS:
         kept = {
             f"{i}.{k}": v
             for i, cell in enumerate(results.cells)
@@ -137,11 +138,11 @@ def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[PlainResult]:
     bounds = np.searchsorted(frame["cell"].to_numpy(), np.arange(len(manifest["cells"]) + 1))
     problems: dict[int, Problem] = {}
     first = 0
-    snapshots, weights = (
+    snapshots, weights, memory = (
         load_arrays(folder.locate(f"{kind}.npz"))
         if any(cell.get(kind) for cell in manifest["cells"])
         else {}
-        for kind in ("snapshots", "weights")
+        for kind in _ARRAYS
     )
     for index, cell in enumerate(manifest["cells"]):
         shape, rows = (len(cell["seeds"]), cell["evaluations"]), slice(*bounds[index : index + 2])
@@ -168,6 +169,7 @@ def _read_cells(folder: Folder, manifest: Manifest) -> Iterator[PlainResult]:
             diverged={int(seed): step for seed, step in cell["diverged"].items()},
             snapshots={name: snapshots[f"{index}.{name}"] for name in cell["snapshots"]},
             weights={role: weights[f"{index}.{role}"] for role in cell.get("weights", ())},
+            memory={name: memory[f"{index}.{name}"] for name in cell.get("memory", ())},
             _machines=manifest["machines"],
             **copied,
         )

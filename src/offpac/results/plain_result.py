@@ -75,6 +75,7 @@ class PlainResult:
     clock: str = "steps"
     snapshots: dict[str, Array] = field(default_factory=dict)
     weights: dict[str, Array] = field(default_factory=dict)
+    memory: dict[str, Array] = field(default_factory=dict)
     swept: dict[str, Any] = field(default_factory=dict)
     guaranteed_slopes: dict[str, float] = field(default_factory=dict)
     _machines: list[Machine] = field(default_factory=lambda: [environment()])

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.base import BaseAlgorithm
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
 from offpac.results.plain_result import PlainResult, standard_error
@@ -56,8 +56,8 @@ def choose(cells: Sequence[PlainResult], wanted: Mapping[str, object]) -> list[i
 
 def _as_label(value: object) -> object:
     """A model or an algorithm goes by its name, and any collection is a list."""
-    if isinstance(value, MDP | Algorithm):
-        return value.name
+    if isinstance(value, MDP | BaseAlgorithm):
+        return value.name or type(value).__name__
     if isinstance(value, Iterable) and not isinstance(value, str | Mapping):
         return [_as_label(item) for item in value]
     return plain(value)
@@ -127,6 +127,7 @@ def _pooled(group: list[PlainResult], key: str) -> PlainResult:
         swept={k: v for k, v in first.swept.items() if k != key},
         snapshots={},
         weights={},
+        memory={},
         guaranteed_slopes={
             name: slope
             for name, slope in first.guaranteed_slopes.items()

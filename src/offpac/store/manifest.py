@@ -17,7 +17,7 @@ from offpac.store.output_folder import MANIFEST, Folder
 
 FORMAT_VERSION = 3
 # The version that added each entry of a cell. A folder gets the oldest version that can hold it.
-_SINCE = {"weights": 2, "clock": 3}
+_SINCE = {"weights": 2, "clock": 3, "memory": 3}
 # Raise it with a change that moves every cell's numbers by more than rounding. Saved work from
 # other numerics is then not reused. A change that moves only some goes in `Cell.revisions`.
 NUMERICS_VERSION = 1
@@ -43,6 +43,7 @@ class StoredCell(TypedDict):
     metrics: list[str]
     snapshots: list[str]
     weights: NotRequired[list[str]]
+    memory: NotRequired[list[str]]
     diverged: dict[str, int]
     guaranteed_slopes: dict[str, float]
     settings: dict[str, object]

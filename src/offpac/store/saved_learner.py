@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TypedDict
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from offpac.errors import InputError
 from offpac.store.archives import load_arrays, pack_json, unpack_json, write_npz
 from offpac.store.files import require_version
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3  # which added agents. Other learners are still written as version 2
 
 
 class LearnerHeader(TypedDict):
@@ -21,10 +21,11 @@ class LearnerHeader(TypedDict):
     reward_bound: float | None
     seed: int
     draws: int
+    agent: NotRequired[str]  # its class
 
 
 def write_learner(path: Path, header: LearnerHeader, arrays: Mapping[str, Array]) -> None:
-    version = np.array(FORMAT_VERSION)
+    version = np.array(FORMAT_VERSION if "agent" in header else 2)
     write_npz({"offpac_learner": version, "header": pack_json(header), **arrays}, path)
 
 

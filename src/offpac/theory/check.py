@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from offpac.algorithms import presets
+from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.setting import Setting
 from offpac.errors import as_number
@@ -163,7 +164,7 @@ class Check:
         yield "These are orders. Their constants are unknown, and the offset must be large enough."
 
 
-def check(mdp: MDPSource, algorithm: Algorithm | str = "kl") -> Check:
+def check(mdp: MDPSource, algorithm: Algorithm | Agent | str = "kl") -> Check:
     """Tell whether the paper's theorems apply to an algorithm on a model, and what they promise.
 
     It tests Assumptions 4.1 to 4.4, and runs nothing. A failed assumption never blocks `train`.
@@ -172,7 +173,7 @@ def check(mdp: MDPSource, algorithm: Algorithm | str = "kl") -> Check:
     ----------
     mdp : MDP, str or path
         The model, or any source that `load_mdp` reads, such as "chain:3".
-    algorithm : Algorithm or str
+    algorithm : Algorithm, Agent or str
         The theorems are about "kl" and "soft", the paper's Algorithms 1 and 2.
 
     Returns
@@ -192,6 +193,16 @@ def check(mdp: MDPSource, algorithm: Algorithm | str = "kl") -> Check:
     model = as_mdp(mdp)
     setting = Setting.of(model)
     prepared = presets.algorithm(algorithm).prepared(setting)
+    if isinstance(prepared, Agent):
+        return Check(
+            covered=False,
+            scope=f"The paper's theorems do not cover {prepared.name!r} on {model.name}. It is an "
+            "agent, and they are about actor-critics of parts. Only the model is checked.",
+            assumptions={"4.4": ergodicity(model).verdict},
+            critic_exponent=None,
+            actor_exponent=None,
+            failure_exponent=None,
+        )
     found, outside = verdicts(prepared, model), why_not_covered(prepared, setting)
     rates = exponents(prepared, setting, found)
     return Check(

@@ -8,7 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 from offpac.arrays import Array
 from offpac.training.live_job import LiveJob
-from offpac.training.model_job import ExactJob, SampledJob
+from offpac.training.model_job import AgentJob, ExactJob, SampledJob
 from offpac.training.plan import Kind, Member, Plan
 from offpac.training.tiled_job import TiledJob
 
@@ -65,6 +65,7 @@ class JobKind(Protocol[PlanType]):
 
 _KINDS: dict[Kind, JobKind[Any]] = {
     "sampled": SampledJob,
+    "agent": AgentJob,
     "exact": ExactJob,
     "live": LiveJob,
     "tiled": TiledJob,

@@ -10,11 +10,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offpac.algorithms import presets
+from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
-from offpac.algorithms.overrides import describe
+from offpac.algorithms.overrides import describe, part_name
 from offpac.algorithms.setting import Setting
 from offpac.arrays import Array, as_flags
-from offpac.engine.runs import Runs
+from offpac.engine.kinds import start_runs
 from offpac.errors import InputError, as_count, as_flag, as_number, brief
 from offpac.formats.text import require_file
 from offpac.mdp.builder import check_size
@@ -29,13 +30,13 @@ class DivergenceError(InputError, FloatingPointError):
 
 
 class Learner:
-    """An agent for a loop of your own. States and actions are indices from 0.
+    """An algorithm at work in a loop of your own. States and actions are indices from 0.
 
     With the same seed and transitions, it makes the same updates as `train`.
 
     Parameters
     ----------
-    algorithm : Algorithm or str
+    algorithm : Algorithm, Agent or str
         What `offpac.algorithm` returns, or a preset's name. It must not need a model.
     n_states, n_actions : int
         The size of the tables.
@@ -67,7 +68,7 @@ class Learner:
 
     def __init__(
         self,
-        algorithm: Algorithm | str,
+        algorithm: Algorithm | Agent | str,
         n_states: int,
         n_actions: int,
         discount: float | None = None,
@@ -93,12 +94,10 @@ class Learner:
         bound = None if reward_bound is None else as_number("reward_bound", reward_bound, 0)
         setting = Setting(available, as_number("discount", discount, 0, 1), bound)
         seeds = [as_seed(seed)]
-        self._runs = Runs.of(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
+        self._runs = start_runs(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
         self._mask, self._acts = self._runs.mask, available.any(1).tobytes()
         self._draws, self._restart = 0, False
         self._following: int | None = None  # where the episode under way has got to
-        is_episodic = self._runs.binding.flags["EPISODIC"]
-        self._acts_by_episode = is_episodic or self._runs.algorithm.reads("episode_step")
         self._runs.diverged_at()  # which binds the parts now, so that their faults show here
 
     @property
@@ -129,7 +128,14 @@ class Learner:
     @property
     def policy(self) -> Array:
         """(S, A): the target policy."""
-        return self._runs.policy(self.theta, self.q)
+        runs = self._runs
+        return runs.policy(*(table[0] for table in runs.sources().values()), runs.mask)
+
+    @property
+    def memory(self) -> dict[str, Array]:
+        """Copies of an `Agent`'s arrays, by name. Other algorithms have none."""
+        learned = self._runs.learned().items()
+        return {k[7:]: np.array(v[0]) for k, v in learned if k.startswith("memory.")}
 
     @property
     def steps(self) -> int:
@@ -160,13 +166,9 @@ class Learner:
         >>> offpac.Learner("kl", 1, 2, discount=0.9, mask=[[False, True]]).act(0)
         1
         """
-        state, block = self._acting_state(state), self._runs.block
+        state = self._acting_state(state)
         self._draws += 1
-        if self._following in (None, state) or not self._acts_by_episode:
-            sound, action = block.kernels.act(block.struct, block.t + 1, state, self._draws)
-        else:  # a reset with no flag, or just a question. Only `observe` will tell
-            with self._runs.in_a_new_episode():
-                sound, action = block.kernels.act(block.struct, block.t + 1, state, self._draws)
+        sound, action = self._runs.act(state, self._draws, self._following not in (None, state))
         if not sound:
             self._report_fault()
         return int(action)
@@ -229,13 +231,10 @@ class Learner:
             reward = as_number(
                 "reward", reward.item() if isinstance(reward, np.ndarray) else reward
             )
-        ended, block = terminated or not self._acts[following], self._runs.block
-        if block.t >= block.full_at:
-            block.make_room()
-        sound, self._restart = block.kernels.observe(
-            block.struct, block.t + 1, state, action, mu, float(reward), following, ended, truncated
+        ended = terminated or not self._acts[following]
+        sound, self._restart = self._runs.observe(
+            state, action, mu, float(reward), following, ended, truncated
         )
-        block.t += 1
         self._following = None if ended or truncated or self._restart else following
         if not sound:
             self._report_fault()
@@ -262,12 +261,17 @@ class Learner:
             algorithm=runs.algorithm.name,
             settings=describe(runs.algorithm),
         )
+        if isinstance(runs.algorithm, Agent):
+            header["agent"] = part_name(type(runs.algorithm))
         arrays = runs.state() | {"mask": self._mask} | feature_arrays(runs.algorithm)
         write_learner(Path(path), header, arrays)
 
     @staticmethod
     def load(
-        path: str | os.PathLike[str], algorithm: Algorithm | None = None, *, debug: bool = False
+        path: str | os.PathLike[str],
+        algorithm: Algorithm | Agent | None = None,
+        *,
+        debug: bool = False,
     ) -> "Learner":
         """Open a saved learner.
 
@@ -275,8 +279,8 @@ class Learner:
         ----------
         path : str or path
             A file that `save` wrote.
-        algorithm : Algorithm, optional
-            Needed only if it has parts of your own, since the file holds no code.
+        algorithm : Algorithm or Agent, optional
+            Needed only if it has code of your own, since the file holds no code.
         debug : bool
             Whether to run the parts as plain Python.
 

@@ -6,6 +6,7 @@ from typing import cast
 
 import numpy as np
 
+from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import Fixed, FixedAmongAvailable
 from offpac.algorithms.trace_roles import features_of, with_features
 from offpac.arrays import Array
@@ -16,6 +17,7 @@ from offpac.mdp.features import Features
 from offpac.results.plain_result import STEPS_TAKEN
 from offpac.training.clocks import endless, longest_episode
 from offpac.training.learner import DivergenceError, Learner
+from offpac.training.outputs import spoil
 from offpac.training.plan import LivePlan, Member
 
 _PATIENCE = 5_000  # the steps for which a rollout waits for its episode's end, at any discount
@@ -30,7 +32,7 @@ class LiveJob:
         self.plan, live = plan, plan.live
         shape = plan.pairs // live.actions.size, live.actions.size
         self._stream, algorithm = plan.stream_seed(self.seed), plan.algorithm
-        if type(algorithm.behavior) is Fixed:
+        if isinstance(algorithm, Algorithm) and type(algorithm.behavior) is Fixed:
             behavior = FixedAmongAvailable(policy=algorithm.behavior.policy)
             algorithm = replace(algorithm, behavior=behavior)
         for role, part in algorithm.parts.items():
@@ -162,7 +164,7 @@ class LiveJob:
         known = self._masks.setdefault(row, mask)
         if (known == mask).all():
             return
-        if self.plan.algorithm.actor.groups is not None:
+        if getattr(self.plan.algorithm.parts.get("actor"), "groups", None) is not None:
             raise InputError(
                 "States in one group must have the same available actions, but the action_mask of "
                 f"{self.plan.name} differs within the group of the state at position {state}."
@@ -180,11 +182,15 @@ class LiveJob:
 
     def _learned(self) -> dict[str, Array]:
         """A copy of what the target policy follows from."""
-        return {"theta": self._learner.theta, "q": self._learner.q}
+        runs = self._learner._runs
+        learned = {name: table[0] for name, table in runs.sources().items()}
+        if not runs.algorithm.parts and runs.diverged_at()[0]:  # asking an agent may show that
+            raise DivergenceError
+        return learned
 
     def _policy(self, learned: dict[str, Array], is_last: bool) -> Callable[[Arrival], Array]:
         """From an arrival to the running totals of its actions' probabilities."""
-        (theta, q), target_policy = learned.values(), self.plan.algorithm.actor.target_policy
+        (theta, q), target_policy = learned.values(), self._learner._runs.policy
         unmasked = target_policy(theta, q, np.ones(q.shape, bool)).cumsum(1)
         masked: dict[tuple[int, bytes], Array] = {}
 
@@ -214,13 +220,15 @@ class LiveJob:
         tables = {name: table[0] for name, table in self._learner._runs.learned().items()}
         tables |= {"theta": np.where(available, theta, 0.0), "q": np.where(available, q, 0.0)}
         with np.errstate(invalid="ignore"):
-            tables["policy"] = self.plan.algorithm.actor.target_policy(theta, q, available)
+            runs = self._learner._runs
+            tables["policy"] = runs.policy(*(t[0] for t in runs.sources().values()), available)
             tables["values"] = (tables["policy"] * tables["q"]).sum(1)
         return tables
 
     def output(self) -> list[dict[str, Array]]:
-        spoilt = np.nan if self._diverged_at else 0
-        output = {name: table[None] + spoilt for name, table in self._tables().items()} | {
+        output = {name: np.array(table[None]) for name, table in self._tables().items()}
+        spoil(output.values(), np.array([self._diverged_at > 0]))
+        output |= {
             "seeds": np.array([self.seed]),
             "diverged_at": np.array([self._diverged_at]),
             "series.expected_return": self._estimates[0],

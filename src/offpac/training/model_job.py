@@ -7,8 +7,10 @@ from typing import cast
 import numpy as np
 
 from offpac.arrays import Array, checksum
+from offpac.engine.agent_runs import AgentRuns
 from offpac.engine.block import Block
 from offpac.engine.cohorts import cohort_key
+from offpac.engine.kinds import AnyRuns
 from offpac.engine.runs import OVERFLOWING, Runs
 from offpac.engine.steps import advance, tables_of
 from offpac.engine.widths import most_runs
@@ -18,10 +20,12 @@ from offpac.metrics.catalog import measure, regret
 from offpac.numerics.pace import SLICE_SECONDS
 from offpac.results.plain_result import STEPS_TAKEN
 from offpac.training.clocks import EpisodeClock, StepClock
-from offpac.training.plan import Member, ModelPlan
+from offpac.training.outputs import spoil
+from offpac.training.plan import AgentPlan, Member, ModelPlan
 
 _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one call
 _NUMPY_ENTRIES = 12_000  # table entries in a block whose cost is for each NumPy call
+_AGENT_BYTES = 16_000_000  # of memory in one job
 _CALL_SECONDS = 2e-4  # of one round of such calls. Like the other costs, seen on an AVX2 machine
 
 
@@ -31,18 +35,15 @@ class _ModelJob:
     def __init__(self, members: Sequence[Member], first_slice: int) -> None:
         plans = [cast(ModelPlan, member.plan) for member in members]
         self.plan, self.members = plans[0], members
-        self.block = Block(
-            [
-                Runs(plan.recipe, [plan.stream_seed(seed) for seed in seeds], plan.theta, plan.q)
-                for plan, (_, seeds) in zip(plans, members, strict=True)
-            ],
-            list(map(self.cohort, plans)) if len(plans) > 1 else None,
-        )
+        seeds = [list(map(plan.stream_seed, seeds)) for plan, seeds in members]
+        self.block = self._start(plans, seeds)
         shape = self.block.size, len(self.plan.points)
         names = ["expected_return", "gap", *self.plan.recorded]
         self._records = {f"series.{name}": np.full(shape, np.nan) for name in names}
         for name, table in self.block.cohorts[0].snapshot().items() if self.plan.snapshots else ():
-            self._records[f"snapshots.{name}"] = np.full(shape + table.shape[1:], np.nan)
+            self._records[f"snapshots.{name}"] = np.full(
+                shape + table.shape[1:], np.nan, np.result_type(table, float)
+            )
         self._recorded = 0
         self._waiting: list[list[tuple[Array, ...]]] = []  # for each evaluation and cohort
         self._clock: EpisodeClock | StepClock = (
@@ -50,6 +51,11 @@ class _ModelJob:
             if self.plan.by_episodes
             else StepClock(self.block, first_slice)
         )
+
+    def _start(self, plans: list[ModelPlan], seeds: list[list[int]]) -> Block | AgentRuns:
+        pairs = zip(plans, seeds, strict=True)
+        members = [Runs(plan.recipe, own, plan.theta, plan.q) for plan, own in pairs]
+        return Block(members, list(map(self.cohort, plans)) if len(plans) > 1 else None)
 
     @staticmethod
     def family(plan: ModelPlan) -> Hashable:
@@ -136,8 +142,8 @@ class _ModelJob:
             if waiting:
                 if runs.recipe.is_steady:
                     waiting = [(runs.theta, runs.q)]
-                theta, q = (np.stack(tables, axis=1) for tables in zip(*waiting, strict=True))
-                returns, gaps = returns_and_gaps(runs.mdp, runs.policy(theta, q))
+                sources = (np.stack(tables, axis=1) for tables in zip(*waiting, strict=True))
+                returns, gaps = returns_and_gaps(runs.mdp, runs.policy(*sources))
                 self._records["series.expected_return"][runs.lanes, columns] = returns
                 self._records["series.gap"][runs.lanes, columns] = gaps
         self._recorded, self._waiting = columns.stop, []
@@ -145,7 +151,7 @@ class _ModelJob:
     def output(self) -> list[dict[str, Array]]:
         finals = []
         for runs in self.block.cohorts:
-            policy = runs.policy(runs.theta, runs.q)
+            policy = runs.policy(*runs.sources().values())
             own = {"policy": policy, "values": learned_values(runs.mdp, policy)}
             finals.append(own | {"diverged_at": runs.diverged_at()} | runs.learned())
         joined = {name: np.concatenate([each[name] for each in finals]) for name in finals[0]}
@@ -159,17 +165,16 @@ class _ModelJob:
             since = np.logical_and.accumulate(lost[:, ::-1], 1).sum(1)
             for run in np.flatnonzero((diverged == 0) & (largest > OVERFLOWING) & (since > 0)):
                 diverged[run] = max(steps[run, -since[run]], 1)
-        for table in joined.values():
-            table[diverged > 0] = np.nan
+        spoil(joined.values(), diverged > 0)
         spoilt = (diverged > 0)[:, None] & (steps >= diverged[:, None])
         for record in self._records.values():
             record[spoilt] = np.nan
         return self._by_member(joined | self._records | {"diverged_at": diverged})
 
 
-def _copies(runs: Runs) -> tuple[Array, ...]:
+def _copies(runs: AnyRuns) -> tuple[Array, ...]:
     """What the target policy follows from, unless it never changes."""
-    return () if runs.recipe.is_steady else (runs.theta.copy(), runs.q.copy())
+    return () if runs.recipe.is_steady else tuple(runs.sources().values())
 
 
 class SampledJob(_ModelJob):
@@ -197,6 +202,28 @@ class SampledJob(_ModelJob):
         sampling = len(plan.seeds) * plan.likely_steps * 1e-9 * (4 + 4 * plan.mdp.n_actions)
         refreshes = sum(plan.likely_steps / every for every in plan.algorithm.refreshes.values())
         return sampling + _solving_seconds(plan, refreshes)
+
+
+class AgentJob(SampledJob):
+    """Runs of an `Agent`, which share no vector lanes, and so gain nothing from sharing a job."""
+
+    def _start(self, plans: list[ModelPlan], seeds: list[list[int]]) -> AgentRuns:
+        (plan,), (own,) = plans, seeds
+        return AgentRuns(cast(AgentPlan, plan).agent_recipe, own, plan.theta, plan.q)
+
+    @staticmethod
+    def family(plan: ModelPlan) -> Hashable:
+        return plan
+
+    cohort = family
+
+    @staticmethod
+    def most_seeds(plan: ModelPlan) -> int:
+        return max(1, min(_AGENT_BYTES // cast(AgentPlan, plan).agent_recipe.bytes, 64))
+
+    @staticmethod
+    def lanes(plan: ModelPlan) -> int:
+        return 1
 
 
 class ExactJob(_ModelJob):

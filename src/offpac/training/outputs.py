@@ -1,10 +1,11 @@
 """Jobs' outputs, joined into a `Result`, with warnings of the runs that failed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
 
 from offpac.algorithms.actors import Frozen
+from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe
 from offpac.algorithms.planner import Planning
 from offpac.algorithms.trace_roles import features_of
@@ -23,10 +24,12 @@ def _warn_if_far(plan: Plan, finals: Array, room: float, in_sweep: bool) -> None
     """Tell of runs that ended far from the optimum, and of what to try."""
     best, algorithm = plan.problem.optimal_return, plan.algorithm
     far = best - finals > _FAR * (min(abs(best), room) if abs(best) > 1e-3 * room else room)
-    if not far.any() or not plan.steps or isinstance(algorithm.actor, Frozen):
+    if not far.any() or not plan.steps or isinstance(algorithm.parts.get("actor"), Frozen):
         return
     advice = "Try more steps"
-    if features_of(algorithm.actor) or features_of(algorithm.critic) or shares_rows(algorithm):
+    if not isinstance(algorithm, Algorithm):
+        advice += ", or other settings."
+    elif features_of(algorithm.actor) or features_of(algorithm.critic) or shares_rows(algorithm):
         advice += ", other step sizes, or features that can represent a better policy."
     elif isinstance(algorithm.critic, Planning):
         advice += ", or more planning with critic.effort."
@@ -53,13 +56,14 @@ def _warn_if_below_uniform(plan: Plan, returns: Array, in_sweep: bool) -> None:
     room = problem.optimal_return - problem.uniform_return
     if not 1e-9 * abs(problem.optimal_return) < room < np.inf:  # a live problem has neither
         return
-    if getattr(plan.algorithm.actor, "ignores_return", False):
+    actor = plan.algorithm.parts.get("actor")
+    if getattr(actor, "ignores_return", False):
         return
     worse = returns[:, -1] < np.minimum(problem.uniform_return, returns[:, 0]) - _CLEARLY * room
     if not worse.any():
         _warn_if_far(plan, returns[:, -1], room, in_sweep)
         return
-    groups = plan.algorithm.actor.groups
+    groups = getattr(actor, "groups", None)
     if groups is not None and len(np.unique(groups)) < len(problem.states):
         cause = (
             "States that share a row of theta (aliased states) can pull it opposite ways, and an "
@@ -90,6 +94,13 @@ def _warn_if_growing(plan: Plan, cell: str, joined: Mapping[str, Array]) -> None
             "size of the values. Their weights are still finite, so they are in the means. Try a "
             "smaller step size, or a critic that is stable off-policy, such as that of 'tdc'."
         )
+
+
+def spoil(tables: Iterable[Array], diverged: Array) -> None:
+    """Put NaN in the rows of the runs that diverged, in the tables that can hold it."""
+    for table in tables:
+        if table.dtype.kind in "fc":
+            table[diverged] = np.nan
 
 
 def assemble(
@@ -136,6 +147,7 @@ def assemble(
         series=under("series."),
         snapshots=under("snapshots."),
         weights=under("weights."),
+        memory=under("memory."),
         policies=joined["policy"],
         values=joined["values"],
         theta=joined["theta"],

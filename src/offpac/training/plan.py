@@ -12,12 +12,15 @@ from scipy import sparse
 
 from offpac.algorithms import presets
 from offpac.algorithms.actors import Frozen
+from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.setting import Setting
 from offpac.algorithms.trace_roles import StateCritic, require_fit_for_tiles
 from offpac.algorithms.usage import tables_read
 from offpac.arrays import Array, as_table, checksum
+from offpac.engine.agent_runs import AgentRecipe
+from offpac.engine.kinds import recipe_for
 from offpac.engine.recipe import Recipe
 from offpac.envs.live import Live
 from offpac.errors import InputError, as_count, as_flag, unknown, warn
@@ -27,7 +30,13 @@ from offpac.exact.returns import require_finite_returns
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.model import Prediction, once_per_model
 from offpac.mdp.periods import unrolled
-from offpac.metrics.catalog import METRICS, Metric, as_metrics, require_measurable
+from offpac.metrics.catalog import (
+    METRICS,
+    Metric,
+    as_metrics,
+    require_measurable,
+    require_no_values,
+)
 from offpac.numerics.pace import log_spaced
 from offpac.numerics.random import as_seeds
 from offpac.results.plain_result import STEPS_TAKEN, Problem, problem_of
@@ -36,7 +45,7 @@ from offpac.sources.mdp import MDP
 from offpac.theory.guarantees import assess
 from offpac.training.settings import RunSettings
 
-Kind = Literal["sampled", "exact", "live", "tiled"]  # of job
+Kind = Literal["sampled", "agent", "exact", "live", "tiled"]  # of job
 
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
 _USUAL = {"sampled": (2_000_000, 30), "exact": (20_000, 30), "live": (200_000, 3)}  # steps, seeds
@@ -49,7 +58,7 @@ class Plan(ABC):
     """`algorithm` is prepared for the problem. It is evaluated at `points` on its `clock`."""
 
     mdp: MDP | None  # None if it is live
-    algorithm: Algorithm
+    algorithm: Algorithm | Agent
     seeds: tuple[int, ...]
     points: Array
     clock: str = "steps"
@@ -132,6 +141,7 @@ class ModelPlan(Plan):
 
     @cached_property
     def recipe(self) -> Recipe:
+        assert isinstance(self.algorithm, Algorithm)
         used = tables_read(self.metrics.values(), ("visits", "behavior_distribution"))
         counts = "visits" in used or ("behavior_distribution" in used and has_modes(self.algorithm))
         return Recipe(self.algorithm, Setting.of(self.mdp), self.debug, counts)
@@ -151,6 +161,19 @@ class ModelPlan(Plan):
     @property
     def name(self) -> str:
         return self.mdp.name
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class AgentPlan(ModelPlan):
+    algorithm: Agent
+
+    @cached_property
+    def agent_recipe(self) -> AgentRecipe:
+        return AgentRecipe(self.algorithm, Setting.of(self.mdp), self.debug)
+
+    @property
+    def kind(self) -> Kind:
+        return "agent"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -185,7 +208,7 @@ class LivePlan(Plan):
 
 
 def make_plan(
-    problem: MDP | Live, algorithm: Algorithm | str, run: RunSettings, debug: bool = False
+    problem: MDP | Live, algorithm: Algorithm | Agent | str, run: RunSettings, debug: bool = False
 ) -> Plan:
     """Check the settings against the problem and the algorithm, and fill in the defaults."""
     if isinstance(problem, MDP):
@@ -208,14 +231,14 @@ def make_plan(
     snapshots = as_flag("snapshots", run.snapshots)
     kept = setting.mask.size
     if snapshots or setting._box:
-        kept = Recipe(prepared, setting).shown
+        kept = recipe_for(prepared, setting).shown
     most = MAX_POINTS // len(seeds) // (kept if snapshots else 1)
     if setting.mdp is None:  # a run keeps each evaluation's tables until it has rolled them out
         most = min(most, MAX_POINTS // kept)
     if run.eval_every is None and run.eval_at is None and run.eval_log is None:
         step_ns = 1000 if prepared.is_exact else 30 * (_EPISODE_STEPS if by_episodes else 1)
         run = replace(run, eval_every=_default_interval(setting.mdp, steps, step_ns))
-    slopes, misgiving = assess(prepared, setting)
+    slopes, misgiving = assess(prepared, setting) if isinstance(prepared, Algorithm) else ({}, None)
     theta, q = setting._by_label("theta", run.theta), setting._by_label("q", run.q)
     common: dict[str, Any] = {
         "algorithm": prepared,
@@ -233,7 +256,7 @@ def make_plan(
     if isinstance(problem, Live):
         if recorded or snapshots:
             raise InputError(f"{problem.name} is live, and metrics and snapshots need a model.")
-        if problem.box:
+        if problem.box and isinstance(prepared, Algorithm):
             require_fit_for_tiles(prepared)
         episodes = 1000 if problem.box else 20_000
         count = as_count("episodes", episodes if run.episodes is None else run.episodes, 30)
@@ -242,6 +265,11 @@ def make_plan(
         raise InputError(f"{problem.name} is evaluated exactly, so it has no use for `episodes`.")
     if problem.criterion is TOTAL:
         require_finite_returns(problem)
+    if isinstance(prepared, Agent):
+        plan = AgentPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
+        if not plan.agent_recipe.has_values:
+            require_no_values(recorded, prepared.name)
+        return plan
     if isinstance(prepared.actor, Frozen):  # its return is constant, so record what it learns
         name = "value_error" if isinstance(prepared.critic, StateCritic) else "critic_error"
         recorded.setdefault(name, METRICS[name])
@@ -254,7 +282,7 @@ def make_plan(
     return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
 
 
-def _clock(run: RunSettings, problem: MDP | Live, algorithm: Algorithm) -> str:
+def _clock(run: RunSettings, problem: MDP | Live, algorithm: Algorithm | Agent) -> str:
     if run.clock in (None, "steps"):
         return "steps"
     if run.clock != "episodes":
@@ -292,9 +320,10 @@ def _over_periods(mdp: MDP) -> MDP:
     return MDP._of(replace(unrolled(mdp), prediction=Prediction(apart, *repeated)))
 
 
-def _live_setting(problem: Live, algorithm: Algorithm, steps: int | None) -> Setting:
+def _live_setting(problem: Live, algorithm: Algorithm | Agent, steps: int | None) -> Setting:
+    replay = algorithm.replay if isinstance(algorithm, Algorithm) else None
     # A continuous problem's states are slots for its latest observations, at most two a step.
-    kept = algorithm.replay.capacity if algorithm.replay else 0
+    kept = replay.capacity if replay else 0
     slots = 4 + 2 * (kept if steps is None else min(kept, steps))
     states, actions = problem.states, problem.actions
     mask = np.ones((states.size if states else slots, actions.size), bool)

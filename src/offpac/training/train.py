@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
+from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.archive.result import Result
 from offpac.arrays import Array
@@ -24,7 +25,7 @@ from offpac.training.threads import run_in_threads, worker_count
 
 def train(
     mdp: MDPSource,
-    algorithm: Algorithm | str = "auto",
+    algorithm: Algorithm | Agent | str = "auto",
     steps: float | None = None,
     seeds: int | Iterable[int] | None = None,
     eval_every: float | None = None,
@@ -52,8 +53,8 @@ def train(
     ----------
     mdp : MDP, or a source for `load_mdp`
         The problem, such as "chain:8", the path of a table, or a Gymnasium environment.
-    algorithm : Algorithm or str
-        What `offpac.algorithm` returns, or a preset's name.
+    algorithm : Algorithm, Agent or str
+        What `offpac.algorithm` returns, an agent of your own, or a preset's name.
     steps : int, optional
         The length of each run, which may be written as 2e6. The default is 2,000,000, or 20,000
         for an exact preset, or 200,000 in a live environment.
@@ -77,7 +78,7 @@ def train(
         What to record at each evaluation, besides the return and the gap: built-in names, or
         functions of one run's `Tables`. A dict gives each its column's name.
     snapshots : bool
-        Whether to keep theta and q at each evaluation.
+        Whether to keep theta and q, or an agent's memory, at each evaluation.
     discount : float, optional
         Replaces the problem's own.
     live : bool

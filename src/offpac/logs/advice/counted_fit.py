@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.arrays import average
 from offpac.errors import warn
@@ -21,7 +22,11 @@ from offpac.rules.from_table import rule_of_table
 
 
 def counted_fit(
-    transitions: Transitions, recipe: Method | Algorithm, discount: float, start: Start, seed: int
+    transitions: Transitions,
+    recipe: Method | Algorithm | Agent,
+    discount: float,
+    start: Start,
+    seed: int,
 ) -> Fit:
     """`fit`, for a log whose states are counted."""
     with one_blas_thread():
@@ -30,7 +35,7 @@ def counted_fit(
     return result
 
 
-def _learn(recipe: Method | Algorithm, counted: CountedLog, seed: int) -> Learned:
+def _learn(recipe: Method | Algorithm | Agent, counted: CountedLog, seed: int) -> Learned:
     if isinstance(recipe, Method):
         return recipe.learn(counted)
     require_fit_for_logs(recipe, counted.log)
@@ -39,7 +44,7 @@ def _learn(recipe: Method | Algorithm, counted: CountedLog, seed: int) -> Learne
 
 def _fit(
     log: Transitions,
-    recipe: Method | Algorithm,
+    recipe: Method | Algorithm | Agent,
     discount: float,
     start: Start,
     seed: int,

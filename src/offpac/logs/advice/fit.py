@@ -1,6 +1,7 @@
 """`fit`: a policy from logged transitions, and whether it beats the logged one."""
 
 from offpac.algorithms import presets
+from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.logs.advice.counted_fit import counted_fit
 from offpac.logs.advice.fitted import Fit
@@ -17,7 +18,7 @@ _COUNTS = "another algorithm, or a start, needs a counted model"
 
 def fit(
     log: LogSource,
-    algorithm: Algorithm | str = "cautious",
+    algorithm: Algorithm | Agent | str = "cautious",
     *,
     discount: float | None = None,
     start: Start = None,

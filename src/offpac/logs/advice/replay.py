@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import OnPolicy
 from offpac.algorithms.overrides import describe
@@ -9,8 +10,8 @@ from offpac.algorithms.setting import Setting
 from offpac.algorithms.trace_roles import Traced
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array, uniform_policy
+from offpac.engine.kinds import AnyRuns, start_runs
 from offpac.engine.layout import Log
-from offpac.engine.runs import Runs
 from offpac.errors import InputError
 from offpac.exact.evaluation import policy_values
 from offpac.exact.returns import optimum_of
@@ -26,7 +27,7 @@ _MOST_STEPS, _MOST_PASSES = 100_000_000, 8  # it gives up only past both
 _TOLERANCE = 1e-4
 
 
-def require_fit_for_logs(algorithm: Algorithm, log: Transitions) -> None:
+def require_fit_for_logs(algorithm: Algorithm | Agent, log: Transitions) -> None:
     """Refuse an algorithm that needs what a shuffled log cannot give."""
     for role, part in algorithm.parts.items():
         if usage_of(part).shown:
@@ -34,14 +35,7 @@ def require_fit_for_logs(algorithm: Algorithm, log: Transitions) -> None:
                 f"The {role} {type(part).__name__} prints or opens a debugger, so it is given all "
                 "of `step`, which a log does not have. Remove that call."
             )
-    in_order = algorithm.reads(
-        "next_action", "episode_step", "last_pi", "last_rho", "follow_on"
-    ) or any(
-        hasattr(part, "begin_episode")
-        for part in (algorithm.actor, algorithm.critic, algorithm.regularizer)
-    )
-    in_order |= isinstance(algorithm.critic, Traced) and algorithm.critic.trace_decay != 0
-    if in_order or isinstance(algorithm.behavior, OnPolicy):
+    if _needs_episodes(algorithm):
         raise InputError(
             f"{algorithm.name!r} learns from whole episodes of its own, and a log gives it "
             "shuffled steps of another policy. Use an off-policy algorithm, such as 'auto'."
@@ -55,7 +49,21 @@ def require_fit_for_logs(algorithm: Algorithm, log: Transitions) -> None:
         )
 
 
-def replay_until_settled(log: Transitions, mdp: MDP, algorithm: Algorithm, seed: int) -> Learned:
+def _needs_episodes(algorithm: Algorithm | Agent) -> bool:
+    if isinstance(algorithm, Agent):
+        return not usage_of(algorithm, ("learn",)).step.isdisjoint({"episode_step", "truncated"})
+    learners = algorithm.actor, algorithm.critic, algorithm.regularizer
+    return (
+        algorithm.reads("next_action", "episode_step", "last_pi", "last_rho", "follow_on")
+        or any(hasattr(part, "begin_episode") for part in learners)
+        or (isinstance(algorithm.critic, Traced) and algorithm.critic.trace_decay != 0)
+        or isinstance(algorithm.behavior, OnPolicy)
+    )
+
+
+def replay_until_settled(
+    log: Transitions, mdp: MDP, algorithm: Algorithm | Agent, seed: int
+) -> Learned:
     """`mdp` is the log's counted model. It tells when to stop, and takes no part in the updates.
 
     The policy is checked each time the passes double. It has settled once its values reach the
@@ -63,7 +71,7 @@ def replay_until_settled(log: Transitions, mdp: MDP, algorithm: Algorithm, seed:
     """
     bound = float(np.abs(log.reward).max())
     setting = Setting(mdp.mask, mdp.discount, bound, _labels=lambda: (mdp.states, mdp.actions))
-    runs = Runs.of(algorithm, setting, [seed])
+    runs = start_runs(algorithm, setting, [seed])
     generator, best = np.random.default_rng([seed, 3]), optimum_of(mdp).values
     gain = _distance(best, policy_values(mdp, uniform_policy(mdp.mask))[0])
     scale = max(gain, 1e-9 * np.abs(best[np.isfinite(best)]).max(initial=0), 1e-300)
@@ -71,7 +79,7 @@ def replay_until_settled(log: Transitions, mdp: MDP, algorithm: Algorithm, seed:
     goal = -(-_FIRST_CHECK // len(log))
     while True:
         _take_passes(runs, log, mdp, goal - runs.t // len(log), generator)
-        policy = runs.policy(runs.theta[0], runs.q[0])
+        policy = runs.policy(*(table[0] for table in runs.sources().values()))
         values = policy_values(mdp, policy)[0]
         shortfall = (
             _distance(best, values) / scale if np.isfinite(values[best > -np.inf]).all() else np.inf
@@ -93,7 +101,7 @@ def _distance(left: Array, right: Array) -> float:
 
 
 def _take_passes(
-    runs: Runs, log: Transitions, mdp: MDP, passes: int, generator: np.random.Generator
+    runs: AnyRuns, log: Transitions, mdp: MDP, passes: int, generator: np.random.Generator
 ) -> None:
     at_once, rows = max(1, _SLICE // len(log)), np.arange(len(log), dtype=np.int32)
     for done in range(0, passes, at_once):

@@ -4,20 +4,23 @@ import copy
 import math
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar
 
 from offpac.store.code import our_base
 from offpac.store.fingerprint import Fingerprint
 
 if TYPE_CHECKING:
+    from offpac.algorithms.agent import Agent
     from offpac.algorithms.algorithm import Algorithm
     from offpac.algorithms.part import Part
     from offpac.training.plan import Plan
 
+_Algorithm = TypeVar("_Algorithm", bound="Algorithm | Agent")
 
-def uncentred(algorithm: "Algorithm") -> "Algorithm":
+
+def uncentred(algorithm: _Algorithm) -> _Algorithm:
     """With the critic that `auto` had in version 0.1.0 in the place of today's."""
-    critic = algorithm.critic
+    critic = algorithm.parts.get("critic")
     earlier = our_base(critic, "ExpectedSarsa")
     if critic is None or earlier is None or our_base(critic, "CentredSarsa") is not type(critic):
         return algorithm

@@ -44,7 +44,7 @@ def obstacle(cell: Cell) -> str | None:
 
 def old_key(cell: Cell) -> str | None:
     """The key that a cell had then, if it can be rebuilt and its numbers still hold."""
-    if obstacle(cell):
+    if obstacle(cell) or not cell.plan.algorithm.parts:  # there were no agents
         return None
     plan = cell.plan
     try:

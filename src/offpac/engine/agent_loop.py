@@ -1,0 +1,203 @@
+"""The loop of an `Agent`, for one run at a time. It only samples, and calls the agent's methods.
+
+`agent_binding.py` copies it for each agent, and fills in the calls.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+from offpac.algorithms.agent import AgentMoment, AgentStep
+from offpac.arrays import Array
+from offpac.engine.layout import FIELDS, Log, Run
+from offpac.engine.sampler import draw_outcome, draw_state
+from offpac.engine.slots import unbound
+from offpac.jit.intrinsics import borrow, fixed_row
+from offpac.jit.lane_struct import Field, LaneStruct
+from offpac.numerics.random import pick, uniform
+
+TOLERANCE = 1e-6  # of a sum of probabilities
+NOWHERE = -1
+
+
+class AgentRun(Run):
+    asked: int  # the state for which `mu` holds this step's probabilities already, or NOWHERE
+
+
+AGENT_FIELDS = FIELDS | {"asked": Field("int64")}
+
+
+class Own(NamedTuple):
+    """A run's arrays. Kernels are passed it as a plain tuple, whose type Numba finds quickly."""
+
+    mask: Array
+    visits: Array  # (S, A), without the step under way
+    mu: Array
+    settings: tuple[object, ...]
+    memory: tuple[Array, ...]
+
+
+call_probabilities: Callable[[AgentRun, Own, AgentMoment], None] = unbound
+call_restart: Callable[[AgentRun, Own, AgentStep], bool] = unbound
+call_learn: Callable[[AgentRun, Own, AgentStep], None] = unbound
+
+
+def simulate(
+    block: LaneStruct, index: int, arrays: Own, first: int, last: int, episodes: int
+) -> tuple[int, int]:
+    """Take steps first, ..., last - 1 of one run, or fewer if so many episodes end.
+
+    Returns the last step that was taken, and the episodes that ended. It also stops short of a
+    step whose probabilities are invalid.
+    """
+    run, own, ended = block[index], Own(*borrow(arrays)), 0
+    for t in range(first, last):
+        now = moment(run, own, t, run.episode_step, draw_state(run, t))
+        if not behave(run, own, now):
+            return t - 1, ended
+        action = pick(own.mu, uniform(run.action_key, t))
+        reward, next_state, terminated = draw_outcome(run, now.state * now.n_actions + action, t)
+        ended += learn(run, own, now, action, own.mu[action], reward, next_state, terminated, False)
+        if ended == episodes:
+            return t, ended
+    return last - 1, ended
+
+
+def act(
+    block: LaneStruct, arrays: Own, t: int, episode_step: int, state: int, counter: int
+) -> tuple[bool, int]:
+    """Whether the probabilities of a block's one run are valid, and an action drawn from them."""
+    run, own = block[0], Own(*borrow(arrays))
+    valid = behave(run, own, moment(run, own, t, episode_step, state))
+    return valid, pick(own.mu, uniform(run.action_key, counter))
+
+
+def observe(
+    block: LaneStruct,
+    arrays: Own,
+    t: int,
+    state: int,
+    action: int,
+    mu: float,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+) -> tuple[bool, bool]:
+    """Learn from a transition that the loop did not draw. A NaN mu means the agent's own.
+
+    If it does not begin where the last one led, it begins an episode. Returns whether the
+    probabilities are valid, and whether the agent wants a restart.
+    """
+    run, own = block[0], Own(*borrow(arrays))
+    now = moment(run, own, t, run.episode_step if state == run.state else 0, state)
+    if not behave(run, own, now):
+        return False, False
+    run.last_mu = own.mu[action] if math.isnan(mu) else mu
+    learn(run, own, now, action, run.last_mu, reward, next_state, terminated, truncated)
+    return True, run.restart
+
+
+def replay(block: LaneStruct, arrays: Own, log: Log, first: int) -> int:
+    """`observe` these transitions as steps first, first + 1, ... Returns the last step taken."""
+    for i in range(len(log.state)):
+        state, action, following = int(log.state[i]), int(log.action[i]), int(log.next_state[i])
+        mu, reward, ends, cut = log.mu[i], log.reward[i], log.terminated[i], log.truncated[i]
+        if not observe(block, arrays, first + i, state, action, mu, reward, following, ends, cut)[
+            0
+        ]:
+            return first + i - 1
+    return first + len(log.state) - 1
+
+
+def tabulate(block: LaneStruct, index: int, arrays: Own, t: int, acts: Array, out: Array) -> None:
+    """Write one run's probabilities at step t into `out`, for the states that `acts` lists."""
+    run, own = block[index], Own(*borrow(arrays))
+    for state in acts:
+        for b in range(len(own.mu)):
+            own.mu[b] = 0.0
+        call_probabilities(run, own, moment(run, own, t, run.episode_step, state))
+        for b in range(len(own.mu)):
+            out[state, b] = own.mu[b]
+
+
+def moment(run: AgentRun, own: Own, t: int, episode_step: int, state: int) -> AgentMoment:
+    n_actions = len(own.mu)
+    mask = fixed_row(own.mask, state, n_actions)
+    return AgentMoment(t, episode_step, state, n_actions, run.discount, mask)
+
+
+def behave(run: AgentRun, own: Own, now: AgentMoment) -> bool:
+    """Have this step's probabilities in `own.mu`, and say whether they are valid."""
+    mu, total, valid = own.mu, 0.0, True
+    if run.asked != now.state:
+        for b in range(now.n_actions):
+            mu[b] = 0.0
+        call_probabilities(run, own, now)
+        run.asked = now.state
+    for b in range(now.n_actions):
+        total += mu[b]
+        valid &= (mu[b] == 0.0) | ((mu[b] > 0.0) & now.mask[b])
+    return valid & (abs(total - 1.0) < TOLERANCE)
+
+
+def learn(
+    run: AgentRun,
+    own: Own,
+    now: AgentMoment,
+    action: int,
+    mu: float,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+) -> bool:
+    """Give the agent a transition, and say whether it ended an episode."""
+    cut, restart = truncated & (not terminated), False
+    if not terminated:
+        step = step_of(own, now, action, mu, reward, next_state, terminated, cut)
+        restart = bool(call_restart(run, own, step))
+    call_learn(
+        run, own, step_of(own, now, action, mu, reward, next_state, terminated, cut | restart)
+    )
+    ended = terminated | cut | restart
+    own.visits[now.state, action] += 1
+    run.state, run.episode_step = next_state, 0 if ended else now.episode_step + 1
+    run.restart, run.asked = restart, NOWHERE
+    return ended
+
+
+def step_of(
+    own: Own,
+    now: AgentMoment,
+    action: int,
+    mu: float,
+    reward: float,
+    next_state: int,
+    terminated: bool,
+    truncated: bool,
+) -> AgentStep:
+    return AgentStep(
+        now.t,
+        now.episode_step,
+        now.state,
+        now.n_actions,
+        now.discount,
+        now.mask,
+        action,
+        mu,
+        reward,
+        terminated,
+        truncated,
+        0.0 if terminated else now.discount,
+        next_state,
+        fixed_row(own.mask, next_state, now.n_actions),
+    )
+
+
+def state_visits(own: Own, state: int) -> int:
+    """The visits to a state, with the one under way."""
+    total = 1
+    for b in range(len(own.mu)):
+        total += own.visits[state, b]
+    return total
