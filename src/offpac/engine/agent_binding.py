@@ -17,7 +17,9 @@ from offpac.arrays import Array, read_only
 from offpac.engine.binding import Self
 from offpac.errors import InputError
 from offpac.jit.dependencies import unwrap
+from offpac.jit.lane_arrays import zeros
 from offpac.jit.lane_struct import Field
+from offpac.numerics.draws import NO_RNG, OUTSIDE_A_RUN, Rng, call_key
 
 _COUNTS = {
     "steps": "step.t",
@@ -81,6 +83,12 @@ class AgentBinding:
         value, constant = getattr(part, name), key.replace(".", "_") + "_value"
         if name == "stream":
             return f"fork(run.part_key, {2**40})"  # past any index of a draw
+        if value is NO_RNG:
+            if isinstance(part, Schedule):
+                raise InputError(f"{type(part).__name__}: {OUTSIDE_A_RUN}")
+            self.scope |= {"Rng": Rng, "call_key": call_key, "zeros": zeros}
+            hook = 1 + Agent.hooks.index(self._hook)  # 0 is `init`
+            return f"Rng(call_key(run.part_key, {hook}, step.t), zeros(1, 1))"
         if isinstance(value, Table):
             raise InputError(
                 f"{type(part).__name__}.{name} is a Table, but an agent keeps all its arrays in "

@@ -1,5 +1,6 @@
 """Calling an agent's plain Python methods, and checking what they return."""
 
+import copy
 import keyword
 import traceback
 from collections.abc import Mapping
@@ -13,6 +14,7 @@ from offpac.algorithms.setting import Setting
 from offpac.arrays import Array, read_only
 from offpac.engine.agent_loop import TOLERANCE
 from offpac.errors import InputError, brief, unknown
+from offpac.numerics.draws import Rng, call_key
 from offpac.store.code import is_users
 
 _DTYPES = "?", "i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8", "c8", "c16"
@@ -59,9 +61,12 @@ def located(error: Exception, culprit: str) -> Exception:
     )
 
 
-def first_memory(agent: Agent, setting: Setting) -> dict[str, Array]:
+def first_memory(agent: Agent, setting: Setting, stream: np.uint64) -> dict[str, Array]:
     """Copies of what `init` returns, so that no two runs and no two names share an array."""
-    given = call(agent, "init", setting)
+    drawing = copy.copy(agent)
+    with np.errstate(over="ignore"):  # as the random streams' arithmetic does
+        vars(drawing)["rng"] = Rng(call_key(stream, 0, 0), np.zeros(1))
+        given = call(drawing, "init", setting)
     if not isinstance(given, Mapping) or not given:
         raise InputError(
             f'{where(agent, "init")} must return a dict of arrays, such as {{"q": np.zeros('

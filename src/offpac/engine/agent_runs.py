@@ -35,7 +35,7 @@ class AgentRecipe:
     def __init__(self, algorithm: Agent, setting: Setting, debug: Debug = False) -> None:
         check_agent(algorithm)
         self.algorithm, self.setting, self.debug = algorithm, setting, debug
-        memory = first_memory(algorithm, setting)
+        memory = first_memory(algorithm, setting, np.uint64(0))
         check_names(algorithm, list(memory))
         self.binding, self.layout = AgentBinding(algorithm, memory), _layout(memory)
         self.starts_finite = [np.isfinite(array).all() for array in memory.values()]
@@ -70,7 +70,9 @@ class AgentRuns:
         self.struct = LaneStruct(AGENT_FIELDS, self.size, 1)
         fields = stream_keys(seeds) | {"discount": setting.discount, "asked": NOWHERE}
         self.struct.fill(self.lanes, fields | (sampling_fields(setting.mdp) if setting.mdp else {}))
-        self._allocate([first_memory(self.algorithm, setting) for _ in seeds])
+        self._allocate(
+            [first_memory(self.algorithm, setting, key) for key in self.field("part_key")]
+        )
         for name, given in (("theta", theta), ("q", q)):
             if given is not None:
                 self._start(name, given)
