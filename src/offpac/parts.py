@@ -18,6 +18,7 @@ as derived was worked out from its prose, and is not a quotation.
 from offpac.algorithms.actors import (
     ACE,
     CorrectedGradient,
+    Decisive,
     EmphaticGradient,
     Frozen,
     Greedy,
@@ -32,6 +33,7 @@ from offpac.algorithms.agent import Agent, AgentMoment, AgentStep, Memory
 from offpac.algorithms.behaviors import EpsilonGreedy, Explorer, Fixed, Mixture, OnPolicy
 from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.critics import Exact, ExpectedSarsa, QLearning, Sarsa, SoftExpectedSarsa
+from offpac.algorithms.differential import DifferentialQ, DifferentialSarsa
 from offpac.algorithms.exact_actors import ExpectedUpdate, NaturalPolicyGradient, PolicyGradient
 from offpac.algorithms.part import Decay, Schedule, Table
 from offpac.algorithms.planner import Planning, Seeker
@@ -65,6 +67,9 @@ __all__ = [
     "CorrectedGradient",
     "Critic",
     "Decay",
+    "Decisive",
+    "DifferentialQ",
+    "DifferentialSarsa",
     "EmphaticGradient",
     "Entropy",
     "EpsilonGreedy",

@@ -372,7 +372,7 @@ def test_a_wrong_result_is_recomputed_or_refused(monkeypatch):
 
     policy, eliminate = random_policy(mdp), linear.eliminate
     visits = offpac.occupancy(mdp, policy)
-    monkeypatch.setattr(linear, "eliminate", lambda *a: (-eliminate(*a)[0], np.zeros(1, bool)))
+    monkeypatch.setattr(linear, "eliminate", lambda *a: (-eliminate(*a)[0], np.zeros(1, bool), 0))
     assert offpac.occupancy(mdp, policy) == pytest.approx(visits, rel=1e-10)
     with pytest.raises(offpac.InputError, match="No method could solve"):
         offpac.evaluate(lattice((330,), discount=1), np.tile([0.6, 0.4], (330, 1)))

@@ -395,7 +395,8 @@ class ScaleFree(Actor):
 
     m is a running mean of q[s], and n(s) counts visits. A natural gradient step with entropy
     makes theta just such a mean, over the entropy's weight. Here that weight vanishes with the
-    visits, and follows the scale of the rewards.
+    visits, and follows the scale of the rewards. Under the average reward, `Decisive` takes its
+    place.
 
     Parameters
     ----------
@@ -421,6 +422,10 @@ class ScaleFree(Actor):
             return "it sets each state's logits outright, so it cannot have features"
         return None
 
+    def prepare(self, setting: Setting, algorithm: "Algorithm") -> "ScaleFree":
+        is_replaced = setting.average and type(self) is ScaleFree
+        return Decisive(**self.settings()) if is_replaced else self
+
     def averaged(self, step: Step, out: Array) -> None:
         mean = self.mean[step.state]
         for b in range(step.n_actions):
@@ -437,3 +442,20 @@ class ScaleFree(Actor):
 
     def update(self, step: Step) -> None:
         self.averaged(step, self.mean[step.state])
+
+
+class Decisive(ScaleFree):
+    """`ScaleFree`, but the policy that is scored and reported takes the likeliest actions only.
+
+    In an endless run, the least chance of an action that leads into a trap makes the trap certain.
+    So under the average reward no softmax policy may be any good.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.train("access-control", steps=10, seeds=1).settings["actor"]
+    'decisive'
+    """
+
+    def target_policy(self, theta: Array, q: Array, mask: Array) -> Array:
+        return greedy_policy(theta, mask)

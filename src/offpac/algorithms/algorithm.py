@@ -12,7 +12,7 @@ from offpac.algorithms.critics import Exact
 from offpac.algorithms.part import Part, Schedule
 from offpac.algorithms.replay import Replay
 from offpac.algorithms.roles import Actor, Behavior, Critic, ExactActor, Regularizer
-from offpac.algorithms.setting import Setting
+from offpac.algorithms.setting import Setting, require_criterion
 from offpac.algorithms.trace_critics import Compatible
 from offpac.algorithms.trace_roles import (
     StateCritic,
@@ -199,6 +199,7 @@ class Algorithm(BaseAlgorithm):
             )
         whole = self._with_problems_features(setting)
         parts = {role: whole._prepare(p, setting) for role, p in whole.parts.items()}
+        self._require_criterion(parts, setting)
         for role, part in parts.items():
             if isinstance(part, Critic | Actor):
                 parts[role] = _checked_features(role, part, setting)
@@ -211,6 +212,12 @@ class Algorithm(BaseAlgorithm):
             actor = replace(actor, groups=groups)
         rows_of(actor.groups, setting.mask)
         return replace(self, **parts | {"actor": actor})  # type: ignore[arg-type]
+
+    def _require_criterion(self, parts: dict[str, Part], setting: Setting) -> None:
+        """The prepared critic must estimate what the problem's policies are judged by."""
+        critic = parts.get("critic")
+        is_differential = isinstance(critic, Critic) and critic.learns_average
+        require_criterion(self.name, setting, is_differential)
 
     def _with_problems_features(self, setting: Setting) -> "Algorithm":
         """A problem's own features go to the critic, unless it learns no values of its own."""

@@ -6,14 +6,20 @@ between actions. So these critics keep their values relative to an `offset`.
 """
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from offpac.algorithms.critics import ExpectedSarsa
+from offpac.algorithms.differential import DifferentialSarsa
 from offpac.algorithms.equations import dot
 from offpac.algorithms.part import Table
 from offpac.algorithms.roles import Critic
+from offpac.algorithms.setting import Setting
 from offpac.algorithms.step import Step
 from offpac.arrays import Array
 from offpac.jit.intrinsics import select
+
+if TYPE_CHECKING:
+    from offpac.algorithms.algorithm import Algorithm
 
 _FAR = 1e300
 _UNDECIDED_STEPS = 100
@@ -55,7 +61,8 @@ class CentredSarsa(Centred, ExpectedSarsa):
     The offset is 0 at discount 1, once an episode has ended, or if an initial q is given. It is
     also 0 where the mean reward is negative by less than the rewards' range: that is usually a task
     with a goal, whose search is helped by starting at 0. Hooks see q without the offset, and
-    results have it added back. The hyperparameters are those of `Critic`.
+    results have it added back. The hyperparameters are those of `Critic`. Under the average reward,
+    `DifferentialSarsa` takes its place.
 
     Examples
     --------
@@ -67,6 +74,10 @@ class CentredSarsa(Centred, ExpectedSarsa):
     seen = Table("run")
     mean = Table("run")
     decided = Table("run")
+
+    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Critic:  # type: ignore[override]
+        is_replaced = setting.average and type(self) is CentredSarsa
+        return DifferentialSarsa(**self.settings()) if is_replaced else self
 
     def centre(self, step: Step) -> float:
         seen = self.seen[0] + 1.0

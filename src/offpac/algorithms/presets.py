@@ -25,6 +25,7 @@ from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import Explorer
 from offpac.algorithms.centred import CentredSarsa
+from offpac.algorithms.differential import DifferentialQ
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.learned_ratio import LearnedRatioGradient
 from offpac.algorithms.overrides import override
@@ -191,6 +192,12 @@ def natural() -> Algorithm:
 def q_learning() -> Algorithm:
     """Q-learning with an epsilon-greedy behavior."""
     return Algorithm(behaviors.EpsilonGreedy(), critics.QLearning(init_scale=0), actors.Greedy())
+
+
+@_preset
+def differential_q() -> Algorithm:
+    """Q-learning for the average reward, with an epsilon-greedy behavior."""
+    return replace(q_learning(), critic=DifferentialQ())
 
 
 @_preset

@@ -54,6 +54,11 @@ class Critic(Part, named=False):
         w at the start: one number, one for each feature, or an array of w's shape. By default the
         problem's own, if they come with its features, and else as `init_scale` says.
 
+    Attributes
+    ----------
+    learns_average : bool
+        Set it in a critic that is for the average reward, and for no other criterion.
+
     Examples
     --------
     >>> import offpac
@@ -64,6 +69,7 @@ class Critic(Part, named=False):
     """
 
     hooks: ClassVar[tuple[str, ...]] = ("target", *_SHARED_HOOKS)
+    learns_average: ClassVar[bool] = False
     step_size: float | Schedule = Decay(scale=101, exponent=0.501, offset=100_000)
     init_scale: float = 1.0
     features: "FeatureSource | None" = None

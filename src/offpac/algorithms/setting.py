@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from offpac.arrays import Array
 from offpac.envs.tiles import Box
+from offpac.errors import InputError
 from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
 
 if TYPE_CHECKING:
@@ -78,3 +79,19 @@ class Setting:
         if columns and hasattr(table, "columns"):
             axes["column"] = list(as_pandas(table).columns)
         return by_label(name, table, **axes)
+
+
+def require_criterion(name: str, setting: Setting, learns_average: bool) -> None:
+    """Refuse an algorithm that learns a sum of rewards under the average, or the reverse."""
+    if setting.average and not learns_average:
+        raise InputError(
+            f"{name!r} estimates a sum of rewards, which has no limit under the average reward. "
+            "Use 'auto' or 'differential-q', or a critic that sets `learns_average`. Or give the "
+            "problem a discount near 1."
+        )
+    if learns_average and not setting.average:
+        raise InputError(
+            f"{name!r} learns the average reward, and this problem is judged by a sum of rewards "
+            f"at discount {setting.discount:g}. Load it with average=True (--average), or use "
+            "'auto' or 'q-learning'."
+        )

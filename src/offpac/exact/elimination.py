@@ -21,7 +21,7 @@ from offpac.exact.orders import Order
 from offpac.jit.compiler import compiled
 from offpac.jit.intrinsics import borrow
 
-VALUES, VISITS, STATIONARY = range(3)
+VALUES, VISITS, STATIONARY, GAINS = range(4)
 _MOST_FILL = 70_000_000  # links in each direction, at 8 bytes each
 
 
@@ -45,6 +45,17 @@ class Elimination(NamedTuple):
     stack: int
     widest: int
     work: float
+
+
+class Eliminated(NamedTuple):
+    """The solutions (N, K, S), and for each policy whether an underflow may have spoilt them.
+
+    For `GAINS`, `classes` counts each policy's closed classes.
+    """
+
+    x: Array
+    doubtful: Array
+    classes: Array
 
 
 class _Space(NamedTuple):
@@ -193,8 +204,11 @@ def _factor(fronts: Fronts, flows: Array, weights: Array, discount: float, space
                 stored += 1
 
 
-def _push(fronts: Fronts, links: Array, space: _Space, divide: bool) -> None:
-    """Pass each state's x on to the later ones, after dividing it by its pivot if asked."""
+def _push(fronts: Fronts, links: Array, space: _Space, divide: bool, keep: bool) -> None:
+    """Pass each state's x on to the later ones, after dividing it by its pivot if asked.
+
+    With `keep`, the last state of a closed class is not divided, so its x is that of one trip.
+    """
     x, stored = space.x, 0
     for g in range(len(fronts.starts) - 1):
         for k in range(fronts.starts[g], fronts.starts[g + 1]):
@@ -202,7 +216,7 @@ def _push(fronts: Fronts, links: Array, space: _Space, divide: bool) -> None:
             later, link = fronts.members[first : fronts.member_offsets[g + 1]], links[stored:]
             stored += len(later)
             if x[k] != 0:
-                if divide:
+                if divide and not (keep and space.pivot[k] == 0):
                     x[k] /= space.pivot[k]  # infinite in a closed class that pays
                 for j in range(len(later)):
                     if link[j] != 0:
@@ -283,9 +297,15 @@ def _solve(
         for side in range(sides.shape[1]):
             for state in range(n_states):
                 x[fronts.position[state]], power[state] = sides[n, side, state], 0
-            counts = mode != VALUES
-            _push(fronts, space.onward if counts else space.inflow, space, not counts)
-            for again in range(2):
+            counts, is_time = mode in (VISITS, STATIONARY), mode == GAINS and side == 0
+            links = space.onward if counts else space.inflow
+            _push(fronts, links, space, not counts, mode == GAINS)
+            if mode == GAINS and not is_time:  # then entering a class pays its gain, once
+                for state in range(n_states):
+                    k = fronts.position[state]
+                    x[k] = x[k] / sides[n, 0, state] if space.pivot[k] == 0 else 0.0
+                _push(fronts, links, space, True, True)
+            for again in range(0 if is_time else 2):
                 links, endless = space.inflow if counts else space.onward, (math.inf, 1.0)[again]
                 notes[0, n] = _pull(fronts, links, space, counts, endless)
                 if again or mode != STATIONARY or not notes[0, n]:
@@ -301,6 +321,8 @@ def _solve(
                 k = fronts.position[state]
                 shift = max(min(power[k] - highest, 5000), -5000)
                 sides[n, side, state] = math.ldexp(x[k], shift) if shift else x[k]
+        for k in range(n_states if mode == GAINS else 0):
+            notes[0, n] += space.pivot[k] == 0
 
 
 def eliminate(
@@ -311,12 +333,13 @@ def eliminate(
     discount: float,
     sides: Array,
     mode: int,
-) -> tuple[Array, Array]:
+) -> Eliminated:
     """Solve the equations of each policy (N, S, A) for its right-hand sides (N, K, S).
 
     `flows` are the entries of the rows that the plan is for, and `ending` (S, A) their chances of
     ending. A `STATIONARY` solution is not normalised, and is NaN if its side leads to several
-    closed classes. Also returns which policies' solutions an underflow may have spoilt.
+    closed classes. For `GAINS` the first side is all ones, and becomes the time until a later state
+    or a return. The others become their long-run means from each state.
     """
     size, count = len(ending), len(policies)
     space = _Space(
@@ -336,4 +359,4 @@ def eliminate(
     _solve(plan.fronts, flows, ending, weights, discount, solved, mode, space, notes)
     if mode == STATIONARY:
         solved[notes[0] > 1] = np.nan
-    return solved, notes[1] > 0
+    return Eliminated(solved, notes[1] > 0, notes[0])

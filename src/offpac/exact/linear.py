@@ -28,9 +28,11 @@ from offpac.arrays import Array, checksum, over_actions, read_only
 from offpac.errors import InputError, warn
 from offpac.exact import iterative, orders
 from offpac.exact.elimination import (
+    GAINS,
     STATIONARY,
     VALUES,
     VISITS,
+    Eliminated,
     Elimination,
     eliminate,
     plan_elimination,
@@ -165,6 +167,11 @@ class Chains:
         return self._band is not None
 
     @property
+    def has_plan(self) -> bool:
+        """Whether one plan of elimination serves all policies."""
+        return self._shared_plan is not None
+
+    @property
     def work(self) -> float:
         """Roughly the nanoseconds that one policy's values take.
 
@@ -202,6 +209,12 @@ class Chains:
         with np.errstate(invalid="ignore"):
             return np.asarray(visits / visits.sum(-1, keepdims=True))
 
+    def gains(self, policies: Array, sides: Array) -> Eliminated:
+        """The elimination's `GAINS` for policies (N, S, A), unverified. It needs `has_plan`."""
+        assert self._shared_plan is not None
+        weights = read_only(np.ascontiguousarray(policies, float))
+        return eliminate(self._shared_plan, self._rows[2], self._ending, weights, 1.0, sides, GAINS)
+
     def trapped(self, policy: Array) -> tuple[sparse.csr_array, Array]:
         """One policy's graph, and the states in its closed classes, which never end an episode."""
         graph = self._graph(1.0 * (policy != 0))
@@ -216,7 +229,7 @@ class Chains:
             solved, failed = np.empty_like(given), np.ones(len(policies), dtype=bool)
         else:
             model = self._rows[2], self._ending, policies, discount
-            solved, failed = eliminate(self._shared_plan, *model, given, mode)
+            solved, failed, _ = eliminate(self._shared_plan, *model, given, mode)
             failed |= self._failures(policies, given, solved, mode, 0.0)
         for n in failed.nonzero()[0]:
             solved[n], sure = self._solve_one(policies[n], given[n], mode)
@@ -288,7 +301,7 @@ class Chains:
                 plan = plan_elimination(graph, orders.order_toward(graph, exits))
             if plan and plan.work <= _AFFORDABLE:
                 factor = 1.0 if mode == STATIONARY else discount
-                solved, doubtful = eliminate(plan, *model, factor, sides[None], mode)
+                solved, doubtful, _ = eliminate(plan, *model, factor, sides[None], mode)
                 if careful or not doubtful[0]:
                     yield Solved(solved[0], True)
         if cheap:

@@ -3,12 +3,14 @@
 import numpy as np
 
 from offpac.arrays import Array, average, uniform_policy
+from offpac.errors import InputError
 from offpac.exact.control import solve
 from offpac.exact.evaluation import require_finite_return, state_values
+from offpac.exact.gains import gains
 from offpac.exact.graphs import classes, mix_rows, sampled_states
 from offpac.exact.linear import chains_of
 from offpac.exact.solution import Solution
-from offpac.mdp.criterion import DISCOUNTED, TOTAL
+from offpac.mdp.criterion import AVERAGE, DISCOUNTED, TOTAL
 from offpac.mdp.model import once_per_model
 from offpac.sources.mdp import MDP
 
@@ -20,12 +22,16 @@ def optimum_of(mdp: MDP) -> Solution:
 
 @once_per_model
 def shortfall(mdp: MDP) -> Array:
-    """(S, A): v*(s) - q*(s, a), the regret of one action. Ties give exactly 0."""
+    """(S, A): v*(s) - q*(s, a), the regret of one action. Ties give exactly 0.
+
+    Under the average reward these are biases, and it is infinite if the action loses gain.
+    """
     best = optimum_of(mdp)
     usable = mdp.mask & np.isfinite(best.values)[:, None]
     with np.errstate(invalid="ignore"):
         lost = average(best.policy, best.q)[:, None] - best.q
     size = np.abs(best.values)[:, None] + (np.abs(mdp.expected_reward) if can_cancel(mdp) else 0)
+    size = size if best.bias is None else size + np.abs(best.bias).max()
     return np.where(usable & (lost > 4e-15 * size), lost, 0.0)
 
 
@@ -47,6 +53,8 @@ def can_cancel(mdp: MDP) -> bool:
 
 def learned_values(mdp: MDP, policy: Array) -> Array:
     """v for policies (..., S, A), which at discount 1 may go round a loop for long, or for ever."""
+    if mdp.criterion is AVERAGE:
+        return gains(mdp, policy)[0]
     if can_cancel(mdp):
         return _despite_cancelling(mdp, policy)[0]
     return state_values(mdp, policy).x
@@ -75,6 +83,8 @@ def returns_and_gaps(mdp: MDP, policy: Array) -> tuple[Array, Array]:
     The gap is the policy's value under the reward `shortfall`. That is a sum of terms that are
     not negative, so a gap of 1e-20 is still right, where the difference would be rounding noise.
     """
+    if mdp.criterion is AVERAGE:
+        return _gains_and_gaps(mdp, policy)
     if can_cancel(mdp):
         values, losses = _despite_cancelling(mdp, policy)
         return average(mdp.start, values), average(mdp.start, losses)
@@ -90,6 +100,26 @@ def returns_and_gaps(mdp: MDP, policy: Array) -> tuple[Array, Array]:
     with np.errstate(invalid="ignore"):  # at discount 1 a loop can lose without a single regret
         agree = np.abs(best - returns - gaps) <= 1e-9 * (abs(best) + np.abs(gaps))
     return returns, np.where(agree & np.isfinite(gaps), gaps, best - returns)
+
+
+def _gains_and_gaps(mdp: MDP, policy: Array) -> tuple[Array, Array]:
+    """The long-run mean of `shortfall` is the whole gap, unless some gain was lost for good."""
+    best, regrets = optimum_of(mdp).expected_return, shortfall(mdp)
+    means = gains(mdp, policy, np.where(np.isfinite(regrets), regrets, 0.0))
+    returns, gaps = (average(mdp.start, mean) for mean in means)
+    agree = np.abs(best - returns - gaps) <= 1e-13 * (abs(best) + np.abs(returns))
+    return returns, np.where(agree, gaps, np.maximum(best - returns, 0.0))
+
+
+def require_gain_to_learn(mdp: MDP) -> None:
+    """Refuse an episodic task under the average, where acting at random is as good as anything."""
+    ends = mdp._ending[sampled_states(mdp)].any()
+    if ends and not np.any(returns_and_gaps(mdp, uniform_policy(mdp.mask))):
+            raise InputError(
+                f"Under the average reward an episode that ends earns 0 from then on, and in "
+                f"{mdp.name} no policy does better, so there is nothing to learn. Use a discount, "
+                "or let the last step lead back to the start without ending the episode."
+            )
 
 
 def require_finite_returns(mdp: MDP) -> None:

@@ -9,6 +9,7 @@ import numpy as np
 from offpac.arrays import Array, average, over_actions, safe_log, uniform_policy
 from offpac.errors import InputError
 from offpac.exact.evaluation import policy_values
+from offpac.exact.gains import biases
 from offpac.exact.linear import chains_of
 from offpac.mdp.features import Features
 from offpac.sources.mdp import MDP
@@ -20,7 +21,8 @@ class Tables:
 
     A metric, a part's `refresh` and an exact actor receive one. Tables have shape (..., S, A):
     a user's metric gets one run's, and the others get all the runs of a block along a first
-    axis. Properties are computed on demand.
+    axis. Properties are computed on demand. Under the average reward, the exact values are biases,
+    and q is infinite for an action that changes the gain.
 
     Attributes
     ----------
@@ -111,6 +113,8 @@ class Tables:
     def _values(self) -> tuple[Array, Array]:
         if self._earlier:
             return self._earlier._values
+        if self.mdp.average:
+            return biases(self.mdp, self.policy)
         return policy_values(self.mdp, self.policy, self.weight if self.soft else 0.0)
 
     @property
@@ -142,6 +146,8 @@ class Tables:
     @cached_property
     def occupancy(self) -> Array:
         """(..., S): the target policy's discounted visits m = p0 (I - G_pi)^-1."""
+        if self.mdp.average:
+            raise InputError("Under the average reward, the visits of an episode have no limit.")
         return chains_of(self.mdp).visits(self.policy, self.mdp.start)
 
     @cached_property

@@ -1,6 +1,8 @@
 """Built-in problems, which formats/built_in.py lists by name."""
 
+import math
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -135,6 +137,37 @@ def wet_chicken(*, discount: float = 0.95) -> Model:
             rows.append((state, action, 1 - at_most[-1], 0, 0.0, False))
     labels = [f"x{x}y{y}" for x, y in cells]
     return from_rows(labels, list(strokes), rows, discount=discount, start="x0y0")
+
+
+def access_control(
+    servers: int = 10,
+    freeing: float = 0.06,
+    priorities: Sequence[float] = (1, 2, 4, 8),
+    *,
+    discount: float | None = None,
+) -> Model:
+    """Give a customer a server or turn them away, for the best average (Sutton and Barto 2018).
+
+    A customer's priority is drawn evenly, and is what serving them pays. After each choice, each
+    busy server comes free with the probability `freeing`. A discount replaces the average reward.
+    """
+    n, chance = as_count("servers", servers, 1, 200), as_number("freeing", freeing, 0, 1)
+    pays = as_floats("priorities", priorities).ravel()
+    kinds = len(pays)
+    if not 0 < len(set(pays)) == kinds <= 10:
+        raise InputError(f"priorities must be 1 to 10 different numbers, not {brief(priorities)}.")
+    cells, rows = [(free, pay) for free in range(n + 1) for pay in pays], []
+    for state, (free, pay) in enumerate(cells):
+        for accepts in range(1 + (free > 0)):
+            busy = n - free + accepts
+            for freed in range(busy + 1):
+                p = math.comb(busy, freed) * chance**freed * (1 - chance) ** (busy - freed) / kinds
+                first = (n - busy + freed) * kinds
+                rows += [(state, accepts, p, first + k, accepts * pay, False) for k in range(kinds)]
+    labels = [f"free{free}_priority{pay:.15g}" for free, pay in cells]
+    start = np.array([(free == n) / kinds for free, _ in cells])
+    terms = {"discount": 1.0 if discount is None else discount, "start": start}
+    return replace(from_rows(labels, ["reject", "accept"], rows, **terms), average=discount is None)
 
 
 def _arms(means: ArrayLike) -> Array:

@@ -23,7 +23,7 @@ from offpac.algorithms.trace_roles import StateCritic
 from offpac.arrays import Array, average, safe_log, uniform_policy
 from offpac.errors import InputError, brief, unknown
 from offpac.exact.gradients import exact_gradient
-from offpac.exact.graphs import live_states
+from offpac.exact.graphs import live_pairs, live_states
 from offpac.exact.linear import chains_of
 from offpac.exact.projection import projected_norm, weighted_norm
 from offpac.exact.returns import regret_of
@@ -147,9 +147,17 @@ def regret(tables: Tables) -> Array:
 
 @_loss
 def critic_error(tables: Tables) -> Array:
-    """|q - q_pi|^2, against the current policy's exact values, or its soft ones."""
+    """|q - q_pi|^2, against the current policy's exact values, or its soft ones.
+
+    Under the average reward it is against the bias plus the constant that fits best, and infinite
+    if an action changes the policy's gain.
+    """
     aim = tables.softened(False) if tables._critic in _PLAIN_CRITICS else tables
-    return live_norm(tables, tables.q - aim.exact_q) ** 2
+    errors = tables.q - aim.exact_q
+    if tables.mdp.average:  # less their mean, which is free
+        shift = errors[..., live_pairs(tables.mdp)].mean(-1)[..., None, None]
+        errors = np.where(np.isinf(errors), np.inf, errors - np.nan_to_num(shift))
+    return live_norm(tables, errors) ** 2
 
 
 @_loss

@@ -90,6 +90,7 @@ PROBLEMS: dict[str, Callable[..., Model]] = {
         problems.riverswim,
         problems.deepsea,
         problems.wet_chicken,
+        problems.access_control,
         prediction_problems.baird,
         prediction_problems.collision,
         prediction_problems.boyan,

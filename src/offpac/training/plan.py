@@ -26,7 +26,7 @@ from offpac.envs.live import Live
 from offpac.errors import InputError, as_count, as_flag, unknown, warn
 from offpac.exact.graphs import has_endings
 from offpac.exact.linear import chains_of
-from offpac.exact.returns import require_finite_returns
+from offpac.exact.returns import require_finite_returns, require_gain_to_learn
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.model import Prediction, once_per_model
 from offpac.mdp.periods import unrolled
@@ -301,11 +301,7 @@ def _clock(run: RunSettings, problem: MDP | Live, algorithm: Algorithm | Agent) 
 
 def _learnable(mdp: MDP) -> MDP:
     if mdp.criterion is AVERAGE:
-        raise InputError(
-            "`train` cannot learn average reward: its critics estimate a sum of rewards, which has "
-            "no limit here. `solve` finds that optimum exactly. To learn, load the model with a "
-            "discount near 1, and `evaluate` the learned policy under the average."
-        )
+        require_gain_to_learn(mdp)
     return _over_periods(mdp) if mdp.criterion is HORIZON else mdp
 
 

@@ -1,0 +1,104 @@
+"""Critics for the average reward, whose values are totals of r - gain.
+
+Such values have a free constant, which each critic pins in its own way. An episode that ends earns
+0 from then on, so it enters a state that it never leaves, and that state has a value like any other.
+"""
+
+from typing import ClassVar
+
+from offpac.algorithms.equations import best, current, dot
+from offpac.algorithms.part import Schedule, Table
+from offpac.algorithms.roles import Critic
+from offpac.algorithms.schedules import Harmonic
+from offpac.algorithms.step import Step
+from offpac.jit.intrinsics import select
+
+_PULL = 0.01  # of the start's value on the gain. A stronger one overshoots
+_MEMORY = 10.0  # the start's value is a mean of the last tenth of its samples
+_LONG = 4096  # steps, after which an episode counts as a new one
+
+
+class Differential(Critic, named=False):
+    """`gain` is the estimate of the reward for each step, and `ended` the value after an end."""
+
+    learns_average = True
+    step_size: float | Schedule = Harmonic(clock="pair_visits")
+    init_scale: float = 0.0
+    gain = Table("run")
+    ended = Table("run")
+
+    def backed_up(self, step: Step, ahead: float) -> float:
+        """r - gain + the next state's value, which is `ahead` unless the episode ended."""
+        return float(step.reward - self.gain[0] + select(step.terminated, self.ended[0], ahead))
+
+    def fall(self, step: Step) -> float:
+        """Update the value after an end, where each step earns 0 - gain. Returns the change."""
+        change = select(step.terminated, -current(self.step_size) * self.gain[0], 0.0)
+        self.ended[0] += change
+        return float(change)
+
+
+class DifferentialQ(Differential):
+    """Differential Q-learning (Wan, Naik and Sutton 2021), for the average reward.
+
+        delta = r - gain + max q[s'] - q[s, a],  q[s, a] += alpha delta,  gain += eta alpha delta
+
+    If every state can reach every other, `gain` tends to the best gain, and q to its bias plus a
+    constant. Snapshots and `Tables.own` have the estimate as "critic.gain".
+
+    Parameters
+    ----------
+    step_size : float or Schedule
+        alpha. By default 100 / (n + 99), at a pair's n-th visit.
+    init_scale : float, default 0
+        As for `Critic`.
+    eta : float, default 0.1
+        The step size of the gain, as a multiple of alpha.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.algorithm("differential-q", {"critic.eta": 0.5}).critic.eta
+    0.5
+    """
+
+    limits: ClassVar = {"eta": (0, 1e300)}
+    eta: float = 0.1
+
+    def target(self, step: Step) -> float:
+        return self.backed_up(step, best(step.next_q, step.next_mask))
+
+    def update(self, step: Step) -> None:
+        change = current(self.step_size) * (self.target(step) - step.q[step.action])
+        self.gain[0] += self.eta * (change + self.fall(step))
+
+
+class DifferentialSarsa(Differential):
+    """Expected SARSA for the average reward: what the critic of `auto` becomes there.
+
+        target = r - gain + pi' . q[s'],  gain = mean r + (mean v at the start of episodes) / 100
+
+    This is relative value iteration. The start's value rests only when `gain` is the gain from the
+    start. So where states differ in their gains, the values of better ones keep rising and those of
+    worse ones keep falling. The hyperparameters are those of `DifferentialQ`, without eta.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.train("access-control", steps=10, seeds=1).settings["critic"]
+    'differential-sarsa'
+    """
+
+    mean = Table("run")
+    starts = Table("run")
+    anchor = Table("run")
+
+    def target(self, step: Step) -> float:
+        self.mean[0] += select(step.replayed, 0.0, (step.reward - self.mean[0]) / step.t)
+        begins = (step.episode_step % _LONG == 0) & (not step.replayed)
+        self.starts[0] += select(begins, 1.0, 0.0)
+        rate = select(begins, _MEMORY / (self.starts[0] + _MEMORY - 1.0), 0.0)
+        self.anchor[0] += rate * (dot(step.pi, step.q) - self.anchor[0])
+        self.gain[0] = self.mean[0] + _PULL * self.anchor[0]
+        self.fall(step)
+        return self.backed_up(step, dot(step.next_pi, step.next_q))
