@@ -1,4 +1,4 @@
-"""The tables of docs/auto.md: `auto` beside the paper's presets, and without each ingredient.
+"""The tables of docs/auto.md: `auto` beside other presets, and without each ingredient.
 
 Set OFFPAC_MDPS to a folder with the published CSV models to include them.
 """
@@ -15,6 +15,7 @@ import offpac
 from offpac import parts
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
+from endless import varied
 from helpers import PUBLISHED, SCORED, problem, score
 
 ABLATED = ["chain:30", "deepsea:30", "gym:FrozenLake8x8-v1", "gym:Taxi-v4", "garnet:200"]
@@ -74,10 +75,18 @@ def ablations():
         row(name, *(scored(mdp, offpac.algorithm("auto", overrides)) for mdp in models.values()))
 
 
+def averages():
+    header("Problem", "`auto`", "`differential-q`")
+    for name, mdp in varied().items():
+        row(name, *(scored(mdp, preset) for preset in ("auto", "differential-q")))
+
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", offpac.OffpacWarning)
     presets()
     print()
     ablations()
+    print()
+    averages()
     sepsis = offpac.train(offpac.load_mdp("icu-sepsis"), "auto", 50_000_000, 4, 50_000_000)
     print(f"\nICU-Sepsis at 50,000,000 steps: {sepsis.final_return:.4f} ({sepsis.stderr:.4f})")

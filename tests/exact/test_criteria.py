@@ -129,7 +129,7 @@ def test_the_textbook_machine(cli):
     assert list(discounted.values()) == pytest.approx(
         [-14.949, -16.262, -18.636, -19.454], abs=1e-3
     )
-    assert "cannot learn average reward" in cli("train machine.csv --average").err
+    assert "Use 'auto'" in cli("train machine.csv --average --algorithm kl").err
 
 
 def test_putermans_inventory_over_three_months():

@@ -28,7 +28,7 @@ def seeded_numbers():
     run = {"steps": 60, "seeds": [3], "eval_every": 30, "debug": True}
     numbers = {}
     for name in PRESETS:
-        result = offpac.train(mdp, name, **run)
+        result = offpac.train("access-control:2" if name == "differential-q" else mdp, name, **run)
         tables = [result.theta, result.q, result.series["expected_return"], result.series["gap"]]
         numbers[name] = [float(t.ravel() @ np.sqrt(np.arange(t.size) + 1)) for t in tables]
     series = offpac.train(mdp, "kl", metrics=list(METRICS), **run).series

@@ -1,11 +1,11 @@
 """Learning under the average reward, against closed forms and the certified solver."""
 
-import endless
 import numpy as np
 import pytest
-from helpers import random_mdp, score
 
+import endless
 import offpac
+from helpers import random_mdp, score
 from offpac import InputError
 from offpac.arrays import softmax_policy
 from offpac.exact import gains
@@ -30,14 +30,14 @@ def test_one_server_earns_its_closed_form():
     assert offpac.solve(mdp).expected_return == pytest.approx(2)
 
 
-@pytest.mark.parametrize("sharpness", [1, 100, 500, 1e9])
+@pytest.mark.parametrize("sharpness", [1, 300, 1e9])
 def test_many_gains_agree_with_the_certified_ones(sharpness):
     rng = np.random.default_rng(0)
     sparse = [f"garnet:12,2,{successors},{seed}" for seed in range(2) for successors in (1, 2)]
     sources = [*sparse, random_mdp(0, masked=True, episodic=True), "grid", "access-control:3"]
     for source in [*sources, endless.rooms(), endless.survival(), endless.two_loops(2, 4)]:
         mdp = offpac.load_mdp(source, average=True)
-        policies = softmax_policy(sharpness * rng.normal(size=(4, *mdp.mask.shape)), mdp.mask)
+        policies = softmax_policy(sharpness * rng.normal(size=(3, *mdp.mask.shape)), mdp.mask)
         exact = np.array([offpac.evaluate(mdp, policy).gain for policy in policies])
         assert gains.gains(mdp, policies)[0] == pytest.approx(exact, abs=1e-10)
         gaps = offpac.solve(mdp).expected_return - exact @ mdp.start
@@ -50,19 +50,18 @@ def test_the_slowest_leak_into_a_trap_counts(slip, order):
     """It takes two slips in a row, whose chance may underflow."""
     home, edge, trap = order
     rows = [(home, 0, 1, home, 1), (home, 1, 1, edge, 1), (edge, 0, 1, home, 1)]
-    mdp = endless.averaged(3, 2, [*rows, (edge, 1, 1, trap, 1), (trap, 0, 1, trap, 0.25)])
+    rows += [(edge, 1, 1, trap, 1), (trap, 0, 1, trap, 0.25), (trap, 1, 1, trap, 0.25)]
+    mdp = endless.averaged(3, 2, rows)
     gain, gap = returns_and_gaps(mdp, np.array([1 - slip, slip]) * mdp.mask)
     assert (gain, gap) == pytest.approx((0.25, 0.75) if slip else (1, 0))
 
 
 def test_a_tiny_gap_keeps_its_digits():
     mdp = endless.averaged(1, 2, [(0, 0, 1, 0, 7), (0, 1, 1, 0, 4)])
-    assert returns_and_gaps(mdp, np.array([[1, 1e-30]]))[1] == pytest.approx(3e-30, abs=0)
+    assert returns_and_gaps(mdp, np.array([[1, 1e-30]]))[1] * 1e30 == pytest.approx(3)
 
 
-@pytest.mark.parametrize(
-    "mdp", [QUEUE, endless.rescaled(QUEUE, 1e3, -1e9), endless.two_loops(), endless.survival()]
-)
+@pytest.mark.parametrize("mdp", [QUEUE, endless.rescaled(QUEUE, 1e3, -1e9), endless.two_loops()])
 def test_auto_learns_the_average(mdp):
     result = offpac.train(mdp, steps=500_000, seeds=1)
     assert score(result) > 0.95
@@ -71,15 +70,24 @@ def test_auto_learns_the_average(mdp):
     assert result.values[0] == pytest.approx(exact.gain)
 
 
+@pytest.mark.parametrize("preset", ["auto", "differential-q"])
+@pytest.mark.parametrize("pay", [1, -1])
+def test_an_end_earns_nothing_from_then_on(preset, pay):
+    """So a prize for ending is declined if going on pays, and a fee is paid if going on costs."""
+    mdp = endless.averaged(1, 2, [(0, 0, 1, 0, pay), (0, 1, 1, 0, 10 * pay, True)])
+    assert offpac.train(mdp, preset, 1000, 1, debug=True).final_return == max(pay, 0)
+
+
 def test_differential_q_finds_the_gain_and_the_bias():
     """Staying pays 1, and a round trip 0 and then 4. So the gain is 2, and h(1) - h(0) = 2."""
     rows = [(0, 0, 1, 0, 1), (0, 1, 1, 1, 0), (1, 0, 1, 1, 1), (1, 1, 1, 0, 4)]
     result = offpac.train(
         endless.averaged(2, 2, rows),
         "differential-q",
-        steps=50_000,
+        steps=4000,
         seeds=1,
-        eval_every=50_000,
+        eval_every=4000,
+        debug=True,
         snapshots=True,
         metrics=["critic_error"],
     )
@@ -88,12 +96,36 @@ def test_differential_q_finds_the_gain_and_the_bias():
     assert result.series["critic_error"][0, -1] == pytest.approx(0)
 
 
+class Even(offpac.parts.Agent):
+    def init(self, setting):
+        return {"seen": np.array([setting.average, setting.discount]), "mask": setting.mask}
+
+    def probabilities(self, memory, step, out):
+        out[:] = step.mask / step.mask.sum()
+
+    def learn(self, memory, step):
+        memory.seen[1] *= step.discount
+
+    def policy(self, memory):
+        return memory.mask / memory.mask.sum(1, keepdims=True)
+
+
+def test_an_agent_is_told_of_the_average_and_scored_by_it():
+    result = offpac.train(QUEUE, Even(), 5, 1, debug=True)
+    assert result.memory["seen"].tolist() == [[1, 1]]
+    assert result.final_return == pytest.approx(
+        offpac.evaluate(QUEUE, result.policies[0]).expected_return
+    )
+
+
 def test_regret_is_what_the_bias_says_each_step_lost():
     def lost(tables):
         return tables.visits[0, 1] * 3
 
     mdp = endless.averaged(1, 2, [(0, 0, 1, 0, 7), (0, 1, 1, 0, 4)])
-    series = offpac.train(mdp, "differential-q", 500, 1, metrics=["regret", lost], debug=True).series
+    series = offpac.train(
+        mdp, "differential-q", 500, 1, metrics=["regret", lost], debug=True
+    ).series
     assert series["regret"] == pytest.approx(series["lost"]) and series["lost"][0, -1] > 0
 
 

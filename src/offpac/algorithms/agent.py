@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, cas
 
 from offpac.algorithms.base import BaseAlgorithm
 from offpac.algorithms.part import Part
-from offpac.algorithms.setting import Setting
+from offpac.algorithms.setting import Setting, require_criterion
 from offpac.algorithms.usage import usage_of
 from offpac.arrays import Array
 from offpac.errors import InputError
@@ -188,6 +188,8 @@ class Agent(Part, BaseAlgorithm, named=False):
                 "environment's observations are continuous. Wrap it so that they are discrete, or "
                 "use the algorithm 'auto-tiles'."
             )
+        if getattr(getattr(self, "learn", None), "__module__", "").startswith("offpac."):
+            require_criterion(self.name or type(self).__name__, setting, learns_average=False)
         return cast(Self, _prepared(self, setting, self))
 
     def reads(self, *names: str) -> bool:

@@ -1,7 +1,7 @@
 """Critics for the average reward, whose values are totals of r - gain.
 
 Such values have a free constant, which each critic pins in its own way. An episode that ends earns
-0 from then on, so it enters a state that it never leaves, and that state has a value like any other.
+0 from then on, so it enters a state that it never leaves, which has a value like any other.
 """
 
 from typing import ClassVar
@@ -26,14 +26,20 @@ class Differential(Critic, named=False):
     init_scale: float = 0.0
     gain = Table("run")
     ended = Table("run")
+    ends = Table("run")
 
     def backed_up(self, step: Step, ahead: float) -> float:
         """r - gain + the next state's value, which is `ahead` unless the episode ended."""
         return float(step.reward - self.gain[0] + select(step.terminated, self.ended[0], ahead))
 
     def fall(self, step: Step) -> float:
-        """Update the value after an end, where each step earns 0 - gain. Returns the change."""
-        change = select(step.terminated, -current(self.step_size) * self.gain[0], 0.0)
+        """Update the value after an end, where each step earns 0 - gain. Returns the change.
+
+        Its step size is scaled so that it keeps pace with the other values, however rare ends are.
+        """
+        self.ends[0] += select(step.terminated, 1.0, 0.0)
+        rate = min(1.0, current(self.step_size) * step.pair_visits / max(self.ends[0], 1.0))
+        change = select(step.terminated, -rate * self.gain[0], 0.0)
         self.ended[0] += change
         return float(change)
 
@@ -44,7 +50,8 @@ class DifferentialQ(Differential):
         delta = r - gain + max q[s'] - q[s, a],  q[s, a] += alpha delta,  gain += eta alpha delta
 
     If every state can reach every other, `gain` tends to the best gain, and q to its bias plus a
-    constant. Snapshots and `Tables.own` have the estimate as "critic.gain".
+    constant. `gain` starts at the first reward, so a constant added to all rewards does no harm.
+    Snapshots and `Tables.own` have it as "critic.gain".
 
     Parameters
     ----------
@@ -66,6 +73,7 @@ class DifferentialQ(Differential):
     eta: float = 0.1
 
     def target(self, step: Step) -> float:
+        self.gain[0] = select(step.t == 1, step.reward, self.gain[0])
         return self.backed_up(step, best(step.next_q, step.next_mask))
 
     def update(self, step: Step) -> None:

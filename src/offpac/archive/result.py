@@ -19,7 +19,7 @@ class Result(PlainResult):
     ----------
     problem : Problem
         The problem's `name`, `discount`, `states`, `actions`, `optimal_return` and
-        `uniform_return`.
+        `uniform_return`. If its `average` is true, returns and values are rewards for each step.
     algorithm : str
         The algorithm's name.
     settings : dict

@@ -54,6 +54,8 @@ def _say_results(results: "Results", folder: Path) -> None:
             say(f"These pool {len(results):,} cells, each of which has a row in summary.csv.")
     if any(cell.problem.from_costs for cell in results):
         say("Costs were negated: returns are minus the cost.")
+    if any(cell.problem.average for cell in results):
+        say("Under the average reward, a return is the long-run reward for each step.")
 
 
 def _say_cells(experiment: "Experiment", workers: str | None) -> None:

@@ -115,11 +115,11 @@ def require_gain_to_learn(mdp: MDP) -> None:
     """Refuse an episodic task under the average, where acting at random is as good as anything."""
     ends = mdp._ending[sampled_states(mdp)].any()
     if ends and not np.any(returns_and_gaps(mdp, uniform_policy(mdp.mask))):
-            raise InputError(
-                f"Under the average reward an episode that ends earns 0 from then on, and in "
-                f"{mdp.name} no policy does better, so there is nothing to learn. Use a discount, "
-                "or let the last step lead back to the start without ending the episode."
-            )
+        raise InputError(
+            f"Under the average reward an episode that ends earns 0 from then on, and in "
+            f"{mdp.name} no policy does better, so there is nothing to learn. Use a discount, "
+            "or let the last step lead back to the start without ending the episode."
+        )
 
 
 def require_finite_returns(mdp: MDP) -> None:

@@ -26,7 +26,7 @@ from offpac.exact.gradients import exact_gradient
 from offpac.exact.graphs import live_pairs, live_states
 from offpac.exact.linear import chains_of
 from offpac.exact.projection import projected_norm, weighted_norm
-from offpac.exact.returns import regret_of
+from offpac.exact.returns import regret_of, shortfall
 from offpac.exact.tables import Tables
 from offpac.metrics.gap_bounds import (
     advantage_bound,
@@ -35,6 +35,7 @@ from offpac.metrics.gap_bounds import (
     lemma43_bound,
     live_norm,
 )
+from offpac.sources.mdp import MDP
 
 Metric = Callable[[Tables], ArrayLike]
 METRICS: dict[str, Metric] = {}
@@ -122,6 +123,22 @@ def require_no_values(metrics: Mapping[str, Metric], agent: str) -> None:
             raise InputError(
                 f"The metric {name!r} needs action values, and {agent!r} has none. Keep them in "
                 "memory as q, with shape (S, A), or define values(self, memory)."
+            )
+
+
+def require_averageable(metrics: Mapping[str, Metric], mdp: MDP) -> None:
+    """Refuse the built-in metrics that have no meaning under the average reward."""
+    meaningful = regret, critic_error, entropy, least_probability
+    for name, metric in metrics.items():
+        if metric in METRICS.values() and metric not in meaningful:
+            raise InputError(
+                f"The metric {name!r} is about a sum of rewards. Under the average reward, record "
+                f"{', '.join(each.__name__ for each in meaningful)} or a function of your own."
+            )
+        if metric is regret and np.isinf(shortfall(mdp)[live_pairs(mdp)]).any():
+            raise InputError(
+                f"Some actions of {mdp.name} lose gain for good, so the regret of one such step is "
+                "infinite. Use the gap instead."
             )
 
 

@@ -69,6 +69,8 @@ def summary_section(cells: Sequence[PlainResult], most: int = MOST_ROWS) -> Sect
         caption += " A cell with a diverged run has no mean."
     if any(cell.problem.from_costs for cell in cells):
         caption += " Costs were negated."
+    if any(cell.problem.average for cell in cells):
+        caption += " Under the average reward, a return is the long-run reward for each step."
     if len(cells) > most:
         caption += f" These are the first {most} of {len(cells):,} cells."
     labels = pd.DataFrame([cell.labels for cell in cells[:most]], dtype=object)
@@ -77,7 +79,11 @@ def summary_section(cells: Sequence[PlainResult], most: int = MOST_ROWS) -> Sect
 
 def _settings(results: PlainResults) -> dict[str, pd.DataFrame | None]:
     """The resolved settings that all cells share, and a table of the others."""
-    rows = [{"discount": cell.problem.discount} | cell.settings for cell in results.cells]
+    rows = [
+        {"discount": "none (average)" if cell.problem.average else cell.problem.discount}
+        | cell.settings
+        for cell in results.cells
+    ]
     shared = {k: v for k, v in rows[0].items() if all(k in r and r[k] == v for r in rows)}
     keys = varying(results.cells)
     own = [

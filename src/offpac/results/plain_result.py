@@ -38,6 +38,7 @@ class Problem:
     from_costs: bool = False
     grid: tuple[str, ...] | None = None
     moves: str = ""
+    average: bool = False  # whether returns are rewards for each step
 
 
 @once_per_model
@@ -54,6 +55,7 @@ def problem_of(mdp: MDP) -> Problem:
         from_costs=mdp.from_costs,
         grid=mdp.grid,
         moves=mdp.moves,
+        average=mdp.average,
     )
 
 

@@ -19,6 +19,7 @@ class LearnerHeader(TypedDict):
     settings: dict[str, object]
     discount: float
     reward_bound: float | None
+    average: NotRequired[bool]
     seed: int
     draws: int
     agent: NotRequired[str]  # its class

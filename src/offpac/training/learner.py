@@ -41,7 +41,7 @@ class Learner:
     n_states, n_actions : int
         The size of the tables.
     discount : float
-        Between 0 and 1. It must be given.
+        Between 0 and 1. It must be given, unless `average` is.
     reward_bound : float, optional
         The largest absolute reward. Without it, q is not clipped.
     mask : array of bool of shape (S, A), optional
@@ -50,6 +50,8 @@ class Learner:
         The actor's initial logits and the critic's initial estimates.
     seed : int
         For the actions that it draws.
+    average : bool
+        Whether to seek the best reward for each step in the long run, with no discount.
     debug : bool
         Whether to run the parts as plain Python, which is slower but needs no compiling.
 
@@ -78,10 +80,15 @@ class Learner:
         q: ArrayLike | None = None,
         seed: int = 0,
         *,
+        average: bool = False,
         debug: bool = False,
     ) -> None:
         shape = as_count("n_states", n_states), as_count("n_actions", n_actions)
         check_size(*shape)
+        if as_flag("average", average):
+            if discount not in (None, 1):
+                raise InputError("Average reward has no discount. Give one or the other.")
+            discount = 1.0
         if discount is None:
             raise InputError("A Learner needs the discount, such as discount=0.99.")
         indices = {"state": range(shape[0]), "action": range(shape[1])}
@@ -92,7 +99,8 @@ class Learner:
         if available.shape != shape or not available.any():
             raise InputError(f"mask must have shape {shape} and allow some action: {brief(mask)}.")
         bound = None if reward_bound is None else as_number("reward_bound", reward_bound, 0)
-        setting = Setting(available, as_number("discount", discount, 0, 1), bound)
+        discount = as_number("discount", discount, 0, 1)
+        setting = Setting(available, discount, bound, average=bool(average))
         seeds = [as_seed(seed)]
         self._runs = start_runs(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
         self._mask, self._acts = self._runs.mask, available.any(1).tobytes()
@@ -256,6 +264,7 @@ class Learner:
         header = LearnerHeader(
             discount=setting.discount,
             reward_bound=setting.reward_bound,
+            average=setting.average,
             seed=runs.seeds[0],
             draws=self._draws,
             algorithm=runs.algorithm.name,
@@ -304,9 +313,8 @@ class Learner:
             mask, seed = arrays["mask"], header["seed"]
             scale = header["discount"], header["reward_bound"]
             recipe = algorithm_for(header, arrays, algorithm)
-            learner = Learner(
-                recipe, len(mask), mask.shape[1], *scale, mask, seed=seed, debug=debug
-            )
+            size, average = (len(mask), mask.shape[1]), header.get("average", False)
+            learner = Learner(recipe, *size, *scale, mask, seed=seed, average=average, debug=debug)
             require_same(header, learner._runs.algorithm)
             learner._runs.restore(arrays)
             learner._restart = bool(arrays["now.restart"][0])

@@ -31,6 +31,8 @@ def _warn_if_far(plan: Plan, finals: Array, room: float, in_sweep: bool) -> None
         advice += ", or other settings."
     elif features_of(algorithm.actor) or features_of(algorithm.critic) or shares_rows(algorithm):
         advice += ", other step sizes, or features that can represent a better policy."
+    elif plan.problem.average:  # which the planner does not take
+        advice += "." if algorithm.name == "auto" else ", or the algorithm 'auto', which restarts."
     elif isinstance(algorithm.critic, Planning):
         advice += ", or more planning with critic.effort."
     elif algorithm.name == "auto":

@@ -34,6 +34,7 @@ from offpac.metrics.catalog import (
     METRICS,
     Metric,
     as_metrics,
+    require_averageable,
     require_measurable,
     require_no_values,
 )
@@ -265,6 +266,8 @@ def make_plan(
         raise InputError(f"{problem.name} is evaluated exactly, so it has no use for `episodes`.")
     if problem.criterion is TOTAL:
         require_finite_returns(problem)
+    if problem.criterion is AVERAGE:
+        require_averageable(recorded, problem)
     if isinstance(prepared, Agent):
         plan = AgentPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
         if not plan.agent_recipe.has_values:
