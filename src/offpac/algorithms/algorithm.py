@@ -18,13 +18,14 @@ from offpac.algorithms.trace_roles import (
     StateCritic,
     Traced,
     feature_source,
+    has_pair_features,
     with_features,
 )
 from offpac.algorithms.usage import EARLY_HOOKS, usage_of
 from offpac.envs.tiles import as_tiles
 from offpac.errors import InputError, brief
-from offpac.mdp.features import Features, as_features
-from offpac.mdp.labelled_arrays import is_labelled
+from offpac.mdp.features import Features
+from offpac.sources.features import load_features
 
 ROLES: dict[str, type[Part]] = {
     "behavior": Behavior,
@@ -117,6 +118,11 @@ class Algorithm(BaseAlgorithm):
             return "a part with `refresh` needs an int `interval` of at least 1"
         if feature_source(part) is not None and getattr(part, "groups", None) is not None:
             return "it has both groups and features, and can use only one"
+        if isinstance(part, StateCritic) and has_pair_features(part):
+            return (
+                "it learns state values, so its features cannot depend on the action. Give it "
+                "(S, d) features, or use a critic of action values, such as 'retrace'"
+            )
         if isinstance(part, StateCritic) and "trace" in usage_of(part, ("decay", "emphasis")).step:
             return "its decay and emphasis make the trace, so they cannot read it"
         for usage, is_early in ((usage_of(part), False), (early, True)):
@@ -154,6 +160,8 @@ class Algorithm(BaseAlgorithm):
             reasons["trace"] = "only a StateCritic's trace can be read"
         if feature_source(critic) is None and not isinstance(critic, Traced):
             reasons |= dict.fromkeys(("x", "next_x"), "it reads `x`, so set critic.features")
+        if has_pair_features(critic):
+            reasons["next_x"] = "it reads `next_x`, and the critic's features need an action too"
         if feature_source(self.actor) is None:
             reasons["y"] = "it reads `y`, so set actor.features"
         if role == "critic" and critic and "next_action" in usage_of(critic).step:
@@ -257,11 +265,8 @@ def _checked_features(role: str, part: Critic | Actor, setting: Setting) -> Part
         if isinstance(part, Critic) and part.initial_weights is not None:
             raise InputError("critic.initial_weights needs critic.features. For a table, give q.")
         return part if part.features is None else with_features(part, None)
-    if is_labelled(source):
-        source = setting._by_label(what, source, "state", columns=True)
-    grid = setting.mdp.grid if setting.mdp else None
-    shape = len(setting.mask), setting.mask.shape[1]
-    features = as_features("one-hot" if source is None else source, what, shape, grid)
+    given, grid = "one-hot" if source is None else source, setting.mdp.grid if setting.mdp else None
+    features = load_features(given, what, setting.mask, setting._axis_labels, grid)
     return part if features is source else with_features(part, features)
 
 

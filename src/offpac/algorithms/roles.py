@@ -49,7 +49,7 @@ class Critic(Part, named=False):
     features : array_like, sparse array or str, optional
         x, of shape (S, d), or a built-in kind such as "random:8". Then q[s, a] = w[:, a] . x(s),
         and w[:, a] moves by x(s) times the change above. By default the problem's own, if it has
-        any, which "table" declines.
+        any, which "table" declines. With shape (S, A, d), q[s, a] = w . x(s, a).
     initial_weights : array_like, optional
         w at the start: one number, one for each feature, or an array of w's shape. By default the
         problem's own, if they come with its features, and else as `init_scale` says.
@@ -102,6 +102,8 @@ class Actor(Part, named=False):
     features : array_like, sparse array or str, optional
         y, of shape (S, d), or a built-in kind such as "random:8". Then the logits are y(s) times
         weights of shape (d, A), which move by the outer product of y(s) and the change above.
+        With shape (S, A, d), theta[s, a] = u . y(s, a), and u moves by y(s, b) times the change
+        for each action b.
 
     Examples
     --------

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeVar
 from offpac.arrays import Array
 from offpac.envs.tiles import Box
 from offpac.errors import InputError
-from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
+from offpac.mdp.labelled_arrays import by_label, is_labelled
 
 if TYPE_CHECKING:
     from offpac.mdp.model import Prediction
@@ -62,23 +62,18 @@ class Setting:
         """The setting of a problem whose model is known."""
         return Setting(mdp.mask, mdp.discount, mdp.reward_bound, mdp, mdp.average, mdp._periods)
 
-    def _by_label(self, name: str, table: _T, *kinds: str, columns: bool = False) -> _T | Array:
-        """A DataFrame or a Series over these kinds of axes as an array in the problem's order.
+    def _axis_labels(self) -> Iterable[Sequence[object]]:
+        """Those of the states, and those of the actions."""
+        if self.mdp is not None:
+            return self.mdp.states, self.mdp.actions
+        return self._labels() if self._labels else map(range, self.mask.shape)
 
-        With `columns`, a DataFrame's columns are a further axis, which keeps its order.
-        """
+    def _by_label(self, name: str, table: _T, *kinds: str) -> _T | Array:
+        """A DataFrame or a Series over these kinds of axes as an array in the problem's order."""
         if not is_labelled(table):
             return table
-        labels: Iterable[Sequence[object]] = map(range, self.mask.shape)
-        if self.mdp is not None:
-            labels = self.mdp.states, self.mdp.actions
-        elif self._labels is not None:
-            labels = self._labels()
-        known = dict(zip(("state", "action"), labels, strict=True))
-        axes = {kind: known[kind] for kind in kinds or known}
-        if columns and hasattr(table, "columns"):
-            axes["column"] = list(as_pandas(table).columns)
-        return by_label(name, table, **axes)
+        known = dict(zip(("state", "action"), self._axis_labels(), strict=True))
+        return by_label(name, table, **{kind: known[kind] for kind in kinds or known})
 
 
 def require_criterion(name: str, setting: Setting, learns_average: bool) -> None:

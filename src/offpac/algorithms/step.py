@@ -104,6 +104,7 @@ class Step(NamedTuple):
         The emphatic trace F = 1 + gamma last_rho F.
     x, next_x, y : Vector
         The critic's features of s and s', and the actor's features of s, if they have any.
+        Features of pairs give x(s, a) and y(s, a) for the action taken, and no `next_x`.
     trace : Vector
         A `StateCritic`'s trace, with this step in it. Its `decay` and `emphasis` cannot read it.
     replayed : bool

@@ -36,6 +36,7 @@ class TraceCritic(Traced, named=False):
         z = decay * z + x e_a,    w += step_size * (target - q(s, a)) * z
 
     z is 0 before an episode's first step. `direction(self, step, out)` may replace e_a.
+    With features of pairs, x e_a stands for the sum over b of e_a[b] x(s, b).
 
     Parameters
     ----------
@@ -106,6 +107,12 @@ def features_of(part: Part | None) -> Features | None:
     """The features of a prepared critic or actor, or None if it has a table."""
     source = feature_source(part)
     return source if isinstance(source, Features) else None
+
+
+def has_pair_features(part: Part | None) -> bool:
+    """Whether a prepared critic or actor has features of a state and an action together."""
+    features = features_of(part)
+    return features is not None and features.actions is not None
 
 
 def require_fit_for_tiles(algorithm: "Algorithm") -> None:

@@ -45,8 +45,8 @@ class Result(PlainResult):
         have names such as "critic.weights", and their own shapes.
     weights : dict of arrays
         The final weights of the "critic" and the "actor", for those that have features. Each has
-        shape (seeds, d, A), or (seeds, d) for state values. Where observations are continuous,
-        there are only these, and the tables have no rows.
+        shape (seeds, d, A), or (seeds, d) for state values or features of pairs. Where observations
+        are continuous, there are only these, and the tables have no rows.
     memory : dict of arrays of shape (seeds, ...)
         An `Agent`'s final arrays, by name. Its `theta` and `q` are NaN unless it has such tables.
         Its snapshots have names such as "memory.q".

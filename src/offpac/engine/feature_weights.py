@@ -1,7 +1,7 @@
 """Linear features and traces in the loop. Weights with C columns are flat: entry j C + b.
 
 Dense features list every entry, so runs share lanes. Sparse ones list the active entries, and then
-the loop has one lane.
+the loop has one lane. Features of pairs have weights with one column, and a row for each action.
 """
 
 from typing import NamedTuple
@@ -26,8 +26,8 @@ class Trace(NamedTuple):
     least: float
 
 
-def sparse_row(offsets: Array, active: Array, values: Array, state: int, size: int) -> Vector:
-    first, count = offsets[state], offsets[state + 1] - offsets[state]
+def sparse_row(offsets: Array, active: Array, values: Array, row: int, size: int) -> Vector:
+    first, count = offsets[row], offsets[row + 1] - offsets[row]
     return Vector(stretch(active, first, count), stretch(values, first, count), size)
 
 
@@ -65,7 +65,16 @@ def traced(trace: Trace, decay: float, x: Vector, row: Array) -> Vector:
                 kept = select(abs(faded) < trace.least, 0.0, faded)  # subnormal numbers are slow
                 trace.values[k * columns + b] = kept + x.values[k] * row[b]
         return Vector(x.active, frozen(trace.values), x.size)
-    length = fade(trace, decay, columns)
+    trace.length[0] = fade(trace, decay, columns)
+    return extended(trace, x, row)
+
+
+def extended(trace: Trace, x: Vector, row: Array) -> Vector:
+    """Make z = z + the outer product of x and `row`, and return it."""
+    if DENSE_TRACE:
+        add_rows(trace.values, x, row)
+        return Vector(x.active, frozen(trace.values), x.size)
+    columns, length = len(row), trace.length[0]
     for k in range(len(x.active)):
         j = x.active[k]
         if trace.places[j] == 0:

@@ -32,6 +32,7 @@ def weights_for(name: str, table: Array, features: Features, columns: int) -> Ar
         raise InputError(f"The observations are continuous, so {name} must be one number.")
     if features.tiles:
         return np.tile(table[0, :columns] * features.tiles.value, (features.size, 1))
+    table = table.reshape(features.matrix.shape[0], -1)
     fits = [linalg.lsqr(features.matrix, each, atol=0, btol=0)[0] for each in table.T[:columns]]
     weights = np.stack(fits, axis=1)
     miss = np.abs(features.matrix @ weights - table).max()

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from offpac.algorithms.algorithm import Algorithm
-from offpac.algorithms.trace_roles import StateCritic, Traced, features_of
+from offpac.algorithms.trace_roles import StateCritic, Traced, features_of, has_pair_features
 from offpac.engine.memory import Memory, is_dense
 from offpac.jit.lane_struct import Field
 from offpac.mdp.features import Features
@@ -24,7 +24,11 @@ class LinearBinding:
         self.is_sparse = False
         critic, actor = features_of(algorithm.critic), features_of(algorithm.actor)
         by_state, traced = (isinstance(algorithm.critic, kind) for kind in (StateCritic, Traced))
-        self.columns = {"critic": 1 if by_state else n_actions, "actor": n_actions}
+        pair_q, pair_theta = map(has_pair_features, (algorithm.critic, algorithm.actor))
+        self.columns = {
+            "critic": 1 if by_state or pair_q else n_actions,
+            "actor": 1 if pair_theta else n_actions,
+        }
         dense = {
             role: self._features(role, features, n_actions)
             for role, features in (("critic", critic), ("actor", actor))
@@ -33,6 +37,8 @@ class LinearBinding:
             "LINEAR_Q": critic is not None and not by_state,
             "LINEAR_V": by_state,
             "LINEAR_THETA": actor is not None,
+            "PAIR_Q": pair_q,
+            "PAIR_THETA": pair_theta,
             "TRACED": traced,
             "DENSE_TRACE": bool(dense["critic"]),
             "X": dense["critic"] or 1,
@@ -48,7 +54,7 @@ class LinearBinding:
 
     def _features(self, role: str, features: Features | None, n_actions: int) -> int:
         """Returns their number if they are dense, and else 0."""
-        self.lines.append(f"def {role}_features(run, state, room):")
+        self.lines.append(f"def {role}_features(run, row, room):")
         if features is None:
             self.lines.append("    return None")
             return 0
@@ -60,16 +66,14 @@ class LinearBinding:
         if dense:
             order = self._datum(f"{role}_order", np.arange(size, dtype=np.int64), size, shared=True)
             matrix = self._datum(f"{role}_matrix", features.matrix.toarray(), None, size)
-            self.lines.append(
-                f"    return Vector({order}, fetch({matrix}[state], 0, room), {size})"
-            )
+            self.lines.append(f"    return Vector({order}, fetch({matrix}[row], 0, room), {size})")
             return size
         self.is_sparse = True
         arrays = (
             self._datum(f"{role}_{kind}", getattr(features, kind), None)
             for kind in ("offsets", "active", "values")
         )
-        self.lines.append(f"    return sparse_row({', '.join(arrays)}, state, {size})")
+        self.lines.append(f"    return sparse_row({', '.join(arrays)}, row, {size})")
         return 0
 
     def _trace(self, name: str, features: Features | None, dense: bool) -> None:

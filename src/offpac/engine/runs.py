@@ -123,6 +123,7 @@ class Runs:
         own = part.initial_weights if role == "critic" else None
         if given is not None:
             table = as_table(name, given, self.mask.shape)
+            table = table * self.mask if features.actions else table
             weights[:] = weights_for(name, table, features, weights.shape[2])
         elif own is not None:
             shape = weights.shape[1 : 3 if np.ndim(own) == 2 else 2]
@@ -208,11 +209,14 @@ class Runs:
         return self._rows("pair_visits").astype(np.int64) if self._keeps("pair_visits") else None
 
     def weights(self) -> dict[str, Array]:
-        """Views, by role: (runs, d) for state values, and otherwise (runs, d, A)."""
-        found = {role: self._weights(role) for role in self.recipe.features}
+        """Views, by role: (runs, d) for state values or features of pairs, else (runs, d, A)."""
+        single = {role for role, features in self.recipe.features.items() if features.actions}
         if isinstance(self.algorithm.critic, StateCritic):
-            found["critic"] = found["critic"][..., 0]
-        return found
+            single.add("critic")
+        return {
+            role: self.tables[f"{role}.weights"] if role in single else self._weights(role)
+            for role in self.recipe.features
+        }
 
     def visible_tables(self) -> dict[str, Array]:
         """Views of the weights and of the parts' own tables, by their dotted names."""

@@ -35,6 +35,8 @@ READS_BEHAVIOR: bool = False  # the behavior's whole row is read
 LINEAR_Q: bool = False  # the critic has features, and learns action values
 LINEAR_V: bool = False  # it learns state values
 LINEAR_THETA: bool = False  # the actor has features
+PAIR_Q: bool = False  # the critic's features are those of a state and an action together
+PAIR_THETA: bool = False  # the same for the actor's
 TRACED: bool = False  # the critic keeps a trace
 DENSE_TRACE: bool = False
 X: int = 1  # the number of the critic's features if they are dense, and else 1
@@ -58,7 +60,8 @@ deferred_update: Callable[[Run, Step, bool], None] = unbound  # which `update` t
 trace_decay: Callable[[Run, Step, bool], float] = unbound
 trace_emphasis: Callable[[Run, Step], float] = unbound
 trace_direction: Callable[[Run, Step, Array, bool], None] = unbound
-# A state's features, or None, given a row to gather them into; and the critic's trace.
+# The features of a state or of the pair s A + a, or None, given a row to gather them into; and the
+# critic's trace.
 critic_features: Callable[[Run, int, Array], Vector] = unbound
 actor_features: Callable[[Run, int, Array], Vector] = unbound
 trace_of: Callable[[Run], "Trace"] = unbound

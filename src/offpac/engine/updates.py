@@ -1,16 +1,23 @@
 """The loop's writes to the critic and the actor, whether each has a table or features."""
 
 from offpac.algorithms.step import Step
+from offpac.algorithms.vector import Vector
 from offpac.arrays import Array
-from offpac.engine.feature_weights import Trace, add_rows, add_trace, traced
+from offpac.engine.feature_weights import Trace, add_rows, add_trace, extended, traced
 from offpac.engine.layout import Run
 from offpac.engine.slots import (
     AT,
     LINEAR_Q,
     LINEAR_THETA,
+    PAIR_Q,
+    PAIR_THETA,
     TRACED,
     WIDTH,
     A,
+    X,
+    Y,
+    actor_features,
+    critic_features,
     trace_decay,
     trace_direction,
     trace_emphasis,
@@ -35,6 +42,18 @@ def with_state_trace(run: Run, step: Step, trace: Trace) -> Step:
     return with_trace(step, traced(trace, decay_of(run, step, True), step.x, row))
 
 
+def traced_pairs(run: Run, trace: Trace, decay: float, state: int, row: Array) -> Vector:
+    """Make z = decay z + the sum over b of row[b] x(s, b), and return it."""
+    share, room = blank_rows(1, 1, WIDTH, X)
+    share[0] = row[0]
+    z = traced(trace, decay, critic_features(run, state * A, room), share)
+    for b in range(1, A):
+        if any_lane(row[b] != 0.0):
+            share[0] = row[b]
+            z = extended(trace, critic_features(run, state * A + b, room), share)
+    return z
+
+
 def move_q(
     run: Run, here: Place, step: Step, trace: Trace, alpha: float, goal: float, when: bool
 ) -> None:
@@ -44,8 +63,15 @@ def move_q(
     if TRACED:
         row = zeros(A, WIDTH)
         trace_direction(run, step, row, when)
-        z = traced(trace, decay_of(run, step, when), here.x, row)
-        add_trace(run.critic_weights, z, change, A)
+        decay = decay_of(run, step, when)
+        if PAIR_Q:
+            add_trace(
+                run.critic_weights, traced_pairs(run, trace, decay, here.state, row), change, 1
+            )
+        else:
+            add_trace(run.critic_weights, traced(trace, decay, here.x, row), change, A)
+    elif PAIR_Q:
+        add_trace(run.critic_weights, step.x, change, 1)
     elif LINEAR_Q:
         row = zeros(A, WIDTH)
         row[step.action] = change
@@ -62,7 +88,13 @@ def move_theta(run: Run, here: Place, step: Step, beta: float, climb: Array, pul
         theta[b] = step.theta[b] + change[b]
     for b in range(A):
         probe += theta[b] - theta[b]
-    if LINEAR_THETA:
+    if PAIR_THETA:
+        room = blank_rows(1, Y, WIDTH)[0]
+        for b in range(A):
+            add_trace(
+                run.actor_weights, actor_features(run, here.state * A + b, room), change[b], 1
+            )
+    elif LINEAR_THETA:
         add_rows(run.actor_weights, here.y, change)
     else:
         put_logits(run, here.home, theta, step.mask)

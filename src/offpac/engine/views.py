@@ -23,6 +23,8 @@ from offpac.engine.slots import (
     LINEAR_V,
     LOGS,
     MASKED,
+    PAIR_Q,
+    PAIR_THETA,
     TEMPERS,
     VALUES,
     A,
@@ -40,7 +42,7 @@ NO_ACTION = -1  # in place of a next action that is not known, or never taken
 
 
 class Place(NamedTuple):
-    """A state, its record, the record with its row of theta, and its features, if any."""
+    """A state, its record, the record with its row of theta, and any features of the state."""
 
     state: int
     record: Array
@@ -71,8 +73,8 @@ class Past(NamedTuple):
 def place_of(run: Run, state: int, room: tuple[Array, ...]) -> Place:
     record = run.records[state]
     home = run.records[run.homes[state]] if GROUPED else record
-    x = critic_features(run, state, room[7]) if LINEAR_Q or LINEAR_V else None
-    y = actor_features(run, state, room[8]) if LINEAR_THETA else None
+    x = None if PAIR_Q else critic_features(run, state, room[7])
+    y = None if PAIR_THETA else actor_features(run, state, room[8])
     return Place(state, record, home, x, y)  # type: ignore[arg-type]
 
 
@@ -80,11 +82,11 @@ def rows_at(run: Run, place: Place, room: tuple[Array, ...]) -> tuple[Array, ...
     """A state's rows of the mask, theta, q, pi, log pi and the tempered softmax."""
     mask = as_flags(fetch(place.record, AT.mask, room[0])) if MASKED else trues(A)
     if LINEAR_Q:
-        q = available(mask, weighted_rows(run.critic_weights, place.x, room[2]))
+        q = available(mask, linear_q(run, place, room))
     else:
         q = run.unknown if LINEAR_V else fetch(place.record, AT.q, room[2])
     if LINEAR_THETA:
-        theta = available(mask, weighted_rows(run.actor_weights, place.y, room[1]))
+        theta = available(mask, linear_theta(run, place, room))
         softmaxes(run, theta, mask, room[3], room[4], room[5])
         pi, log_pi, tempered = available(mask, room[3]), frozen(room[4]), frozen(room[5])
     else:
@@ -92,6 +94,22 @@ def rows_at(run: Run, place: Place, room: tuple[Array, ...]) -> tuple[Array, ...
         log_pi = fetch(place.home, AT.log_pi, room[4]) if LOGS else run.unknown
         tempered = fetch(place.home, AT.tempered, room[5]) if TEMPERS else run.unknown
     return mask, theta, q, pi, log_pi, tempered
+
+
+def linear_q(run: Run, place: Place, room: tuple[Array, ...]) -> Array:
+    if PAIR_Q:
+        for b in range(A):
+            room[2][b] = critic_features(run, place.state * A + b, room[7]).dot(run.critic_weights)
+        return room[2]
+    return weighted_rows(run.critic_weights, place.x, room[2])
+
+
+def linear_theta(run: Run, place: Place, room: tuple[Array, ...]) -> Array:
+    if PAIR_THETA:
+        for b in range(A):
+            room[1][b] = actor_features(run, place.state * A + b, room[8]).dot(run.actor_weights)
+        return room[1]
+    return weighted_rows(run.actor_weights, place.y, room[1])
 
 
 def available(mask: Array, row: Array) -> Array:
@@ -154,6 +172,9 @@ def step_of(
         one_hot[b] = select(taken.action == b, 1.0, 0.0)
     value = value_of(run, here, m.pi, m.q) if VALUES else math.nan
     next_value = value_of(run, there, pi, q) if VALUES else math.nan
+    pair = here.state * A + taken.action
+    x = critic_features(run, pair, room[7]) if PAIR_Q else here.x
+    y = actor_features(run, pair, room[8]) if PAIR_THETA else here.y
     return Step(
         m.t, m.episode_step, m.state, m.state_visits, A, m.n_available, m.discount,
         weight(run, m.t), m.mask, m.theta, m.q, m.pi, m.log_pi, m.tempered,
@@ -162,5 +183,5 @@ def step_of(
         taken.next_state, next_action, mask, theta, q, pi, log_pi,
         frozen(mu), value, next_value, taken.reward + ahead * next_value - value,
         past.last_pi, past.last_rho, past.follow_on,
-        here.x, there.x, here.y, None, replayed,  # type: ignore[arg-type]
+        x, there.x, y, None, replayed,  # type: ignore[arg-type]
     )  # fmt: skip

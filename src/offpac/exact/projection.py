@@ -1,10 +1,12 @@
 """Ground truth for linear features: the errors of some weights, and where each rule comes to rest.
 
 X is the (S, d) matrix of features, D has the behavior's stationary distribution on its diagonal, G
-is the target policy's discounted transition matrix, and r its expected reward.
+is the target policy's discounted transition matrix, and r its expected reward. For features of a
+state and an action together, the chain is that of the S A pairs.
 """
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -16,10 +18,10 @@ from offpac.exact.distributions import stationary_distribution
 from offpac.exact.evaluation import evaluate
 from offpac.exact.graphs import mix_rows
 from offpac.exact.linear import Chains, chains_of
-from offpac.mdp.features import FeatureSource, as_features
-from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
+from offpac.mdp.features import FeatureSource
 from offpac.mdp.model import Prediction
 from offpac.mdp.policies import as_policy, require_covered
+from offpac.sources.features import load_features
 from offpac.sources.load import MDPSource, as_mdp
 from offpac.sources.mdp import MDP
 
@@ -61,6 +63,9 @@ class FixedPoints:
 
     Where several weights give the same values in all the states that the behavior visits, these
     are the smallest. Weights are NaN where a rule has no single fixed point.
+
+    With features of pairs, the values and errors are those of q, `values` and `distribution` have
+    shape (S, A), `td` is where `expected-sarsa` and `retrace` rest, and `emphatic` is NaN.
 
     Attributes
     ----------
@@ -105,13 +110,14 @@ class FixedPoints:
 
     def value_error(self, weights: ArrayLike) -> float:
         """The root of the mean squared error of X w, under the behavior's distribution."""
-        return float(weighted_norm(self.distribution, self._estimates(weights) - self.values))
+        errors = self._estimates(weights) - self.values.ravel()
+        return float(weighted_norm(self.distribution.ravel(), errors))
 
     def projected_bellman_error(self, weights: ArrayLike) -> float:
         """The same for r + G X w - X w, once that is projected onto the features."""
         estimates = self._estimates(weights)
         errors = self._rewards + self._steps @ estimates - estimates
-        return float(projected_norm(self._features, self.distribution, errors))
+        return float(projected_norm(self._features, self.distribution.ravel(), errors))
 
     def __repr__(self) -> str:
         errors = (
@@ -130,6 +136,33 @@ def _chosen(mdp: MDP, name: str, given: ArrayLike | None, usual: ArrayLike | Non
     return as_policy(policy, mdp.mask, mdp, name, shared=True)
 
 
+class _Rows(NamedTuple):
+    """G and r over the rows of X, and the chains and the policy along which a trace decays."""
+
+    steps: sparse.csr_array
+    rewards: Array
+    traced: Chains
+    along: Array
+
+
+def _of_states(mdp: MDP, policy: Array, decay: float) -> _Rows:
+    chains = chains_of(mdp)
+    steps = mdp.discount * mix_rows(chains.continuation, policy)
+    traced = Chains(chains.continuation, chains.ending, decay * mdp.discount)
+    return _Rows(steps, average(policy, mdp.expected_reward), traced, policy)
+
+
+def _of_pairs(mdp: MDP, policy: Array, behavior: Array, decay: float) -> _Rows:
+    """Each pair is a state with one action. Retrace's trace goes on with chance min(pi, mu)."""
+    chains, kept = chains_of(mdp), np.minimum(policy, behavior)
+    every_pair = sparse.eye_array(mdp.mask.size, format="csr")
+    steps, onward = (chains.continuation @ mix_rows(every_pair, each) for each in (policy, kept))
+    ending = chains.ending.ravel() + chains.continuation @ (policy - kept).sum(1)
+    traced = Chains(onward, ending[:, None], decay * mdp.discount)
+    rewards = np.where(mdp.mask, mdp.expected_reward, 0.0).ravel()
+    return _Rows(mdp.discount * steps, rewards, traced, mdp.mask.reshape(-1, 1) * 1.0)
+
+
 def fixed_points(
     mdp: MDPSource,
     features: "FeatureSource | None" = None,
@@ -142,14 +175,16 @@ def fixed_points(
 
         A = X' D (I - lambda G)^-1 (I - G) X,    b = X' D (I - lambda G)^-1 r
 
-    The emphatic point has lambda d + (1 - lambda) (I - G')^-1 d on the diagonal of D.
+    The emphatic point has lambda d + (1 - lambda) (I - G')^-1 d on the diagonal of D. With features
+    of pairs, the G beside lambda has min(pi, mu) for pi, as Retrace's trace does.
 
     Parameters
     ----------
     mdp : MDP, str or path
         The model, or any source that `load_mdp` reads, such as "collision".
     features : array_like, sparse array or str, optional
-        X, of shape (S, d) with d at most 2,000, or a built-in kind. By default the problem's own.
+        X, of shape (S, d) or (S, A, d) with d at most 2,000, or anything else that a critic takes.
+        By default the problem's own.
     policy, behavior : array_like of shape (S, A) or "uniform", optional
         The target policy and the behavior, each a table or one row that all states share. By
         default the problem's own, or else uniform.
@@ -173,48 +208,54 @@ def fixed_points(
         raise InputError(
             f"{mdp.name} brings no features. Give an array, or a kind such as 'random:4'."
         )
-    if is_labelled(features):
-        frame = as_pandas(features)
-        features = by_label("features", frame, state=mdp.states, column=list(frame.columns))
-    shape = mdp.n_states, mdp.n_actions
-    X = as_features(
-        own.features if features is None else features, "features", shape, mdp.grid
-    ).matrix
+    given = own.features if features is None else features
+    checked = load_features(
+        given, "features", mdp.mask, lambda: (mdp.states, mdp.actions), mdp.grid
+    )
+    X = checked.matrix
     if X.shape[0] * X.shape[1] > _MOST_ENTRIES:
         raise InputError(f"States times features, {X.shape}, is past the limit {_MOST_ENTRIES:,}.")
     truth, chains = evaluate(mdp, _chosen(mdp, "policy", policy, own.policy)), chains_of(mdp)
     followed = _chosen(mdp, "behavior", behavior, own.behavior)
     shares = stationary_distribution(mdp, followed)
     require_covered(truth.policy * (shares > 0)[:, None], followed, mdp)
-    steps = mdp.discount * mix_rows(chains.continuation, truth.policy)
-    rewards = average(truth.policy, mdp.expected_reward)
+    if checked.actions:
+        steps, rewards, traced, along = _of_pairs(mdp, truth.policy, followed, decay)
+        values, distribution = np.where(mdp.mask, truth.q, 0.0), shares[:, None] * followed
+        shares, emphasis = distribution.ravel(), None
+    else:
+        steps, rewards, traced, along = _of_states(mdp, truth.policy, decay)
+        values, distribution = truth.values, shares
+        emphasis = decay * shares + (1 - decay) * chains.visits(truth.policy, shares)
 
     # Orthonormal weights for the directions that matter, so that A keeps its eigenvalues there.
     basis = np.linalg.qr((X.T @ (X * shares[:, None])) @ whitener(X, shares))[0]
     columns = X @ basis
-    traced = Chains(chains.continuation, chains.ending, decay * mdp.discount)
-    paid, *changes = traced.values(truth.policy, rewards, *(columns - steps @ columns).T)
-    emphasis = decay * shares + (1 - decay) * chains.visits(truth.policy, shares)
+    paid, *changes = traced.values(along, rewards, *(columns - steps @ columns).T)
 
     def system(weighting: Array, left: Array, right: Array) -> tuple[Array, Array]:
         weighted, used = columns.T * weighting, weighting > 0
         return weighted[:, used] @ left[used], weighted[:, used] @ right[used]
 
+    nowhere = np.full(X.shape[1], np.nan)
+
     def rest(matrix: Array, side: Array) -> Array:
         if not np.isfinite(matrix).all() or np.linalg.cond(matrix) > 1e15:
-            return np.full(X.shape[1], np.nan)
+            return nowhere
         return np.asarray(basis @ np.linalg.solve(matrix, side))
 
     A, b = system(shares, np.transpose(changes), paid)
     eigenvalues = np.linalg.eigvals(A)
     return FixedPoints(
-        best=rest(*system(shares, columns, truth.values)),
+        best=rest(*system(shares, columns, values.ravel())),
         td=rest(A, b),
-        emphatic=rest(*system(emphasis, np.transpose(changes), paid)),
+        emphatic=nowhere
+        if emphasis is None
+        else rest(*system(emphasis, np.transpose(changes), paid)),
         eigenvalues=eigenvalues,
         stable=bool((eigenvalues.real > 0).all()),
-        values=truth.values,
-        distribution=shares,
+        values=values,
+        distribution=distribution,
         _features=X,
         _steps=steps,
         _rewards=rewards,

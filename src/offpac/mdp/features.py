@@ -1,9 +1,10 @@
-"""Linear features: a row of numbers for each state, from an array or by the name of a kind."""
+"""Linear features: a row of numbers for each state, or for each pair of a state and an action."""
 
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -16,14 +17,17 @@ from offpac.mdp.specs import parse_arguments
 from offpac.mdp.tiles import Tiles, usual_bins
 
 T = TypeVar("T")
-FeatureSource: TypeAlias = "ArrayLike | sparse.sparray | str | Features"
+FeatureSource: TypeAlias = "ArrayLike | sparse.sparray | str | Path | Features"
 MOST_WEIGHTS = 50_000_000  # features times actions
 MOST_ENTRIES = 100_000_000  # that are not 0
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Features:
-    """An (S, d) matrix in compressed rows. `name` is a kind's, or else tells its content apart."""
+    """An (S, d) matrix in compressed rows. `name` is a kind's, or else tells its content apart.
+
+    Features of pairs have S A rows, of which row s A + a is x(s, a). Their weights have one column.
+    """
 
     name: str
     size: int
@@ -31,33 +35,29 @@ class Features:
     active: Array
     values: Array
     tiles: Tiles | None = None  # if its rows are slots
+    actions: int | None = None  # A, if its rows are pairs
 
     @staticmethod
     def of(matrix: "ArrayLike | sparse.sparray", what: str, name: str = "") -> "Features":
+        """From a matrix, or an (S, A, d) array. `as_features` checks that it fits a problem."""
         if not sparse.issparse(matrix):
             matrix = as_floats(what, matrix)
         shape = np.shape(matrix)
-        if len(shape) != 2 or not min(shape):
+        if len(shape) not in (2, 3) or not min(shape):
             raise InputError(
-                f"{what} must have a row for each state and a column for each feature, but has "
-                f"shape {shape}."
+                f"{what} must have a row for each state and a column for each feature, or the "
+                f"shape (S, A, d), but has shape {shape}."
             )
-        _require_size(what, shape[1], 0)
-        rows = sparse.csr_array(matrix, copy=True)
+        size, actions = shape[-1], shape[1] if len(shape) == 3 else None
+        _require_size(what, size, 0)
+        rows = sparse.csr_array(np.reshape(matrix, (-1, size)) if actions else matrix, copy=True)
         rows.data = as_floats(what, rows.data)
         rows.sum_duplicates()
         rows.eliminate_zeros()
-        _require_size(what, shape[1], rows.nnz)
-        for entry in np.flatnonzero(~np.isfinite(rows.data))[:1]:
-            raise InputError(
-                f"{what} must be finite, but row {np.searchsorted(rows.indptr, entry, 'right') - 1}"
-                f", column {rows.indices[entry]} holds {rows.data[entry]}."
-            )
-        if not rows.nnz:
-            raise InputError(f"{what} are all 0, so nothing could be learned.")
+        _require_size(what, size, rows.nnz)
         arrays = rows.indptr.astype(np.int64), rows.indices.astype(np.int64), rows.data
-        name = name or f"{shape[0]} x {shape[1]} array {checksum(*arrays)[:8]}"
-        return Features(name, shape[1], *arrays)
+        name = name or f"{' x '.join(map(str, shape))} array {checksum(*arrays)[:8]}"
+        return Features(name, size, *arrays, actions=actions)
 
     @staticmethod
     def in_slots(tiles: Tiles, slots: int) -> "Features":
@@ -72,12 +72,14 @@ class Features:
         return sparse.csr_array((self.values, self.active, self.offsets), shape=shape)
 
     def times(self, weights: Array) -> Array:
-        """From weights (runs, d, columns) to values (runs, S, columns)."""
+        """From weights (runs, d, columns) to values (runs, S, columns), or (runs, S, A)."""
         product = self.matrix @ weights.swapaxes(0, 1).reshape(self.size, -1)
-        return np.ascontiguousarray(product.reshape(-1, *weights.shape[::2]).swapaxes(0, 1))
+        values = np.ascontiguousarray(product.reshape(-1, *weights.shape[::2]).swapaxes(0, 1))
+        return values.reshape(len(weights), -1, self.actions or weights.shape[2])
 
     def transposed_times(self, table: Array) -> Array:
-        """From a table (runs, S, columns) to (runs, d, columns)."""
+        """From a table (runs, S, A) to the shape of the weights, (runs, d, columns)."""
+        table = table.reshape(len(table), self.matrix.shape[0], -1)
         product = self.matrix.T @ table.swapaxes(0, 1).reshape(table.shape[1], -1)
         return np.asarray(product.reshape(-1, *table.shape[::2]).swapaxes(0, 1))
 
@@ -156,22 +158,51 @@ def from_setting(make: Callable[..., T], first: object, source: str, what: str) 
 
 
 def as_features(
-    source: FeatureSource, what: str, shape: tuple[int, int], grid: tuple[str, ...] | None = None
+    source: FeatureSource, what: str, mask: Array, grid: tuple[str, ...] | None = None
 ) -> Features:
-    """Checked features for a problem of this shape (S, A). Tiles follow its map, if it has one."""
+    """Checked features for a problem with this mask (S, A). Tiles follow its map, if it has one."""
+    n_states, n_actions = mask.shape
     if isinstance(source, str):
         kind = source.partition(":")[0].strip().lower().replace("_", "-")
         if kind not in _KINDS:
             raise unknown(f"kind of {what}:", kind, _KINDS)
-        places = np.arange(shape[0])[:, None]
+        places = np.arange(n_states)[:, None]
         if grid:
             places = np.argwhere(np.array([list(row) for row in grid]) != "#")
         source = Features.of(from_setting(_KINDS[kind], places, source, what), what, source)
     features = source if isinstance(source, Features) else Features.of(source, what)
-    if len(features.offsets) - 1 != shape[0]:
+    rows, size = len(features.offsets) - 1, features.size
+    if rows == n_states and not features.actions:
+        _require_size(what, size * n_actions, 0)
+    elif rows == mask.size and features.actions in (None, n_actions):
+        features = _of_available_pairs(features, what, mask)
+    else:
+        axes = (rows // features.actions, features.actions) if features.actions else (rows,)
         raise InputError(
-            f"{what} must have a row for each of the {shape[0]:,} states, but has shape "
-            f"{features.matrix.shape}."
+            f"{what} must have a row for each of the {n_states:,} states, or the shape "
+            f"({n_states}, {n_actions}, d) or ({mask.size}, d) for states and actions together, "
+            f"but has shape {(*axes, size)}."
         )
-    _require_size(what, features.size * shape[1], 0)
+    _require_numbers(features, what)
     return features
+
+
+def _of_available_pairs(features: Features, what: str, mask: Array) -> Features:
+    """Its rows as those of pairs, with nothing in those that are unavailable."""
+    rows = features.matrix.copy()
+    rows.data[np.repeat(~mask.ravel(), np.diff(rows.indptr))] = 0.0
+    return replace(Features.of(rows, what, features.name), actions=mask.shape[1])
+
+
+def _require_numbers(features: Features, what: str) -> None:
+    for entry in np.flatnonzero(~np.isfinite(features.values))[:1]:
+        row = int(np.searchsorted(features.offsets, entry, "right")) - 1
+        place = f"row {row}"
+        if features.actions:
+            place = "state {}, action {}".format(*divmod(row, features.actions))
+        raise InputError(
+            f"{what} must be finite, but {place}, column {features.active[entry]} holds "
+            f"{features.values[entry]}."
+        )
+    if not len(features.values):
+        raise InputError(f"{what} are all 0, so nothing could be learned.")

@@ -192,6 +192,8 @@ def projected_bellman_error(tables: Tables) -> Array:
         errors = average(tables.policy, errors)[..., None]
     else:  # each action's weights are fitted apart, where the behavior takes it
         shares = shares * tables.behavior
+    if tables._features and tables._features.actions:  # or one vector is fitted to all pairs
+        shares, errors = (table.reshape(len(table), -1, 1) for table in (shares, errors))
     features = tables._features.matrix if tables._features else None
     squares = np.full(len(errors), np.nan)
     for share in np.unique(shares[np.isfinite(shares).all((1, 2))], axis=0):

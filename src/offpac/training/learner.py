@@ -120,7 +120,7 @@ class Learner:
 
     @property
     def critic_weights(self) -> Array:
-        """A copy of the critic's weights: (d,) for state values, and otherwise (d, A).
+        """A copy of the critic's weights: (d, A), or (d,) for state values or features of pairs.
 
         A table is its own weights.
         """
@@ -129,7 +129,10 @@ class Learner:
 
     @property
     def actor_weights(self) -> Array:
-        """(d, A): a copy of the actor's weights. A table is its own weights."""
+        """A copy of the actor's weights: (d, A), or (d,) for features of pairs.
+
+        A table is its own weights.
+        """
         weights = self._runs.weights()
         return np.array(weights["actor"][0]) if "actor" in weights else self.theta
 

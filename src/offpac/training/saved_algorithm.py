@@ -1,6 +1,7 @@
 """The algorithm of a saved `Learner`, as plain data and back."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -27,7 +28,8 @@ def feature_arrays(algorithm: BaseAlgorithm) -> dict[str, Array]:
         f"features.{role}.{name}": np.asarray(getattr(features, name))
         for role, part in algorithm.parts.items()
         if (features := features_of(part))
-        for name in _ROWS
+        for name in (*_ROWS, "actions")
+        if getattr(features, name) is not None
     }
 
 
@@ -56,10 +58,12 @@ def _saved_algorithm(header: LearnerHeader, arrays: Mapping[str, Array]) -> Algo
     """The algorithm from its settings. A file never makes us import anything."""
     settings = dict(header["settings"])
     for key in {"critic.features", "actor.features"} & settings.keys():
-        *rows, size = (arrays[f"features.{key.partition('.')[0]}.{name}"] for name in _ROWS)
+        prefix = f"features.{key.partition('.')[0]}."
+        *rows, size = (arrays[prefix + name] for name in _ROWS)
         matrix = sparse.csr_array(tuple(rows), shape=(len(rows[2]) - 1, int(size)))
         matrix.check_format()
-        settings[key] = Features.of(matrix, key, str(settings[key]))
+        actions = int(arrays.get(prefix + "actions", 0)) or None
+        settings[key] = replace(Features.of(matrix, key, str(settings[key])), actions=actions)
     own = [value for value in (header.get("agent"), *settings.values()) if _is_code(value)]
     if own:
         raise InputError(
