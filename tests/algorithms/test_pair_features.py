@@ -189,7 +189,8 @@ def test_every_form_of_the_features_gives_one_result(tmp_path):
 
 def test_a_sweep_tells_features_apart_and_saves_their_weights(tmp_path):
     grid = {"actor.features": [X, 2 * X]}
-    offpac.sweep(MDP, "exact-kl", grid, steps=5, seeds=2, out=tmp_path / "out")
+    experiment = {"mdp": MDP, "algorithm": "exact-kl", "grid": grid, "steps": 5, "seeds": 2}
+    offpac.sweep(experiment, tmp_path / "out")
     for result, given in zip(offpac.load_results(tmp_path / "out"), (X, 2 * X), strict=True):
         alone = trained("exact-kl", {"actor.features": given}, steps=5, seeds=2)
         np.testing.assert_allclose(result.weights["actor"], alone.weights["actor"], rtol=1e-12)

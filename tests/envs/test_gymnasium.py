@@ -227,6 +227,8 @@ def test_a_mask_that_varies_within_a_state_is_obeyed_and_reported():
         result = offpac.train(Fickle(), **QUICK, debug=True)
     assert not result.policies[..., 2].any()
     assert [result.act(0, mask=np.arange(3) == action) for action in (0, 1)] == [0, 1]
+    with pytest.raises(offpac.InputError, match="mask=mask"):
+        result.act(0)
 
 
 def test_masks_of_spaces_with_components():

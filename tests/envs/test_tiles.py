@@ -154,7 +154,7 @@ def test_the_recorded_setting_gives_the_same_tiles_and_key():
     assert keys[0] == keys[1] != keys[2]
 
 
-def test_a_mask_is_obeyed_and_can_be_given_to_act():
+def test_a_mask_is_obeyed_and_must_be_given_to_act(tmp_path):
     class Masked(Quiz):
         def action_masks(self):
             return [True, self.share < 0.75]
@@ -163,6 +163,10 @@ def test_a_mask_is_obeyed_and_can_be_given_to_act():
         result = learn(Masked(box(0, 1), lambda u, _: [u]))
     assert abs(result.final_return - 0.75) < 0.05
     assert [result.act([0.7], mask=mask) for mask in ([1, 1], [1, 0])] == [1, 0]
+    result.save(tmp_path / "out")
+    for each in (result, *offpac.load_results(tmp_path / "out")):
+        with pytest.raises(offpac.InputError, match="mask=mask"):
+            each.act([0.8])
 
 
 def test_stored_tiles_act_as_they_did(tmp_path):

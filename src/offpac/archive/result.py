@@ -54,6 +54,8 @@ class Result(PlainResult):
         This cell's value of each key that a sweep varied.
     guaranteed_slopes : dict
         The rate that the paper's theorems promise, by metric: see `rate`.
+    needs_mask : bool
+        Whether the environment has an action mask that the policy cannot tell from an observation.
 
     Examples
     --------

@@ -80,6 +80,7 @@ class PlainResult:
     memory: dict[str, Array] = field(default_factory=dict)
     swept: dict[str, Any] = field(default_factory=dict)
     guaranteed_slopes: dict[str, float] = field(default_factory=dict)
+    needs_mask: bool = False
     _machines: list[Machine] = field(default_factory=lambda: [environment()])
 
     @cached_property
@@ -167,7 +168,8 @@ class PlainResult:
         rng : numpy.random.Generator, optional
             If given, the action is drawn from the policy. Otherwise it is the likeliest.
         mask : array of bool, optional
-            Which actions are allowed this time, if the observation does not settle that.
+            Which actions are allowed this time, if the observation does not settle that. It must
+            be given if the result `needs_mask`.
 
         Returns
         -------
@@ -183,6 +185,11 @@ class PlainResult:
         run = self.median_run if run is None else as_count("run", run, 0, len(self.seeds) - 1)
         if self.seeds[run] in self.diverged:
             raise InputError(f"The run with seed {self.seeds[run]} diverged, so it has no policy.")
+        if mask is None and self.needs_mask:
+            raise InputError(
+                f"{self.problem.name} has an action mask that the policy cannot tell from the "
+                "observation. Give the current one, as in act(observation, mask=mask)."
+            )
         allowed = allowed_by(mask, len(self.problem.actions))
         if self.problem.states:
             state = place_among(self.problem.states, observation)

@@ -46,12 +46,13 @@ class StoredCell(TypedDict):
     memory: NotRequired[list[str]]
     diverged: dict[str, int]
     guaranteed_slopes: dict[str, float]
+    needs_mask: NotRequired[bool]
     settings: dict[str, object]
 
 
 # Those that are copied from a result's attribute of the same name, and back. To store another, give
 # the attribute a default, which folders that lack it then get, and name it here and above.
-CELL_FIELDS = ("algorithm", "swept", "guaranteed_slopes", "settings")
+CELL_FIELDS = ("algorithm", "swept", "guaranteed_slopes", "needs_mask", "settings")
 
 
 class Manifest(Machine):

@@ -51,7 +51,7 @@ class LiveJob:
         )
         self._row_of = self._learner._runs.row_of
         self._masks: dict[int, Array] = {}  # by row of theta: the actions ever allowed there
-        self._warned = False
+        self._warned = self._needs_mask = False  # whether only a mask tells what is allowed
         self._estimates = np.full((3, 1, len(plan.points)), np.nan)
         self._steps: list[int] = []  # that had been taken at each evaluation
         self._diverged_at, self.finished = 0, False
@@ -169,7 +169,7 @@ class LiveJob:
                 "States in one group must have the same available actions, but the action_mask of "
                 f"{self.plan.name} differs within the group of the state at position {state}."
             )
-        self._masks[row] = known | mask
+        self._masks[row], self._needs_mask = known | mask, True
         self._warn_of_masks("differs between visits to one observation")
 
     def _warn_of_masks(self, cause: str) -> None:
@@ -231,6 +231,7 @@ class LiveJob:
         output |= {
             "seeds": np.array([self.seed]),
             "diverged_at": np.array([self._diverged_at]),
+            "needs_mask": np.array([self._needs_mask]),
             "series.expected_return": self._estimates[0],
             "series.gap": np.full_like(self._estimates[0], np.nan),
             "series.return_stderr": self._estimates[1],

@@ -158,4 +158,5 @@ def assemble(
         settings=describe(plan.algorithm),
         swept=dict(swept),
         guaranteed_slopes=plan.slopes,
+        needs_mask=any(np.any(output.get("needs_mask", False)) for output in outputs),
     )

@@ -27,6 +27,7 @@ class TiledJob(LiveJob):
                 features.active.reshape(len(runs.mask), -1)[self._slot] = features.tiles.active(
                     arrival.numbers
                 )
+        self._needs_mask |= arrival.mask is not None
         if arrival.mask is not None or runs.recipe.masked:
             mask = np.ones(runs.mask.shape[1], bool) if arrival.mask is None else arrival.mask
             runs.set_mask(self._slot, mask)
