@@ -22,6 +22,31 @@ EXPERIMENT = {"mdp": "chain:4", "algorithm": "q-learning", "steps": 40, "seeds":
 BY_EPISODES = EXPERIMENT | {"clock": "episodes", "eval_every": 10, "metrics": ["regret"]}
 
 
+class Wanderer(offpac.parts.Agent):
+    """Acts at random, and sums each pair's rewards as its q."""
+
+    longest: int = 1000
+    spoils_at: int = 0
+
+    def init(self, setting):
+        return {"q": np.zeros(setting.mask.shape), "state": np.zeros(1, int)}
+
+    def probabilities(self, memory, step, out):
+        out[:] = np.nan if np.isnan(memory.q[0, 0]) else 1 / step.n_actions
+
+    def restart(self, memory, step):
+        return step.episode_step + 1 == self.longest
+
+    def learn(self, memory, step):
+        memory.q[step.state, step.action] += step.reward
+        memory.state[0] = step.next_state
+        if step.t == self.spoils_at:
+            memory.q[0, 0] = np.nan
+
+    def policy(self, memory):
+        return np.eye(memory.q.shape[1])[memory.q.argmax(1)]
+
+
 def greedy_on(q):
     """Q-learning that never tries an action that starts far below another."""
     return {"algorithm": offpac.algorithm("q-learning", {"behavior.epsilon": 0.0}), "q": q}
@@ -59,6 +84,12 @@ def test_so_it_is_with_restarts_held_steps_refreshes_and_replay(name, settings):
     assert_same_runs("chain:4", offpac.algorithm(name, settings), 12, debug=True)
 
 
+def test_so_it_is_for_an_agent():
+    result = assert_same_runs("chain:4", Wanderer(longest=2), 4000, metrics="regret")
+    steps = result.series["steps_taken"][:, -1]
+    assert ((steps > 4000) & (steps < 8000)).all()
+
+
 def test_so_it_is_in_a_live_environment_whose_time_limit_ends_episodes():
     env = gymnasium.make("FrozenLake-v1", max_episode_steps=3)
     result = assert_same_runs(env, "q-learning", 20, live=True, episodes=30, debug=True)
@@ -80,6 +111,25 @@ def test_regret_of_a_fixed_action_is_what_each_episode_falls_short_by():
     left = greedy_on(np.tile([0.0, -1.0], (18, 1)))
     result = offpac.train(RIVER, steps=50, seeds=1, clock="episodes", metrics="regret", **left)
     np.testing.assert_allclose(result.series["regret"][0], result.steps * (best - 6 * 5))
+
+
+def test_where_moves_are_certain_regret_is_the_best_returns_less_the_rewards():
+    sea = offpac.load_mdp("deepsea:3", discount=1)
+    result = offpac.train(sea, Wanderer(), 100, 2, clock="episodes", metrics="regret")
+    earned = result.memory["q"].sum((1, 2))
+    np.testing.assert_allclose(result.series["regret"][:, -1], 100 * 0.99 - earned)
+
+
+def test_under_the_average_it_is_the_best_gains_less_the_rewards_and_a_bias():
+    stay_or_cross = {
+        0: {0: [(1.0, 0, 1.0, False)], 1: [(1.0, 1, 0.0, False)]},
+        1: {0: [(1.0, 1, 3.0, False)], 1: [(1.0, 0, 2.0, False)]},
+    }
+    mdp = offpac.load_mdp(stay_or_cross, average=True, start=0)
+    result = offpac.train(mdp, Wanderer(), 500, 6, 500, metrics="regret")
+    earned, last = result.memory["q"].sum((1, 2)), result.memory["state"][:, 0]
+    gain, bias = 3, np.array([0, 3])
+    np.testing.assert_allclose(result.series["regret"][:, -1], 500 * gain - earned - bias[last])
 
 
 def test_regret_is_the_sum_of_the_gaps_of_the_episodes_policies_in_expectation():
@@ -128,9 +178,17 @@ def test_a_diverged_run_is_blank_from_its_own_step_on():
     )
 
 
-def test_a_sweep_resumes_to_the_same_bits(tmp_path, monkeypatch, computed):
-    whole = offpac.sweep(BY_EPISODES)[0]
-    (cell,) = make_experiment(BY_EPISODES, "sweep").cells
+def test_an_agent_that_diverges_in_an_episode_is_not_waited_for():
+    result = offpac.train(RIVER, Wanderer(spoils_at=20), 9, 1, 1, clock="episodes")
+    assert np.isnan(result.series["gap"][0]).tolist() == [False] * 4 + [True] * 6
+
+
+@pytest.mark.parametrize("algorithm", ["q-learning", Wanderer()], ids=["parts", "agent"])
+def test_a_sweep_resumes_to_the_same_bits(algorithm, tmp_path, monkeypatch, computed):
+    monkeypatch.setattr("offpac.archive.publish.write_report", lambda *_: None)  # it is slow
+    experiment = BY_EPISODES | {"algorithm": algorithm}
+    whole = offpac.sweep(experiment)[0]
+    (cell,) = make_experiment(experiment, "sweep").cells
     with monkeypatch.context() as patch:  # so that a leg ends in the middle of an episode
         patch.setattr(model_job, "SLICE_SECONDS", 1e-9)
         patch.setattr("offpac.training.clocks._STRIDE", 7)
@@ -142,12 +200,12 @@ def test_a_sweep_resumes_to_the_same_bits(tmp_path, monkeypatch, computed):
     store.claim()
     store.save(cell.key, saved, False)
     computed.clear()
-    resumed = offpac.sweep(BY_EPISODES, tmp_path)[0]
+    resumed = offpac.sweep(experiment, tmp_path)[0]
     assert sorted(computed) == [(0, 0), (1, int(saved["t"]))]
     pd.testing.assert_frame_equal(resumed.curves, whole.curves, check_exact=True)
     pd.testing.assert_frame_equal(offpac.load_results(tmp_path)[0].curves, whole.curves)
     with pytest.raises(InputError, match="had clock = 'episodes'"):
-        offpac.sweep(BY_EPISODES | {"clock": "steps"}, tmp_path)
+        offpac.sweep(experiment | {"clock": "steps"}, tmp_path)
 
 
 def test_figures_and_comparisons_say_episodes():
