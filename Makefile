@@ -23,6 +23,7 @@ docs: .venv/installed-docs
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/linear.py
+	$(BIN)/python benchmarks/agents.py
 	$(BIN)/python benchmarks/solving.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/reading.py

@@ -116,10 +116,9 @@ def check_agent(agent: Agent) -> None:
 
 def _methods_of(agent: Agent) -> list[types.FunctionType]:
     """Those that it does not have from `Agent` itself."""
-    found = (inspect.getattr_static(type(agent), name) for name in dir(type(agent)))
-    inherited = {id(inspect.getattr_static(Agent, name)) for name in dir(Agent)}
-    methods = [item for item in found if inspect.isfunction(item) and id(item) not in inherited]
-    return [method for method in methods if not method.__name__.startswith("__")]
+    own = [kind for kind in reversed(type(agent).__mro__) if kind not in Agent.__mro__]
+    members = {name: item for kind in own for name, item in vars(kind).items() if name[:2] != "__"}
+    return list(filter(inspect.isfunction, members.values()))
 
 
 def _by_pair_visits(part: Part) -> Iterator[str]:

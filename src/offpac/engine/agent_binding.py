@@ -34,8 +34,8 @@ class AgentBinding:
     It has what `Kernels` needs, as a `Binding` does. `settings` are the hyperparameters' values.
     """
 
-    def __init__(self, agent: Agent, memory: Mapping[str, Array]) -> None:
-        self.flags: dict[str, object] = {}
+    def __init__(self, agent: Agent, memory: Mapping[str, Array], n_actions: int) -> None:
+        self.flags: dict[str, object] = {"A": n_actions}
         self.hooks: dict[str, str] = {}
         self.scope: dict[str, object] = {}
         self.selves = {"Memory": Self(tuple(memory), ())}

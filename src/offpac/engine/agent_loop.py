@@ -7,12 +7,14 @@ import math
 from collections.abc import Callable
 from typing import NamedTuple
 
+import numpy as np
+
 from offpac.algorithms.agent import AgentMoment, AgentStep
 from offpac.arrays import Array
 from offpac.engine.layout import FIELDS, Log, Run
 from offpac.engine.sampler import draw_outcome, draw_state
-from offpac.engine.slots import unbound
-from offpac.jit.intrinsics import borrow, fixed_row
+from offpac.engine.slots import A, unbound
+from offpac.jit.intrinsics import borrow, fixed_row, row
 from offpac.jit.lane_struct import Field, LaneStruct
 from offpac.numerics.random import pick, uniform
 
@@ -50,13 +52,15 @@ def simulate(
     Returns the last step that was taken, and the episodes that ended. It also stops short of a
     step whose probabilities are invalid.
     """
-    run, own, ended = block[index], Own(*borrow(arrays)), 0
+    run, own, ended = block[index], own_of(arrays), 0
     for t in range(first, last):
         now = moment(run, own, t, run.episode_step, draw_state(run, t))
-        if not behave(run, own, now):
+        ask(run, own, now)
+        if not is_valid(own.mu, now.mask):
+            run.asked = now.state
             return t - 1, ended
         action = pick(own.mu, uniform(run.action_key, t))
-        reward, next_state, terminated = draw_outcome(run, now.state * now.n_actions + action, t)
+        reward, next_state, terminated = draw_outcome(run, now.state * A + action, t)
         ended += learn(run, own, now, action, own.mu[action], reward, next_state, terminated, False)
         if ended == episodes:
             return t, ended
@@ -67,7 +71,7 @@ def act(
     block: LaneStruct, arrays: Own, t: int, episode_step: int, state: int, counter: int
 ) -> tuple[bool, int]:
     """Whether the probabilities of a block's one run are valid, and an action drawn from them."""
-    run, own = block[0], Own(*borrow(arrays))
+    run, own = block[0], own_of(arrays)
     valid = behave(run, own, moment(run, own, t, episode_step, state))
     return valid, pick(own.mu, uniform(run.action_key, counter))
 
@@ -89,7 +93,7 @@ def observe(
     If it does not begin where the last one led, it begins an episode. Returns whether the
     probabilities are valid, and whether the agent wants a restart.
     """
-    run, own = block[0], Own(*borrow(arrays))
+    run, own = block[0], own_of(arrays)
     now = moment(run, own, t, run.episode_step if state == run.state else 0, state)
     if not behave(run, own, now):
         return False, False
@@ -102,43 +106,53 @@ def replay(block: LaneStruct, arrays: Own, log: Log, first: int) -> int:
     """`observe` these transitions as steps first, first + 1, ... Returns the last step taken."""
     for i in range(len(log.state)):
         state, action, following = int(log.state[i]), int(log.action[i]), int(log.next_state[i])
-        mu, reward, ends, cut = log.mu[i], log.reward[i], log.terminated[i], log.truncated[i]
-        if not observe(block, arrays, first + i, state, action, mu, reward, following, ends, cut)[
-            0
-        ]:
-            return first + i - 1
+        t, mu, reward = first + i, log.mu[i], log.reward[i]
+        ends, cut = log.terminated[i], log.truncated[i]
+        if not observe(block, arrays, t, state, action, mu, reward, following, ends, cut)[0]:
+            return t - 1
     return first + len(log.state) - 1
 
 
 def tabulate(block: LaneStruct, index: int, arrays: Own, t: int, acts: Array, out: Array) -> None:
     """Write one run's probabilities at step t into `out`, for the states that `acts` lists."""
-    run, own = block[index], Own(*borrow(arrays))
+    run, own = block[index], own_of(arrays)
     for state in acts:
-        for b in range(len(own.mu)):
-            own.mu[b] = 0.0
-        call_probabilities(run, own, moment(run, own, t, run.episode_step, state))
-        for b in range(len(own.mu)):
+        ask(run, own, moment(run, own, t, run.episode_step, state))
+        for b in range(A):
             out[state, b] = own.mu[b]
 
 
+def own_of(arrays: Own) -> Own:
+    """With no reference counts, and a constant length for `mu`, which unrolls its loops."""
+    mask, visits, mu, settings, memory = borrow(arrays)
+    return Own(mask, visits, row(mu, 0, A), settings, memory)
+
+
 def moment(run: AgentRun, own: Own, t: int, episode_step: int, state: int) -> AgentMoment:
-    n_actions = len(own.mu)
-    mask = fixed_row(own.mask, state, n_actions)
-    return AgentMoment(t, episode_step, state, n_actions, run.discount, mask)
+    return AgentMoment(t, episode_step, state, A, run.discount, fixed_row(own.mask, state, A))
+
+
+def ask(run: AgentRun, own: Own, now: AgentMoment) -> None:
+    """Have the agent write its probabilities into `own.mu`."""
+    for b in range(A):
+        own.mu[b] = 0.0
+    call_probabilities(run, own, now)
+
+
+def is_valid(mu: Array, mask: Array) -> bool:
+    total, valid = 0.0, True
+    for b in range(A):
+        total += mu[b]
+        valid &= (mu[b] == 0.0) | ((mu[b] > 0.0) & mask[b])
+    return valid & (abs(total - 1.0) < TOLERANCE)
 
 
 def behave(run: AgentRun, own: Own, now: AgentMoment) -> bool:
-    """Have this step's probabilities in `own.mu`, and say whether they are valid."""
-    mu, total, valid = own.mu, 0.0, True
+    """`ask`, unless `act` has done so for this step. Says whether the probabilities are valid."""
     if run.asked != now.state:
-        for b in range(now.n_actions):
-            mu[b] = 0.0
-        call_probabilities(run, own, now)
+        ask(run, own, now)
         run.asked = now.state
-    for b in range(now.n_actions):
-        total += mu[b]
-        valid &= (mu[b] == 0.0) | ((mu[b] > 0.0) & now.mask[b])
-    return valid & (abs(total - 1.0) < TOLERANCE)
+    return is_valid(own.mu, now.mask)
 
 
 def learn(
@@ -161,7 +175,7 @@ def learn(
         run, own, step_of(own, now, action, mu, reward, next_state, terminated, cut | restart)
     )
     ended = terminated | cut | restart
-    own.visits[now.state, action] += 1
+    row(own.visits, now.state, A)[np.uint64(action)] += 1
     run.state, run.episode_step = next_state, 0 if ended else now.episode_step + 1
     run.restart, run.asked = restart, NOWHERE
     return ended
@@ -191,13 +205,13 @@ def step_of(
         truncated,
         0.0 if terminated else now.discount,
         next_state,
-        fixed_row(own.mask, next_state, now.n_actions),
+        fixed_row(own.mask, next_state, A),
     )
 
 
 def state_visits(own: Own, state: int) -> int:
     """The visits to a state, with the one under way."""
     total = 1
-    for b in range(len(own.mu)):
+    for b in range(A):
         total += own.visits[state, b]
     return total

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -37,7 +37,8 @@ class AgentRecipe:
         self.algorithm, self.setting, self.debug = algorithm, setting, debug
         memory = first_memory(algorithm, setting, np.uint64(0))
         check_names(algorithm, list(memory))
-        self.binding, self.layout = AgentBinding(algorithm, memory), _layout(memory)
+        self.binding = AgentBinding(algorithm, memory, setting.mask.shape[1])
+        self.layout = _layout(memory)
         self.starts_finite = [np.isfinite(array).all() for array in memory.values()]
         self.bytes = sum(array.nbytes for array in memory.values()) + 8 * setting.mask.size
         self.shown = max(setting.mask.size, *(array.size for array in memory.values()))
@@ -285,7 +286,7 @@ class AgentRuns:
             raise InputError(f"{place} gave {agent_memory.fault_of_row(mu, self.mask[state])}.")
 
     def _has_diverged(self, run: int, step: int, chances: Array, memory: Sequence[Array]) -> bool:
-        """Whether invalid probabilities follow from a memory that has overflowed. If so, note it."""
+        """Whether invalid probabilities follow from a memory that overflowed. If so, note it."""
         lost = any(np.isnan(array).any() for array in memory)
         if not lost and not np.isfinite(chances).all():
             pairs = zip(memory, self.recipe.starts_finite, strict=True)
@@ -433,8 +434,6 @@ class AgentRuns:
 
 def _extends(new: object, old: Array) -> bool:
     """Whether `new` is an array that differs from `old` at most in its length."""
-    is_array = isinstance(new, np.ndarray) and new.ndim == old.ndim
-    return is_array and (cast(Array, new).shape[1:], cast(Array, new).dtype) == (
-        old.shape[1:],
-        old.dtype,
-    )
+    if not isinstance(new, np.ndarray):
+        return False
+    return (new.ndim, new.shape[1:], new.dtype) == (old.ndim, old.shape[1:], old.dtype)
