@@ -1,7 +1,8 @@
 """The checks that NumPy makes, and that Numba's `boundscheck` leaves out.
 
-Without them an index into `.flat` or an `out=` that is too short writes outside its array, and
-`row += other` or `row[mask]` accepts any length. They apply only to code that has `boundscheck`.
+Without them an index into `.flat` or an `out=` that is too short writes outside its array,
+`row += other` or `row[mask]` accepts any length, and `q -= q[0]` reads what it has just written.
+They apply only to code that has `boundscheck`.
 """
 
 import functools
@@ -12,6 +13,7 @@ import numba
 from numba import types
 from numba.core import cgutils
 from numba.core.cpu import CPUTargetOptions
+from numba.core.targetconfig import ConfigStack
 from numba.np import arrayobj, npyimpl
 
 
@@ -43,32 +45,63 @@ def _refuse(context: Any, builder: Any, fault: Any, kind: type[Exception], messa
 @_around(CPUTargetOptions, "finalize")
 def _check_inside_numpy(finalize: Any, self: Any, flags: Any, options: Any) -> None:
     """Numba's own versions of NumPy's functions are checked if their caller is."""
-    flags.inherit_if_not_set("boundscheck")
+    caller = ConfigStack.top_or_none()
+    if options.get("boundscheck") is None and caller is not None and caller.boundscheck:
+        flags.boundscheck = True
     finalize(self, flags, options)
+
+
+def _misfits(builder: Any, shape: list[Any], output: list[Any]) -> Any:
+    """Whether a shape cannot be broadcast to the output's."""
+    fault = cgutils.true_bit if len(shape) > len(output) else cgutils.false_bit
+    for given, wanted in zip(shape[::-1], output[::-1], strict=False):
+        differences = (builder.icmp_signed("!=", given, fit) for fit in (wanted, given.type(1)))
+        fault = builder.or_(fault, builder.and_(*differences))
+    return fault
+
+
+def _own_copy(context: Any, builder: Any, kind: Any, value: Any, when: Any) -> Any:
+    """A new reference to an array, or `when` needed to a copy of it."""
+    held = cgutils.alloca_once_value(builder, value)
+    with builder.if_else(when, likely=False) as (copying, sharing):
+        with copying:
+            fresh = kind.copy(layout="F" if kind.layout == "F" else "C", readonly=False)
+            copy = arrayobj._array_copy(context, builder, fresh(kind), [value])
+            builder.store(context.cast(builder, copy, fresh, kind), held)
+        with sharing:
+            context.nrt.incref(builder, kind, value)
+    return builder.load(held)
 
 
 @_around(npyimpl, "numpy_ufunc_kernel")
 def _check_output(
     kernel: Any, context: Any, builder: Any, signature: Any, args: Any, ufunc: Any, inner: Any
 ) -> Any:
-    """The operands of `a += b`, or of a function with `out`, must broadcast to the output."""
-    if context.enable_boundscheck and len(args) > ufunc.nin:
-        shapes = [
-            cgutils.unpack_tuple(builder, context.make_array(kind)(context, builder, value).shape)
-            if isinstance(kind, types.Array)
-            else []
-            for kind, value in zip(signature.args, args, strict=True)
-        ]
-        fault, output = cgutils.false_bit, shapes[ufunc.nin]
-        for position, shape in enumerate(shapes):
-            for given, wanted in zip(shape[::-1], output[::-1], strict=False):
-                differs = builder.icmp_signed("!=", given, wanted)
-                if position < ufunc.nin:
-                    differs = builder.and_(differs, builder.icmp_signed("!=", given, given.type(1)))
-                fault = builder.or_(fault, differs)
+    """In `a += b`, or a function with `out`, operands must fit the output, and are read first."""
+    kinds, args, last = signature.args, list(args), ufunc.nin
+    arrays = [i for i, kind in enumerate(kinds) if isinstance(kind, types.Array)]
+    if not (context.enable_boundscheck and context.enable_nrt and last in arrays):
+        return kernel(context, builder, signature, args, ufunc, inner)
+
+    def measured(i: int) -> tuple[list[Any], Any]:
+        array = context.make_array(kinds[i])(context, builder, args[i])
+        shape, strides = (cgutils.unpack_tuple(builder, v) for v in (array.shape, array.strides))
+        return shape, arrayobj.get_array_memory_extents(
+            context, builder, kinds[i], array, shape, strides, array.data
+        )
+
+    output, written = measured(last)
+    operands = [i for i in arrays if i < last and args[i] is not args[last]]
+    for i in operands:
+        shape, read = measured(i)
         message = "an array's shape does not match that of the array that takes the result"
-        _refuse(context, builder, fault, ValueError, message)
-    return kernel(context, builder, signature, args, ufunc, inner)
+        _refuse(context, builder, _misfits(builder, shape, output), ValueError, message)
+        overlaps = arrayobj.extents_may_overlap(context, builder, *read, *written)
+        args[i] = _own_copy(context, builder, kinds[i], args[i], overlaps)
+    result = kernel(context, builder, signature, args, ufunc, inner)
+    for i in operands:
+        context.nrt.decref(builder, kinds[i], args[i])
+    return result
 
 
 @_around(arrayobj.FancyIndexer, "prepare")

@@ -12,9 +12,10 @@ import linecache
 import os
 import re
 import threading
+import traceback
 import types
 from collections import namedtuple
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -23,9 +24,11 @@ import numpy as np
 from numba.core.caching import FunctionCache
 from numba.core.compiler import Compiler
 from numba.core.errors import NumbaError
+from numba.core.ir import Loc
 from numba.core.registry import cpu_target
 from numba.core.typed_passes import NativeLowering, NopythonTypeInference
 from numba.core.typing.templates import AbstractTemplate, AttributeTemplate, infer_getattr
+from numba.core.untyped_passes import ReconstructSSA
 from numba.extending import lower_builtin
 
 from offpac.arrays import checksum
@@ -35,6 +38,7 @@ from offpac.jit.bounds import override
 from offpac.jit.intrinsics import WHY_WITHHELD, WITHHELD, F
 from offpac.jit.lanewise import HookError
 from offpac.jit.operations import PythonsArithmetic
+from offpac.jit.unbound import RefuseUnbound
 from offpac.store.code import is_library, is_ours, mentions
 
 # What shapes machine code without being reachable from the function that is compiled.
@@ -63,6 +67,8 @@ class _Compiler(Compiler):  # type: ignore[misc]
             for numbas, ours in _USERS_PASSES.items():
                 place = [each for each, _ in pipeline.passes].index(numbas)
                 pipeline.passes[place] = ours, pipeline.passes[place][1]
+            place = [each for each, _ in pipeline.passes].index(ReconstructSSA)
+            pipeline.passes.insert(place, (RefuseUnbound, "refuse unbound variables"))
             pipeline.finalize()
         return [pipeline]
 
@@ -259,19 +265,30 @@ class Compiled:
             raise
 
 
+def _places_in(error: BaseException, text: str) -> Iterator[tuple[str, int]]:
+    """The lines that a report names, and then those that the compiler was working on."""
+    for match in re.finditer(r'File "([^"]+)", line (\d+)| at (\S.*) \((\d+)\)', text):
+        yield match[1] or match[3], int(match[2] or match[4])
+    for frame, _ in reversed([*traceback.walk_tb(error.__traceback__)]):
+        if isinstance(place := getattr(frame.f_locals.get("self"), "__dict__", {}).get("loc"), Loc):
+            yield place.filename, place.line
+    if error.__context__:
+        yield from _places_in(error.__context__, "")
+
+
 def _explain(error: Exception, files: set[str]) -> str:
     """Numba's report, cut down to the reason and the user's own line."""
     text = re.sub(r"\x1b\[[0-9;]*m", "", str(error))
     by_name = {Path(file).name: file for file in files}
     place = ", ".join(sorted(files))
-    for match in re.finditer(r'File "([^"]+)", line (\d+)| at (\S.*) \((\d+)\)', text):
-        file, line = by_name.get(Path(match[1] or match[3]).name), int(match[2] or match[4])
-        if file:
+    for name, line in _places_in(error, text):
+        if file := by_name.get(Path(name).name):
             place = f"{file}, line {line}:\n    {linecache.getline(file, line).strip()}"
             break
     lines = [line.strip() for line in text.splitlines()]
     noise = ("Failed in nopython", "During:", ">>>", "File ", "No implementation of function")
     reason = next((line for line in lines if line and not line.startswith(noise)), "")
+    reason = reason or "There is no compiled form of this."
     if any(line.startswith(">>> setitem(readonly") for line in lines):
         reason = "This array is read-only: write only to `out` and to the part's own tables."
     elif unknown := re.match(r"Unknown attribute '\w+'(?= of type Step| of type Moment)", reason):

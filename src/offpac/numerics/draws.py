@@ -70,6 +70,8 @@ def _gamma_factor(key: np.uint64, shape: float) -> float:
 
     See Marsaglia and Tsang (2000), "A simple method for generating gamma variables".
     """
+    if shape == 1.0:
+        return -math.log(_inside(split(key, 1)))
     d = shape + 2.0 / 3.0 if shape < 1.0 else shape - 1.0 / 3.0
     c, spent = 1.0 / math.sqrt(9.0 * d), 0
     while True:
