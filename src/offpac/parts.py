@@ -48,6 +48,7 @@ from offpac.algorithms.trace_critics import Compatible, Retrace, WatkinsQ
 from offpac.algorithms.trace_roles import StateCritic, TraceCritic
 from offpac.algorithms.vector import Vector
 from offpac.exact.tables import Tables
+from offpac.numerics.draws import Rng
 
 __all__ = [
     "ACE",
@@ -97,6 +98,7 @@ __all__ = [
     "Regularizer",
     "Replay",
     "Retrace",
+    "Rng",
     "SampledSoftGradient",
     "Sarsa",
     "ScaleFree",
