@@ -25,6 +25,14 @@ OTHERS = [
         "grid:S..../.H.H./...../.H..G,slip=0.1",
     ),
 ]
+NOISY = [  # where the noise decides, so that no learner can be far ahead
+    *("gym:FrozenLake-v1,discount=0.95", "gym:FrozenLake-v1,discount=0.8"),
+    *("four-rooms:slip=0.3,discount=0.95", "grid:S.H./..../H..H/..G.,slip=0.4,discount=0.9"),
+    *("garnet:10,ending=0.3,seed=5", "garnet:15,actions=2,ending=0.1,seed=7"),
+    *("garnet:100,actions=2,successors=30,discount=0.1", "garnet:5,actions=2,discount=0.999"),
+    *("garnet:40,successors=1,discount=0.7", "garnet:8,horizon=10", "riverswim:4,horizon=8"),
+    *("riverswim:8,discount=0.9", "chain:3", "chain:8,discount=0.9", "deepsea:4"),
+]
 POINTS = np.unique(np.logspace(1, 6, 51).round())  # ten for each decade
 
 
@@ -35,6 +43,14 @@ def needed(mdp, algorithm, seeds=range(16), most=1e6):
     scores = 1 - result.series["gap"] / min(abs(best), best - result.problem.uniform_return)
     later = result.steps[np.flatnonzero(~(np.median(scores, 0) >= 0.95)).max(initial=-1) + 1 :]
     return later[0] if len(later) else np.inf
+
+
+def needed_by_planner(mdp):
+    """Its steps are slow, so it runs only until it has stayed there for three times as long."""
+    for most in POINTS[-31::5]:
+        if 3 * (steps := needed(mdp, "planner", most=most)) <= most:
+            break
+    return steps
 
 
 def tuned_q_learning(mdp):
@@ -59,17 +75,17 @@ def nanoseconds(mdp, steps=50_000):
 
 
 def main(quick):
-    for names in (DESIGNED_ON, OTHERS):
+    for names in (DESIGNED_ON, OTHERS, NOISY):
         ratios = []
         for name in names:
             mdp = offpac.load_mdp(name)
-            row = [needed(mdp, "planner"), needed(mdp, "auto")]
+            row = [needed_by_planner(mdp), needed(mdp, "auto")]
             row += [] if quick else [needed(mdp, tuned_q_learning(mdp)), *nanoseconds(mdp)]
             ratios.append(min(row[1], POINTS[-1]) / min(row[0], POINTS[-1]))
             print(f"| `{name}` |", " | ".join(f"{x:,.0f}" for x in row), "|", flush=True)
         mean = np.exp(np.log(ratios).mean())
         print(f"{mean:.1f} times fewer steps than auto, and at least {min(ratios):.1f}")
-    print("chain:200:", needed("chain:200", "planner"))
+    print("chain:200:", needed_by_planner("chain:200"))
     if not quick:
         sepsis = offpac.train("icu-sepsis", "planner", 5e6, 2, 5e6)
         print(f"ICU-Sepsis at 5,000,000 steps: {sepsis.final_return:.4f} ({sepsis.stderr:.4f})")

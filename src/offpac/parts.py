@@ -36,7 +36,7 @@ from offpac.algorithms.critics import Exact, ExpectedSarsa, QLearning, Sarsa, So
 from offpac.algorithms.differential import DifferentialQ, DifferentialSarsa
 from offpac.algorithms.exact_actors import ExpectedUpdate, NaturalPolicyGradient, PolicyGradient
 from offpac.algorithms.part import Decay, Schedule, Table
-from offpac.algorithms.planner import Planning, Seeker
+from offpac.algorithms.planner import Planner, Planning, Seeker
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
 from offpac.algorithms.replay import Replay
 from offpac.algorithms.roles import Actor, Behavior, Critic, ExactActor, Regularizer
@@ -92,6 +92,7 @@ __all__ = [
     "OffPolicyGradient",
     "OnPolicy",
     "OnPolicyGradient",
+    "Planner",
     "Planning",
     "PolicyGradient",
     "QLearning",

@@ -350,11 +350,13 @@ def test_a_behavior_that_misses_the_targets_actions_is_refused():
 
 
 @pytest.mark.parametrize("problem", ["baird", "collision", "boyan"])
-@pytest.mark.parametrize("preset", [name for name in PRESETS if name != "differential-q"])
+@pytest.mark.parametrize(
+    "preset", [name for name in PRESETS if name not in ("differential-q", "planner")]
+)
 def test_every_preset_uses_a_problems_features_and_first_weights_or_refuses(preset, problem):
     mdp = offpac.load_mdp(problem)
     role = "actor" if preset.startswith("exact") else "critic"
-    if preset in ("planner", "exact-natural"):
+    if preset == "exact-natural":
         with pytest.raises(InputError, match=f"its own features.*{role}.features to 'table'"):
             trained(preset, mdp=mdp)
     else:
@@ -377,11 +379,13 @@ def test_a_horizon_keeps_a_problems_features_and_policies():
     result = trained("td", mdp=offpac.load_mdp("baird", horizon=3), steps=0)
     assert result.weights["critic"].shape == (1, 24) and (result.policies[..., 1] == 1).all()
     assert result.q[0, :, 0].tolist() == [3, 3, 3, 3, 3, 3, 12] * 3
-    assert not trained("planner", mdp=offpac.load_mdp("two-circle", horizon=3), steps=5).weights
+    assert not trained(
+        "exact-natural", mdp=offpac.load_mdp("two-circle", horizon=3), steps=5
+    ).weights
 
 
 def test_one_hot_features_of_a_problem_are_a_table():
-    assert not trained("planner", mdp="two-circle", steps=5).weights
+    assert not trained("exact-natural", mdp="two-circle", steps=5).weights
 
 
 def test_expected_sarsa_diverges_on_baird():

@@ -56,7 +56,7 @@ def test_a_saved_planner_carries_on_and_grows_with_what_it_has_seen(tmp_path):
     mdp, path = random_mdp(0, 60, 2), tmp_path / "planner.npz"
     learner, sizes = offpac.Learner("planner", 2000, 2, mdp.discount), []
     for seed in range(2):
-        fed(learner, mdp, 1500, seed)
+        fed(learner, mdp, 3000, seed)
         learner.save(path)
         sizes.append(sum(array.nbytes for array in np.load(path).values()))
     assert sizes[0] < sizes[1] < 8 * 2000 * 2 * 20  # far from a count for each (s, a, s')
@@ -75,15 +75,28 @@ def test_it_learns_a_live_environment():
     assert result.final_return == pytest.approx(-(1 - 0.99**13) / 0.01)
 
 
-@pytest.mark.parametrize(
-    ("settings", "message"),
-    [({"critic.features": "groups:2"}, "features"), ({"behavior": "fixed"}, "seeker")],
-)
-def test_what_it_cannot_do_is_refused(settings, message):
-    with pytest.raises(offpac.InputError, match=message):
-        offpac.train("chain:4", offpac.algorithm("planner", settings), 10)
+@pytest.mark.parametrize("key", ["critic.features", "replay.updates", "behavior.rate"])
+def test_a_setting_that_it_has_no_use_for_is_refused(key):
+    with pytest.raises(offpac.InputError, match=key):
+        offpac.algorithm("planner", {key: 4})
 
 
-def test_replay_is_refused():
-    with pytest.raises(offpac.InputError, match="replay adds nothing"):
-        offpac.algorithm("planner", {"replay.updates": 4})
+@pytest.mark.parametrize("share", [0, 0.25, 1])
+def test_the_share_is_of_steps_however_long_the_episodes(share):
+    algorithm = offpac.algorithm("planner", {"behavior.share": share})
+    result = offpac.train("chain:12", algorithm, 3000, 1, 1, snapshots=True)
+    assert result.snapshots["memory.seeks"][0, 1:].mean() == pytest.approx(share, abs=0.01)
+
+
+def test_it_spends_its_tries_on_the_actions_that_may_be_best():
+    mdp = offpac.load_mdp("gaussian-bandit", means=[0.0, 0.0, -2.0, -2.0])
+    algorithm = offpac.algorithm("planner", {"behavior.share": 0, "behavior.epsilon": 0.02})
+    tries = np.sort(offpac.train(mdp, algorithm, 2000, 20, 2000).memory["tries"][:, 0], axis=1)
+    assert np.median(tries[:, 2]) > 100 and tries[:, 1].max() < 50
+
+
+def test_a_schedule_sets_its_epsilon():
+    settings = {"behavior.share": 0, "behavior.epsilon": offpac.parts.Decay(exponent=1)}
+    algorithm = offpac.algorithm("planner", settings)
+    result = offpac.train("gaussian-bandit:sd=0", algorithm, 300, 1, 300, debug=True)
+    assert 280 < result.memory["tries"].max() < 299

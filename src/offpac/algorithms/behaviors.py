@@ -157,28 +157,12 @@ class EpsilonGreedy(Behavior):
         mix_with_uniform(step, current(self.epsilon), out, out)
 
 
-class Restarting(Behavior, named=False):
-    """A behavior of which some episodes explore, and that restarts so that no state can trap it."""
-
-    limits: ClassVar = dict.fromkeys(("epsilon", "share", "rate", "restart", "g"), (0, 1))
-    epsilon: float | Schedule = 0.2
-    share: float = 0.5
-    exploring = Table("run")
-    if TYPE_CHECKING:  # each subclass lists it last
-        restart: float | Schedule | None = None
-
-    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
-        usual = (1 - setting.discount) / 4 or 0.0025
-        return replace(self, restart=usual if self.restart is None else self.restart)
-
-    def begin_episode(self, step: Moment) -> None:
-        self.exploring[0] = self.random(step, 0) < self.share
-
-    def wants_restart(self, step: Step) -> bool:
-        return self.random(step, 1) < current(self.restart)
+def usual_restart(setting: Setting) -> float:
+    """The chance of a restart at each step, which lets an episode last about four horizons."""
+    return (1 - setting.discount) / 4 or 0.0025
 
 
-class Explorer(Restarting):
+class Explorer(Behavior):
     """Directed exploration, after Laroche and Tachet's Jekyll and Hyde: the behavior of `auto`.
 
     Some episodes follow pi. The others act greedily on a second, optimistic critic u, which is
@@ -210,15 +194,26 @@ class Explorer(Restarting):
     0.25
     """
 
+    limits: ClassVar = dict.fromkeys(("epsilon", "share", "rate", "restart", "g"), (0, 1))
+    epsilon: float | Schedule = 0.2
+    share: float = 0.5
     rate: float = 0.2
     bonus: float | Schedule = InverseRoot(clock="pair_visits")
     g: float | Schedule | None = None
     restart: float | Schedule | None = None
+    exploring = Table("run")
     novelty = Table("pair", fill=1.0)
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
         g = min(max(setting.discount, 0.95), 0.99) if self.g is None else self.g
-        return replace(super().prepare(setting, algorithm), g=g)
+        restart = usual_restart(setting) if self.restart is None else self.restart
+        return replace(self, g=g, restart=restart)
+
+    def begin_episode(self, step: Moment) -> None:
+        self.exploring[0] = self.random(step, 0) < self.share
+
+    def wants_restart(self, step: Step) -> bool:
+        return self.random(step, 1) < current(self.restart)
 
     def probabilities(self, step: Moment, out: Array) -> None:
         novelty = self.novelty[step.state]

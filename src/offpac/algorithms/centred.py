@@ -1,8 +1,8 @@
-"""Critics that a constant added to every reward does not disturb.
+"""A critic that a constant added to every reward does not disturb.
 
 Where no episode ends, such a constant c adds c / (1 - gamma) to every value and changes no choice.
 A table that starts at 0 must climb all that way, and its uneven climb swamps the differences
-between actions. So these critics keep their values relative to an `offset`.
+between actions. So this critic keeps its values relative to an `offset`.
 """
 
 from collections.abc import Mapping
@@ -25,35 +25,7 @@ _FAR = 1e300
 _UNDECIDED_STEPS = 100
 
 
-class Centred(Critic, named=False):
-    """The offset is `centre` / (1 - gamma). It is 0 at discount 1, or once an episode ends."""
-
-    lowest = Table("run", fill=_FAR)
-    highest = Table("run", fill=-_FAR)
-    goes_on = Table("run", fill=1.0)
-    offset = Table("run")
-
-    def centre(self, step: Step) -> float:
-        """The number nearest to 0 within the range of the rewards seen. It seldom moves."""
-        return float(min(max(0.0, self.lowest[0]), self.highest[0]))
-
-    def recentred(self, step: Step) -> float:
-        """The offset, with this step's reward taken in."""
-        self.lowest[0] = min(self.lowest[0], step.reward)
-        self.highest[0] = max(self.highest[0], step.reward)
-        self.goes_on[0] = select(step.terminated | (step.discount == 1), 0.0, self.goes_on[0])
-        self.offset[0] = self.goes_on[0] * self.centre(step) / max(1.0 - step.discount, 1e-300)
-        return float(self.offset[0])
-
-    def _reported(self, q: Array, own: Mapping[str, Array]) -> Array:
-        return q + own["offset"][..., None] if "offset" in own else q
-
-    def _start_from_given(self, own: Mapping[str, Array]) -> None:
-        if "goes_on" in own:
-            own["goes_on"][:] = 0.0
-
-
-class CentredSarsa(Centred, ExpectedSarsa):
+class CentredSarsa(ExpectedSarsa):
     """`ExpectedSarsa` with its values measured from an offset: the critic of `auto`.
 
         target = r + gamma (pi' . q[s'] + offset) - offset,  offset = mean r / (1 - gamma)
@@ -71,6 +43,10 @@ class CentredSarsa(Centred, ExpectedSarsa):
     True
     """
 
+    lowest = Table("run", fill=_FAR)
+    highest = Table("run", fill=-_FAR)
+    goes_on = Table("run", fill=1.0)
+    offset = Table("run")
     seen = Table("run")
     mean = Table("run")
     decided = Table("run")
@@ -87,6 +63,21 @@ class CentredSarsa(Centred, ExpectedSarsa):
         self.decided[0] = select(used & (seen >= _UNDECIDED_STEPS), 1.0, 0.0)
         return select(used, mean, 0.0)
 
+    def recentred(self, step: Step) -> float:
+        """The offset, with this step's reward taken in."""
+        self.lowest[0] = min(self.lowest[0], step.reward)
+        self.highest[0] = max(self.highest[0], step.reward)
+        self.goes_on[0] = select(step.terminated | (step.discount == 1), 0.0, self.goes_on[0])
+        self.offset[0] = self.goes_on[0] * self.centre(step) / max(1.0 - step.discount, 1e-300)
+        return float(self.offset[0])
+
     def target(self, step: Step) -> float:
         offset, ahead = self.recentred(step), dot(step.next_pi, step.next_q)
         return step.reward - (1.0 - step.next_discount) * offset + step.next_discount * ahead
+
+    def _reported(self, q: Array, own: Mapping[str, Array]) -> Array:
+        return q + own["offset"][..., None] if "offset" in own else q
+
+    def _start_from_given(self, own: Mapping[str, Array]) -> None:
+        if "goes_on" in own:
+            own["goes_on"][:] = 0.0

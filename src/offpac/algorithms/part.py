@@ -80,14 +80,6 @@ class Table:
         def __get__(self, part: object, owner: type) -> Array: ...
 
 
-class CriticsTable(Table):
-    """In another part, the critic's table of the same name."""
-
-
-class GrowingTable(Table):
-    """Rows of `per` numbers, of which a step may add one. Entry [0, 0] counts those after row 0."""
-
-
 @dataclass_transform(frozen_default=True, kw_only_default=True, eq_default=False)
 @dataclass(frozen=True, kw_only=True, eq=False)
 class Part:

@@ -30,7 +30,7 @@ from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.learned_ratio import LearnedRatioGradient
 from offpac.algorithms.overrides import override
 from offpac.algorithms.part import Decay
-from offpac.algorithms.planner import Planning, Seeker
+from offpac.algorithms.planner import Planner
 from offpac.algorithms.roles import Critic
 from offpac.algorithms.schedules import Harmonic
 from offpac.errors import InputError, brief, unknown
@@ -114,9 +114,9 @@ def auto() -> Algorithm:
 
 
 @_preset
-def planner() -> Algorithm:
+def planner() -> Agent:
     """For slow simulators: it plans on the counts of what it has seen, and needs few steps."""
-    return Algorithm(Seeker(), Planning(), actors.Greedy())
+    return Planner()
 
 
 @_preset

@@ -18,14 +18,14 @@ from numpy.typing import ArrayLike
 
 from offpac.algorithms.actors import SOFTMAX_ENTRIES, Greedy
 from offpac.algorithms.algorithm import ROLES, Algorithm
-from offpac.algorithms.part import CLOCKS, CriticsTable, Decay, GrowingTable, Part, Schedule, Table
+from offpac.algorithms.part import CLOCKS, Decay, Part, Schedule, Table
 from offpac.algorithms.step import Moment, Step
 from offpac.algorithms.trace_roles import StateCritic, features_of
 from offpac.algorithms.usage import EARLY_HOOKS, is_built_in, usage_of
 from offpac.arrays import checksum, read_only
 from offpac.engine.layout import FIELDS, STORED, TICKS, Record
 from offpac.engine.linear_binding import LinearBinding
-from offpac.engine.memory import Memory, axes_of, is_dense
+from offpac.engine.memory import BUFFER, Memory, axes_of, is_dense
 from offpac.errors import InputError
 from offpac.jit.dependencies import unwrap
 from offpac.jit.lane_arrays import zeros
@@ -153,9 +153,7 @@ class Binding:
         }
         if algorithm.replay:
             capacity = algorithm.replay.capacity
-            self.tables["replay.buffer"] = Memory(
-                "buffer", (None, STORED), hidden=True, grows=True, capacity=capacity
-            )
+            self.tables[BUFFER] = Memory("buffer", (None, STORED), hidden=True, capacity=capacity)
             self.data |= {"replays": algorithm.replay.updates, "capacity": capacity}
         self.fields |= {
             "records": Field(shape=(None, record.size), is_view=True, writable=True),
@@ -289,8 +287,6 @@ class Binding:
             return f"Rng(call_key({stream}, {hook}, t), zeros(1, WIDTH))"
         if isinstance(value, Schedule):
             return self._schedule(full, value)
-        if isinstance(value, CriticsTable):
-            return self._table(f"critic.{field}", getattr(self._algorithm.critic, field))
         if isinstance(value, Table):
             return self._table(full, value)
         if isinstance(value, Features):
@@ -313,8 +309,6 @@ class Binding:
         if key not in self.tables:
             name, axes = f"table_{len(self.tables)}_", axes_of(key, table, self._shape, features)
             self.tables[key] = Memory(name, axes, float(table.fill))
-            if isinstance(table, GrowingTable):
-                self.tables[key] = Memory(name, (None, *axes), hidden=True, grows=True)
             if table.axes == ("feature",) and features and is_dense(features, self._n_actions):
                 self.tables[key] = self.tables[key]._replace(resident=f"{name}resident")
         return f"run.{self.tables[key].resident or self.tables[key].field}"

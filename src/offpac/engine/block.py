@@ -16,7 +16,7 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array
 from offpac.engine.kernels import dependencies_of, kernels_for
 from offpac.engine.layout import TICKS, stream_keys
-from offpac.engine.memory import LEAST_ROOM
+from offpac.engine.memory import BUFFER, LEAST_ROOM
 from offpac.jit.lane_struct import LaneStruct
 
 if TYPE_CHECKING:
@@ -40,8 +40,8 @@ class Block:
         self.struct = LaneStruct(first.binding.fields, groups, self.width)
         self._behavior: Array | None = None
         records, tables = self._gather(keys or range(len(members)))
-        self._growing = {name: tables[name] for name, m in self._binding.tables.items() if m.grows}
-        self.full_at = 0 if self._growing else math.inf  # the step by which one of those may fill
+        self._buffer = tables.get(BUFFER)
+        self.full_at = math.inf if self._buffer is None else 0  # the step at which it must grow
         own = stream_keys([seed for runs in members for seed in runs.seeds]) | {"records": records}
         own |= {memory.field: tables[name] for name, memory in first.binding.tables.items()}
         self.struct.fill(slice(0, self.size), own)
@@ -123,7 +123,7 @@ class Block:
         return ended
 
     def stretches(self, count: int) -> Iterator[tuple[int, int]]:
-        """The next `count` steps, in ranges for which the growing tables have room."""
+        """The next `count` steps, in ranges for which the replay buffer has room."""
         end = self.t + count
         while self.t < end:
             if self.t >= self.full_at:
@@ -133,29 +133,21 @@ class Block:
             self.t = last
         self.forget_behavior()
 
-    def make_room(self) -> None:
-        """Give each growing table some free rows."""
-        self.full_at = math.inf
-        for name, table in self._growing.items():
-            capacity = self._binding.tables[name].capacity
-            used = self.t if capacity else int(table[:, 0, 0].max()) + 1
-            if table.shape[1] < used + max(LEAST_ROOM // 2, used // 8):
-                self.grow(name, used + max(LEAST_ROOM, used // 2))
-            rows = self._growing[name].shape[1]
-            if rows != capacity:
-                self.full_at = min(self.full_at, self.t + rows - used)
-
-    def grow(self, name: str, rows: int) -> None:
-        """Give a growing table at least this many rows, as far as its capacity allows."""
-        memory, old = self._binding.tables[name], self._growing[name]
-        more = min(rows, memory.capacity or rows) - old.shape[1]
-        if more <= 0:
+    def make_room(self, least: int = 0) -> None:
+        """Give the replay buffer free rows, and at least so many in all, within its capacity."""
+        if self._buffer is None:
             return
-        self._growing[name] = table = np.pad(old, ((0, 0), (0, more), (0, 0)))
-        self.struct.point(memory.field, slice(0, self.size), table)
-        self._fill_spare_lanes({memory.field: table})
-        for runs in (*self.members, *self.cohorts):
-            runs.tables[name] = table if len(self.members) == 1 else table[runs.lanes]
+        memory, rows = self._binding.tables[BUFFER], self._buffer.shape[1]
+        if rows <= self.t:
+            least = max(least, self.t + max(LEAST_ROOM, self.t // 2))
+        more = max(min(least, memory.capacity) - rows, 0)
+        self.full_at = math.inf if rows + more == memory.capacity else rows + more
+        if more:
+            self._buffer = table = np.pad(self._buffer, ((0, 0), (0, more), (0, 0)))
+            self.struct.point(memory.field, slice(0, self.size), table)
+            self._fill_spare_lanes({memory.field: table})
+            for runs in (*self.members, *self.cohorts):
+                runs.tables[BUFFER] = table if len(self.members) == 1 else table[runs.lanes]
 
     def behavior_policy(self) -> Array:
         """(runs, S, A): the mu that the next step would use in each state.

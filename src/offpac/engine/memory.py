@@ -8,7 +8,8 @@ from offpac.errors import InputError
 from offpac.jit.lane_struct import Field
 from offpac.mdp.features import MOST_WEIGHTS, Features
 
-LEAST_ROOM = 1024  # the rows that a growing table starts with, and grows by
+BUFFER = "replay.buffer"
+LEAST_ROOM = 1024  # the rows that the replay buffer starts with, and grows by
 _FEW = 16  # features, for which leaving out the zeros saves nothing
 _MOST_DENSE = 64
 _MOST_RESIDENT = 512  # weights
@@ -28,12 +29,11 @@ class Memory(NamedTuple):
     dtype: str = "float64"
     resident: str = ""
     hidden: bool = False
-    grows: bool = False  # then its None is its number of rows
-    capacity: int = 0  # if it gains a row at each step, up to so many. Else it counts its own
+    capacity: int = 0  # of the replay buffer, whose None is its rows: one more at each step
 
     def shape(self, n_states: int) -> tuple[int, ...]:
         """At the start."""
-        rows = min(LEAST_ROOM, self.capacity or LEAST_ROOM) if self.grows else n_states
+        rows = min(LEAST_ROOM, self.capacity) or n_states
         return tuple(rows if length is None else length for length in self.axes)
 
     def entries(self, n_states: int) -> int:

@@ -72,7 +72,6 @@ class Recipe:
     def lanes(self, runs: int = WIDE) -> int:
         """How many of so many runs advance together."""
         alone = self.debug or self.algorithm.is_exact or self.binding.linear.is_sparse
-        alone = alone or any(m.grows and not m.capacity for m in self.binding.tables.values())
         return 1 if alone else lanes_for(*self.size, runs, bool(self.features))
 
     def _model(self) -> Mapping[str, ArrayLike]:

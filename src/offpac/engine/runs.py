@@ -18,6 +18,7 @@ from offpac.engine.block import Block
 from offpac.engine.initial import initial_table, weights_for
 from offpac.engine.kernels import Debug
 from offpac.engine.layout import Log
+from offpac.engine.memory import BUFFER
 from offpac.engine.recipe import Recipe
 from offpac.errors import InputError
 from offpac.exact.tables import Tables
@@ -303,14 +304,13 @@ class Runs:
         Softmaxes and held rows that it lacks are taken from its theta, and counts start at 0.
         """
         saved = dict(saved)
-        for name, memory in self.binding.tables.items():
-            if memory.grows and name in saved and saved[name].ndim == 3:
-                rows = saved[name].shape[1]
-                if rows < min(int(saved["t"]), memory.capacity):
-                    raise InputError(f"The saved state has only {rows:,} rows of {name!r}.")
-                self.block.grow(name, rows)
-                more = self.tables[name].shape[1] - rows
-                saved[name] = np.pad(saved[name], ((0, 0), (0, more), (0, 0)))
+        if BUFFER in self.tables and BUFFER in saved and saved[BUFFER].ndim == 3:
+            rows = saved[BUFFER].shape[1]
+            if rows < min(int(saved["t"]), self.binding.tables[BUFFER].capacity):
+                raise InputError(f"The saved state has only {rows:,} rows of {BUFFER!r}.")
+            self.block.make_room(rows)
+            more = self.tables[BUFFER].shape[1] - rows
+            saved[BUFFER] = np.pad(saved[BUFFER], ((0, 0), (0, more), (0, 0)))
         shapes = {name: array.shape for name, array in self.state().items()}
         found = {k for k, shape in shapes.items() if k in saved and saved[k].shape == shape}
         optional = {*_SOFTMAXES, *_COUNTS, *(f"held.{name}" for name in self.binding.held_rows)}
@@ -324,8 +324,8 @@ class Runs:
                 raise InputError(
                     f"The saved state has a {name.partition('.')[2]} outside its tables."
                 )
-        if "replay.buffer" in found:
-            indices = saved["replay.buffer"][..., :3]
+        if BUFFER in found:
+            indices = saved[BUFFER][..., :3]
             if not ((indices >= 0) & (indices < [n_states, n_actions, 2 * n_states])).all():
                 raise InputError("The saved state has a replayed transition outside its tables.")
 

@@ -21,6 +21,7 @@ from offpac.training.plan import LivePlan, Plan
 class Cell:
     plan: Plan
     swept: dict[str, object]
+    begun_as: str | None = None  # its key under an earlier `planner`, whose work it carries on
 
     @cached_property
     def code(self) -> Dependencies:
@@ -51,6 +52,7 @@ class Cell:
         applies = {
             "actions as fresh arrays": live and isinstance(live.actions.labels()[0], str),
             "rollouts that are cut": live and live.discount > 0.9998,
+            "begun by an earlier planner": self.begun_as,
             "rewards that cancel": plan.mdp is not None and can_cancel(plan.mdp),
             "Python's arithmetic": self.fingerprint.has_users_code and may_have_wrapped(plan),
         }

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from offpac.algorithms.agent import Agent
 from offpac.algorithms.trace_roles import features_of
 from offpac.errors import InputError, brief, warn
+from offpac.experiments.begun_planners import key_as_parts
 from offpac.experiments.cells import Experiment
 from offpac.report import page
 from offpac.report.figures import CellOutline, choose_figures
@@ -58,7 +59,8 @@ def check_destination(
     for cell in experiment.cells:
         seeds.setdefault(cell.key, set()).update(cell.plan.seeds)
     if not folder.locate(manifest.NAME).exists():
-        unused = store.keys() - seeds.keys() - new_keys.keys()
+        begun = {cell.begun_as for cell in experiment.cells}
+        unused = store.keys() - seeds.keys() - new_keys.keys() - begun
         if unused:
             warn(
                 f"{store.folder} holds work on {len(unused):,} cell(s) with another model, other "
@@ -80,6 +82,8 @@ def _difference(earlier: manifest.StoredCell, experiment: Experiment, numerics: 
     for cell in experiment.cells:
         if cell.key == earlier["key"]:
             return "had other seeds"
+        if key_as_parts(cell) == earlier["key"]:
+            return "is from the `planner` of offpac 0.2.0, which chose other actions"
     for cell in experiment.cells:
         if (cell.plan.algorithm.name, cell.swept) == (earlier["algorithm"], earlier["swept"]):
             now = manifest.plain(

@@ -13,6 +13,7 @@ from offpac.archive.publish import open_folder, publish
 from offpac.archive.result_set import Results
 from offpac.errors import InputError, brief, warn
 from offpac.experiments import cluster
+from offpac.experiments.begun_planners import adopt_begun_planners, with_begun_planners
 from offpac.experiments.cells import Experiment
 from offpac.experiments.dry_run import try_users_code
 from offpac.experiments.earlier_results import check_destination
@@ -109,7 +110,7 @@ def run_experiment(
         home = folder or Path(stack.enter_context(tempfile.TemporaryDirectory()))
         stack.enter_context(locked(home))
         files, store = open_folder(home, overwrite), Checkpoints(home)
-        experiment = as_begun(experiment, files, store)
+        experiment = with_begun_planners(as_begun(experiment, files, store), files, store)
         new_keys = adoptable(experiment, files, store)
         check_destination(files, experiment, store, new_keys)
         if not experiment.is_study:
@@ -117,6 +118,7 @@ def run_experiment(
         store.claim()
         for old, new in new_keys.items():
             store.rename(old, new)
+        adopt_begun_planners(experiment, store)
         finished, tasks = find_work(experiment.cells, store)
 
         def keep(task: Assignment, arrays: Arrays, done: bool) -> None:

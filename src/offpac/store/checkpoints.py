@@ -90,10 +90,13 @@ class Checkpoints:
     def all_pass(self, key: str, test: Callable[[Mapping[str, Array]], bool]) -> bool:
         return all(test(block) for done in (False, True) for block in self.load(key, done))
 
-    def rename(self, old: str, new: str) -> None:
+    def rename(
+        self, old: str, new: str, convert: Callable[[dict[str, Array]], dict[str, Array]] = dict
+    ) -> None:
         """Move a cell's work to another key. The old files go only once the new ones are whole."""
         for finished, kind in ((True, "done"), (False, "part")):
-            paths = {self._write(new, block, finished, True) for block in self.load(old, finished)}
+            blocks = map(convert, self.load(old, finished))
+            paths = {self._write(new, block, finished, True) for block in blocks}
             self._found[new, kind] = sorted(paths.union(self._found[new, kind]))
             for path in self._found.pop((old, kind), ()):
                 path.unlink()

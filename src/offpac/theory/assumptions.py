@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from offpac.algorithms import actors, behaviors, critics, planner, regularizers
+from offpac.algorithms import actors, behaviors, critics, regularizers
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe, override
 from offpac.algorithms.part import Decay, Schedule
@@ -26,7 +26,7 @@ _FORMS: dict[tuple[type, ...], int] = {
     (critics.SoftExpectedSarsa, actors.SoftGradient, regularizers.SoftValues): 2,
 }
 _LIPSCHITZ = behaviors.Mixture, behaviors.Fixed, behaviors.OnPolicy
-_GREEDY = behaviors.EpsilonGreedy, behaviors.Explorer, planner.Seeker
+_GREEDY = behaviors.EpsilonGreedy, behaviors.Explorer
 _MIXTURE = {"behavior": "mixture"}
 
 

@@ -21,6 +21,7 @@ from offpac.formats.text import require_file
 from offpac.mdp.builder import check_size
 from offpac.mdp.labelled_arrays import by_label
 from offpac.numerics.random import as_seed
+from offpac.store.migrations.planner_parts import learner_as_agent
 from offpac.store.saved_learner import LearnerHeader, read_learner, write_learner
 from offpac.training.saved_algorithm import algorithm_for, feature_arrays, require_same
 
@@ -313,6 +314,7 @@ class Learner:
         require_file(Path(path))
         header, arrays = read_learner(Path(path))
         try:
+            header, arrays = learner_as_agent(header, arrays)
             mask, seed = arrays["mask"], header["seed"]
             scale = header["discount"], header["reward_bound"]
             recipe = algorithm_for(header, arrays, algorithm)

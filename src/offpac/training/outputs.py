@@ -7,7 +7,7 @@ import numpy as np
 from offpac.algorithms.actors import Frozen
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import describe
-from offpac.algorithms.planner import Planning
+from offpac.algorithms.planner import Planner
 from offpac.algorithms.trace_roles import features_of
 from offpac.archive.result import Result
 from offpac.arrays import Array
@@ -27,14 +27,14 @@ def _warn_if_far(plan: Plan, finals: Array, room: float, in_sweep: bool) -> None
     if not far.any() or not plan.steps or isinstance(algorithm.parts.get("actor"), Frozen):
         return
     advice = "Try more steps"
-    if not isinstance(algorithm, Algorithm):
+    if isinstance(algorithm, Planner):
+        advice += ", or more planning with critic.effort."
+    elif not isinstance(algorithm, Algorithm):
         advice += ", or other settings."
     elif features_of(algorithm.actor) or features_of(algorithm.critic) or shares_rows(algorithm):
         advice += ", other step sizes, or features that can represent a better policy."
     elif plan.problem.average:  # which the planner does not take
         advice += "." if algorithm.name == "auto" else ", or the algorithm 'auto', which restarts."
-    elif isinstance(algorithm.critic, Planning):
-        advice += ", or more planning with critic.effort."
     elif algorithm.name == "auto":
         advice += ", or the algorithm 'planner', which needs fewer and explores further."
     else:
