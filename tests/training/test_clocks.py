@@ -184,8 +184,7 @@ def test_an_agent_that_diverges_in_an_episode_is_not_waited_for():
 
 
 @pytest.mark.parametrize("algorithm", ["q-learning", Wanderer()], ids=["parts", "agent"])
-def test_a_sweep_resumes_to_the_same_bits(algorithm, tmp_path, monkeypatch, computed):
-    monkeypatch.setattr("offpac.archive.publish.write_report", lambda *_: None)  # it is slow
+def test_a_sweep_resumes_to_the_same_bits(algorithm, tmp_path, monkeypatch, computed, no_report):
     experiment = BY_EPISODES | {"algorithm": algorithm}
     whole = offpac.sweep(experiment)[0]
     (cell,) = make_experiment(experiment, "sweep").cells
@@ -228,7 +227,7 @@ def test_clocks_share_no_axes():
         offpac.compare(results)
 
 
-def test_the_command_line(cli):
+def test_the_command_line(cli, no_report):
     words = "train riverswim --horizon 4 --algorithm q-learning --clock episodes --steps 5"
     assert cli(f"{words} --seeds 1 --out run --json").json["clock"] == "episodes"
     assert json.loads(Path("run/manifest.json").read_text())["format_version"] == 3
