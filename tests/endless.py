@@ -61,7 +61,7 @@ def two_loops(short=5, long=60):
     return averaged(end, 2, rows)
 
 
-def rooms(bait=50.0):
+def rooms(bait=200.0):
     """Three classes: the start leads for good to rings of 1, 12 and 3 states, whose gains are 0.2,
     1 and 0.9. The worst pays a bait, and in the best one action falls into the worst."""
     rows = [(0, 0, 1, 1, bait), (0, 1, 1, 2, 0), (0, 2, 1, 14, 0), (1, 0, 1, 1, 0.2)]

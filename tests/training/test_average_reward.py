@@ -61,7 +61,13 @@ def test_a_tiny_gap_keeps_its_digits():
     assert returns_and_gaps(mdp, np.array([[1, 1e-30]]))[1] * 1e30 == pytest.approx(3)
 
 
-@pytest.mark.parametrize("mdp", [QUEUE, endless.rescaled(QUEUE, 1e3, -1e9), endless.two_loops()])
+BAIT = [(0, 0, 1, 1, 500), (0, 1, 1, 2, 0), (1, 0, 1, 1, 1), (2, 0, 1, 2, 2)]
+
+
+@pytest.mark.parametrize(
+    "mdp",
+    [QUEUE, endless.rescaled(QUEUE, 1e3, -1e9), endless.two_loops(), endless.averaged(3, 2, BAIT)],
+)
 def test_auto_learns_the_average(mdp):
     result = offpac.train(mdp, steps=500_000, seeds=1)
     assert score(result) > 0.95

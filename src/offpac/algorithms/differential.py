@@ -13,7 +13,6 @@ from offpac.algorithms.schedules import Harmonic
 from offpac.algorithms.step import Step
 from offpac.jit.intrinsics import select
 
-_PULL = 0.01  # of the start's value on the gain. A stronger one overshoots
 _MEMORY = 10.0  # the start's value is a mean of the last tenth of its samples
 _LONG = 4096  # steps, after which an episode counts as a new one
 
@@ -70,6 +69,7 @@ class DifferentialQ(Differential):
     """
 
     limits: ClassVar = {"eta": (0, 1e300)}
+    step_size: float | Schedule = Harmonic(patience=100, clock="pair_visits")
     eta: float = 0.1
 
     def target(self, step: Step) -> float:
@@ -84,11 +84,22 @@ class DifferentialQ(Differential):
 class DifferentialSarsa(Differential):
     """Expected SARSA for the average reward: what the critic of `auto` becomes there.
 
-        target = r - gain + pi' . q[s'],  gain = mean r + (mean v at the start of episodes) / 100
+        target = r - gain + pi' . q[s'],  gain = mean r + pull * (mean v at an episode's start)
 
     This is relative value iteration. The start's value rests only when `gain` is the gain from the
     start. So where states differ in their gains, the values of better ones keep rising and those of
-    worse ones keep falling. The hyperparameters are those of `DifferentialQ`, without eta.
+    worse ones keep falling. The mean reward weights each step by its place in the episode, so that
+    what is paid only once hardly counts.
+
+    Parameters
+    ----------
+    step_size : float or Schedule
+        By default 1000 / (n + 999), at a pair's n-th visit.
+    init_scale : float, default 0
+        As for `Critic`.
+    pull : float, default 0.001
+        How strongly the start's value moves the gain. It is seen once an episode, so a pull above
+        1 / (an episode's length) overshoots.
 
     Examples
     --------
@@ -97,16 +108,21 @@ class DifferentialSarsa(Differential):
     'differential-sarsa'
     """
 
+    limits: ClassVar = {"pull": (0, 1)}
+    pull: float = 0.001
     mean = Table("run")
+    weights = Table("run")
     starts = Table("run")
     anchor = Table("run")
 
     def target(self, step: Step) -> float:
-        self.mean[0] += select(step.replayed, 0.0, (step.reward - self.mean[0]) / step.t)
+        weight = select(step.replayed, 0.0, 1.0 + step.episode_step % _LONG)
+        self.weights[0] += weight
+        self.mean[0] += weight / self.weights[0] * (step.reward - self.mean[0])
         begins = (step.episode_step % _LONG == 0) & (not step.replayed)
         self.starts[0] += select(begins, 1.0, 0.0)
         rate = select(begins, _MEMORY / (self.starts[0] + _MEMORY - 1.0), 0.0)
         self.anchor[0] += rate * (dot(step.pi, step.q) - self.anchor[0])
-        self.gain[0] = self.mean[0] + _PULL * self.anchor[0]
+        self.gain[0] = self.mean[0] + self.pull * self.anchor[0]
         self.fall(step)
         return self.backed_up(step, dot(step.next_pi, step.next_q))

@@ -22,7 +22,7 @@ class Harmonic(Schedule):
     patience : float, optional
         1 gives the plain mean. The default suits a critic, which must forget its own early
         targets faster than the discount hands them on: 1 / (1 - gamma) clipped to [100, 1000],
-        or 100 at discount 1.
+        100 at discount 1, and 1000 under the average reward.
 
     Examples
     --------
@@ -38,7 +38,8 @@ class Harmonic(Schedule):
         if self.patience is not None:
             return self
         horizon = 1 / (1 - setting.discount) if setting.discount < 1 else 0
-        return replace(self, patience=min(max(round(horizon), 100), 1000))
+        patience = 1000 if setting.average else min(max(round(horizon), 100), 1000)
+        return replace(self, patience=patience)
 
     def value(self, n: float) -> float:
         patience = current(self.patience)
