@@ -34,17 +34,21 @@ from offpac.algorithms.behaviors import EpsilonGreedy, Explorer, Fixed, Mixture,
 from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.critics import Exact, ExpectedSarsa, QLearning, Sarsa, SoftExpectedSarsa
 from offpac.algorithms.differential import DifferentialQ, DifferentialSarsa
+from offpac.algorithms.double_q import DoubleQ
 from offpac.algorithms.exact_actors import ExpectedUpdate, NaturalPolicyGradient, PolicyGradient
+from offpac.algorithms.learned_ratio import LearnedRatioGradient
+from offpac.algorithms.n_step_sarsa import NStepSarsa
 from offpac.algorithms.part import Decay, Schedule, Table
 from offpac.algorithms.planner import Planner, Planning, Seeker
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
+from offpac.algorithms.reinforce import Reinforce
 from offpac.algorithms.replay import Replay
 from offpac.algorithms.roles import Actor, Behavior, Critic, ExactActor, Regularizer
 from offpac.algorithms.schedules import Harmonic, InverseRoot
 from offpac.algorithms.setting import Setting
 from offpac.algorithms.state_critics import ETD, GTD2, TD, TDC, TDRC, TreeBackup, VTrace
 from offpac.algorithms.step import Moment, Step
-from offpac.algorithms.trace_critics import Compatible, Retrace, WatkinsQ
+from offpac.algorithms.trace_critics import Compatible, Retrace, SarsaLambda, WatkinsQ
 from offpac.algorithms.trace_roles import StateCritic, TraceCritic
 from offpac.algorithms.vector import Vector
 from offpac.exact.tables import Tables
@@ -71,6 +75,7 @@ __all__ = [
     "Decisive",
     "DifferentialQ",
     "DifferentialSarsa",
+    "DoubleQ",
     "EmphaticGradient",
     "Entropy",
     "EpsilonGreedy",
@@ -84,9 +89,11 @@ __all__ = [
     "Greedy",
     "Harmonic",
     "InverseRoot",
+    "LearnedRatioGradient",
     "Memory",
     "Mixture",
     "Moment",
+    "NStepSarsa",
     "Natural",
     "NaturalPolicyGradient",
     "OffPolicyGradient",
@@ -97,11 +104,13 @@ __all__ = [
     "PolicyGradient",
     "QLearning",
     "Regularizer",
+    "Reinforce",
     "Replay",
     "Retrace",
     "Rng",
     "SampledSoftGradient",
     "Sarsa",
+    "SarsaLambda",
     "ScaleFree",
     "Schedule",
     "Seeker",

@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from offpac.algorithms.behaviors import needs_on_policy
+from offpac.algorithms.actors import Greedy
+from offpac.algorithms.behaviors import has_modes, needs_on_policy
 from offpac.algorithms.equations import best, dot
 from offpac.algorithms.part import as_schedule
 from offpac.algorithms.regularizers import SoftValues, needs_soft_values
@@ -70,7 +71,8 @@ class Sarsa(Critic):
 
         target = r + gamma q[s', a']
 
-    The behavior must be `OnPolicy`. Its hyperparameters are those of `Critic`.
+    The behavior must be `OnPolicy`, or else the actor `Greedy`, which makes it SARSA for control.
+    Its hyperparameters are those of `Critic`.
 
     Examples
     --------
@@ -80,6 +82,8 @@ class Sarsa(Critic):
     """
 
     def objection(self, algorithm: "Algorithm") -> str | None:
+        if isinstance(algorithm.actor, Greedy) and not has_modes(algorithm):
+            return None
         return needs_on_policy(algorithm, "it learns the values of the policy that acts")
 
     def target(self, step: Step) -> float:

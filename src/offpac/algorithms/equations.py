@@ -6,6 +6,7 @@ from offpac.algorithms.part import Schedule
 from offpac.algorithms.step import Step
 from offpac.arrays import Array
 from offpac.jit.intrinsics import select
+from offpac.numerics.functions import exp
 
 
 def current(hyperparameter: float | Schedule | None) -> float:
@@ -53,3 +54,21 @@ def greedy(values: Array, mask: Array, out: Array) -> None:
         ties += out[b]
     for b in range(len(values)):
         out[b] *= 1.0 / ties
+
+
+def epsilon_greedy(values: Array, mask: Array, epsilon: float, out: Array) -> None:
+    """out = epsilon / A + (1 - epsilon) greedy. It may be the same array as `values`."""
+    greedy(values, mask, out)
+    share = epsilon / mask.sum()
+    for b in range(len(values)):
+        out[b] = share * mask[b] + (1.0 - epsilon) * out[b]
+
+
+def softmax(logits: Array, mask: Array, out: Array) -> None:
+    """out = the softmax over the available actions."""
+    top = best(logits, mask)
+    for b in range(len(logits)):
+        out[b] = exp(logits[b] - top) if mask[b] else 0.0
+    total = out.sum()
+    for b in range(len(logits)):
+        out[b] /= total

@@ -26,11 +26,14 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import Explorer
 from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.differential import DifferentialQ
+from offpac.algorithms.double_q import DoubleQ
 from offpac.algorithms.import_paths import import_named
 from offpac.algorithms.learned_ratio import LearnedRatioGradient
+from offpac.algorithms.n_step_sarsa import NStepSarsa
 from offpac.algorithms.overrides import override
 from offpac.algorithms.part import Decay
 from offpac.algorithms.planner import Planner
+from offpac.algorithms.reinforce import Reinforce
 from offpac.algorithms.roles import Critic
 from offpac.algorithms.schedules import Harmonic
 from offpac.errors import InputError, brief, unknown
@@ -159,6 +162,12 @@ def on_policy() -> Algorithm:
 
 
 @_preset
+def reinforce() -> Agent:
+    """REINFORCE: the policy gradient from whole episodes' returns, with a baseline."""
+    return Reinforce()
+
+
+@_preset
 def on_policy_kl() -> Algorithm:
     """Algorithm 1 on-policy, with its step discounted by gamma^k."""
     return replace(kl(), behavior=behaviors.OnPolicy(), actor=actors.OnPolicyGradient())
@@ -198,6 +207,24 @@ def q_learning() -> Algorithm:
 def differential_q() -> Algorithm:
     """Q-learning for the average reward, with an epsilon-greedy behavior."""
     return replace(q_learning(), critic=DifferentialQ())
+
+
+@_preset
+def double_q() -> Agent:
+    """Double Q-learning, which does not overrate noisy actions as Q-learning does."""
+    return DoubleQ()
+
+
+@_preset
+def n_step_sarsa() -> Agent:
+    """SARSA on returns of n steps, with an epsilon-greedy behavior."""
+    return NStepSarsa()
+
+
+@_preset
+def sarsa_lambda() -> Algorithm:
+    """SARSA with an eligibility trace and an epsilon-greedy behavior."""
+    return replace(q_learning(), critic=trace_critics.SarsaLambda())
 
 
 @_preset

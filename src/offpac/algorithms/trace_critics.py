@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
-from offpac.algorithms.critics import ExpectedSarsa, QLearning
+from offpac.algorithms.critics import ExpectedSarsa, QLearning, Sarsa
 from offpac.algorithms.equations import best, current, score
 from offpac.algorithms.part import Decay, Schedule, Table
 from offpac.algorithms.setting import Setting
@@ -40,6 +40,31 @@ class Retrace(TraceCritic):
 
     def decay(self, step: Step) -> float:
         return step.discount * current(self.trace_decay) * min(1.0, step.rho)
+
+
+class SarsaLambda(TraceCritic):
+    """SARSA(lambda) (Rummery and Niranjan 1994): `Sarsa` with an accumulating trace.
+
+        target = r + gamma q[s', a'],    decay = gamma lambda
+
+    Parameters
+    ----------
+    trace_decay : float or Schedule, default 0.9
+        lambda. At 0 it is `Sarsa`.
+    step_size : float or Schedule
+        alpha. By default 10 / sqrt(t + 10,000), since longer returns are noisier.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.algorithm("sarsa-lambda", {"critic.trace_decay": 0.5}).critic.trace_decay
+    0.5
+    """
+
+    trace_decay: float | Schedule = 0.9
+    step_size: float | Schedule = Decay(scale=10, exponent=0.5, offset=10_000)
+    target = Sarsa.target
+    objection = Sarsa.objection
 
 
 class WatkinsQ(TraceCritic):

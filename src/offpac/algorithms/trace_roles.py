@@ -48,10 +48,10 @@ class TraceCritic(Traced, named=False):
     Examples
     --------
     >>> import offpac
-    >>> class SarsaLambda(offpac.parts.TraceCritic):
+    >>> class Mine(offpac.parts.TraceCritic):
     ...     def target(self, step):
     ...         return step.reward + step.next_discount * step.next_q[step.next_action]
-    >>> algo = offpac.algorithm("on-policy", {"critic": SarsaLambda(trace_decay=0.9)})
+    >>> algo = offpac.algorithm("on-policy", {"critic": Mine(trace_decay=0.9)})
     """
 
     hooks = (*Critic.hooks, "decay", "direction")

@@ -138,6 +138,7 @@ class Binding:
             "LEARNS_Q": "critic_target" in self.scope,
             "LEARNS_THETA": "actor_direction" in self.scope,
             "DEFERRED": self._deferred,
+            "GREEDY": isinstance(algorithm.actor, Greedy),
             "EPISODIC": any(f"{role}_begin_episode" in self.scope for role in ROLES),
             "CHECKS_MU": not is_ours(type(algorithm.behavior or algorithm).__module__),
             "LOGS": logs,

@@ -21,6 +21,7 @@ from offpac.engine.slots import (
     DEFERRED,
     EPISODIC,
     FOLLOWS,
+    GREEDY,
     LEARNS_Q,
     LEARNS_THETA,
     LINEAR_V,
@@ -228,13 +229,16 @@ def learn(
     """Apply the parts to a transition. Every read comes before every write."""
     t, action = now.t, taken.action
     if DEFERRED and any_lane(run.holding):
-        learn_held(run, t - 1, select(here.state == run.held_next_state, action, NO_ACTION))
+        cut = run.holding & (here.state != run.held_next_state)
+        untaken = action_after_cut(run, now, t - 1, run.held_next_state, cut)
+        learn_held(run, t - 1, select(cut, untaken, action))
         now = moment(run, t, now.episode_step, here, float(now.state_visits), room)  # q has changed
     visits = here.record[AT.pair_visits + action] + 1.0 if COUNTS_PAIRS else 0.0
     rates_by_pair_visits(run, visits)
     spare = blank_rows(ROOM, A, WIDTH, X, Y)
     past = past_of(run)
-    step = step_of(run, here, now, mu, taken, past, visits, spare, NO_ACTION, replayed=False)
+    untaken = action_after_cut(run, now, t, taken.next_state, taken.truncated)
+    step = step_of(run, here, now, mu, taken, past, visits, spare, untaken, replayed=False)
     restart = wants_restart(run, step) & (not step.terminated)
     ended = step.terminated | step.truncated | restart
     improve(run, here, step, trace_of(run), ended)
@@ -314,6 +318,18 @@ def defer(run: Run, here: Place, step: Step, alpha: float, ended: bool) -> None:
     hold(run, step)
     if any_lane(ended):
         criticise(run, here, step, alpha, ended)
+
+
+def action_after_cut(run: Run, now: Moment, t: int, state: int, cut: bool) -> int:
+    """The behavior's action in the state where step t was cut, if there is no pi to draw from."""
+    action = NO_ACTION
+    if DEFERRED and GREEDY and any_lane(cut):
+        room, mu = blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
+        there = arrive(run, now.t, place_of(run, state, room), room)
+        probabilities(run, there, mu, cut)
+        rates_by_state_visits(run, float(now.state_visits))  # which `arrive` has changed
+        action = select(cut, choose(run, there, mu, t + 2**62), NO_ACTION)
+    return action
 
 
 def learn_held(run: Run, t: int, next_action: int) -> None:

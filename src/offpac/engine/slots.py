@@ -22,6 +22,7 @@ GROUPED: bool = False  # some states share a row of theta
 LEARNS_Q: bool = False  # the critic has a target
 LEARNS_THETA: bool = False  # the actor has a direction
 DEFERRED: bool = False  # the critic reads next_action
+GREEDY: bool = False  # the target policy is greedy in q, so there is no softmax pi
 EPISODIC: bool = False  # some part has a begin_episode hook
 CHECKS_MU: bool = False  # the behavior is a user's, so its probabilities are verified
 LOGS: bool = False  # log pi is read

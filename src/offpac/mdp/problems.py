@@ -54,6 +54,19 @@ def gaussian_bandit(
     return build_mdp(1, n, outcomes, discount=discount)
 
 
+def maximisation_bias(actions: int = 10, *, discount: float = 1.0) -> Model:
+    """Stop for 0, or go on to noisy losses, of which some look like gains (Sutton and Barto 6.7).
+
+    In A, action 0 leads to B and action 1 ends the episode. In B every action ends it, and pays a
+    normal reward of mean -0.1 and deviation 1.
+    """
+    n = as_count("actions", actions, 2, 10_000)
+    pair = np.r_[0, 1, n : 2 * n]
+    in_b, goes_on = pair >= n, pair == 0
+    outcomes = Outcomes(pair, np.ones(n + 2), 1 * goes_on, -0.1 * in_b, ~goes_on, 1.0 * in_b)
+    return build_mdp(["A", "B"], n, outcomes, discount=discount, start="A")
+
+
 def garnet(
     states: int = 50,
     actions: int = 4,

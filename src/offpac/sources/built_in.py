@@ -86,6 +86,7 @@ PROBLEMS: dict[str, Callable[..., Model]] = {
         problems.aliased,
         problems.bernoulli_bandit,
         problems.gaussian_bandit,
+        problems.maximisation_bias,
         problems.garnet,
         problems.riverswim,
         problems.deepsea,
