@@ -172,16 +172,16 @@ def test_every_form_of_the_features_gives_one_result(tmp_path):
     frame = pd.DataFrame(X.reshape(15, 4), pairs, list("abcd")).iloc[::-1]
     np.save(tmp_path / "x.npy", X)
     sparse.save_npz(tmp_path / "x.npz", sparse.csr_array(X.reshape(15, 4)))
-    frame.to_csv(tmp_path / "x.csv")
-    frame.reset_index().dropna().to_csv(tmp_path / "rows.csv")
     forms = [X.tolist(), ROWS, frame, frame.swaplevel(), frame.dropna().reset_index()]
     wanted = offpac.fixed_points(MDP, X).td
-    for form in (*forms, *tmp_path.iterdir(), str(tmp_path / "x.csv")):
+    for form in (*forms, *tmp_path.iterdir(), frame.convert_dtypes(), str(tmp_path / "x.npz")):
         np.testing.assert_allclose(offpac.fixed_points(MDP, form).td, wanted, rtol=1e-12)
     with pytest.raises(InputError, match="two rows for the state and action"):
         offpac.fixed_points(MDP, pd.concat([frame, frame[:1]]))
     with pytest.raises(InputError, match=r"must be finite, but state 4, action \d"):
         offpac.fixed_points(MDP, frame.dropna()[1:])
+    with pytest.raises(InputError, match="must be finite"):
+        offpac.fixed_points(MDP, frame[:0])
     (tmp_path / "x.npy").write_text("1,2")
     with pytest.raises(InputError, match=r"x\.npy must be a \.npy from numpy\.save"):
         offpac.fixed_points(MDP, tmp_path / "x.npy")

@@ -1,6 +1,5 @@
 """Features as users give them: a file or a labelled table, or whatever `as_features` takes."""
 
-import io
 import zipfile
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
@@ -11,7 +10,7 @@ from scipy import sparse
 
 from offpac.arrays import Array, as_floats
 from offpac.errors import InputError, brief
-from offpac.formats.text import read_text, require_file
+from offpac.formats.text import require_file
 from offpac.mdp.features import Features, FeatureSource, as_features
 from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
 
@@ -19,7 +18,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
 Labels: TypeAlias = Callable[[], Iterable[Sequence[object]]]  # of the states, and of the actions
-_SUFFIXES = ".npy", ".npz", ".csv"
+_SUFFIXES = ".npy", ".npz"
 
 
 def load_features(
@@ -34,21 +33,14 @@ def load_features(
 
 
 def _read(path: Path, what: str) -> FeatureSource:
-    import pandas as pd
-
     require_file(path)
     try:
-        if path.suffix.lower() == ".csv":
-            text = io.StringIO(read_text(path))
-            labels = dict.fromkeys(("state", "action"), str)
-            return pd.read_csv(text, dtype=labels, na_filter=False)
         if path.suffix.lower() == ".npz":
             return sparse.csr_array(sparse.load_npz(path).tocoo())  # which checks its indices
         return np.asarray(np.load(path, allow_pickle=False))
-    except (ValueError, KeyError, EOFError, zipfile.BadZipFile) as error:
+    except (ValueError, TypeError, KeyError, EOFError, zipfile.BadZipFile):
         raise InputError(
-            f"{what}: {path} must be a .npy from numpy.save, a .npz from scipy.sparse.save_npz or "
-            f"a .csv with headings ({error})."
+            f"{what}: {path} must be a .npy from numpy.save, or a .npz from scipy.sparse.save_npz."
         ) from None
 
 
@@ -65,8 +57,8 @@ def _in_order(
     flat = flat.set_index([headings["state"], headings["action"]])
     for pair in flat.index[flat.index.duplicated()][:1]:
         raise InputError(f"{what} has two rows for the state and action {brief(pair)}.")
-    row_numbers = pd.Series(range(len(flat)), flat.index).unstack()
-    places = np.asarray(by_label(what, row_numbers, np.nan, state=states, action=actions), float)
-    cells = flat.drop(columns="Unnamed: 0", errors="ignore")
-    rows = as_floats(what, cells.astype(object).mask(cells.isna() | cells.isin(["", "NA"])))
-    return np.where(np.isnan(places)[..., None], np.nan, rows[np.nan_to_num(places).astype(int)])
+    row_numbers = pd.Series(range(len(flat)), flat.index).unstack(fill_value=-1)
+    places = np.asarray(by_label(what, row_numbers, -1, state=states, action=actions), int)
+    cells = flat.drop(columns="Unnamed: 0", errors="ignore").astype(object)
+    rows = as_floats(what, cells.where(cells.notna(), np.nan))
+    return np.pad(rows, ((0, 1), (0, 0)), constant_values=np.nan)[places]  # -1 is the added row
