@@ -137,7 +137,7 @@ def check_names(agent: Agent, memory: Sequence[str]) -> None:
         arrays = code.co_varnames[1] if hook in agent.hooks else "memory"
         if hook in agent.hooks:
             entries = (AgentMoment if hook == "probabilities" else AgentStep)._fields
-            known[code.co_varnames[2]] = f"entry of {hook}'s `step`:", entries
+            known[code.co_varnames[2]] = f"entry of `step` in {hook}:", entries
         known[arrays] = "array in memory:", memory
         for variable, name, line in attribute_loads(code):
             if variable in known and name not in known[variable][1]:
