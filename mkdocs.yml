@@ -59,6 +59,7 @@ nav:
       - Sweep and compare: sweeps.md
       - Read the results: results.md
       - Write your own rule: own-rule.md
+      - Write a whole algorithm: agents.md
   - Background:
       - The paper's idea: idea.md
       - The theory: theory.md

@@ -72,7 +72,7 @@ class Diarist(Agent):
 
     def learn(self, memory, step):
         row = memory.diary[step.t - 1]
-        row[:4] = step.state, step.action, step.reward, step.next_state
+        row[:4] = step.state, step.action, step.reward, step.next_state * (not step.terminated)
         row[4:] = step.terminated, step.truncated, step.episode_step, step.mu
         memory.last[(step.t - 1) % 50] = row
 

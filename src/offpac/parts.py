@@ -38,7 +38,7 @@ from offpac.algorithms.double_q import DoubleQ
 from offpac.algorithms.exact_actors import ExpectedUpdate, NaturalPolicyGradient, PolicyGradient
 from offpac.algorithms.learned_ratio import LearnedRatioGradient
 from offpac.algorithms.n_step_sarsa import NStepSarsa
-from offpac.algorithms.part import Decay, Schedule, Table
+from offpac.algorithms.part import Decay, Part, Schedule, Table
 from offpac.algorithms.planner import Planner, Planning, Seeker
 from offpac.algorithms.regularizers import KL, Entropy, SoftValues
 from offpac.algorithms.reinforce import Reinforce
@@ -99,6 +99,7 @@ __all__ = [
     "OffPolicyGradient",
     "OnPolicy",
     "OnPolicyGradient",
+    "Part",
     "Planner",
     "Planning",
     "PolicyGradient",

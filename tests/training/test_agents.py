@@ -24,7 +24,7 @@ from own_agents import Diarist, Plain
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*(far from the optimum|below the uniform)")
 CHAIN = offpac.load_mdp("chain:3")
-BASE = {"mdp": "chain:3", "algorithm": "own_agents:Plain", "steps": 200, "seeds": 4}
+BASE = {"mdp": "chain:3", "algorithm": Plain(), "steps": 200, "seeds": 4}
 
 
 def same_memory(one, other):
@@ -122,7 +122,7 @@ def test_a_sweep_over_fields_compiles_nothing_and_is_compared_and_saved(cli):
     assert same_memory(loaded.memory, alone.memory) and loaded.memory["calls"].dtype == np.int32
     assert loaded.snapshots["memory.calls"][0, :, 0, 0, 0].tolist() == [0, 100, 200]
     assert json.loads(Path("out/manifest.json").read_text())["format_version"] == 3
-    assert "own_agents:Plain" in Path("out/report.html").read_text("utf-8")
+    assert "Plain" in Path("out/report.html").read_text("utf-8")
     assert "epsilon" in repr(offpac.compare(results))
     with pytest.raises(InputError, match=r"Unknown axis 'epsilom'\. Did you mean 'epsilon'"):
         offpac.sweep(BASE | {"grid": {"epsilom": [1]}})
@@ -201,9 +201,9 @@ def test_a_question_to_a_learner_leaves_no_trace_and_a_jump_begins_an_episode():
 def test_it_learns_from_a_log_unless_it_needs_episodes():
     rows = {"state": 0, "action": [0, 1] * 20, "reward": [0, 1] * 20, "next_state": 0}
     log = pd.DataFrame(rows).assign(terminated=True)
-    assert offpac.fit(log, 0.9, algorithm=Plain()).policy[0].tolist() == [0, 1]
+    assert offpac.fit(log, Plain(), discount=0.9).policy[0].tolist() == [0, 1]
     with pytest.raises(InputError, match="learns from whole episodes"):
-        offpac.fit(log, 0.9, algorithm=Diarist())
+        offpac.fit(log, Diarist(), discount=0.9)
 
 
 class Picky(gymnasium.Env):

@@ -76,7 +76,7 @@ class AgentStep(NamedTuple):
     next_discount : float
         0 if terminated, else the discount.
     next_state : int
-        The position of s'.
+        The position of s'. After termination it is some state, which means nothing.
     next_mask : ndarray
         True for each action that is available in s'. After termination there may be none.
 

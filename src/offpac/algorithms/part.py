@@ -95,6 +95,16 @@ class Part:
         The range (low, high) of each hyperparameter that it names.
     rng : Rng
         In a hook, random draws from the run's own stream.
+
+    Examples
+    --------
+    A part with no hooks groups some of an `Agent`'s settings:
+
+    >>> from offpac.parts import Part
+    >>> class Prior(Part):
+    ...     strength: float = 1.0
+    >>> Prior(strength=2).settings()
+    {'strength': 2.0}
     """
 
     hooks: ClassVar[tuple[str, ...]] = ()
