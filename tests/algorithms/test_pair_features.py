@@ -180,7 +180,7 @@ def test_every_form_of_the_features_gives_one_result(tmp_path):
         offpac.fixed_points(MDP, pd.concat([frame, frame[:1]]))
     with pytest.raises(InputError, match=r"must be finite, but state 4, action \d"):
         offpac.fixed_points(MDP, frame.dropna()[1:])
-    with pytest.raises(InputError, match="must be finite"):
+    with pytest.raises(InputError, match="an empty table"):
         offpac.fixed_points(MDP, frame[:0])
     (tmp_path / "x.npy").write_text("1,2")
     with pytest.raises(InputError, match=r"x\.npy must be a \.npy from numpy\.save"):

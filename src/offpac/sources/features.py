@@ -50,6 +50,8 @@ def _in_order(
     """(S, A, d) if its rows name a state and an action, with NaN for pairs left out, or (S, d)."""
     import pandas as pd
 
+    if frame.empty:
+        raise InputError(f"{what} is an empty table.")
     flat = frame.reset_index(drop=not any(frame.index.names), allow_duplicates=True)
     headings = {str(heading).strip().lower(): heading for heading in flat.columns}
     if not headings.keys() >= {"state", "action"}:
