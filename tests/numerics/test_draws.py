@@ -29,7 +29,7 @@ def fill(which, made, given, out):
         elif which == 4:
             row[0] = rng.beta(given[0], given[1])
         elif which == 5:
-            row[0] = rng.categorical(given)
+            row[0] = rng.categorical(given) + rng.categorical((True, False))  # a mask will do
         else:
             for index, share in enumerate(rng.dirichlet(given)):
                 row[index] = share

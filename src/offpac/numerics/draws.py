@@ -131,10 +131,14 @@ def _beta(key: np.uint64, a: float, b: float) -> float:
     return x / (x + _gamma_factor(right, second) * math.exp(min(-lead, 0.0)))
 
 
+def _entry(row: Array, index: int) -> float:
+    return float(1 * row[index])  # Numba makes no float of a flag, as in a mask
+
+
 def _total(weights: Array) -> float:
     total = 0.0
     for index in range(len(weights)):
-        weight = float(weights[index])
+        weight = _entry(weights, index)
         total += weight if weight >= 0.0 else math.nan
     if not 0.0 < total <= _LARGEST:
         raise InputError(
@@ -148,12 +152,12 @@ def _dirichlet(key: np.uint64, alpha: Array) -> Array:
     unit, top, total = min(_total(alpha), 1.0), -math.inf, 0.0
     shares = np.empty(len(alpha))
     for index in range(len(alpha)):
-        shares[index] = _gamma_exponent(split(key, index + 1), float(alpha[index]), unit)
+        shares[index] = _gamma_exponent(split(key, index + 1), _entry(alpha, index), unit)
         top = max(top, shares[index])
     for index in range(len(alpha)):
         exponent, share = (shares[index] - top) / unit, 0.0
         if exponent > _NO_CHANCE:
-            share = _gamma_factor(split(key, index + 1), float(alpha[index]))
+            share = _gamma_factor(split(key, index + 1), _entry(alpha, index))
             share *= math.exp(exponent) if exponent < 0.0 else 1.0
         shares[index] = share
         total += share
@@ -166,7 +170,7 @@ def _categorical(key: np.uint64, weights: Array) -> int:
     left, choice = uniform(key, 1) * _total(weights), 0
     for index in range(len(weights)):
         if weights[index] > 0 and left >= 0.0:
-            left, choice = left - float(weights[index]), index
+            left, choice = left - _entry(weights, index), index
     return choice
 
 
