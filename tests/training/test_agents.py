@@ -2,7 +2,6 @@
 
 import json
 import pickle
-import shutil
 from pathlib import Path
 
 import gymnasium
@@ -172,16 +171,16 @@ def walk(learner, state, steps, curious=False):
 
 
 @pytest.mark.parametrize("agent", [Plain(), Diarist(length=2)], ids=["fixed", "growing"])
-def test_a_learner_makes_the_updates_of_train_across_a_save(agent):
+def test_a_learner_makes_the_updates_of_train_across_a_save(agent, tmp_path):
     learner = offpac.Learner(agent, 3, 2, CHAIN.discount, seed=5, debug=True)
     state = walk(learner, 0, 31)
-    learner.save("saved.npz")
+    learner.save(tmp_path / "saved.npz")
     with pytest.raises(InputError, match="uses your own 'own_agents:"):
-        offpac.Learner.load("saved.npz")
+        offpac.Learner.load(tmp_path / "saved.npz")
     for other in ("kl", Diarist()):
         with pytest.raises(InputError, match="it was saved with"):
-            offpac.Learner.load("saved.npz", other, debug=True)
-    learner = offpac.Learner.load("saved.npz", agent, debug=True)
+            offpac.Learner.load(tmp_path / "saved.npz", other, debug=True)
+    learner = offpac.Learner.load(tmp_path / "saved.npz", agent, debug=True)
     walk(learner, state, 19)
     result = offpac.train(CHAIN, agent, 50, [5], 50, debug=True)
     assert same_memory(learner.memory, {k: v[0] for k, v in result.memory.items()})
@@ -362,8 +361,7 @@ def test_what_cannot_apply_is_refused():
 
 
 def test_the_first_files_of_agents_still_open():
-    shutil.copytree(DATA / "agent-v3", "old")
-    (result,) = offpac.load_results("old/results")
-    learner = offpac.Learner.load("old/learner.npz", Plain(), debug=True)
+    (result,) = offpac.load_results(DATA / "agent-v3/results")
+    learner = offpac.Learner.load(DATA / "agent-v3/learner.npz", Plain(), debug=True)
     assert learner.steps == 30 and result.memory["calls"][0, :, 0, 0].tolist() == [30, 30]
     assert same_memory(learner.memory, {k: v[0] for k, v in result.memory.items()})
