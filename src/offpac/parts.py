@@ -44,7 +44,7 @@ from offpac.algorithms.regularizers import KL, Entropy, SoftValues
 from offpac.algorithms.reinforce import Reinforce
 from offpac.algorithms.replay import Replay
 from offpac.algorithms.roles import Actor, Behavior, Critic, ExactActor, Regularizer
-from offpac.algorithms.schedules import Harmonic, InverseRoot
+from offpac.algorithms.schedules import Harmonic, InverseRoot, PerReward
 from offpac.algorithms.setting import Setting
 from offpac.algorithms.state_critics import ETD, GTD2, TD, TDC, TDRC, TreeBackup, VTrace
 from offpac.algorithms.step import Moment, Step
@@ -100,6 +100,7 @@ __all__ = [
     "OnPolicy",
     "OnPolicyGradient",
     "Part",
+    "PerReward",
     "Planner",
     "Planning",
     "PolicyGradient",

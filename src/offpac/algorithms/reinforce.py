@@ -7,9 +7,9 @@ import numpy as np
 from offpac.algorithms.agent import Agent, AgentMoment, AgentStep, Memory
 from offpac.algorithms.agent_settings import Learning
 from offpac.algorithms.equations import softmax
+from offpac.algorithms.schedules import PerReward
 from offpac.algorithms.setting import Setting
 from offpac.arrays import Array, softmax_policy
-from offpac.errors import InputError
 
 
 class Reinforce(Agent):
@@ -24,7 +24,8 @@ class Reinforce(Agent):
     Parameters
     ----------
     actor, critic
-        They hold the settings `actor.step_size`, beta, and `critic.step_size`, alpha.
+        They hold the settings `actor.step_size`, beta, and `critic.step_size`, alpha. By default
+        they are 0.1 / rmax and 0.1.
     baseline : bool, default True
         Whether theta's change subtracts v[s].
     capacity : int, default 1,000
@@ -41,18 +42,13 @@ class Reinforce(Agent):
     """
 
     limits: ClassVar = {"capacity": (1, 10_000_000), "cutoff": (0, 1)}
-    actor: Learning = Learning(step_size=0.1)
+    actor: Learning = Learning(step_size=PerReward(scale=0.1))
     critic: Learning = Learning(step_size=0.1)
     baseline: bool = True
     capacity: int = 1000
     cutoff: float = 1e-4
 
     def init(self, setting: Setting) -> dict[str, Array]:
-        if setting.average:
-            raise InputError(
-                "REINFORCE needs an episode's return, and under the average reward there is none. "
-                "Give a discount, or use the algorithm 'auto' or 'differential-q'."
-            )
         return {
             "mask": setting.mask,
             "theta": np.zeros(setting.mask.shape),

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, Self
 
 from offpac.algorithms.equations import current
-from offpac.algorithms.part import Schedule
+from offpac.algorithms.part import Decay, Schedule
 from offpac.algorithms.setting import Setting
 
 if TYPE_CHECKING:
@@ -44,6 +44,22 @@ class Harmonic(Schedule):
     def value(self, n: float) -> float:
         patience = current(self.patience)
         return float(patience / (n + (patience - 1.0)))
+
+
+class PerReward(Decay):
+    """A `Decay` divided by rmax, the largest size of a reward, so that its unit does not matter.
+
+    Where rmax is unknown, it is taken as 1.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> offpac.algorithm("reinforce").actor.step_size == offpac.parts.PerReward(scale=0.1)
+    True
+    """
+
+    def prepare(self, setting: Setting, algorithm: "Algorithm") -> Decay:  # type: ignore[override]
+        return Decay(**self.settings() | {"scale": self.scale / (setting.reward_bound or 1.0)})
 
 
 class InverseRoot(Schedule):
