@@ -351,7 +351,12 @@ def test_a_behavior_that_misses_the_targets_actions_is_refused():
 
 @pytest.mark.parametrize("problem", ["baird", "collision", "boyan"])
 @pytest.mark.parametrize(
-    "preset", [name for name in PRESETS if name not in ("differential-q", "planner")]
+    "preset",
+    [
+        k
+        for k, make in PRESETS.items()
+        if k != "differential-q" and not isinstance(make(), parts.Agent)
+    ],
 )
 def test_every_preset_uses_a_problems_features_and_first_weights_or_refuses(preset, problem):
     mdp = offpac.load_mdp(problem)

@@ -31,9 +31,9 @@ def test_the_mismatch_study_is_fair_and_ends_in_its_findings(tmp_path):
     assert {cell.plan.algorithm.regularizer for cell in cells} == {KL(weight=0.001)}
     assert {(cell.plan.steps, cell.plan.seeds) for cell in cells} == {(1000, (0, 1)), (5, (0, 1))}
     content = tomllib.loads(study_file("mismatch").read_text(encoding="utf-8"))
-    variants = [variant | {"steps": 20} for variant in content["variants"][:4]]
+    variants = [variant | {"steps": 20} for variant in content["variants"][:5]]
     offpac.sweep(content | {"variants": variants, "seeds": 4}, tmp_path)
-    assert pd.read_csv(tmp_path / "mismatch.csv").final.between(0, 2).tolist() == [True] * 4
+    assert pd.read_csv(tmp_path / "mismatch.csv").final.between(0, 2).tolist() == [True] * 5
 
 
 def table_of(analysis, series, **content):
