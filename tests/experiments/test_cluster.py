@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 import offpac
+import own_agents
 from helpers import OWN_PART, same_bits
 from offpac.experiments import worker
 from offpac.store.checkpoints import Checkpoints
@@ -112,6 +113,10 @@ def test_workers_give_the_local_bits_also_when_one_is_killed(cluster, cli):
     threading.Thread(target=kill_midway, daemon=True).start()
     assert same_bits(offpac.sweep("e.toml", "hurt", scheduler=client), local)
     assert midway == [True] and client.status == "running"
+
+    Path("far_agents.py").write_text(Path(own_agents.__file__).read_text())
+    agents = {"mdp": "chain:3", "algorithm": "far_agents:Plain", "steps": 2000, "seeds": 3}
+    assert same_bits(offpac.sweep(agents, scheduler=client), offpac.sweep(agents))
 
     Path("noisy.py").write_text(NOISY)
     noisy = {"mdp": "chain:3", "algorithm": "kl", "steps": 10, "seeds": 4, "metrics": ["noisy:far"]}

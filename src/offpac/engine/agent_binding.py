@@ -6,6 +6,7 @@ arrays among the hyperparameters are data, so a new value of one does not make a
 
 import inspect
 import numbers
+import types
 from collections.abc import Mapping
 
 import numpy as np
@@ -20,6 +21,7 @@ from offpac.jit.dependencies import unwrap
 from offpac.jit.lane_arrays import zeros
 from offpac.jit.lane_struct import Field
 from offpac.numerics.draws import NO_RNG, OUTSIDE_A_RUN, Rng, call_key
+from offpac.store.code import is_ours
 
 _COUNTS = {
     "steps": "step.t",
@@ -47,7 +49,7 @@ class AgentBinding:
             if hook not in methods:
                 lines.append("    return False")
                 continue
-            self.scope[f"agent_{hook}"], self._hook = methods[hook], hook
+            self.scope[f"agent_{hook}"], self._hook = _checked(methods[hook], agent), hook
             out = ", own.mu" if hook == "probabilities" else ""
             given = f"{self._self('agent', agent)}, Memory(*own.memory), step{out}"
             lines.append(f"    {'return ' * (hook == 'restart')}agent_{hook}({given})")
@@ -73,7 +75,7 @@ class AgentBinding:
                     "compiled code can read only numbers, arrays, text, functions, schedules and "
                     "parts that hold those."
                 )
-        called = tuple(item for item in usage.methods.items() if item[0] in wanted)
+        called = tuple((k, _checked(v, part)) for k, v in usage.methods.items() if k in wanted)
         record = key.replace(".", "_") + "_self"
         self.selves[record] = Self(tuple(attributes), called)
         return f"{record}({', '.join(attributes.values())})"
@@ -114,3 +116,17 @@ class AgentBinding:
             self.scope[constant] = value
             return constant
         return None
+
+
+def _checked(method: types.FunctionType, owner: Part) -> types.FunctionType:
+    """A method that a user's agent inherits from one of ours is compiled as the user's.
+
+    Its indices are then checked, as they must be, since the user may have changed the memory.
+    """
+    module = type(owner).__module__
+    if not isinstance(owner, Agent) or is_ours(module) or not is_ours(method.__module__):
+        return method
+    defaults, cells = method.__defaults__, method.__closure__
+    copy = types.FunctionType(method.__code__, method.__globals__, None, defaults, cells)
+    copy.__module__ = module
+    return copy
