@@ -71,6 +71,18 @@ def rooms(bait=200.0):
     return averaged(17, 3, [*rows, (7, 2, 1, 1, 5)])
 
 
+def branches(seed):
+    """The start leads for good into one of three random models, of 3, 10 and 30 states."""
+    rng, rows, first = np.random.default_rng(seed), [], 1
+    for branch, size in enumerate((3, 10, 30)):
+        rows.append((0, branch, 1, first, 20 * rng.random()))
+        for state, action in np.ndindex(size, 2):
+            reward, ahead = rng.random(), first + rng.choice(size, 2, replace=False)
+            rows += [(first + state, action, 0.5, there, reward) for there in ahead]
+        first += size
+    return averaged(first, 3, rows)
+
+
 def survival():
     """Greed pays 3 in place of 1, and ends the episode once in 50 steps."""
     rows = [(s, 0, 1, (s + 1) % 4, 1) for s in range(4)]
@@ -92,5 +104,6 @@ def varied():
         "an inventory": inventory(),
         "two periodic loops": two_loops(),
         "three classes, with a bait": rooms(),
+        "three random classes": branches(3),
         "a risk of ending": survival(),
     }

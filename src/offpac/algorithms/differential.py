@@ -97,8 +97,8 @@ class DifferentialSarsa(Differential):
         By default 1000 / (n + 999), at a pair's n-th visit.
     init_scale : float, default 0
         As for `Critic`.
-    pull : float, default 0.001
-        How strongly the start's value moves the gain. It is seen once an episode, so a pull above
+    pull : float, default 0.003
+        How strongly the start's value moves the gain. It is seen once an episode, so a pull well above
         1 / (an episode's length) overshoots.
 
     Examples
@@ -109,7 +109,7 @@ class DifferentialSarsa(Differential):
     """
 
     limits: ClassVar = {"pull": (0, 1)}
-    pull: float = 0.001
+    pull: float = 0.003
     mean = Table("run")
     weights = Table("run")
     starts = Table("run")
