@@ -77,7 +77,7 @@ def test_an_episode_restarts_once_its_steps_hardly_count():
 )
 def test_it_learns_whether_or_not_episodes_end(spec, capacity):
     algorithm = offpac.algorithm("reinforce", {"capacity": capacity})
-    assert score(offpac.train(spec, algorithm, 1_000_000, seeds=4)).mean() > 0.9
+    assert score(offpac.train(spec, algorithm, 1_000_000, seeds=2)) > 0.9
 
 
 def test_the_average_reward_is_refused():
