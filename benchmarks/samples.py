@@ -26,12 +26,11 @@ OTHERS = [
     ),
 ]
 NOISY = [  # where the noise decides, so that no learner can be far ahead
-    *("gym:FrozenLake-v1,discount=0.95", "gym:FrozenLake-v1,discount=0.8"),
     *("four-rooms:slip=0.3,discount=0.95", "grid:S.H./..../H..H/..G.,slip=0.4,discount=0.9"),
     *("garnet:10,ending=0.3,seed=5", "garnet:15,actions=2,ending=0.1,seed=7"),
     *("garnet:100,actions=2,successors=30,discount=0.1", "garnet:5,actions=2,discount=0.999"),
-    *("garnet:40,successors=1,discount=0.7", "garnet:8,horizon=10", "riverswim:4,horizon=8"),
-    *("riverswim:8,discount=0.9", "chain:3", "chain:8,discount=0.9", "deepsea:4"),
+    *("garnet:40,successors=1,discount=0.7", "chain:3"),
+    *("riverswim:8,discount=0.9", "chain:8,discount=0.9", "deepsea:4"),
 ]
 POINTS = np.unique(np.logspace(1, 6, 51).round())  # ten for each decade
 

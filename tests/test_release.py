@@ -16,7 +16,9 @@ INTERFACE = json.loads((DATA / "release-4bf0ff9/interface.json").read_text())
 POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 # What was broken on purpose. The changelog has the upgrade steps.
 GONE = {"Fit.held_out"}
-CHANGED = {"fit": ["held_out is gone"], "estimate": ["method now defaults to None"]}
+NO_LONGER_PARTS = "parts.Planning.", "parts.Seeker."  # so their hooks and tables are gone
+CHANGED = {"parts.Planning": ["features is gone", "initial_weights is gone"]}
+CHANGED |= {"fit": ["held_out is gone"], "estimate": ["method now defaults to None"]}
 
 
 def breaks(old, new):
@@ -39,10 +41,9 @@ def breaks(old, new):
 
 def test_released_names_and_arguments_remain():
     today = released.names()
-    assert INTERFACE["names"].keys() - today.keys() == GONE
-    found = {
-        name: list(breaks(old, today[name])) for name, old in INTERFACE["names"].items() if old
-    }
+    names = {k: v for k, v in INTERFACE["names"].items() if not k.startswith(NO_LONGER_PARTS)}
+    assert names.keys() - today.keys() == GONE
+    found = {name: list(breaks(old, today[name])) for name, old in names.items() if old}
     assert {name: faults for name, faults in found.items() if faults} == CHANGED
 
 

@@ -123,12 +123,12 @@ class Planner(Agent):
             "tries": np.zeros(pairs, np.int64),
             "reward": np.zeros(pairs),  # the mean
             "reward_scatter": np.zeros(pairs),  # the sum of squared deviations from it
-            "first_outcome": np.zeros(pairs, np.int32),  # outcome 0 ends every list
-            "outcome_state": np.zeros(1, np.int32),
+            "first_outcome": np.zeros(pairs, np.uint32),  # outcome 0 ends every list
+            "outcome_state": np.zeros(1, np.uint32),
             "outcome_count": np.zeros(1, np.int64),
-            "outcome_link": np.zeros(1, np.int32),
+            "outcome_link": np.zeros(1, np.uint32),
             "n_outcomes": np.zeros(1, np.int64),
-            "known": np.zeros(states, np.int32),  # the states, in the order of their discovery
+            "known": np.zeros(states, np.uint32),  # the states, in the order of their discovery
             "n_known": np.zeros(1, np.int64),
             # The plan. Its values are measured from the offset
             "planned": np.zeros(pairs),
