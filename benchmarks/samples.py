@@ -25,7 +25,7 @@ OTHERS = [
         "grid:S..../.H.H./...../.H..G,slip=0.1",
     ),
 ]
-NOISY = [  # where the noise decides, so that no learner can be far ahead
+SMALL_OR_NOISY = [
     *("four-rooms:slip=0.3,discount=0.95", "grid:S.H./..../H..H/..G.,slip=0.4,discount=0.9"),
     *("garnet:10,ending=0.3,seed=5", "garnet:15,actions=2,ending=0.1,seed=7"),
     *("garnet:100,actions=2,successors=30,discount=0.1", "garnet:5,actions=2,discount=0.999"),
@@ -74,7 +74,7 @@ def nanoseconds(mdp, steps=50_000):
 
 
 def main(quick):
-    for names in (DESIGNED_ON, OTHERS, NOISY):
+    for names in (DESIGNED_ON, OTHERS, SMALL_OR_NOISY):
         ratios = []
         for name in names:
             mdp = offpac.load_mdp(name)
