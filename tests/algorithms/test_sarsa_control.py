@@ -90,3 +90,12 @@ def test_one_step_and_no_trace_are_both_plain_sarsa():
         ]
     )
     np.testing.assert_allclose(others, [plain, plain], atol=1e-12)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [({"n": 10**9}, "n must be at most 1,000,000"), ({"lambda": 0.5}, "'behavior.epsilon'")],
+)
+def test_a_wrong_setting_is_named(overrides, message):
+    with pytest.raises(offpac.InputError, match=message):
+        offpac.algorithm("n-step-sarsa", overrides)

@@ -151,7 +151,7 @@ class Part:
         if kind == "bool":
             return as_flag(name, value)
         if kind == "int":
-            return as_count(name, value, int(max(low, -(10**15))))
+            return as_count(name, value, int(max(low, -(10**15))), int(min(high, 10**15)))
         if value is None and field.default is None:
             return None
         number = isinstance(value, numbers.Real) and not isinstance(value, bool)

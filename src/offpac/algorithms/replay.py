@@ -5,12 +5,9 @@ from typing import TYPE_CHECKING, ClassVar
 from offpac.algorithms.behaviors import OnPolicy
 from offpac.algorithms.part import Part
 from offpac.algorithms.usage import usage_of
-from offpac.errors import InputError
 
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
-
-_MOST = {"updates": 10_000, "capacity": 10_000_000}
 
 
 class Replay(Part):
@@ -36,17 +33,9 @@ class Replay(Part):
     Replay(updates=8, capacity=50000)
     """
 
-    limits: ClassVar = {"updates": (0, _MOST["updates"]), "capacity": (1, _MOST["capacity"])}
+    limits: ClassVar = {"updates": (0, 10_000), "capacity": (1, 10_000_000)}
     updates: int = 4
     capacity: int = 50_000
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        for name, most in _MOST.items():
-            if getattr(self, name) > most:
-                raise InputError(
-                    f"{name} must be at most {most:,}, but got {getattr(self, name):,}."
-                )
 
     def objection(self, algorithm: "Algorithm") -> str | None:
         if algorithm.is_exact:
