@@ -346,7 +346,7 @@ def test_what_cannot_apply_is_refused():
 
     class Gambler(Plain):
         def init(self, setting):
-            return {"q": np.random.rand(3, 2)}  # noqa: NPY002
+            return {"q": np.random.rand(3, 2)}
 
     for agent, options, message in [
         (Unfinished(), {}, r"must define the method probabilities\(self, memory, step, out\)"),

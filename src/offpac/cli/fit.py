@@ -61,7 +61,8 @@ def fit(
     recipe = algorithm if method_named(algorithm) else offpac.algorithm(algorithm, o.settings(set_))
     choices: dict[str, Any] = {"discount": discount, "start": start, "seed": seed}
     choices = o.log_options(column, bin_, option) | choices | advice.deadline(horizon)
-    parts = recipe if isinstance(recipe, str) else (recipe.parts, recipe.replay)
+    replay = None if isinstance(recipe, str) else recipe.pieces.get("replay")
+    parts = recipe if isinstance(recipe, str) else (recipe.parts or recipe.pieces, replay)
     content = advice.content_of(log)
     inputs = Fingerprint(content, parts, sorted(choices.items())).digest
     names = (RULE, *_FIT_FILES, *FILES)

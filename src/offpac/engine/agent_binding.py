@@ -54,10 +54,10 @@ class AgentBinding:
             given = f"{self._self('agent', agent)}, Memory(*own.memory), step{out}"
             lines.append(f"    {'return ' * (hook == 'restart')}agent_{hook}({given})")
         self.source = "\n".join(lines)
-        given = map(np.asarray, (*self.settings, *memory.values()))
+        arguments = map(np.asarray, (*self.settings, *memory.values()))
         self.fields = {  # the types of the kernels' arguments
             str(index): Field(array.dtype.name, (None,) * array.ndim)
-            for index, array in enumerate(given)
+            for index, array in enumerate(arguments)
         }
 
     def _self(self, key: str, part: Part) -> str:

@@ -16,17 +16,19 @@ from offpac.engine.sampler import draw_outcome, draw_state
 from offpac.engine.slots import A, unbound
 from offpac.jit.intrinsics import borrow, fixed_row, row
 from offpac.jit.lane_struct import Field, LaneStruct
-from offpac.numerics.random import pick, uniform
+from offpac.numerics.random import passed, pick, uniform
 
 TOLERANCE = 1e-6  # of a sum of probabilities
 NOWHERE = -1
+_POSITIVE = 2**62 - 1  # as a mask, it tells the compiler that an index needs no wrapping
 
 
 class AgentRun(Run):
     asked: int  # the state for which `mu` holds this step's probabilities already, or NOWHERE
+    is_masked: bool  # whether some action may be unavailable
 
 
-AGENT_FIELDS = FIELDS | {"asked": Field("int64")}
+AGENT_FIELDS = FIELDS | {"asked": Field("int64"), "is_masked": Field("bool")}
 
 
 class Own(NamedTuple):
@@ -52,19 +54,25 @@ def simulate(
     Returns the last step that was taken, and the episodes that ended. It also stops short of a
     step whose probabilities are invalid.
     """
-    run, own, ended = block[index], own_of(arrays), 0
-    for t in range(first, last):
-        now = moment(run, own, t, run.episode_step, draw_state(run, t))
+    run, own, ended, t = block[index], own_of(arrays), 0, first
+    state, episode_step = run.state, run.episode_step  # in registers, they shorten each step
+    while t < last and ended != episodes:
+        if episode_step == 0:
+            run.episode_step = 0
+            state = draw_state(run, t)
+        now = moment(run, own, t, episode_step, state & _POSITIVE)
         ask(run, own, now)
-        if not is_valid(own.mu, now.mask):
+        if not is_valid(run, own.mu, now.mask):
             run.asked = now.state
-            return t - 1, ended
-        action = pick(own.mu, uniform(run.action_key, t))
-        reward, next_state, terminated = draw_outcome(run, now.state * A + action, t)
-        ended += learn(run, own, now, action, own.mu[action], reward, next_state, terminated, False)
-        if ended == episodes:
-            return t, ended
-    return last - 1, ended
+            break
+        action = choose(own.mu, uniform(run.action_key, t))
+        reward, state, terminated = draw_outcome(run, now.state * A + action, t)
+        mu, state = own.mu[action], state & _POSITIVE
+        episode_step, t = episode_step + 1, t + 1
+        if learn(run, own, now, action, mu, reward, state, terminated, False) | terminated:
+            episode_step, ended = 0, ended + 1
+    run.state, run.episode_step = state, episode_step
+    return t - 1, ended
 
 
 def act(
@@ -73,7 +81,7 @@ def act(
     """Whether the probabilities of a block's one run are valid, and an action drawn from them."""
     run, own = block[0], own_of(arrays)
     valid = behave(run, own, moment(run, own, t, episode_step, state))
-    return valid, pick(own.mu, uniform(run.action_key, counter))
+    return valid, choose(own.mu, uniform(run.action_key, counter))
 
 
 def observe(
@@ -98,8 +106,10 @@ def observe(
     if not behave(run, own, now):
         return False, False
     run.last_mu = own.mu[action] if math.isnan(mu) else mu
-    learn(run, own, now, action, run.last_mu, reward, next_state, terminated, truncated)
-    return True, run.restart
+    restart = learn(run, own, now, action, run.last_mu, reward, next_state, terminated, truncated)
+    run.episode_step = 0 if terminated or truncated or restart else now.episode_step + 1
+    run.state, run.restart, run.asked = next_state, restart, NOWHERE
+    return True, restart
 
 
 def replay(block: LaneStruct, arrays: Own, log: Log, first: int) -> int:
@@ -139,12 +149,22 @@ def ask(run: AgentRun, own: Own, now: AgentMoment) -> None:
     call_probabilities(run, own, now)
 
 
-def is_valid(mu: Array, mask: Array) -> bool:
+def is_valid(run: AgentRun, mu: Array, mask: Array) -> bool:
     total, valid = 0.0, True
     for b in range(A):
         total += mu[b]
-        valid &= (mu[b] == 0.0) | ((mu[b] > 0.0) & mask[b])
+        valid &= mu[b] >= 0.0
+    if run.is_masked:
+        for b in range(A):
+            valid &= mask[b] | (mu[b] <= 0.0)
     return valid & (abs(total - 1.0) < TOLERANCE)
+
+
+def choose(mu: Array, draw: float) -> int:
+    """`pick` for valid probabilities. Only a draw that their sum may not reach waits for it."""
+    if draw < 1.0 - TOLERANCE:
+        return passed(mu, draw)
+    return pick(mu, draw)
 
 
 def behave(run: AgentRun, own: Own, now: AgentMoment) -> bool:
@@ -152,7 +172,7 @@ def behave(run: AgentRun, own: Own, now: AgentMoment) -> bool:
     if run.asked != now.state:
         ask(run, own, now)
         run.asked = now.state
-    return is_valid(own.mu, now.mask)
+    return is_valid(run, own.mu, now.mask)
 
 
 def learn(
@@ -166,7 +186,7 @@ def learn(
     terminated: bool,
     truncated: bool,
 ) -> bool:
-    """Give the agent a transition, and say whether it ended an episode."""
+    """Give the agent a transition, and say whether it wants a restart."""
     cut, restart = truncated & (not terminated), False
     if not terminated:
         step = step_of(own, now, action, mu, reward, next_state, terminated, cut)
@@ -174,11 +194,8 @@ def learn(
     call_learn(
         run, own, step_of(own, now, action, mu, reward, next_state, terminated, cut | restart)
     )
-    ended = terminated | cut | restart
     row(own.visits, now.state, A)[np.uint64(action)] += 1
-    run.state, run.episode_step = next_state, 0 if ended else now.episode_step + 1
-    run.restart, run.asked = restart, NOWHERE
-    return ended
+    return restart
 
 
 def step_of(

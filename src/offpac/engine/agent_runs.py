@@ -70,6 +70,7 @@ class AgentRuns:
         self._mu = np.zeros((self.size, self.mask.shape[1]))
         self.struct = LaneStruct(AGENT_FIELDS, self.size, 1)
         fields = stream_keys(seeds) | {"discount": setting.discount, "asked": NOWHERE}
+        fields["is_masked"] = not self.mask.all()
         self.struct.fill(self.lanes, fields | (sampling_fields(setting.mdp) if setting.mdp else {}))
         self._allocate(
             [first_memory(self.algorithm, setting, key) for key in self.field("part_key")]
@@ -180,7 +181,7 @@ class AgentRuns:
                 total += ended
                 if total == episodes:
                     self.t = taken
-                    return total
+                    return int(total)
                 if taken < last - 1:
                     self._stop(run, taken + 1)
         return total
@@ -237,7 +238,7 @@ class AgentRuns:
 
     def set_mask(self, state: int, available: Array) -> None:
         """Change which actions a state has."""
-        self.mask[state] = available
+        self.mask[state], self._first.is_masked = available, True
 
     def _stretches(self, count: int) -> Iterator[tuple[int, int]]:
         """The next `count` steps, in ranges for which the growing arrays have room."""
@@ -312,7 +313,7 @@ class AgentRuns:
         with np.errstate(all="ignore"):  # the rows of states with no action may hold anything
             policy = self._table("policy")
             invalid = ~agent_memory.valid_rows(policy, mask) & acts
-            for run in np.flatnonzero(invalid.any(1) & (self.diverged_at() == 0)):
+            for run in np.flatnonzero(invalid.any(1) & (self.diverged_at() == 0)).tolist():
                 state = int(invalid[run].argmax())
                 if not self._has_diverged(run, self.t, policy[run], self._arguments[run][-1]):
                     fault = agent_memory.fault_of_row(policy[run, state], mask[state])
@@ -350,7 +351,7 @@ class AgentRuns:
         kept = own * mask
         total = kept.sum(-1, keepdims=True)
         fallback = greedy_policy(np.nan_to_num(q), mask)
-        return np.divide(kept, total, out=fallback, where=total > 0)
+        return np.asarray(np.divide(kept, total, out=fallback, where=total > 0))
 
     def weights(self) -> dict[str, Array]:
         return {}

@@ -10,11 +10,13 @@ from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.base import BaseAlgorithm
 from offpac.algorithms.setting import Setting
 from offpac.engine.agent_runs import AgentRecipe, AgentRuns
+from offpac.engine.block import Block
 from offpac.engine.kernels import Debug
 from offpac.engine.recipe import Recipe
 from offpac.engine.runs import Runs
 
 AnyRuns: TypeAlias = Runs | AgentRuns
+AnyBlock: TypeAlias = Block | AgentRuns
 
 
 def recipe_for(

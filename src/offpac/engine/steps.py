@@ -13,12 +13,13 @@ from offpac.arrays import read_only
 from offpac.engine.agent_runs import AgentRuns
 from offpac.engine.block import Block
 from offpac.engine.exact_step import take_exact_step
+from offpac.engine.kinds import AnyBlock, AnyRuns
 from offpac.engine.runs import Runs
 from offpac.errors import unknown
 from offpac.exact.tables import Tables
 
 
-def tables_of(runs: Runs | AgentRuns) -> Tables:
+def tables_of(runs: AnyRuns) -> Tables:
     """The runs' tables as they stand. The result is good until the runs advance."""
     if isinstance(runs, AgentRuns):
         return runs.as_tables()
@@ -52,8 +53,10 @@ def tables_of(runs: Runs | AgentRuns) -> Tables:
     return tables
 
 
-def advance(block: Block, count: int) -> None:
+def advance(block: AnyBlock, count: int) -> None:
     """Take `count` steps. A part's `refresh` runs at each multiple of its interval, from 0."""
+    if isinstance(block, AgentRuns):
+        return block.simulate(count)
     algorithm, end = block.members[0].algorithm, block.t + count
     take = functools.partial(_take_exact_steps, block) if algorithm.is_exact else block.simulate
     with np.errstate(all="ignore"):  # diverged runs hold NaN
@@ -63,8 +66,10 @@ def advance(block: Block, count: int) -> None:
             runs.q_table[:] = np.where(runs.mask, tables_of(runs).exact_q, 0.0)
 
 
-def play(block: Block, count: int, episodes: int) -> int:
+def play(block: AnyBlock, count: int, episodes: int) -> int:
     """`Block.play`, with the refreshes of `advance`."""
+    if isinstance(block, AgentRuns):
+        return block.play(count, episodes)
     with np.errstate(all="ignore"):  # diverged runs hold NaN
         return block.play(_refresh_for(block, count), episodes)
 

@@ -57,10 +57,15 @@ def pick(probabilities: Array, draw: float) -> int:
     whole = probabilities[0]
     for index in range(1, len(probabilities)):
         whole += probabilities[index]
+    return passed(probabilities, draw * whole)
+
+
+def passed(probabilities: Array, point: float) -> int:
+    """How many of the running totals, the last one aside, are at most `point`."""
     choice, total = 0, 0.0
     for index in range(len(probabilities) - 1):
         total += probabilities[index]
-        choice += int(total <= draw * whole)
+        choice += int(total <= point)
     return choice
 
 

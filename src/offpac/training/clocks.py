@@ -9,7 +9,7 @@ from collections.abc import Mapping
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.engine.block import Block
+from offpac.engine.kinds import AnyBlock
 from offpac.engine.steps import advance, play
 from offpac.errors import InputError
 from offpac.numerics.pace import Pace
@@ -23,7 +23,7 @@ _STRIDE = 4096  # steps between looks at the time. Episodes end too irregularly 
 class StepClock:
     """A block's runs all take the same number of steps."""
 
-    def __init__(self, block: Block, first_slice: int) -> None:
+    def __init__(self, block: AnyBlock, first_slice: int) -> None:
         self._block, self._pace = block, Pace(first_slice)
 
     @property
@@ -50,7 +50,7 @@ class StepClock:
 class EpisodeClock:
     """Each seed's episodes end at steps of its own, so the block must hold one run."""
 
-    def __init__(self, block: Block, plan: Plan) -> None:
+    def __init__(self, block: AnyBlock, plan: Plan) -> None:
         self._block, self._plan, self.now = block, plan, 0
         self._stride = 64 if plan.debug else _STRIDE
         self._longest = longest_episode(plan)

@@ -140,14 +140,14 @@ class Learner:
     @property
     def policy(self) -> Array:
         """(S, A): the target policy."""
-        runs = self._runs
-        return runs.policy(*(table[0] for table in runs.sources().values()), runs.mask)
+        own, q = self._runs.sources().values()
+        return self._runs.policy(own[0], q[0], self._runs.mask)
 
     @property
     def memory(self) -> dict[str, Array]:
         """Copies of an `Agent`'s arrays, by name. Other algorithms have none."""
-        learned = self._runs.learned().items()
-        return {k[7:]: np.array(v[0]) for k, v in learned if k.startswith("memory.")}
+        tables = self._runs.tables if isinstance(self._runs.algorithm, Agent) else {}
+        return {name: np.array(table[0]) for name, table in tables.items()}
 
     @property
     def steps(self) -> int:

@@ -220,8 +220,8 @@ class LiveJob:
         tables = {name: table[0] for name, table in self._learner._runs.learned().items()}
         tables |= {"theta": np.where(available, theta, 0.0), "q": np.where(available, q, 0.0)}
         with np.errstate(invalid="ignore"):
-            runs = self._learner._runs
-            tables["policy"] = runs.policy(*(t[0] for t in runs.sources().values()), available)
+            own, _ = self._learner._runs.sources().values()
+            tables["policy"] = self._learner._runs.policy(own[0], q, available)
             tables["values"] = (tables["policy"] * tables["q"]).sum(1)
         return tables
 

@@ -10,7 +10,7 @@ from offpac.arrays import Array, checksum
 from offpac.engine.agent_runs import AgentRuns
 from offpac.engine.block import Block
 from offpac.engine.cohorts import cohort_key
-from offpac.engine.kinds import AnyRuns
+from offpac.engine.kinds import AnyBlock, AnyRuns
 from offpac.engine.runs import OVERFLOWING, Runs
 from offpac.engine.steps import advance, tables_of
 from offpac.engine.widths import most_runs
@@ -37,6 +37,7 @@ class _ModelJob:
         self.plan, self.members = plans[0], members
         seeds = [list(map(plan.stream_seed, seeds)) for plan, seeds in members]
         self.block = self._start(plans, seeds)
+        self._runs: Sequence[AnyRuns] = self.block.members
         shape = self.block.size, len(self.plan.points)
         names = ["expected_return", "gap", *self.plan.recorded]
         self._records = {f"series.{name}": np.full(shape, np.nan) for name in names}
@@ -52,7 +53,7 @@ class _ModelJob:
             else StepClock(self.block, first_slice)
         )
 
-    def _start(self, plans: list[ModelPlan], seeds: list[list[int]]) -> Block | AgentRuns:
+    def _start(self, plans: list[ModelPlan], seeds: list[list[int]]) -> AnyBlock:
         pairs = zip(plans, seeds, strict=True)
         members = [Runs(plan.recipe, own, plan.theta, plan.q) for plan, own in pairs]
         return Block(members, list(map(self.cohort, plans)) if len(plans) > 1 else None)
@@ -81,12 +82,12 @@ class _ModelJob:
     def _by_member(self, arrays: Mapping[str, Array]) -> list[dict[str, Array]]:
         return [
             {name: array[runs.lanes] for name, array in arrays.items()} | {"seeds": np.array(seeds)}
-            for runs, (_, seeds) in zip(self.block.members, self.members, strict=True)
+            for runs, (_, seeds) in zip(self._runs, self.members, strict=True)
         ]
 
     def checkpoint(self) -> list[dict[str, Array]]:
         done = {name: record[:, : self._recorded] for name, record in self._records.items()}
-        pairs = zip(self.block.members, self._by_member(done), strict=True)
+        pairs = zip(self._runs, self._by_member(done), strict=True)
         return [runs.state() | self._clock.state() | own for runs, own in pairs]
 
     def resume(self, saved: Mapping[str, Array]) -> None:

@@ -2,11 +2,12 @@
 
 import traceback
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
 from offpac.algorithms import presets
+from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.part import Part
 from offpac.algorithms.roles import ExactActor
@@ -56,13 +57,15 @@ def check_part(
         raise InputError(f"check_part needs an instance of a part, but got {brief(part)}.")
     mdp = _trial_model() if mdp is None else as_mdp(mdp)
     setting, base = Setting.of(mdp), presets.algorithm(algorithm)
+    if isinstance(part, Agent) or isinstance(base, Agent):
+        raise InputError("An agent has no parts to check. `train` checks it as it runs.")
     role = next((role for role, kind in ROLES.items() if isinstance(part, kind)), "actor.step_size")
     changes: dict[str, Part | None] = {role: part}
     if isinstance(part, StateCritic) and base.actor_reads("q"):
         base = presets.algorithm("off-pac")
     if isinstance(part, ExactActor):
         changes |= {"behavior": None, "critic": None}
-    recipe = presets.algorithm(base, changes)
+    recipe = cast(Algorithm, presets.algorithm(base, changes))
     fast, plain = (Runs.of(recipe, setting, [0, 1], debug=mode) for mode in (False, _checking))
     try:
         advance(plain.block, _STEPS)

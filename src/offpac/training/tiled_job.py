@@ -5,10 +5,12 @@ so the loop needs nothing but sparse features.
 """
 
 from collections.abc import Callable
+from typing import cast
 
 import numpy as np
 
 from offpac.arrays import Array
+from offpac.engine.runs import Runs
 from offpac.envs.stepper import Arrival
 from offpac.training.live_job import LiveJob
 
@@ -19,7 +21,7 @@ class TiledJob(LiveJob):
     _slot = 0
 
     def _meet(self, arrival: Arrival) -> int:
-        runs = self._learner._runs
+        runs = cast(Runs, self._learner._runs)
         self._slot = (self._slot + 1) % len(runs.mask)
         if arrival.numbers is not None:
             for features in runs.recipe.features.values():
@@ -40,7 +42,7 @@ class TiledJob(LiveJob):
         return {f"weights.{role}": np.array(table[0]) for role, table in weights.items()}
 
     def _policy(self, learned: dict[str, Array], is_last: bool) -> Callable[[Arrival], Array]:
-        runs = self._learner._runs
+        runs = cast(Runs, self._learner._runs)
         features, everything = runs.recipe.features, np.ones(runs.mask.shape[1], bool)
         fixed = {"actor": runs.theta[0, 0], "critic": runs.q[0, 0]}
 

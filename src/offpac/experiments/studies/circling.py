@@ -1,6 +1,6 @@
 """An actor that never settles, for the study `tracking`."""
 
-from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.base import BaseAlgorithm
 from offpac.algorithms.presets import algorithm
 from offpac.algorithms.roles import Actor
 from offpac.algorithms.step import Step
@@ -16,6 +16,6 @@ class Circling(Actor):
         out[0], out[1] = outward * x - y, outward * y + x
 
 
-def circling() -> Algorithm:
+def circling() -> BaseAlgorithm:
     """Algorithm 1's behavior and critic, with no pull from the regularizer."""
     return algorithm("kl", {"actor": Circling(), "regularizer.weight.scale": 0}, name="circling")
