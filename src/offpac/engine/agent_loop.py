@@ -54,7 +54,7 @@ def simulate(
     Returns the last step that was taken, and the episodes that ended. It also stops short of a
     step whose probabilities are invalid.
     """
-    run, own, ended, t = block[index], own_of(arrays), 0, first
+    run, own, ended, t = block[index], Own(*borrow(arrays)), 0, first
     state, episode_step = run.state, run.episode_step  # in registers, they shorten each step
     while t < last and ended != episodes:
         if episode_step == 0:
@@ -79,7 +79,7 @@ def act(
     block: LaneStruct, arrays: Own, t: int, episode_step: int, state: int, counter: int
 ) -> tuple[bool, int]:
     """Whether the probabilities of a block's one run are valid, and an action drawn from them."""
-    run, own = block[0], own_of(arrays)
+    run, own = block[0], Own(*borrow(arrays))
     valid = behave(run, own, moment(run, own, t, episode_step, state))
     return valid, choose(own.mu, uniform(run.action_key, counter))
 
@@ -101,7 +101,7 @@ def observe(
     If it does not begin where the last one led, it begins an episode. Returns whether the
     probabilities are valid, and whether the agent wants a restart.
     """
-    run, own = block[0], own_of(arrays)
+    run, own = block[0], Own(*borrow(arrays))
     now = moment(run, own, t, run.episode_step if state == run.state else 0, state)
     if not behave(run, own, now):
         return False, False
@@ -125,21 +125,22 @@ def replay(block: LaneStruct, arrays: Own, log: Log, first: int) -> int:
 
 def tabulate(block: LaneStruct, index: int, arrays: Own, t: int, acts: Array, out: Array) -> None:
     """Write one run's probabilities at step t into `out`, for the states that `acts` lists."""
-    run, own = block[index], own_of(arrays)
+    run, own = block[index], Own(*borrow(arrays))
     for state in acts:
         ask(run, own, moment(run, own, t, run.episode_step, state))
         for b in range(A):
             out[state, b] = own.mu[b]
 
 
-def own_of(arrays: Own) -> Own:
-    """With no reference counts, and a constant length for `mu`, which unrolls its loops."""
-    mask, visits, mu, settings, memory = borrow(arrays)
-    return Own(mask, visits, row(mu, 0, A), settings, memory)
-
-
 def moment(run: AgentRun, own: Own, t: int, episode_step: int, state: int) -> AgentMoment:
-    return AgentMoment(t, episode_step, state, A, run.discount, fixed_row(own.mask, state, A))
+    """The agent is not told that `A` is a constant, though this loop gains from knowing it.
+
+    Its search for a best action then keeps its branches, which the processor predicts. Unrolled
+    into conditional moves, that search made each step wait for the last, and take a third longer.
+    """
+    return AgentMoment(
+        t, episode_step, state, len(own.mu), run.discount, fixed_row(own.mask, state, A)
+    )
 
 
 def ask(run: AgentRun, own: Own, now: AgentMoment) -> None:
@@ -163,7 +164,7 @@ def is_valid(run: AgentRun, mu: Array, mask: Array) -> bool:
 def choose(mu: Array, draw: float) -> int:
     """`pick` for valid probabilities. Only a draw that their sum may not reach waits for it."""
     if draw < 1.0 - TOLERANCE:
-        return passed(mu, draw)
+        return passed(row(mu, 0, A), draw)
     return pick(mu, draw)
 
 
