@@ -77,13 +77,13 @@ def test_auto_learns_the_average(mdp):
 
 
 @pytest.mark.filterwarnings("ignore:.*can be trapped")
-@pytest.mark.parametrize("preset", ["auto", "differential-q"])
+@pytest.mark.parametrize(("preset", "steps"), [("auto", 2_000_000), ("differential-q", 1000)])
 @pytest.mark.parametrize("pay", [1, -1])
-def test_an_end_earns_nothing_from_then_on(preset, pay):
+def test_an_end_earns_nothing_from_then_on(preset, steps, pay):
     """So a prize for ending is declined if going on pays, and a fee is paid if going on costs."""
     rows = [(0, 0, 1, 0, pay), (0, 1, 1, 0, 10 * pay, True), (1, 0, 1, 1, -1)]
     mdp = endless.averaged(2, 3, [*rows, (0, 2, 1e-9, 1, -100), (0, 2, 1 - 1e-9, 0, -100)])
-    assert offpac.train(mdp, preset, 1000, 1, debug=True).final_return == max(pay, 0)
+    assert offpac.train(mdp, preset, steps, 1, debug=steps <= 1000).final_return == max(pay, 0)
 
 
 def test_differential_q_finds_the_gain_and_the_bias():

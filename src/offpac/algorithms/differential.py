@@ -108,7 +108,7 @@ class DifferentialSarsa(Differential):
     'differential-sarsa'
     """
 
-    limits: ClassVar = {"pull": (0, 1)}
+    limits: ClassVar = {"pull": (1e-9, 1)}
     pull: float = 0.003
     mean = Table("run")
     weights = Table("run")
@@ -125,4 +125,6 @@ class DifferentialSarsa(Differential):
         self.anchor[0] += rate * (dot(step.pi, step.q) - self.anchor[0])
         self.gain[0] = self.mean[0] + self.pull * self.anchor[0]
         self.fall(step)
-        return self.backed_up(step, dot(step.next_pi, step.next_q))
+        # An end is measured from the level at which the start's value would mean a gain of 0.
+        level = select(step.terminated, -self.mean[0] / self.pull, 0.0)
+        return self.backed_up(step, dot(step.next_pi, step.next_q)) + level
