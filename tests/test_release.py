@@ -17,8 +17,7 @@ POSITIONAL = ("POSITIONAL_ONLY", "POSITIONAL_OR_KEYWORD")
 # What was broken on purpose. The changelog has the upgrade steps.
 GONE = {"Fit.held_out"}
 NO_LONGER_PARTS = "parts.Planning.", "parts.Seeker."  # so their hooks and tables are gone
-CHANGED = {"parts.Planning": ["features is gone", "initial_weights is gone"]}
-CHANGED |= {"fit": ["held_out is gone"], "estimate": ["method now defaults to None"]}
+CHANGED = {"fit": ["held_out is gone"], "estimate": ["method now defaults to None"]}
 
 
 def breaks(old, new):
