@@ -184,7 +184,7 @@ class Planner(Agent):
             out[b] = epsilon * step.mask[b] / available + (1.0 - epsilon) * out[b]
 
     def restart(self, memory: Memory, step: AgentStep) -> bool:
-        return self.rng.uniform() < current(self.behavior.restart)
+        return bool(self.rng.uniform() < current(self.behavior.restart))
 
     def learn(self, memory: Memory, step: AgentStep) -> None:
         state, action, effort = step.state, step.action, self.critic.effort
