@@ -98,8 +98,8 @@ class DifferentialSarsa(Differential):
     init_scale : float, default 0
         As for `Critic`.
     pull : float, default 0.003
-        How strongly the start's value moves the gain. It is seen once an episode, so a pull well above
-        1 / (an episode's length) overshoots.
+        How strongly the start's value moves the gain. It is seen once an episode, so a pull well
+        above 1 / (an episode's length) overshoots.
 
     Examples
     --------
