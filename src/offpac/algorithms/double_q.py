@@ -53,7 +53,7 @@ class DoubleQ(Agent):
         q1[step.state, step.action] += current(self.critic.step_size) * error
 
     def values(self, memory: Memory) -> Array:
-        return memory.twins.mean(0)
+        return np.asarray(memory.twins.mean(0))
 
     def policy(self, memory: Memory) -> Array:
         return greedy_policy(self.values(memory), memory.mask)

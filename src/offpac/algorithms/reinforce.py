@@ -6,7 +6,7 @@ import numpy as np
 
 from offpac.algorithms.agent import Agent, AgentMoment, AgentStep, Memory
 from offpac.algorithms.agent_settings import Learning
-from offpac.algorithms.equations import softmax
+from offpac.algorithms.equations import current, softmax
 from offpac.algorithms.schedules import PerReward
 from offpac.algorithms.setting import Setting
 from offpac.arrays import Array, softmax_policy
@@ -77,7 +77,7 @@ class Reinforce(Agent):
         softmax(memory.theta[s], step.mask, memory.pi[s])
         memory.pairs[i, 0], memory.pairs[i, 1], memory.rewards[i] = s, step.action, step.reward
         memory.baselines[i] = memory.v[s] if self.baseline else 0.0
-        memory.actor_steps[i] = self.actor.step_size * step.discount**step.episode_step
+        memory.actor_steps[i] = current(self.actor.step_size) * step.discount**step.episode_step
         memory.critic_steps[i] = self.critic.step_size
         memory.tail[0] = 0.0 if step.terminated else memory.v[step.next_state]
         memory.length[0] += 1

@@ -59,7 +59,8 @@ class PerReward(Decay):
     """
 
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Decay:  # type: ignore[override]
-        return Decay(**self.settings() | {"scale": self.scale / (setting.reward_bound or 1.0)})
+        scale = self.scale / (setting.reward_bound or 1.0)
+        return Decay(scale=scale, exponent=self.exponent, offset=self.offset, clock=self.clock)
 
 
 class InverseRoot(Schedule):
