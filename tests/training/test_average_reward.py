@@ -170,4 +170,11 @@ def test_a_learner_carries_on_under_the_average(tmp_path):
 
 def test_saved_results_say_that_they_are_averages(cli, no_report):
     assert "for each step" in cli("train access-control --steps 1000 --seeds 1 --out queue").out
-    assert offpac.load_results("queue")[0].problem.average
+    (result,) = offpac.load_results("queue")
+    assert result.problem.average
+    assert offpac.plot_curves(result).get_ylabel() == "reward for each step"
+    assert offpac.plot_sensitivity([result], "mdp").get_ylabel() == "final reward for each step"
+    run = {"mdp": "access-control", "steps": 1000, "seeds": 4}
+    pair = offpac.sweep(run | {"grid": {"behavior.epsilon": [0.1, 0.2]}})
+    (ax,) = offpac.compare(pair, metric="expected_return").figure().axes
+    assert ax.get_ylabel() == "reward for each step"

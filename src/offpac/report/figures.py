@@ -9,13 +9,20 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from offpac.report.learning_curves import BANDS, MOST_DECADES, describe_cell, draw_curves, varying
+from offpac.report.learning_curves import (
+    BANDS,
+    MOST_DECADES,
+    describe_cell,
+    draw_curves,
+    metric_words,
+    varying,
+)
 from offpac.report.policy_map import draw_policy
 from offpac.report.style import panels, shared_legend
 from offpac.report.swept_setting import draw_sensitivity, is_number
 from offpac.results.collection import PlainResults
 from offpac.results.contest import OF_PROBLEM, are_predictions, is_tunable
-from offpac.results.plain_result import PlainResult
+from offpac.results.plain_result import PlainResult, are_averages
 from offpac.results.pools import is_pooled, matches, series_of
 
 MOST_PANELS = 16
@@ -90,7 +97,7 @@ def _mean_of(cells: Sequence[PlainResult], metric: str, band: str) -> str:
         if any(map(is_pooled, cells))
         else "seeds"
     )
-    text = f"{metric.replace('_', ' ')}: the mean over {over}, with {BANDS[band]}."
+    text = f"{metric_words(metric, are_averages(cells))}: the mean over {over}, with {BANDS[band]}."
     if metric == "normalised_gap":
         text += " It is 0 at the optimum and 1 for the uniform policy."
     return text
@@ -112,7 +119,8 @@ def curve_figure(
 
     cells = [cell for cell in cells if series_of(cell, metric) is not None]
     figure, rest = _panel_figure(cells, title, draw)
-    heading, caption = metric.replace("_", " ").capitalize(), f"The {_mean_of(cells, metric, band)}"
+    heading = metric_words(metric, are_averages(cells)).capitalize()
+    caption = f"The {_mean_of(cells, metric, band)}"
     if log:
         heading += ", log-log"
         caption += (

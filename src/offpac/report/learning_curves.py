@@ -14,7 +14,13 @@ from offpac.arrays import Array
 from offpac.errors import InputError, listing, unknown
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
 from offpac.results.collection import PlainResults
-from offpac.results.plain_result import STEPS_TAKEN, PlainResult, shared_clock, standard_error
+from offpac.results.plain_result import (
+    STEPS_TAKEN,
+    PlainResult,
+    are_averages,
+    shared_clock,
+    standard_error,
+)
 from offpac.results.pools import series_of
 
 MOST_DECADES = 10
@@ -86,8 +92,14 @@ def draw_mean(ax: Axes, steps: Array, values: Array, band: str, **style: Any) ->
     ax.dataLim = limits
 
 
-def label_axes(ax: Axes, metric: str, log: bool, clock: str) -> None:
-    ax.set(xlabel=clock.removesuffix("s"), ylabel=literal(metric.replace("_", " ")))
+def metric_words(metric: str, average: bool) -> str:
+    """What a figure calls a metric. `average` says that it shows only average rewards."""
+    is_rate = average and metric == "expected_return"
+    return "reward for each step" if is_rate else metric.replace("_", " ")
+
+
+def label_axes(ax: Axes, metric: str, log: bool, clock: str, average: bool = False) -> None:
+    ax.set(xlabel=clock.removesuffix("s"), ylabel=literal(metric_words(metric, average)))
     if log:
         ax.set(xscale="log", yscale="linear" if metric == "expected_return" else "log")
     else:
@@ -99,7 +111,7 @@ def draw_curves(
     ax: Axes, lines: dict[str, PlainResult], order: Sequence[str], metric: str, log: bool, band: str
 ) -> None:
     """`order` lists every line of the figure, so that a line has one colour in all panels."""
-    label_axes(ax, metric, log, shared_clock(lines.values()))
+    label_axes(ax, metric, log, shared_clock(lines.values()), are_averages(lines.values()))
     for label, cell in lines.items():
         style = line_style(order.index(label), len(order))
         note = f" ({len(cell.diverged)} diverged)" if cell.diverged else ""

@@ -8,10 +8,16 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator
 
 from offpac.errors import unknown
-from offpac.report.learning_curves import as_cells, describe_cell, mean_and_error, varying
+from offpac.report.learning_curves import (
+    as_cells,
+    describe_cell,
+    mean_and_error,
+    metric_words,
+    varying,
+)
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
 from offpac.results.collection import PlainResults
-from offpac.results.plain_result import PlainResult
+from offpac.results.plain_result import PlainResult, are_averages
 from offpac.results.pools import series_of
 
 _MOST_TICKS = 30
@@ -60,7 +66,8 @@ def draw_sensitivity(
     optima = {cell.optimal_return for cells in lines.values() for cell in cells if not cell.is_live}
     if metric == "expected_return" and len(optima) == 1:
         ax.axhline(optima.pop(), color="0.2", linestyle=":", linewidth=1, label="optimum")
-    ax.set(xlabel=literal(key, 44), ylabel=literal(f"final {metric.replace('_', ' ')}"))
+    words = metric_words(metric, all(map(are_averages, lines.values())))
+    ax.set(xlabel=literal(key, 44), ylabel=literal(f"final {words}"))
 
 
 def plot_sensitivity(

@@ -11,7 +11,7 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown, warn
-from offpac.results.plain_result import PlainResult
+from offpac.results.plain_result import PlainResult, are_averages
 from offpac.results.pools import is_pooled, series_of
 
 OF_PROBLEM = ("mdp", "discount", "start")
@@ -35,6 +35,7 @@ class Contest(NamedTuple):
 
     problem: str
     entrants: dict[str, list[Candidate]]
+    average: bool = False  # whether returns are rewards for each step
 
     def split(self) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
         """The instances and seeds that choose settings, and those that score them."""
@@ -114,7 +115,9 @@ def contests(
         settings = found.setdefault(problem, {}).setdefault(_joined(name, labels, others), {})
         settings.setdefault(_joined("", labels, tune), []).append(cell)
     for problem, entrants in found.items():
-        contest = Contest(problem, _aligned(problem, entrants, pool, tune, metric))
+        groups = (group for settings in entrants.values() for group in settings.values())
+        average = all(map(are_averages, groups))
+        contest = Contest(problem, _aligned(problem, entrants, pool, tune, metric), average)
         budgets = {name: int(own[0].steps[-1]) for name, own in contest.entrants.items()}
         if len(set(budgets.values())) > 1:
             each = ", ".join(f"{brief(name)} {steps:,}" for name, steps in budgets.items())

@@ -259,6 +259,11 @@ def shared_clock(cells: Iterable[PlainResult]) -> str:
     return next(iter(names), "steps")
 
 
+def are_averages(cells: Iterable[PlainResult]) -> bool:
+    """Whether the returns of all of them are rewards for each step."""
+    return all(cell.problem.average for cell in cells)
+
+
 def standard_error(values: Array) -> Array:
     """Of the mean over the first axis."""
     if len(values) < 2:

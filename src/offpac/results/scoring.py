@@ -27,6 +27,7 @@ class Finalist(NamedTuple):
     steps: Array
     runs: Array
     diverged: int  # how many of them
+    average: bool  # whether returns are rewards for each step
 
     def measure(self, name: str) -> Array:
         """For each unit."""
@@ -63,7 +64,16 @@ def finalists_of(contest: Contest, tune_for: str, rises: bool) -> list[Finalist]
         )
         diverged = int(best.diverged[scoring].sum())
         entries.append(
-            Finalist(contest.problem, name, best.values, edge, best.steps, runs, diverged)
+            Finalist(
+                contest.problem,
+                name,
+                best.values,
+                edge,
+                best.steps,
+                runs,
+                diverged,
+                contest.average,
+            )
         )
     return entries
 

@@ -38,7 +38,7 @@ def draw_comparison(
         figure, axes = _panels(list(dict.fromkeys(entry.problem for entry in finalists)))
         for problem, ax in axes.items():
             entries = [entry for entry in finalists if entry.problem == problem]
-            label_axes(ax, metric, log=False, clock=clock)
+            label_axes(ax, metric, log=False, clock=clock, average=entries[0].average)
             gaps = np.diff(entries[0].steps)
             if len(gaps) > 2 and gaps[-1] > 100 * gaps[0]:  # it was evaluated at log-spaced steps
                 ax.set_xscale("log")
