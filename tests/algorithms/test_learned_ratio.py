@@ -1,5 +1,6 @@
 """The learned density ratio against the exact one."""
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -69,6 +70,32 @@ def test_it_weights_the_uncorrected_step():
         moved[preset] = learner.theta[1] - before
     ratio = 0.9 * PI[0, 1] / MU[0, 1]
     np.testing.assert_allclose(moved["learned-ratio"], ratio * moved["uncorrected"])
+
+
+class Detour(gymnasium.Env):
+    """Action 0 ends at once for 0.2. Action 1 leads to a state where action 1 ends for 1."""
+
+    observation_space, action_space = gymnasium.spaces.Discrete(2), gymnasium.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        self.state = 0
+        return 0, {}
+
+    def step(self, action):
+        if (self.state, action) == (0, 1):
+            self.state = 1
+            return 1, 0.0, False, False, {}
+        return self.state, float(action) if self.state else 0.2, True, False, {}
+
+
+def test_live_it_makes_the_updates_that_it_makes_on_the_model():
+    moves = np.eye(3)[[[2, 1], [2, 2], [2, 2]]]
+    mdp = offpac.MDP.from_arrays(moves, [[0.2, 0], [0, 1], [0, 0]], 0.9, start=0)
+    common = {"steps": 600, "seeds": 1, "eval_every": 600, "debug": True, "theta": 0.0, "q": 0.0}
+    live = offpac.train(Detour(), "learned-ratio", discount=0.9, episodes=30, **common)
+    model = offpac.train(mdp, "learned-ratio", **common)
+    assert (live.theta[0, :, 1] > live.theta[0, :, 0]).all()
+    np.testing.assert_allclose(live.theta, model.theta[:, :2])
 
 
 def test_replay_is_refused():
