@@ -17,6 +17,7 @@ from offpac.engine import agent_runs, kernels
 from offpac.parts import Harmonic, Part
 from offpac.training.blocks import checkpoint_of
 from offpac.training.job import new_job
+from offpac.training.learner import DivergenceError
 from offpac.training.plan import Member, make_plan
 from offpac.training.settings import RunSettings
 from own_agents import Diarist, Plain
@@ -246,6 +247,45 @@ def test_nan_in_memory_is_a_divergence_of_that_run_alone():
     np.testing.assert_array_equal(np.isnan(result.series["gap"]), doomed[:, None] * [0, 0, 1, 1])
 
 
+class Drawing(Plain):
+    """It draws from weights that turn to NaN at step 12, in memory or only in a copy of them."""
+
+    kept: bool = True
+
+    def learn(self, memory, step):
+        weights = memory.q[0] if self.kept else memory.q[0].copy()
+        if step.t == 12:
+            weights[:] = np.nan
+        self.rng.categorical(weights)
+
+
+def test_a_draw_from_nan_is_a_divergence_only_if_memory_holds_it():
+    with pytest.warns(offpac.OffpacWarning, match="diverged to NaN"):
+        assert offpac.train(CHAIN, Drawing(), 30, 2, 10, debug=True).diverged == {0: 12, 1: 12}
+    with pytest.raises(DivergenceError, match="12"):
+        walk(offpac.Learner(Drawing(), 3, 2, 0.9, debug=True), 0, 20)
+    with pytest.raises(InputError, match="need finite numbers"):
+        offpac.train(CHAIN, Drawing(kept=False), 30, 2, 10, debug=True)
+
+
+@pytest.mark.parametrize("preset", ["double-q", "n-step-sarsa", "reinforce", "planner"])
+def test_a_built_in_agent_learns_a_table_in_place_of_features_only_if_asked(preset, tmp_path):
+    with pytest.raises(InputError, match=r"its own features.*critic\.features to 'table'"):
+        offpac.train("baird", preset, 5, 1, debug=True)
+    table = offpac.algorithm(preset, {"critic.features": "table"})
+    assert offpac.train("baird", table, 5, 1, debug=True).policies.shape == (1, 7, 2)
+    offpac.Learner(table, 3, 2, 0.9, debug=True).save(tmp_path / "saved.npz")
+    assert offpac.Learner.load(tmp_path / "saved.npz", debug=True).steps == 0
+    with pytest.raises(InputError, match=r"critic\.features can only be 'table'"):
+        offpac.algorithm(preset, {"critic.features": "random:4"})
+
+
+@pytest.mark.parametrize("value", ["none", None, 0.5, Harmonic()])
+def test_a_group_of_settings_cannot_be_taken_away(value):
+    with pytest.raises(InputError, match="critic is a group of settings"):
+        offpac.algorithm("double-q", {"critic": value})
+
+
 def test_runs_and_names_never_share_an_array():
     shared = np.zeros((3, 2))
 
@@ -267,6 +307,10 @@ def writing(*chances):
 
 def misspelt(self, memory, step):
     memory.qq[0] = 1
+
+
+def mistyped(self, memory, step):
+    memory.q[0] = self.epsilom
 
 
 def too_early(self, memory, step, out):
@@ -294,6 +338,7 @@ MISTAKES = [
     ({"init": lambda self, setting: setting.n_sates}, "init raised AttributeError"),
     ({"learn": lambda self, step: None}, r"learn must take \(self, memory, step\)"),
     ({"learn": misspelt}, "Unknown array in memory: 'qq'. Did you mean 'q'"),
+    ({"learn": mistyped}, "Unknown attribute of Mine: 'epsilom'. Did you mean 'epsilon'"),
     ({"learn": rebinding}, "memory.whim cannot be replaced"),
     ({"learn": counting}, "cannot assign to self.epsilon.*memory"),
     ({"restrat": misspelt}, "Did you mean 'restart'"),

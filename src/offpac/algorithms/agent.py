@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, cast
 
+from offpac.algorithms.agent_settings import Tabular
 from offpac.algorithms.base import BaseAlgorithm
 from offpac.algorithms.part import Part
 from offpac.algorithms.setting import Setting, require_criterion
@@ -189,8 +190,19 @@ class Agent(Part, BaseAlgorithm, named=False):
                 "use the algorithm 'auto-tiles'."
             )
         if getattr(getattr(self, "learn", None), "__module__", "").startswith("offpac."):
-            require_criterion(self.name or type(self).__name__, setting, learns_average=False)
+            self._require_tabular_sums(setting)
         return cast(Self, _prepared(self, setting, self))
+
+    def _require_tabular_sums(self, setting: Setting) -> None:
+        """Each built-in agent learns a table of sums of rewards. A user's may learn anything."""
+        name, critic = self.name or type(self).__name__, getattr(self, "critic", None)
+        require_criterion(name, setting, learns_average=False)
+        is_asked = not isinstance(critic, Tabular) or critic.features is not None
+        if setting.mdp and setting._brings_features and not is_asked:
+            raise InputError(
+                f"{setting.mdp.name} brings its own features, which {name!r} cannot use. "
+                "To do without them, set critic.features to 'table'."
+            )
 
     def reads(self, *names: str) -> bool:
         """Whether its compiled methods name one of these entries of `step`."""

@@ -233,11 +233,9 @@ class Algorithm(BaseAlgorithm):
         part, task = getattr(self, role), setting.prediction
         if setting.mdp is None or task is None or part.features is not None:
             return self
-        features, size = sparse.csr_array(task.features), len(setting.mask)
-        is_table = features.shape == (size, size) and not (features != sparse.eye_array(size)).nnz
-        if is_table and task.weights is None and not isinstance(part, StateCritic):
+        if not setting._brings_features and not isinstance(part, StateCritic):
             return self
-        own = {"features": features}
+        own = {"features": sparse.csr_array(task.features)}
         if role == "critic" and part.initial_weights is None and task.weights is not None:
             own["initial_weights"] = task.weights
         try:

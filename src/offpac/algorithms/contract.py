@@ -131,13 +131,16 @@ def _by_pair_visits(part: Part) -> Iterator[str]:
 
 
 def check_names(agent: Agent, memory: Sequence[str]) -> None:
-    """Refuse a compiled method that names an array or an entry of `step` that is not there."""
+    """Refuse a compiled method that names an array, a setting or an entry that is not there."""
+    own = [name for name in dir(agent) if not hasattr(Agent, name) and name[:2] != "__"]
+    own += ["random", "rng", "stream"]
     for hook, method in usage_of(agent).methods.items():
         code, known = method.__code__, dict[str, tuple[str, Sequence[str]]]()
         arrays = code.co_varnames[1] if hook in agent.hooks else "memory"
         if hook in agent.hooks:
             entries = (AgentMoment if hook == "probabilities" else AgentStep)._fields
             known[code.co_varnames[2]] = f"entry of `step` in {hook}:", entries
+            known[code.co_varnames[0]] = f"attribute of {type(agent).__name__}:", own
         known[arrays] = "array in memory:", memory
         for variable, name, line in attribute_loads(code):
             if variable in known and name not in known[variable][1]:

@@ -19,7 +19,7 @@ from scipy import sparse
 from offpac.algorithms.setting import Setting
 from offpac.algorithms.step import Moment, Step
 from offpac.arrays import Array, as_floats, checksum, read_only
-from offpac.errors import InputError, as_count, as_flag, as_number, unknown
+from offpac.errors import InputError, as_count, as_flag, as_number, brief, unknown
 from offpac.mdp.features import Features
 from offpac.numerics.draws import NO_RNG
 from offpac.numerics.functions import inverse_power
@@ -134,10 +134,18 @@ class Part:
     def _checked(self, field: "dataclasses.Field[object]", value: object) -> object:
         """Give each number the type of its field, so that a new value never recompiles.
 
-        Only the bare annotations `float`, `int` and `bool` count: a union goes by its value.
+        Only the bare annotations `float`, `int`, `bool` and that of a group of settings count: a
+        union goes by its value.
         """
         name, kind = field.name, getattr(field.type, "__name__", str(field.type))
         low, high = self.limits.get(name, (-np.inf, np.inf))
+        group = type(field.default)
+        is_group = issubclass(group, Part) and not group.hooks and kind == group.__name__
+        if is_group and not isinstance(value, group):
+            raise InputError(
+                f"{name} is a group of settings, a {kind}, so it cannot be {brief(value)}. Set a "
+                f"key that begins with '{name}.'."
+            )
         if name in self._always_scheduled and not isinstance(value, Schedule):
             return Decay(scale=as_number(name, value, 0))
         if isinstance(value, Schedule):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 import numpy as np
 
 from offpac.algorithms.agent import Agent, AgentMoment, AgentStep, Memory
+from offpac.algorithms.agent_settings import Tabular
 from offpac.algorithms.behaviors import usual_restart
 from offpac.algorithms.equations import current, greedy
 from offpac.algorithms.part import Part, Schedule
@@ -30,7 +31,7 @@ _OPTIMISM = 1.5  # in standard errors
 _POOLED = 2.0  # the tries that a state's pooled variance counts for in each action's own
 
 
-class Planning(Part):
+class Planning(Tabular):
     """How a `Planner` plans: its settings under `critic`.
 
     Parameters
@@ -39,6 +40,8 @@ class Planning(Part):
         The discount of the novelty u.
     effort : float, default 500
         The most outcomes that it goes through for each step, on average.
+    features : "table", optional
+        Declines the features that a problem brings, which it cannot use.
 
     Examples
     --------

@@ -4,6 +4,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
+from scipy import sparse
+
 from offpac.arrays import Array
 from offpac.envs.tiles import Box
 from offpac.errors import InputError
@@ -56,6 +58,16 @@ class Setting:
     def prediction(self) -> "Prediction | None":
         """The features and policies that the problem brings, if any."""
         return self.mdp.prediction if self.mdp else None
+
+    @property
+    def _brings_features(self) -> bool:
+        """Whether the problem's own features and weights are more than a table of zeros."""
+        task, size = self.prediction, len(self.mask)
+        if task is None:
+            return False
+        if task.weights is not None or task.features.shape != (size, size):
+            return True
+        return bool((sparse.csr_array(task.features) != sparse.eye_array(size)).nnz)
 
     @staticmethod
     def of(mdp: "MDP") -> "Setting":

@@ -177,7 +177,11 @@ class AgentRuns:
             self.t = last - 1
             for run in np.flatnonzero(self.diverged_at() == 0).tolist():
                 arguments = run, self._arguments[run], first, last, episodes - total
-                taken, ended = self._kernels.simulate(self.struct, *arguments)
+                try:
+                    taken, ended = self._kernels.simulate(self.struct, *arguments)
+                except Exception as error:
+                    self._blame_nan(run, error)
+                    continue
                 total += ended
                 if total == episodes:
                     self.t = taken
@@ -191,7 +195,11 @@ class AgentRuns:
         origin = self.t + 1
         for first, last in self._stretches(len(transitions.state)):
             some = Log(*(column[first - origin : last - origin] for column in transitions))
-            self.t = self._kernels.replay(self.struct, self._arguments[0], some, first)
+            try:
+                self.t = self._kernels.replay(self.struct, self._arguments[0], some, first)
+            except Exception as error:
+                self.t = self._blame_nan(0, error) - 1
+                return None
             if self.t < last - 1:
                 return self._stop(0, self.t + 1)
         self._find_nan()
@@ -210,9 +218,13 @@ class AgentRuns:
         elif asked != state:
             own = self._on_a_copy(0)
         episode_step = 0 if astray else run.episode_step
-        valid, action = self._kernels.act(
-            self.struct, own, self.t + 1, episode_step, state, counter
-        )
+        try:
+            valid, action = self._kernels.act(
+                self.struct, own, self.t + 1, episode_step, state, counter
+            )
+        except Exception as error:
+            self._blame_nan(0, error)
+            return False, 0
         if not valid:
             self._stop(0, self.t + 1, own)
         if own is not self._arguments[0]:
@@ -228,7 +240,11 @@ class AgentRuns:
         if self._first.asked == NOWHERE:
             self._make_room()
         own = self._arguments[0]
-        sound, restart = self._kernels.observe(self.struct, own, self.t + 1, *transition)
+        try:
+            sound, restart = self._kernels.observe(self.struct, own, self.t + 1, *transition)
+        except Exception as error:
+            self.t = self._blame_nan(0, error)
+            return False, False
         if not sound:
             self._stop(0, self.t + 1)
         self.t += 1
@@ -276,6 +292,16 @@ class AgentRuns:
         for table in self.tables.values():
             if table.dtype.kind in "fc" and np.isnan(table).any():
                 self._mark(np.isnan(table).reshape(self.size, -1).any(1), max(self.t, 1))
+
+    def _blame_nan(self, run: int, error: Exception) -> int:
+        """The step at which a run with NaN in memory failed, as a draw from it does.
+
+        That is noted as its divergence. Any other run's error is raised again.
+        """
+        step = int(self.visits[run].sum()) + 1
+        if not self._has_diverged(run, step, np.zeros(1), self._arguments[run][-1]):
+            raise error
+        return step
 
     def _stop(self, run: int, step: int, own: tuple[Any, ...] | None = None) -> None:
         """The probabilities of this step are invalid."""
