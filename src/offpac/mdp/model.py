@@ -60,6 +60,7 @@ class Model:
     final_values: Array | None = None
     average: bool = False
     _periods: int | None = None  # the horizon of the model that this one unrolls
+    _rolled_up: "Model | None" = None  # that model
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():

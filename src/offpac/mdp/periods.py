@@ -57,4 +57,4 @@ def unrolled(mdp: Model) -> Model:
         from_costs=mdp.from_costs,
         obey_flags=True,
     )
-    return replace(built, discount=mdp.discount, _periods=periods)
+    return replace(built, discount=mdp.discount, _periods=periods, _rolled_up=mdp)
