@@ -4,9 +4,14 @@ Its methods import the report when they are called, since Matplotlib takes long 
 """
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 
+from numpy.typing import ArrayLike
+
+from offpac.results.outside import scored
 from offpac.results.plain_result import PlainResult
+from offpac.sources.load import MDPSource, as_mdp
 
 
 class Result(PlainResult):
@@ -69,6 +74,42 @@ class Result(PlainResult):
     >>> low <= result.final_return <= high
     True
     """
+
+    @staticmethod
+    def from_policies(
+        mdp: MDPSource, steps: Iterable[float], policies: ArrayLike, name: str = "mine"
+    ) -> "Result":
+        """Score any learner's policies exactly.
+
+        Parameters
+        ----------
+        mdp : MDP, or a source for `load_mdp`
+            The model, or its environment from `to_env`.
+        steps : sequence of int
+            How many steps the learner had taken at each of a run's policies, in increasing order.
+        policies : array of shape (seeds, len(steps), S, A)
+            Each action's probability, as an array of NumPy, PyTorch or JAX, or in nested lists.
+            Without the last axis, each state's action, as its position in `mdp.actions`. The rows
+            are those of `env.observations`, and terminal states' are ignored. So with a horizon
+            there are H * S, though (H, S, A) will do, or S rows for all periods. A run has
+            diverged from its first NaN.
+        name : str
+            What tables and figures call the learner.
+
+        Returns
+        -------
+        Result
+            Its seeds are numbered from 0, and its `theta` and `q` are NaN.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> run = [[[0.5, 0.5]] * 3, [[0.0, 1.0]] * 3]
+        >>> result = offpac.Result.from_policies("chain:3", [0, 100], [run])
+        >>> result.series["expected_return"].round(4).tolist()
+        [[0.8047, 0.9801]]
+        """
+        return scored(Result, as_mdp(mdp, any_criterion=True), steps, policies, name)
 
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
         """Write a results folder, with its tables and its report, for `load_results` to open.

@@ -7,12 +7,13 @@ import gymnasium
 import numpy as np
 
 from offpac.arrays import Array
+from offpac.envs.model_env import ModelEnv
 from offpac.envs.recipe import Env, Supply, is_stock, supply_of
 from offpac.envs.stepper import masker_of, one_number
 from offpac.envs.trial import DisagreementError, Trial
 from offpac.envs.wrappers import DYNAMICS, active_wrappers, is_untouched
 from offpac.errors import InputError, brief
-from offpac.mdp.builder import from_rows
+from offpac.mdp.builder import from_rows, with_settings
 from offpac.mdp.model import Model, Start
 
 DEFAULT_DISCOUNT = 0.99
@@ -21,6 +22,12 @@ _Row = tuple[int, int, float, int, float, bool]
 
 class NoTableError(InputError):
     """The environment can be stepped, but has no table that describes it truly."""
+
+
+def model_behind(source: Any) -> Model | None:
+    """The model of an environment from `to_env`, unless something may have changed its steps."""
+    is_ours = isinstance(source, gymnasium.Env) and isinstance(source.unwrapped, ModelEnv)
+    return source.unwrapped.mdp if is_ours and not _doubt(source) else None
 
 
 def read_gym(
@@ -40,6 +47,11 @@ def read_table(supply: Supply, discount: float | None, start: Start) -> Model:
     Unless the environment is one of Gymnasium's own, untouched, the table is tried against a spare.
     """
     core, name = supply.env.unwrapped, supply.name
+    if isinstance(core, ModelEnv):
+        model_of_env = model_behind(supply.env)
+        if model_of_env is None:
+            raise _no_table(name, "a wrapper or a subclass may change what its model says")
+        return with_settings(model_of_env, discount, start)
     spaces = core.observation_space, core.action_space
     if not hasattr(core, "P") or not all(isinstance(s, gymnasium.spaces.Discrete) for s in spaces):
         raise _no_table(name, "it does not publish `unwrapped.P` over Discrete spaces")

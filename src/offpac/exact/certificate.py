@@ -39,11 +39,16 @@ def _sizes(values: Array) -> Array:
     return np.where(np.isfinite(values), np.abs(values), 0.0)
 
 
+def allowance(sizes: Array, largest: Array, tolerance: float) -> Array:
+    """The error that values may have. It shrinks if all are small, and grows for large ones."""
+    return np.asarray(tolerance * np.maximum(np.minimum(1.0, largest), sizes / _LARGE))
+
+
 def is_within(errors: Array, values: Array, tolerance: float) -> bool:
-    """Whether the errors meet the tolerance, which shrinks for small values and grows for large."""
+    """Whether the errors meet the tolerance."""
     sizes = _sizes(values)
     scale = sizes if len(sizes) <= _SMALL else sizes.max()
-    return bool((errors <= tolerance * np.maximum(min(1.0, sizes.max()), scale / _LARGE)).all())
+    return bool((errors <= allowance(scale, sizes.max(), tolerance)).all())
 
 
 def least_of(limits: Iterable[Array], values: Array, tolerance: float) -> Array:

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array, over_actions, safe_log
 from offpac.errors import InputError, as_number
 from offpac.exact import decimals
+from offpac.exact.batches import evaluate_batch
 from offpac.exact.certificate import (
     TOLERANCE,
     Certificate,
@@ -28,6 +29,7 @@ from offpac.exact.long_run import evaluate_average
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, DISCOUNTED, HORIZON, TOTAL
 from offpac.mdp.policies import as_policy, for_each_period
+from offpac.mdp.policy_batches import as_batch, is_batch
 from offpac.sources.load import MDPSource, as_mdp
 from offpac.sources.mdp import MDP
 
@@ -77,6 +79,8 @@ def evaluate(mdp: MDPSource, policy: ArrayLike, *, entropy: float = 0.0) -> Solu
     policy : array of shape (S, A)
         The probability of each action in each state. It may also be a list with an action for each
         state, or a mapping from state to action. With a horizon, it may be one for each period.
+        A batch of policies has shape (..., S, A). With a horizon it has shape (..., H, S, A), or
+        (..., 1, S, A) for policies that are the same in every period.
     entropy : float
         The weight of the policy's entropy, for soft values. Soft q leaves out the first state's
         entropy, and none accrues after termination.
@@ -91,9 +95,14 @@ def evaluate(mdp: MDPSource, policy: ArrayLike, *, entropy: float = 0.0) -> Solu
     >>> import offpac
     >>> round(offpac.evaluate("chain:3", [[0.5, 0.5]] * 3).expected_return, 4)
     0.8047
+    >>> offpac.evaluate("chain:3", [[[0.5, 0.5]] * 3, [[0, 1]] * 3]).expected_return.round(4)
+    array([0.8047, 0.9801])
     """
     entropy = as_number("entropy", entropy, 0)
     mdp = as_mdp(mdp, any_criterion=not entropy)
+    if is_batch(policy, mdp):
+        policies = as_batch(policy, mdp)
+        return evaluate_batch(mdp, policies, entropy, lambda p: evaluate(mdp, p, entropy=entropy))
     if mdp.criterion is HORIZON:
         return evaluate_horizon(mdp, for_each_period(policy, mdp))
     table = as_policy(policy, mdp.mask, mdp)

@@ -47,6 +47,14 @@ def unrolled(mdp: Model) -> Model:
         terminated=ends.ravel(),
         reward_sd=None if mdp.reward_sd is None else np.tile(mdp.reward_sd, periods),
     )
+    # An episode that starts where there is no action is given one, to be paid its final value.
+    owed = mdp.discount**periods * final_values_of(mdp)
+    idle = np.flatnonzero((mdp.start > 0) & ~mdp.mask.any(1) & (owed != 0))
+    if len(idle):
+        ones = np.ones(len(idle))
+        added = Outcomes(idle * mdp.n_actions, ones, idle, owed[idle], ones > 0, 0 * ones)
+        joined = zip(outcomes, added, strict=True)
+        outcomes = Outcomes._make(None if a is None else np.concatenate([a, b]) for a, b in joined)
     built = build_mdp(
         [joined_label([str(t), str(state)]) for t in range(1, periods + 1) for state in mdp.states],
         mdp.actions,

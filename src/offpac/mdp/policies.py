@@ -23,13 +23,14 @@ def is_spent(mdp: Model) -> Array:
     return np.asarray(mdp._absorbing | (~going & ~mdp.expected_reward.any(1)))
 
 
-def _unwrapped(policy: Any) -> Any:
+def unwrapped(policy: Any) -> Any:
     """A frame with a row for each state, or other libraries' arrays as NumPy has them."""
     if isinstance(policy, Mapping):
-        return {state: _unwrapped(entry) for state, entry in policy.items()}
+        return {state: unwrapped(entry) for state, entry in policy.items()}
     if isinstance(policy, list | tuple):
-        return (list if isinstance(policy, list) else tuple)(map(_unwrapped, policy))
+        return (list if isinstance(policy, list) else tuple)(map(unwrapped, policy))
     if not is_labelled(policy):
+        policy = policy.detach().cpu() if hasattr(policy, "detach") else policy  # PyTorch's
         return np.asanyarray(policy)[()] if hasattr(policy, "__array__") else policy
     frame = as_pandas(policy)
     rows = frame.reset_index(drop=frame.index.name != "state") if frame.ndim == 2 else None
@@ -99,7 +100,7 @@ def _taking_actions(
 
 def for_each_period(policy: Any, mdp: Model) -> Array:
     """(H, S, A), from one policy for all periods or from one for each."""
-    policy, shape, periods = _unwrapped(policy), mdp.mask.shape, mdp.horizon or 0
+    policy, shape, periods = unwrapped(policy), mdp.mask.shape, mdp.horizon or 0
 
     def one_for_all() -> Array:
         return np.broadcast_to(as_policy(policy, mdp.mask, mdp), (periods, *shape))
@@ -155,10 +156,16 @@ def as_policy(
     `labels` may give the states and the actions.
     """
     states, actions = (mdp.states, mdp.actions) if mdp else labels or map(range, mask.shape)
-    policy = _unwrapped(policy)
+    policy = unwrapped(policy)
     ended = mdp.terminal if mdp else np.asarray(~mask.any(1))
 
-    def checked(table: object) -> Array:
+    def checked(given: object) -> Array:
+        table = as_floats(name, given)
+        table[masked_entries(given)] = 0
+        if table.shape != mask.shape:
+            raise InputError(
+                f"{name} must have shape (states, actions) = {mask.shape}, but has {table.shape}."
+            )
         return _checked(table, mask, ended, mdp, name, (states, actions))
 
     def as_actions() -> Array:
@@ -179,35 +186,40 @@ def as_policy(
     )
 
 
+def indexed(name: str, which: Sequence[int | np.integer]) -> str:
+    """One policy of a batch, as in "policy[2, 0]"."""
+    return f"{name}{list(map(int, which))}" if which else name
+
+
+def checked_tables(tables: Array, mdp: Model, name: str) -> Array:
+    """Valid policies, from floats of shape (..., S, A), which are overwritten."""
+    return _checked(tables, mdp.mask, mdp.terminal, mdp, name, (mdp.states, mdp.actions))
+
+
 def _checked(
-    policy: object, mask: Array, ended: Array, mdp: Model | None, name: str, labels: _Labels
+    table: Array, mask: Array, ended: Array, mdp: Model | None, name: str, labels: _Labels
 ) -> Array:
-    """The table, rescaled. The rows of `ended` states are ignored, and spent ones' may be zero."""
+    """The tables, rescaled. The rows of `ended` states are ignored, and spent ones' may be zero."""
     states, actions = labels
-    table = as_floats(name, policy)
-    table[masked_entries(policy)] = 0
-    if table.shape != mask.shape:
-        raise InputError(
-            f"{name} must have shape (states, actions) = {mask.shape}, but has {table.shape}."
-        )
-    ignored = ended | (is_spent(mdp) & ~table.any(1)) if mdp else ended
-    table[ignored] = uniform_policy(mask[ignored])
+    ignored = ended | (is_spent(mdp) & ~table.any(-1)) if mdp else ended
+    np.copyto(table, uniform_policy(mask), where=ignored[..., None])
     for wrong, rule in (
         (~(table >= 0), "probabilities must be at least 0"),
         (~mask & (table != 0), "an unavailable action must have probability 0"),
     ):
         if wrong.any():
-            state, action = np.argwhere(wrong)[0]
+            *which, state, action = place = tuple(np.argwhere(wrong)[0])
             raise InputError(
-                f"{name}: {rule}, but state {brief(states[state])}, "
-                f"action {brief(actions[action])} has {table[state, action]:.8g}."
+                f"{indexed(name, which)}: {rule}, but state {brief(states[state])}, "
+                f"action {brief(actions[action])} has {table[place]:.8g}."
             )
-    totals = np.where(ignored, 1.0, table.sum(1))
-    off = ~ignored & ~rows_sum_to_one(table * ~ignored[:, None])
+    totals = np.where(ignored, 1.0, table.sum(-1))
+    rows = (table * ~ignored[..., None]).reshape(-1, len(actions))
+    off = ~ignored & ~rows_sum_to_one(rows).reshape(totals.shape)
     if off.any():
-        state = int(off.argmax())
+        *which, state = place = tuple(np.argwhere(off)[0])
         raise InputError(
-            f"{name}: each state's probabilities must sum to 1, "
-            f"but those of state {brief(states[state])} sum to {totals[state]:.8g}."
+            f"{indexed(name, which)}: each state's probabilities must sum to 1, "
+            f"but those of state {brief(states[state])} sum to {totals[place]:.8g}."
         )
-    return np.asarray(table / np.where(np.abs(totals - 1) > 1e-13, totals, 1.0)[:, None])
+    return np.asarray(table / np.where(np.abs(totals - 1) > 1e-13, totals, 1.0)[..., None])

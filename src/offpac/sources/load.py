@@ -81,6 +81,11 @@ def load_mdp(
     >>> offpac.load_mdp("grid", map="S.G").states
     ('r0c0', 'r0c1', 'r0c2')
     """
+    if is_gym(source):
+        from offpac.envs.table import model_behind
+
+        behind = model_behind(source)
+        source = source if behind is None else MDP._of(behind)
     if horizon is not None or average:
         has_default = is_gym(source) or (is_built_in(source) and "discount" not in str(source))
         discount = 1.0 if discount is None and has_default else discount

@@ -1,4 +1,4 @@
-"""`MDP`: a model, with its ways in from arrays and logs, and out to arrays and files."""
+"""`MDP`: a model, with its ways in from arrays and logs, and out to arrays, files and Gymnasium."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -19,6 +19,9 @@ from offpac.sources.criteria import under_criterion
 if TYPE_CHECKING:
     import pandas as pd
     from minari import MinariDataset
+
+    from offpac.envs.model_env import ModelEnv, TimeLimit
+    from offpac.mdp.observations import ObservationSource
 
 LogSource: TypeAlias = (
     "str | os.PathLike[str] | pd.DataFrame | Mapping[str, object] | MinariDataset"
@@ -280,6 +283,49 @@ class MDP(Model):
             np.where(abs(totals - 1) > 1e-15, totals, 1), np.diff(matrix.indptr)
         )
         return matrix
+
+    def to_env(
+        self, observations: "ObservationSource" = "index", *, time_limit: "TimeLimit" = "auto"
+    ) -> "ModelEnv":
+        """A Gymnasium environment that draws this model's outcomes, for any learner.
+
+        An action is a position in `actions`. One that is unavailable is replaced by an available
+        one, at random. `info` has the "action" that was taken, the position of the "state", and its
+        "action_mask", which `action_masks()` also gives. A state with no action allows any.
+
+        With a horizon, there is a state for each period and state, the last period terminates, and
+        final values are paid with the last reward.
+
+        Parameters
+        ----------
+        observations : str, or array or DataFrame of shape (S, d)
+            "index" is the state's position, and "one-hot" a vector with 1 there. "coordinates" are
+            a map's row and column, or else the numbers in the state's label, each scaled from -1 to
+            1. "random:N" is N random numbers, the same on every call. With a horizon, coordinates
+            and your own S rows gain the period as a first column.
+        time_limit : int or None
+            The steps after which an episode is truncated. By default 10 / (1 - discount), or 10 S
+            at discount 1, and at least 1,000. A horizon needs none.
+
+        Returns
+        -------
+        gymnasium.Env
+            Its `observations` and `masks` have a row for each state. For a learner that ignores
+            masks, its `as_played(policies)` gives the policies that are in effect followed.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> env = offpac.load_mdp("chain:3").to_env("coordinates")
+        >>> env.observations.tolist()
+        [[-1.0], [0.0], [1.0]]
+        >>> observation, info = env.reset(seed=0)
+        >>> env.step(1)[:4]
+        (array([0.], dtype=float32), 0.0, False, False)
+        """
+        from offpac.envs.model_env import ModelEnv
+
+        return ModelEnv(self, observations, time_limit)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a file from which `load_mdp` gives an equal model.

@@ -3,6 +3,7 @@
 from typing import Any
 
 from offpac.envs.live import Live, as_live
+from offpac.envs.model_env import ModelEnv
 from offpac.envs.recipe import closing_on_error, supply_of
 from offpac.envs.table import DEFAULT_DISCOUNT, NoTableError, read_table
 from offpac.errors import InputError, brief
@@ -46,4 +47,6 @@ def load_problem(
             raise InputError(
                 f"A live environment chooses its own start, so none can be given.{why}"
             )
-        return as_live(supply, as_discount(DEFAULT_DISCOUNT if discount is None else discount))
+        core = supply.env.unwrapped
+        usual = core.mdp.discount if isinstance(core, ModelEnv) else DEFAULT_DISCOUNT
+        return as_live(supply, as_discount(usual if discount is None else discount))
