@@ -51,6 +51,7 @@ nav:
   - How-to:
       - Load a model: models.md
       - Use Gymnasium: gymnasium.md
+      - Score a learner from elsewhere: outside.md
       - Solve a model exactly: exact.md
       - Train an agent: training.md
       - Use features and traces: features.md

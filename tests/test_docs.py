@@ -3,7 +3,8 @@
 A block that follows a line ending in a `file name`: is saved as that file. A `text` block straight
 after an example is whole lines of what it prints, in order, where `...` stands for anything.
 Commands in `console` blocks take minutes or need other machines, so only their arguments are
-parsed. The examples in docstrings run as doctests.
+parsed. A `py` block needs a library that the tests lack, so it is only compiled. The examples
+in docstrings run as doctests.
 """
 
 import doctest
@@ -69,6 +70,8 @@ def test_examples_run_and_links_resolve(page, cli, capsys, monkeypatch):
             Path(name).write_text(body, encoding="utf-8")
         elif language == "python":
             exec(compile(body, str(page), "exec"), scope)
+        elif language == "py":
+            assert "stable_baselines3" in compile(body, str(page), "exec").co_names
         printed = capsys.readouterr().out
         for words in commands(body) if language == "sh" else []:
             status, out, err = cli(*words)
