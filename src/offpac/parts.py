@@ -33,6 +33,11 @@ from offpac.algorithms.agent import Agent, AgentMoment, AgentStep, Memory
 from offpac.algorithms.behaviors import EpsilonGreedy, Explorer, Fixed, Mixture, OnPolicy
 from offpac.algorithms.centred import CentredSarsa
 from offpac.algorithms.critics import Exact, ExpectedSarsa, QLearning, Sarsa, SoftExpectedSarsa
+from offpac.algorithms.deep.base import Batch
+from offpac.algorithms.deep.dqn import DQN
+from offpac.algorithms.deep.kl import DeepKL
+from offpac.algorithms.deep.network import Network
+from offpac.algorithms.deep.soft import DeepSoft
 from offpac.algorithms.differential import DifferentialQ, DifferentialSarsa
 from offpac.algorithms.double_q import DoubleQ
 from offpac.algorithms.exact_actors import ExpectedUpdate, NaturalPolicyGradient, PolicyGradient
@@ -56,6 +61,7 @@ from offpac.numerics.draws import Rng
 
 __all__ = [
     "ACE",
+    "DQN",
     "ETD",
     "GTD2",
     "KL",
@@ -66,6 +72,7 @@ __all__ = [
     "Agent",
     "AgentMoment",
     "AgentStep",
+    "Batch",
     "Behavior",
     "CentredSarsa",
     "Compatible",
@@ -73,6 +80,8 @@ __all__ = [
     "Critic",
     "Decay",
     "Decisive",
+    "DeepKL",
+    "DeepSoft",
     "DifferentialQ",
     "DifferentialSarsa",
     "DoubleQ",
@@ -96,6 +105,7 @@ __all__ = [
     "NStepSarsa",
     "Natural",
     "NaturalPolicyGradient",
+    "Network",
     "OffPolicyGradient",
     "OnPolicy",
     "OnPolicyGradient",

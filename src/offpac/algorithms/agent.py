@@ -1,14 +1,12 @@
 """`Agent`: a whole algorithm in one class, and what its compiled methods are given."""
 
 from collections.abc import Mapping
-from dataclasses import replace
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, Self, cast
+from typing import TYPE_CHECKING, ClassVar, NamedTuple, Protocol, Self
 
 from offpac.algorithms.agent_settings import Tabular
-from offpac.algorithms.base import BaseAlgorithm
-from offpac.algorithms.part import Part
 from offpac.algorithms.setting import Setting, require_criterion
 from offpac.algorithms.usage import usage_of
+from offpac.algorithms.whole import Whole
 from offpac.arrays import Array
 from offpac.errors import InputError
 
@@ -104,7 +102,7 @@ class AgentStep(NamedTuple):
     next_mask: Array
 
 
-class Agent(Part, BaseAlgorithm, named=False):
+class Agent(Whole, named=False):
     """A whole algorithm in one class, which owns its arrays. It goes wherever a preset does.
 
     Its annotated attributes are its hyperparameters, and its keys in a sweep. One may be a
@@ -159,7 +157,6 @@ class Agent(Part, BaseAlgorithm, named=False):
     hooks = ("probabilities", "learn", "restart")
     growing: ClassVar[tuple[str, ...]] = ()
     _always_scheduled = ()
-    name: str = ""
 
     def __init_subclass__(cls, named: bool = True) -> None:
         super().__init_subclass__(named)
@@ -177,10 +174,6 @@ class Agent(Part, BaseAlgorithm, named=False):
         def learn(self, memory: Memory, step: AgentStep) -> None: ...
         def policy(self, memory: Memory) -> Array: ...
 
-    def settings(self) -> dict[str, Any]:
-        """The hyperparameters by name."""
-        return {key: value for key, value in super().settings().items() if key != "name"}
-
     def prepared(self, setting: Setting) -> Self:
         """The agent after its own `prepare`, and that of each part in its settings."""
         if setting._box is not None:
@@ -191,7 +184,7 @@ class Agent(Part, BaseAlgorithm, named=False):
             )
         if getattr(getattr(self, "learn", None), "__module__", "").startswith("offpac."):
             self._require_tabular_sums(setting)
-        return cast(Self, _prepared(self, setting, self))
+        return super().prepared(setting)
 
     def _require_tabular_sums(self, setting: Setting) -> None:
         """Each built-in agent learns a table of sums of rewards. A user's may learn anything."""
@@ -208,16 +201,5 @@ class Agent(Part, BaseAlgorithm, named=False):
         """Whether its compiled methods name one of these entries of `step`."""
         return not usage_of(self).step.isdisjoint(names)
 
-    @property
-    def pieces(self) -> dict[str, Part]:
-        """Itself, without its name."""
-        return {"agent": replace(self, name="")}
-
 
 _CLASS_VARIABLES = set(Agent.__dataclass_fields__)
-
-
-def _prepared(part: Part, setting: Setting, agent: Agent) -> Part:
-    inner = {k: v for k, v in part.settings().items() if isinstance(v, Part)}
-    whole = replace(part, **{k: _prepared(v, setting, agent) for k, v in inner.items()})
-    return whole.prepare(setting, agent)  # type: ignore[arg-type]

@@ -9,7 +9,7 @@ import inspect
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 from offpac.algorithms import (
     actors,
@@ -25,6 +25,10 @@ from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import Explorer
 from offpac.algorithms.centred import CentredSarsa
+from offpac.algorithms.deep.base import Deep, needs_model
+from offpac.algorithms.deep.dqn import DQN
+from offpac.algorithms.deep.kl import DeepKL
+from offpac.algorithms.deep.soft import DeepSoft
 from offpac.algorithms.differential import DifferentialQ
 from offpac.algorithms.double_q import DoubleQ
 from offpac.algorithms.import_paths import import_named
@@ -38,8 +42,9 @@ from offpac.algorithms.roles import Critic
 from offpac.algorithms.schedules import Harmonic
 from offpac.errors import InputError, brief, unknown
 
-PRESETS: dict[str, Callable[[], Algorithm | Agent]] = {}
-_Preset = TypeVar("_Preset", bound=Callable[[], Algorithm | Agent])
+AnyAlgorithm: TypeAlias = Algorithm | Agent | Deep
+PRESETS: dict[str, Callable[[], AnyAlgorithm]] = {}
+_Preset = TypeVar("_Preset", bound=Callable[[], AnyAlgorithm])
 
 
 def _preset(recipe: _Preset) -> _Preset:
@@ -48,11 +53,11 @@ def _preset(recipe: _Preset) -> _Preset:
 
 
 def algorithm(
-    preset: str | Algorithm | Agent,
+    preset: str | AnyAlgorithm,
     overrides: Mapping[str, object] | None = None,
     *,
     name: str | None = None,
-) -> Algorithm | Agent:
+) -> AnyAlgorithm:
     """Make an algorithm from a preset, or from another algorithm, with some settings changed.
 
     Parameters
@@ -81,11 +86,11 @@ def algorithm(
     """
     if isinstance(preset, str) and ":" in preset:
         preset = _imported(preset)
-    if isinstance(preset, type) and issubclass(preset, Agent):
+    if isinstance(preset, type) and issubclass(preset, Agent | Deep):
         raise InputError(f"The algorithm {preset.__name__} is a class. Add () to make one.")
-    if isinstance(preset, Agent) and not preset.name:
+    if isinstance(preset, Agent | Deep) and not preset.name:
         preset = replace(preset, name=type(preset).__name__)
-    if not isinstance(preset, Algorithm | Agent):
+    if not isinstance(preset, AnyAlgorithm):
         if not isinstance(preset, str) or preset not in PRESETS:
             raise unknown("algorithm", preset, PRESETS)
         preset = replace(PRESETS[preset](), name=preset)
@@ -93,15 +98,23 @@ def algorithm(
     return changed if name is None else replace(changed, name=str(name))
 
 
-def _imported(path: str) -> Algorithm | Agent:
+def without_networks(preset: str | AnyAlgorithm) -> Algorithm | Agent:
+    """`algorithm`, for where there is no model to learn from."""
+    found = algorithm(preset)
+    if isinstance(found, Deep):
+        raise needs_model(found.name)
+    return found
+
+
+def _imported(path: str) -> AnyAlgorithm:
     found = import_named(path)
-    if callable(found) and (not isinstance(found, type) or issubclass(found, Agent)):
+    if callable(found) and (not isinstance(found, type) or issubclass(found, Agent | Deep)):
         try:
             inspect.signature(found).bind()
         except TypeError as error:
             raise InputError(f"{path!r} needs a default for everything ({error}).") from None
         found = found()
-    if not isinstance(found, Algorithm | Agent):
+    if not isinstance(found, AnyAlgorithm):
         raise InputError(
             f"{path!r} must be an Algorithm, an Agent or a function that returns one, but is "
             f'{brief(found)}. A single part goes under [set], as in actor = "{path}".'
@@ -310,6 +323,24 @@ def auto_tiles() -> Algorithm:
     step_size = Decay(scale=6_000, exponent=1, offset=20_000)
     critic = trace_critics.WatkinsQ(step_size=step_size, trace_decay=0.9)
     return Algorithm(behaviors.EpsilonGreedy(), critic, actors.Greedy())
+
+
+@_preset
+def deep_kl() -> Deep:
+    """Algorithm 1 with networks and replay. It needs the extra `networks`."""
+    return DeepKL()
+
+
+@_preset
+def deep_soft() -> Deep:
+    """Algorithm 2 with networks and replay. It needs the extra `networks`."""
+    return DeepSoft()
+
+
+@_preset
+def dqn() -> Deep:
+    """Deep Q-learning. It needs the extra `networks`."""
+    return DQN()
 
 
 @_preset

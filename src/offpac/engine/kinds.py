@@ -1,7 +1,7 @@
 """The engine's two kinds of runs: those of an algorithm of parts, and those of an agent."""
 
 from collections.abc import Sequence
-from typing import TypeAlias, cast
+from typing import TYPE_CHECKING, TypeAlias, cast
 
 from numpy.typing import ArrayLike
 
@@ -15,8 +15,12 @@ from offpac.engine.kernels import Debug
 from offpac.engine.recipe import Recipe
 from offpac.engine.runs import Runs
 
+if TYPE_CHECKING:
+    from offpac.networks.runs import NetworkBlock, NetworkRuns
+
 AnyRuns: TypeAlias = Runs | AgentRuns
-AnyBlock: TypeAlias = Block | AgentRuns
+JobRuns: TypeAlias = "AnyRuns | NetworkRuns"  # those with networks serve only a job on a model
+AnyBlock: TypeAlias = "Block | AgentRuns | NetworkBlock"
 
 
 def recipe_for(

@@ -13,15 +13,15 @@ from offpac.arrays import read_only
 from offpac.engine.agent_runs import AgentRuns
 from offpac.engine.block import Block
 from offpac.engine.exact_step import take_exact_step
-from offpac.engine.kinds import AnyBlock, AnyRuns
+from offpac.engine.kinds import AnyBlock, JobRuns
 from offpac.engine.runs import Runs
 from offpac.errors import unknown
 from offpac.exact.tables import Tables
 
 
-def tables_of(runs: AnyRuns) -> Tables:
+def tables_of(runs: JobRuns) -> Tables:
     """The runs' tables as they stand. The result is good until the runs advance."""
-    if isinstance(runs, AgentRuns):
+    if not isinstance(runs, Runs):
         return runs.as_tables()
     regularizer, weight = runs.algorithm.regularizer, 0.0
     if regularizer is not None:  # a weight that depends on visits has no single value
@@ -55,7 +55,7 @@ def tables_of(runs: AnyRuns) -> Tables:
 
 def advance(block: AnyBlock, count: int) -> None:
     """Take `count` steps. A part's `refresh` runs at each multiple of its interval, from 0."""
-    if isinstance(block, AgentRuns):
+    if not isinstance(block, Block):
         return block.simulate(count)
     algorithm, end = block.members[0].algorithm, block.t + count
     take = functools.partial(_take_exact_steps, block) if algorithm.is_exact else block.simulate
@@ -70,6 +70,7 @@ def play(block: AnyBlock, count: int, episodes: int) -> int:
     """`Block.play`, with the refreshes of `advance`."""
     if isinstance(block, AgentRuns):
         return block.play(count, episodes)
+    assert isinstance(block, Block)
     with np.errstate(all="ignore"):  # diverged runs hold NaN
         return block.play(_refresh_for(block, count), episodes)
 

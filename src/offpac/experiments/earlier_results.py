@@ -2,8 +2,8 @@
 
 from collections.abc import Mapping
 
-from offpac.algorithms.agent import Agent
 from offpac.algorithms.trace_roles import features_of
+from offpac.algorithms.whole import Whole
 from offpac.errors import InputError, brief, warn
 from offpac.experiments.begun_planners import key_as_parts
 from offpac.experiments.cells import Experiment
@@ -36,7 +36,7 @@ def file_names(experiment: Experiment) -> list[str]:
         "pooled.csv": experiment.pool,
         "snapshots.npz": any(plan.snapshots for plan in plans),
         "weights.npz": any(features_of(p) for plan in plans for p in plan.algorithm.parts.values()),
-        "memory.npz": any(isinstance(plan.algorithm, Agent) for plan in plans),
+        "memory.npz": any(isinstance(plan.algorithm, Whole) for plan in plans),
     }
     return [
         *(name for name in (manifest.NAME, *DATA, *TABLES, page.NAME) if wanted.get(name, True)),

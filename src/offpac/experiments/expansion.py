@@ -14,10 +14,9 @@ from typing import Any
 import numpy as np
 
 from offpac.algorithms import presets
-from offpac.algorithms.agent import Agent
-from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.overrides import flatten, function_name, part_name
 from offpac.algorithms.part import Part
+from offpac.algorithms.whole import Whole
 from offpac.envs.live import Live
 from offpac.errors import InputError, as_count, brief, listing, unknown, warn
 from offpac.experiments.cells import Cell, Experiment
@@ -87,7 +86,7 @@ def make_experiment(content: Mapping[str, object], name: str, debug: bool = Fals
     if count > MAX_CELLS:
         raise InputError(f"It has {count:,} cells, past the limit of {MAX_CELLS:,}.")
     cells, numbers = [], 0
-    problems, algorithms = dict[Hashable, MDP | Live](), dict[Hashable, Algorithm | Agent]()
+    problems, algorithms = dict[Hashable, MDP | Live](), dict[Hashable, presets.AnyAlgorithm]()
     for fixed, point in _points(branches):
         swept = {key: label_of(value) for key, value in point.items()}
         try:
@@ -133,7 +132,7 @@ def label_of(value: object) -> Any:
         return {key: label_of(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
         return [label_of(item) for item in value]
-    if isinstance(value, Agent) and value.name:
+    if isinstance(value, Whole) and value.name:
         return value.name
     if isinstance(value, Part):
         settings = ", ".join(f"{k}={label_of(v)}" for k, v in value.settings().items())
@@ -210,7 +209,7 @@ def _plan(
     values: dict[str, Any],
     axes: Iterable[str],
     problems: dict[Hashable, MDP | Live],
-    algorithms: dict[Hashable, Algorithm | Agent],
+    algorithms: dict[Hashable, presets.AnyAlgorithm],
     debug: bool,
 ) -> Plan:
     """`problems` and `algorithms` keep those that earlier cells have made."""

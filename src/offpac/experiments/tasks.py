@@ -11,7 +11,7 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.experiments.cells import Cell
 from offpac.store.checkpoints import Checkpoints
-from offpac.store.manifest import Machine, environment
+from offpac.store.manifest import Machine
 from offpac.training.blocks import checkpoint_of, form_blocks
 from offpac.training.clocks import time_of
 from offpac.training.job import new_job
@@ -78,7 +78,7 @@ def legs(
     seconds: float = math.inf,
 ) -> Iterator[tuple[list[Arrays], bool]]:
     """Yield (checkpoints, False) after each leg or on being stopped, and last (outputs, True)."""
-    job, machines = new_job(members), _machines(saved)
+    job, machines = new_job(members), _machines(members[0].plan.machine, saved)
     if saved:
         job.resume(saved)
     while not should_stop():
@@ -92,9 +92,9 @@ def legs(
             yield [checkpoint | machines for checkpoint in checkpoints], False
 
 
-def _machines(saved: Arrays | None) -> Arrays:
+def _machines(here: Machine, saved: Arrays | None) -> Arrays:
     earlier = saved["machines"].tolist() if saved else []
-    return {"machines": np.unique([*earlier, json.dumps(environment())])}
+    return {"machines": np.unique([*earlier, json.dumps(here)])}
 
 
 def machines_of(finished: dict[str, list[Arrays]]) -> list[Machine]:

@@ -15,6 +15,7 @@ from typing import NamedTuple
 from offpac.arrays import checksum
 
 _LIBRARIES = {"numpy", "numba", "scipy", "pandas", "llvmlite", "matplotlib", "gymnasium"}
+_LIBRARIES |= {"jax", "jaxlib", "optax", "flax", "equinox"}
 _NOT_BEHAVIOUR = ("annotation", "returns", "type_comment", "type_params", "kind", "ctx")
 
 

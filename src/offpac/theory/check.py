@@ -164,7 +164,7 @@ class Check:
         yield "These are orders. Their constants are unknown, and the offset must be large enough."
 
 
-def check(mdp: MDPSource, algorithm: Algorithm | Agent | str = "kl") -> Check:
+def check(mdp: MDPSource, algorithm: presets.AnyAlgorithm | str = "kl") -> Check:
     """Tell whether the paper's theorems apply to an algorithm on a model, and what they promise.
 
     It tests Assumptions 4.1 to 4.4, and runs nothing. A failed assumption never blocks `train`.
@@ -193,11 +193,12 @@ def check(mdp: MDPSource, algorithm: Algorithm | Agent | str = "kl") -> Check:
     model = as_mdp(mdp)
     setting = Setting.of(model)
     prepared = presets.algorithm(algorithm).prepared(setting)
-    if isinstance(prepared, Agent):
+    if not isinstance(prepared, Algorithm):
+        kind = "is an agent" if isinstance(prepared, Agent) else "has networks"
         return Check(
             covered=False,
-            scope=f"The paper's theorems do not cover {prepared.name!r} on {model.name}. It is an "
-            "agent, and they are about actor-critics of parts. Only the model is checked.",
+            scope=f"The paper's theorems do not cover {prepared.name!r} on {model.name}. It "
+            f"{kind}, and they are about actor-critics of parts. Only the model is checked.",
             assumptions={"4.4": ergodicity(model).verdict},
             critic_exponent=None,
             actor_exponent=None,

@@ -5,11 +5,12 @@ it. The clock only says where a run pauses, so both clocks give the same transit
 """
 
 from collections.abc import Mapping
+from typing import cast
 
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.engine.kinds import AnyBlock
+from offpac.engine.kinds import AnyBlock, AnyRuns
 from offpac.engine.steps import advance, play
 from offpac.errors import InputError
 from offpac.numerics.pace import Pace
@@ -56,7 +57,7 @@ class EpisodeClock:
         self._longest = longest_episode(plan)
 
     def advance(self, point: int) -> None:
-        (runs,), longest = self._block.members, self._longest
+        runs, longest = cast(AnyRuns, self._block.members[0]), self._longest
         taken = int(runs.field("episode_step")[0])
         if taken < longest:
             self.now += play(self._block, min(self._stride, longest - taken), point - self.now)

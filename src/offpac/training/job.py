@@ -9,6 +9,7 @@ from typing import Any, Protocol, TypeVar
 from offpac.arrays import Array
 from offpac.training.live_job import LiveJob
 from offpac.training.model_job import AgentJob, ExactJob, SampledJob
+from offpac.training.network_job import NetworkJob
 from offpac.training.plan import Kind, Member, Plan
 from offpac.training.tiled_job import TiledJob
 
@@ -67,6 +68,7 @@ _KINDS: dict[Kind, JobKind[Any]] = {
     "sampled": SampledJob,
     "agent": AgentJob,
     "exact": ExactJob,
+    "networks": NetworkJob,
     "live": LiveJob,
     "tiled": TiledJob,
 }

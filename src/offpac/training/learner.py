@@ -103,7 +103,9 @@ class Learner:
         discount = as_number("discount", discount, 0, 1)
         setting = Setting(available, discount, bound, average=bool(average))
         seeds = [as_seed(seed)]
-        self._runs = start_runs(presets.algorithm(algorithm), setting, seeds, theta, q, debug)
+        self._runs = start_runs(
+            presets.without_networks(algorithm), setting, seeds, theta, q, debug
+        )
         self._mask, self._acts = self._runs.mask, available.any(1).tobytes()
         self._draws, self._restart = 0, False
         self._following: int | None = None  # where the episode under way has got to

@@ -10,7 +10,7 @@ from offpac.arrays import Array, checksum
 from offpac.engine.agent_runs import AgentRuns
 from offpac.engine.block import Block
 from offpac.engine.cohorts import cohort_key
-from offpac.engine.kinds import AnyBlock, AnyRuns
+from offpac.engine.kinds import AnyBlock, JobRuns
 from offpac.engine.runs import OVERFLOWING, Runs
 from offpac.engine.steps import advance, tables_of
 from offpac.engine.widths import most_runs
@@ -29,15 +29,15 @@ _AGENT_BYTES = 16_000_000  # of memory in one job
 _CALL_SECONDS = 2e-4  # of one round of such calls. Like the other costs, seen on an AVX2 machine
 
 
-class _ModelJob:
-    """What sampled and exact jobs share. `Job` describes the methods."""
+class ModelJob:
+    """What the jobs on a model share. `Job` describes the methods."""
 
     def __init__(self, members: Sequence[Member], first_slice: int) -> None:
         plans = [cast(ModelPlan, member.plan) for member in members]
         self.plan, self.members = plans[0], members
         seeds = [list(map(plan.stream_seed, seeds)) for plan, seeds in members]
         self.block = self._start(plans, seeds)
-        self._runs: Sequence[AnyRuns] = self.block.members
+        self._runs: Sequence[JobRuns] = self.block.members
         shape = self.block.size, len(self.plan.points)
         names = ["expected_return", "gap", *self.plan.recorded]
         self._records = {f"series.{name}": np.full(shape, np.nan) for name in names}
@@ -173,12 +173,12 @@ class _ModelJob:
         return self._by_member(joined | self._records | {"diverged_at": diverged})
 
 
-def _copies(runs: AnyRuns) -> tuple[Array, ...]:
+def _copies(runs: JobRuns) -> tuple[Array, ...]:
     """What the target policy follows from, unless it never changes."""
     return () if runs.recipe.is_steady else tuple(runs.sources().values())
 
 
-class SampledJob(_ModelJob):
+class SampledJob(ModelJob):
     """Runs that sample the model's transitions, in the compiled loop."""
 
     def __init__(self, members: Sequence[Member]) -> None:
@@ -202,7 +202,7 @@ class SampledJob(_ModelJob):
     def seconds(plan: ModelPlan) -> float:
         sampling = len(plan.seeds) * plan.likely_steps * 1e-9 * (4 + 4 * plan.mdp.n_actions)
         refreshes = sum(plan.likely_steps / every for every in plan.algorithm.refreshes.values())
-        return sampling + _solving_seconds(plan, refreshes)
+        return sampling + solving_seconds(plan, refreshes)
 
 
 class AgentJob(SampledJob):
@@ -227,7 +227,7 @@ class AgentJob(SampledJob):
         return 1
 
 
-class ExactJob(_ModelJob):
+class ExactJob(ModelJob):
     """Runs whose actor follows an exact direction, in NumPy, and samples nothing."""
 
     def __init__(self, members: Sequence[Member]) -> None:
@@ -252,10 +252,10 @@ class ExactJob(_ModelJob):
 
     @staticmethod
     def seconds(plan: ModelPlan) -> float:
-        return _solving_seconds(plan, plan.steps)
+        return solving_seconds(plan, plan.steps)
 
 
-def _solving_seconds(plan: ModelPlan, updates: float) -> float:
+def solving_seconds(plan: ModelPlan, updates: float) -> float:
     """The time of a plan's evaluations, and of this many updates that solve the model."""
     solving = len(plan.seeds) * chains_of(plan.mdp).work * 1e-9
     evaluation = solving + 2e-5 + len(plan.metrics) * (solving + _CALL_SECONDS)

@@ -158,5 +158,6 @@ def assemble(
         settings=describe(plan.algorithm),
         swept=dict(swept),
         guaranteed_slopes=plan.slopes,
+        _machines=[plan.machine],
         needs_mask=any(np.any(output.get("needs_mask", False)) for output in outputs),
     )

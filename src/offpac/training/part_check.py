@@ -7,12 +7,12 @@ from typing import Any, cast
 import numpy as np
 
 from offpac.algorithms import presets
-from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import ROLES, Algorithm
 from offpac.algorithms.part import Part
 from offpac.algorithms.roles import ExactActor
 from offpac.algorithms.setting import Setting
 from offpac.algorithms.trace_roles import StateCritic
+from offpac.algorithms.whole import Whole
 from offpac.arrays import Array
 from offpac.engine.runs import Runs
 from offpac.engine.steps import advance
@@ -57,8 +57,10 @@ def check_part(
         raise InputError(f"check_part needs an instance of a part, but got {brief(part)}.")
     mdp = _trial_model() if mdp is None else as_mdp(mdp)
     setting, base = Setting.of(mdp), presets.algorithm(algorithm)
-    if isinstance(part, Agent) or isinstance(base, Agent):
-        raise InputError("An agent has no parts to check. `train` checks it as it runs.")
+    if isinstance(part, Whole) or not isinstance(base, Algorithm):
+        raise InputError(
+            "An agent or an algorithm with networks has no parts to check. `train` checks it as it runs."
+        )
     role = next((role for role, kind in ROLES.items() if isinstance(part, kind)), "actor.step_size")
     changes: dict[str, Part | None] = {role: part}
     if isinstance(part, StateCritic) and base.actor_reads("q"):

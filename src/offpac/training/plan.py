@@ -5,7 +5,8 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal, NamedTuple
+from importlib import metadata
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
 from scipy import sparse
@@ -15,6 +16,9 @@ from offpac.algorithms.actors import Frozen
 from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.behaviors import has_modes
+from offpac.algorithms.deep.base import Deep
+from offpac.algorithms.deep.libraries import require_libraries
+from offpac.algorithms.presets import AnyAlgorithm
 from offpac.algorithms.setting import Setting
 from offpac.algorithms.trace_roles import StateCritic, require_fit_for_tiles
 from offpac.algorithms.usage import tables_read
@@ -43,14 +47,21 @@ from offpac.numerics.random import as_seeds
 from offpac.results.plain_result import STEPS_TAKEN, Problem, problem_of
 from offpac.results.pools import stream_seed
 from offpac.sources.mdp import MDP
+from offpac.store.manifest import Machine, environment
 from offpac.theory.guarantees import assess
 from offpac.training.settings import RunSettings
 
-Kind = Literal["sampled", "agent", "exact", "live", "tiled"]  # of job
+if TYPE_CHECKING:
+    from offpac.networks.recipe import NetworkRecipe
+
+Kind = Literal["sampled", "agent", "networks", "exact", "live", "tiled"]  # of job
 
 MAX_POINTS = 100_000_000  # seeds * evaluations, times the size of a table if there are snapshots
 _USUAL = {"sampled": (2_000_000, 30), "exact": (20_000, 30), "live": (200_000, 3)}  # steps, seeds
+_USUAL["networks"] = 100_000, 8
+_MOST_NETWORK_STEPS = 10**9  # they are counted in 32 bits
 _USUAL_EPISODES = 1000
+_COUNTS = 1000, 200, 100, 50, 20  # of evaluations
 _EPISODE_STEPS = 100  # a guess at an episode's length, for estimates of time
 
 
@@ -59,7 +70,7 @@ class Plan(ABC):
     """`algorithm` is prepared for the problem. It is evaluated at `points` on its `clock`."""
 
     mdp: MDP | None  # None if it is live
-    algorithm: Algorithm | Agent
+    algorithm: AnyAlgorithm
     seeds: tuple[int, ...]
     points: Array
     clock: str = "steps"
@@ -111,6 +122,11 @@ class Plan(ABC):
     def modules(self) -> frozenset[str]:
         """The user's own modules that its problem needs."""
         return frozenset()
+
+    @property
+    def machine(self) -> Machine:
+        """What the bits of its runs depend on, if they are computed here."""
+        return environment()
 
     @property
     @abstractmethod
@@ -178,6 +194,30 @@ class AgentPlan(ModelPlan):
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
+class NetworkPlan(ModelPlan):
+    algorithm: Deep
+
+    @cached_property
+    def network_recipe(self) -> "NetworkRecipe":
+        require_libraries(self.algorithm.name)
+        from offpac.networks.recipe import NetworkRecipe
+
+        return NetworkRecipe(self.algorithm, self.mdp, self.steps)
+
+    @property
+    def kind(self) -> Kind:
+        return "networks"
+
+    @property
+    def machine(self) -> Machine:
+        from offpac.networks.runs import device_name
+
+        versions = {name: metadata.version(name) for name in ("jax", "jaxlib", "optax")}
+        versions["JAX's device"] = device_name()
+        return environment() | {"versions": environment()["versions"] | versions}
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
 class LivePlan(Plan):
     live: Live
     episodes: int  # rollouts of each seed's last policy
@@ -209,13 +249,14 @@ class LivePlan(Plan):
 
 
 def make_plan(
-    problem: MDP | Live, algorithm: Algorithm | Agent | str, run: RunSettings, debug: bool = False
+    problem: MDP | Live, algorithm: AnyAlgorithm | str, run: RunSettings, debug: bool = False
 ) -> Plan:
     """Check the settings against the problem and the algorithm, and fill in the defaults."""
     if isinstance(problem, MDP):
         problem = _learnable(problem)
     algorithm = presets.algorithm(algorithm)
     usual = _USUAL["exact" if algorithm.is_exact else "sampled"]
+    usual = _USUAL["networks"] if isinstance(algorithm, Deep) else usual
     usual = _USUAL["live"] if isinstance(problem, Live) else usual
     clock = _clock(run, problem, algorithm)
     by_episodes = clock == "episodes"
@@ -231,14 +272,15 @@ def make_plan(
     seeds = as_seeds(usual[1] if run.seeds is None else run.seeds)
     snapshots = as_flag("snapshots", run.snapshots)
     kept = setting.mask.size
-    if snapshots or setting._box:
+    if (snapshots or setting._box) and not isinstance(prepared, Deep):
         kept = recipe_for(prepared, setting).shown
     most = MAX_POINTS // len(seeds) // (kept if snapshots else 1)
     if setting.mdp is None:  # a run keeps each evaluation's tables until it has rolled them out
         most = min(most, MAX_POINTS // kept)
     if run.eval_every is None and run.eval_at is None and run.eval_log is None:
         step_ns = 1000 if prepared.is_exact else 30 * (_EPISODE_STEPS if by_episodes else 1)
-        run = replace(run, eval_every=_default_interval(setting.mdp, steps, step_ns))
+        step_ns, counts = (5000, _COUNTS[2:]) if isinstance(prepared, Deep) else (step_ns, _COUNTS)
+        run = replace(run, eval_every=_default_interval(setting.mdp, steps, step_ns, counts))
     slopes, misgiving = assess(prepared, setting) if isinstance(prepared, Algorithm) else ({}, None)
     theta, q = setting._by_label("theta", run.theta), setting._by_label("q", run.q)
     common: dict[str, Any] = {
@@ -268,6 +310,9 @@ def make_plan(
         require_finite_returns(problem)
     if problem.criterion is AVERAGE:
         require_averageable(recorded, problem)
+    if isinstance(prepared, Deep):
+        recorded.setdefault("critic_error", METRICS["critic_error"])
+        return _checked(NetworkPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common))
     if isinstance(prepared, Agent):
         plan = AgentPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
         if not plan.agent_recipe.has_values:
@@ -285,7 +330,19 @@ def make_plan(
     return ModelPlan(mdp=problem, metrics=recorded, snapshots=snapshots, **common)
 
 
-def _clock(run: RunSettings, problem: MDP | Live, algorithm: Algorithm | Agent) -> str:
+def _checked(plan: NetworkPlan) -> NetworkPlan:
+    name, mdp = plan.network_recipe.algorithm.name, plan.mdp  # making that checks the settings
+    if plan.theta is not None or plan.q is not None:
+        raise InputError(f"{name!r} has networks, so it has no table theta or q to set.")
+    if plan.by_episodes:
+        raise InputError(f'{name!r} runs several episodes at once. Use clock="steps".')
+    if not mdp.start[mdp.mask.any(1)].any():
+        raise InputError("Every start state is terminal, so there is nothing to learn from.")
+    as_count("With networks, steps", plan.steps, 0, _MOST_NETWORK_STEPS)
+    return plan
+
+
+def _clock(run: RunSettings, problem: MDP | Live, algorithm: AnyAlgorithm) -> str:
     if run.clock in (None, "steps"):
         return "steps"
     if run.clock != "episodes":
@@ -319,7 +376,7 @@ def _over_periods(mdp: MDP) -> MDP:
     return MDP._of(replace(unrolled(mdp), prediction=Prediction(apart, *repeated)))
 
 
-def _live_setting(problem: Live, algorithm: Algorithm | Agent, steps: int | None) -> Setting:
+def _live_setting(problem: Live, algorithm: AnyAlgorithm, steps: int | None) -> Setting:
     replay = algorithm.replay if isinstance(algorithm, Algorithm) else None
     # A continuous problem's states are slots for its latest observations, at most two a step.
     kept = replay.capacity if replay else 0
@@ -349,12 +406,12 @@ def _points(steps: int, run: RunSettings, most: int) -> Array:
     return np.unique(points).astype(int)
 
 
-def _default_interval(mdp: MDP | None, steps: int, step_ns: float) -> int:
-    """1,000 evaluations, or fewer where they would take longer than the learning."""
+def _default_interval(mdp: MDP | None, steps: int, step_ns: float, counts: Sequence[int]) -> int:
+    """For the first count of evaluations that would not take longer than the learning."""
     if mdp is None:
         return max(1, -(-steps // 10))
     work = chains_of(mdp).work + 30 * mdp.mask.size
-    count = next((n for n in (1000, 200, 100, 50, 20) if n * work < max(step_ns * steps, 3e7)), 10)
+    count = next((n for n in counts if n * work < max(step_ns * steps, 3e7)), 10)
     return max(1, -(-steps // (count if work < 1e9 else 2)))
 
 

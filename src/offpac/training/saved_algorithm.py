@@ -11,7 +11,7 @@ from offpac.algorithms import presets
 from offpac.algorithms.agent import Agent
 from offpac.algorithms.algorithm import Algorithm
 from offpac.algorithms.base import BaseAlgorithm
-from offpac.algorithms.overrides import built_in_parts, describe, part_name
+from offpac.algorithms.overrides import built_in_parts, describe, override, part_name
 from offpac.algorithms.trace_roles import features_of
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
@@ -42,15 +42,17 @@ def algorithm_for(
 ) -> Algorithm | Agent:
     """What a saved learner carries on with: the rule that it had, whatever today's defaults are."""
     settings = header["settings"]
-    algorithm = _saved_algorithm(header, arrays) if given is None else presets.algorithm(given)
+    algorithm = (
+        _saved_algorithm(header, arrays) if given is None else presets.without_networks(given)
+    )
     if not isinstance(algorithm, Algorithm):
         return algorithm
     algorithm, added = as_saved(algorithm, settings)
     settings |= added
     if added:
-        algorithm = presets.algorithm(algorithm, added)
+        algorithm = override(algorithm, added)
     if "critic.init_scale" in settings.keys() & describe(algorithm):  # which has done its work
-        return presets.algorithm(algorithm, {"critic.init_scale": settings["critic.init_scale"]})
+        return override(algorithm, {"critic.init_scale": settings["critic.init_scale"]})
     return algorithm
 
 
@@ -71,7 +73,7 @@ def _saved_algorithm(header: LearnerHeader, arrays: Mapping[str, Array]) -> Algo
             "as in Learner.load(path, algorithm)."
         )
     base = cast(Agent, built_in_parts(Agent)[header["agent"]]()) if "agent" in header else "kl"
-    return presets.algorithm(base, settings, name=header["algorithm"])
+    return presets.without_networks(presets.algorithm(base, settings, name=header["algorithm"]))
 
 
 def require_same(header: LearnerHeader, algorithm: BaseAlgorithm) -> None:

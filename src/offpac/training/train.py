@@ -7,8 +7,7 @@ from dataclasses import replace
 
 from numpy.typing import ArrayLike
 
-from offpac.algorithms.agent import Agent
-from offpac.algorithms.algorithm import Algorithm
+from offpac.algorithms.presets import AnyAlgorithm
 from offpac.archive.result import Result
 from offpac.arrays import Array
 from offpac.envs.live import Live
@@ -25,7 +24,7 @@ from offpac.training.threads import run_in_threads, worker_count
 
 def train(
     mdp: MDPSource,
-    algorithm: Algorithm | Agent | str = "auto",
+    algorithm: AnyAlgorithm | str = "auto",
     steps: float | None = None,
     seeds: int | Iterable[int] | None = None,
     eval_every: float | None = None,
@@ -57,9 +56,10 @@ def train(
         What `offpac.algorithm` returns, an agent of your own, or a preset's name.
     steps : int, optional
         The length of each run, which may be written as 2e6. The default is 2,000,000, or 20,000
-        for an exact preset, or 200,000 in a live environment.
+        for an exact preset, or 200,000 in a live environment, or 100,000 with networks.
     seeds : int or iterable of int, optional
-        The number of runs, or their seeds. The default is 30 runs, or 3 in a live environment.
+        The number of runs, or their seeds. The default is 30 runs, or 3 in a live environment, or
+        8 with networks.
     eval_every : int, optional
         Evaluate the policy at multiples of this step. The first and the last step are always
         evaluated. With none of the three `eval_` settings, so are up to 1,000 evenly spaced ones.

@@ -65,7 +65,7 @@ def fit(
     >>> offpac.fit(log, discount=0.99).policy.argmax(1).tolist()
     [1, 1, 1]
     """
-    recipe = method_named(algorithm) or presets.algorithm(algorithm)
+    recipe = method_named(algorithm) or presets.without_networks(algorithm)
     seed = as_seed(seed)
     options |= {} if horizon is None else {"horizon": horizon}
     may_pool = isinstance(recipe, Cautious) and start is None

@@ -1,0 +1,1 @@
+"""Running algorithms with networks. These modules import JAX, so only a run imports them."""
