@@ -192,7 +192,7 @@ def test_from_the_command_line(cli, no_report):
     found = {(row["problem"], row["algorithm"]) for row in rows}
     assert found == set(itertools.product(grid["mdp"], grid["algorithm"]))
     assert {path.suffix for path in Path("run").glob("comparison.*")} == {
-        *(".pdf", ".png", ".csv", ".tex")
+        *(".pdf", ".png", ".csv", ".tex", ".html")
     }
     assert len(offpac.load_results("run")) == 4
 
@@ -200,7 +200,7 @@ def test_from_the_command_line(cli, no_report):
 @pytest.mark.parametrize(
     ("sweep", "choices", "message"),
     [
-        ({"seeds": 1}, {}, "too few runs"),
+        ({"seeds": 1, "scales": (1, 2)}, {}, "too few runs"),
         ({"seeds": 2, "scales": (1, 2)}, {}, "too few runs"),
         ({}, {"tune": "actor.step_size"}, KEY),
         ({}, {"baseline": "c"}, "Unknown baseline"),

@@ -15,7 +15,7 @@ _Keys = list[str] | None
 
 
 def compare(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A sweep's results folder.")],
+    folders: Annotated[list[Path], Argument(metavar="DIR...", help="Results folders.")],
     tune: Annotated[
         _Keys,
         Option(
@@ -41,17 +41,21 @@ def compare(
         Option("--maximize/--minimize", help="Which way is better. Your own metric needs one."),
     ] = None,
     out: Annotated[
-        Path | None, Option(metavar="DIR", help="Where to write.", show_default="the same folder")
+        Path | None,
+        Option(
+            metavar="DIR", help="Where to write.", show_default="DIR, or ./comparison for several"
+        ),
     ] = None,
     overwrite: o.Overwrite = False,
     json: o.Json = False,
 ) -> None:
-    """Compare a sweep's algorithms fairly: tuned on some runs, and scored on the others."""
+    """Compare algorithms fairly: tuned on some runs, and scored on the others."""
     import offpac
 
+    out = out or (folders[0] if len(folders) == 1 else Path("comparison"))
     with working("Comparing"):
         found = offpac.compare(
-            folder,
+            folders,
             tune or None,
             metric=metric,
             threshold=threshold,
@@ -60,14 +64,13 @@ def compare(
             baseline=baseline,
             maximize=maximize,
         )
-        found.save(out or folder, overwrite=overwrite)
-    note(f"The figure and the tables are in {out or folder}. Open comparison.pdf there.")
+        found.save(out, overwrite=overwrite)
+    note(f"The figure and the tables are in {out}. Open comparison.html there.")
     if json:
-        tables = {
-            name: getattr(found, name).to_dict("records") for name in ("table", "differences")
-        }
+        names = "table", "differences", "iqm", "profiles", "improvement"
+        tables = {name: getattr(found, name).to_dict("records") for name in names}
         facts = {"metric": found.metric, "threshold": found.threshold, "clock": found.clock}
-        say_json(facts | tables)
+        say_json(facts | tables | {"notes": found.notes})
         return
     level = "" if found.threshold is None else f" {found.clock.title()} are to {found.threshold:g}."
     direction = "more" if found.maximize else "less"
@@ -78,10 +81,22 @@ def compare(
     if "steps" in found.table and (found.table.units < 6).any():
         say("With fewer than 6 units, the interval of the steps says nothing. Run more seeds.")
     if len(found.differences):
-        say("\nPaired differences, with intervals that hold all at once:")
+        kind = "Paired differences" if found.differences.paired.all() else "Differences"
+        say(f"\n{kind}, with intervals that hold all at once:")
         say_frame(found.differences)
         if found.differences.low.isna().any():
-            say("Where a mean is NaN or infinite, no winner is named. That is no tie.")
+            say("With one run, or a mean that is not finite, no winner is named. That is no tie.")
+    if len(found.iqm):
+        say(f"\nAcross problems, the interquartile mean score ({tune_for}), with 95% intervals:")
+        say_frame(found.iqm)
+        say("\nThe share of runs above each score:")
+        shown = found.profiles[found.profiles.score.isin([0.5, 0.9, 0.99])]
+        say_frame(shown.sort_values("score", kind="stable"))
+    if len(found.improvement):
+        say("\nThe probability that a run of the first beats one of the second:")
+        say_frame(found.improvement)
+    if found.notes:
+        say("\n".join(["", *found.notes]))
 
 
 def _with_intervals(table: "pd.DataFrame") -> "pd.DataFrame":
@@ -89,7 +104,8 @@ def _with_intervals(table: "pd.DataFrame") -> "pd.DataFrame":
         if name in table:
             ends = [name, f"{name}_low", f"{name}_high"]
             texts = [
-                f"{a:{style}} ({b:{style}} to {c:{style}})" for a, b, c in table[ends].to_numpy()
+                f"{a:{style}} ({b:{style}} to {c:{style}})".removesuffix(" (nan to nan)")
+                for a, b, c in table[ends].to_numpy()
             ]
             shown = [text.replace("inf", "never") if name == "steps" else text for text in texts]
             table = table.drop(columns=ends[1:]).assign(**{name: shown})

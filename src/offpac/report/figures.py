@@ -21,7 +21,7 @@ from offpac.report.policy_map import draw_policy
 from offpac.report.style import panels, shared_legend
 from offpac.report.swept_setting import draw_sensitivity, is_number
 from offpac.results.collection import PlainResults
-from offpac.results.contest import OF_PROBLEM, are_predictions, is_tunable
+from offpac.results.lineup import OF_PROBLEM, are_predictions, is_tunable
 from offpac.results.plain_result import PlainResult, are_averages
 from offpac.results.pools import is_pooled, matches, series_of
 

@@ -105,7 +105,12 @@ def _without_none(value: object) -> Any:
 
 
 def _write_page(
-    template: str, title: str, sections: Iterable[Section], folder: Path, **more: object
+    template: str,
+    title: str,
+    sections: Iterable[Section],
+    folder: Path,
+    name: str = NAME,
+    **more: object,
 ) -> None:
     """Each figure is also written as a PNG and a PDF, and each table as a CSV file."""
     files, shown = [], []
@@ -119,12 +124,12 @@ def _write_page(
             shown.append(section._asdict() | {"figure": png})
     page = _templates().get_template(template)
     text = page.render(title=printable(title), sections=shown, files=files, **more)
-    (folder / NAME).write_text(text, encoding="utf-8")
+    (folder / name).write_text(text, encoding="utf-8")
 
 
-def write_sections(title: str, sections: Sequence[Section], folder: Path) -> None:
+def write_sections(title: str, sections: Sequence[Section], folder: Path, name: str = NAME) -> None:
     """A report of these sections alone."""
-    _write_page("sections.html", title, sections, folder)
+    _write_page("sections.html", title, sections, folder, name)
 
 
 def write_report(results: PlainResults, folder: Path, findings: Sequence[Section] = ()) -> None:

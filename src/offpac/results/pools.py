@@ -67,9 +67,19 @@ def series_of(cell: PlainResult, metric: str) -> Array | None:
     """A recorded metric, or the normalised gap: 0 at the optimum, 1 for the uniform policy."""
     if metric != "normalised_gap" or metric in cell.series:
         return cell.series.get(metric)
+    room = _room(cell)
+    return cell.series["gap"] / room if room else cell.series["gap"] * 0.0
+
+
+def _room(cell: PlainResult) -> float:
+    """What the optimum gains on the uniform policy, or 0 if that is only rounding."""
     room = cell.optimal_return - cell.problem.uniform_return
-    flat = room <= 1e-12 * abs(cell.optimal_return)  # every policy is as good as the best
-    return cell.series["gap"] * 0.0 if flat else cell.series["gap"] / room
+    return 0.0 if room <= 1e-12 * abs(cell.optimal_return) else room
+
+
+def has_scale(cell: PlainResult) -> bool:
+    """Whether the normalised gap tells policies apart on its problem."""
+    return 0 < _room(cell) < math.inf
 
 
 def pool(cells: Sequence[PlainResult], key: str) -> tuple[PlainResult, ...]:

@@ -3,12 +3,15 @@
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.typing import ColorType
 
 from offpac.report.figures import MOST_PANELS
-from offpac.report.learning_curves import draw_mean, label_axes
+from offpac.report.learning_curves import draw_mean, label_axes, metric_words
 from offpac.report.style import line_style, literal, panels, shared_legend, styled
+from offpac.results.across import Across
 from offpac.results.contest import Contest
 from offpac.results.scoring import Finalist, measured
 
@@ -80,7 +83,57 @@ def draw_tuning(
                     ax.plot(xs[ys == top], ys[ys == top], "x", color=style["color"], clip_on=False)
             ax.set(xscale="log", yscale="log" if log else "linear", xlabel=literal(key))
             kind = "final" if measure == "final" else "mean"
-            ax.set_ylabel(f"{kind} {metric}".replace("_", " "))
+            ax.set_ylabel(literal(f"{kind} {metric_words(metric, contest.average)}"))
             ax.set_ylim(1e-4 if log else 0, top)
         shared_legend(figure)
     return figure
+
+
+def draw_across(across: Across, names: Sequence[str], what: str) -> Figure:
+    """The interquartile means, the profiles and the chances of improvement, side by side.
+
+    `names` has every algorithm, in the order that gives them their colours. `what` is the score.
+    """
+    means, pairs = across.iqm, across.improvement
+    styles = {name: line_style(index, len(names)) for index, name in enumerate(names)}
+    with styled():
+        height = min(max(2.6, 0.36 * max(len(means), len(pairs))), 30)
+        figure, axes = panels(3 if len(pairs) else 2, size=(3.9, height))
+        labels = [literal(name, 40) for name in means.algorithm]
+        _draw_intervals(
+            axes[0], means, "iqm", labels, [styles[n]["color"] for n in means.algorithm]
+        )
+        axes[0].set(title="Interquartile mean", xlabel=what)
+        for name, rows in across.profiles.groupby("algorithm", sort=False):
+            style = styles[str(name)]
+            axes[1].plot(rows.score, rows.share, label=literal(name), **style)
+            axes[1].fill_between(
+                rows.score, rows.low, rows.high, color=style["color"], alpha=0.15, linewidth=0
+            )
+        axes[1].set(title="Performance profile", xlabel=what, ylabel="share of runs above it")
+        axes[1].set(xlim=(0, 1), ylim=(-0.02, 1.02))
+        if len(pairs):
+            both = zip(pairs["first"], pairs.second, strict=True)
+            labels = [f"{literal(first, 40)}\nover {literal(second, 40)}" for first, second in both]
+            colours = [styles[name]["color"] for name in pairs["first"]]
+            _draw_intervals(axes[2], pairs, "probability", labels, colours)
+            axes[2].axvline(0.5, color="0.2", linestyle=":", linewidth=1)
+            axes[2].set(title="Probability of improvement", xlabel="chance", xlim=(-0.03, 1.03))
+        shared_legend(figure)
+    return figure
+
+
+def _draw_intervals(
+    ax: Axes, table: pd.DataFrame, column: str, labels: Sequence[str], colours: Sequence[ColorType]
+) -> None:
+    """A point and a bar for each row. Minus infinity is an arrow at the left edge."""
+    numbers = table[[column, "low", "high"]].to_numpy()
+    finite = numbers[np.isfinite(numbers)] if np.isfinite(numbers).any() else np.zeros(1)
+    edge = finite.min() - (0.1 * np.ptp(finite) or 0.1)
+    for row, (own, colour) in enumerate(zip(numbers, colours, strict=True)):
+        ax.plot(np.maximum(own[1:], edge), [row, row], color=colour, linewidth=2.5, alpha=0.6)
+        ax.plot(own[0], row, "o", color=colour)
+        if np.isneginf(own).any():
+            ax.plot(edge, row, "<", color=colour)
+    ax.set_yticks(range(len(labels)), labels)
+    ax.set_ylim(len(labels) - 0.5, -0.5)

@@ -4,6 +4,7 @@ import itertools
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -13,18 +14,36 @@ from matplotlib.figure import Figure
 from offpac.errors import InputError, as_flag, as_number, brief, unknown
 from offpac.formats.writers import write_csv
 from offpac.metrics.catalog import LOSSES
-from offpac.report.comparison.charts import draw_comparison
-from offpac.report.comparison.latex import latex_table
-from offpac.report.style import save_figure, styled
+from offpac.report.comparison.charts import draw_across, draw_comparison
+from offpac.report.comparison.latex import latex_across, latex_table
+from offpac.report.figures import Section
+from offpac.report.learning_curves import metric_words
+from offpac.report.page import write_sections
+from offpac.results.across import Across, sum_up
 from offpac.results.collection import PlainResults
-from offpac.results.contest import Contest, are_predictions, contests, tunable
+from offpac.results.contest import Contest, contests
 from offpac.results.folder import read_folder
+from offpac.results.lineup import Source, are_predictions, tunable
 from offpac.results.plain_result import PlainResult, shared_clock
 from offpac.results.scoring import MEASURES, Finalist, differences_of, finalists_of, table_row
 from offpac.store.output_folder import Folder
 
 _RISING = "expected_return", "episode_return"  # metrics of which more is better
 _FALLING = "gap", "normalised_gap", *LOSSES
+_Given = PlainResult | PlainResults | str | os.PathLike[str]
+_TABLE = (
+    "Means over the scoring runs, with 95% t intervals. `area` is the mean over the curve. "
+    "`at_edge` marks a chosen setting at an end of its grid."
+)
+_DIFFERENCES = (
+    "`first` less `second`. The intervals hold all at once with a chance of 95%. `better` names a "
+    "winner only where one excludes 0, so a blank is no tie."
+)
+_ACROSS = (
+    "The score is 1 at the optimum and 0 for the uniform policy. Each problem weighs the same, and "
+    "a diverged run counts as minus infinity. Each interval is 95%, by a stratified bootstrap."
+)
+_IMPROVEMENT = "The chance that a run of `first` beats one of `second`. A tie counts half."
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)
@@ -40,9 +59,9 @@ class Comparison:
         `_low` and `_high` ends of a 95% interval. Last are the counts of scoring `units` and
         `runs`, and of the runs that `never` reached the threshold or that `diverged`.
     differences : DataFrame
-        For each pair of algorithms on a problem, and for `final` and `area`: the paired
-        `difference` of `first` less `second`, its interval from `low` to `high`, and the `better`
-        one if that excludes 0. The intervals hold all at once with a chance of 95%.
+        For each pair of algorithms on a problem, and for `final` and `area`: the `difference` of
+        `first` less `second`, its interval from `low` to `high`, the `better` one if that excludes
+        0, and whether the runs were `paired`. The intervals hold all at once with a chance of 95%.
     metric : str
         What was compared.
     threshold : float or None
@@ -69,26 +88,80 @@ class Comparison:
     threshold: float | None
     maximize: bool
     clock: str
-    _finalists: tuple[Finalist, ...]
+    _finalists: tuple[tuple[Finalist, ...], ...]  # for each problem
     _contests: tuple[Contest, ...]
+    _normalised: bool
+    _measure: str
+    _baseline: str | None
 
-    def figure(self) -> Figure:
-        """The chosen settings' mean curves on the scoring runs, with a panel for each problem."""
-        return draw_comparison(
-            self._finalists, self.metric, self.threshold, self.maximize, self.clock
-        )
+    @cached_property
+    def _across(self) -> Across:
+        metric = self.metric if self._normalised else None
+        with np.errstate(all="ignore"):  # diverged runs hold NaN
+            return sum_up(self._finalists, metric, self._measure, self._baseline)
 
-    def latex(self) -> str:
+    @property
+    def _score_words(self) -> str:
+        return "final score" if self._measure == "final" else "average score"
+
+    @property
+    def iqm(self) -> pd.DataFrame:
+        """Each algorithm's interquartile mean score across the problems, from `low` to `high`.
+
+        It counts the `problems`, the `runs` and those that `diverged`. Like `profiles` and
+        `improvement`, it is empty if there is nothing to sum up across.
+        """
+        return self._across.iqm
+
+    @property
+    def profiles(self) -> pd.DataFrame:
+        """Each algorithm's `share` of runs above each `score` from 0 to 1, with its interval."""
+        return self._across.profiles
+
+    @property
+    def improvement(self) -> pd.DataFrame:
+        """The `probability` that a run of `first` beats one of `second`, with its interval."""
+        return self._across.improvement
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What `iqm`, `profiles` and `improvement` leave out, and why."""
+        return self._across.notes
+
+    def figure(self, *, across: bool = False) -> Figure:
+        """The chosen settings' mean curves on the scoring runs, with a panel for each problem.
+
+        With `across`, it shows `iqm`, `profiles` and `improvement` instead.
+        """
+        entries = list(itertools.chain(*self._finalists))
+        if across:
+            names = list(dict.fromkeys(entry.algorithm for entry in entries))
+            return draw_across(self._summed_up(), names, self._score_words)
+        return draw_comparison(entries, self.metric, self.threshold, self.maximize, self.clock)
+
+    def latex(self, *, across: bool = False) -> str:
         """The main measures as a LaTeX `tabular`, which needs no package.
 
         The best mean is in bold, with a star if it is significantly better than all the others.
+        With `across`, it has `iqm` and `improvement` instead.
         """
+        if across:
+            return latex_across(self._summed_up(), self._score_words)
+        words = metric_words(self.metric, all(contest.average for contest in self._contests))
         return latex_table(
-            self.table, self.differences, self.metric, self.threshold, self.maximize, self.clock
+            self.table, self.differences, words, self.threshold, self.maximize, self.clock
         )
 
+    def _summed_up(self) -> Across:
+        if self.iqm.empty:
+            raise InputError(" ".join(self.notes) or "Summing up needs several problems.")
+        return self._across
+
     def save(self, folder: str | os.PathLike[str], *, overwrite: bool = False) -> None:
-        """Write `comparison.pdf`, `.png`, `.csv` and `.tex`, and `differences.csv`.
+        """Write `comparison.html`, `.pdf`, `.png`, `.csv` and `.tex`, and `differences.csv`.
+
+        Across problems there are also `across.pdf`, `.png`, `.csv` (which is `iqm`) and `.tex`,
+        `profiles.csv` and `improvement.csv`.
 
         Parameters
         ----------
@@ -98,19 +171,40 @@ class Comparison:
             Whether to replace files of yours that have those names.
         """
         files, kinds = Folder(Path(folder).expanduser(), overwrite), ("pdf", "png", "csv", "tex")
-        files.check([*(f"comparison.{kind}" for kind in kinds), "differences.csv"], "compare")
-        with files.replacing("compare") as staging, styled():
-            save_figure(self.figure(), staging / "comparison")
-            write_csv(self.table, staging / "comparison.csv")
-            write_csv(self.differences, staging / "differences.csv")
+        names = [*(f"comparison.{kind}" for kind in (*kinds, "html")), "differences.csv"]
+        if len(self.iqm):
+            names += [*(f"across.{kind}" for kind in kinds), "profiles.csv", "improvement.csv"]
+        files.check(names, "compare")
+        with files.replacing("compare") as staging:
+            title = f"Comparison by {self.metric}"
+            write_sections(title, self._sections(), staging, "comparison.html")
             (staging / "comparison.tex").write_text(self.latex(), encoding="utf-8")
+            if len(self.iqm):
+                write_csv(self.profiles, staging / "profiles.csv")
+                (staging / "across.tex").write_text(self.latex(across=True), encoding="utf-8")
+
+    def _sections(self) -> list[Section]:
+        sections = [
+            Section("comparison", "Each problem", _TABLE, self.figure(), self.table),
+            Section("differences", "Differences", _DIFFERENCES, table=self.differences),
+        ]
+        heading, notes = "Across problems", " ".join(self.notes)
+        if self.iqm.empty:
+            return sections + [Section("across", heading, notes)] * bool(notes)
+        return [
+            Section("across", heading, f"{_ACROSS} {notes}", self.figure(across=True), self.iqm),
+            Section("improvement", "Improvement", _IMPROVEMENT, table=self.improvement),
+            *sections,
+        ]
 
     def __repr__(self) -> str:
-        return f"<Comparison by {self.metric}>\n{self.table.to_string(index=False)}"
+        tables = [self.table, *(table for table in (self.iqm, self.improvement) if len(table))]
+        text = "\n\n".join(table.to_string(index=False) for table in tables)
+        return "\n".join([f"<Comparison by {self.metric}>", text, *self.notes])
 
 
 def compare(
-    results: PlainResults | str | os.PathLike[str],
+    results: _Given | Sequence[_Given],
     tune: str | Sequence[str] | None = None,
     *,
     metric: str | None = None,
@@ -120,15 +214,16 @@ def compare(
     baseline: str | None = None,
     maximize: bool | None = None,
 ) -> Comparison:
-    """Compare a sweep's algorithms on each of its problems, each at its own best settings.
+    """Compare algorithms on each problem and across problems, each at its own best settings.
 
     Settings are chosen on every other seed and scored on the rest, so that luck in the choice
     flatters nobody. With 20 instances or more, or one seed, it is the instances that are split.
 
     Parameters
     ----------
-    results : Results, str or path
-        A sweep's results, or their folder.
+    results : Result, Results, str, path, or a list of them
+        Results or their folders. In a list, problems are matched by their content, and an
+        algorithm's results on different problems by its name.
     tune : str or list of str, optional
         The swept keys to choose the best values of. By default all that are settings of an
         algorithm. Any other such key tells algorithms apart.
@@ -139,6 +234,7 @@ def compare(
         The level whose first reaching is timed. By default 0.95 for the score, and else none.
     tune_for : {"final", "area"}
         What the best setting is best at. One with fewer diverged runs always comes first.
+        It is also what is summed up across problems.
     by : str or list of str
         Swept keys whose values are compared apart, like problems.
     baseline : str, optional
@@ -162,21 +258,20 @@ def compare(
     0        kl                   1000     4
     1      soft                   1000     4
     """
-    if not isinstance(results, PlainResults | str | os.PathLike):
-        raise InputError(f"compare needs a sweep's results or their folder, not {brief(results)}.")
-    results = results if isinstance(results, PlainResults) else read_folder(results)
+    sources = _sources(results)
     if tune_for not in MEASURES:
         raise unknown("measure to tune for:", tune_for, MEASURES)
-    cells, pool = results.cells, results.manifest.get("pool")
+    cells = [cell for source in sources for cell in source.cells]
     clock = shared_clock(cells)
-    known = tunable(cells, pool)
+    known = list(dict.fromkeys(key for source in sources for key in tunable(source)))
     apart = _keys("key to compare apart:", by, known)
     tuned = [key for key in known if key not in apart]
     tuned = tuned if tune is None else _keys("key to tune:", tune, tuned)
     metric = metric or _usual_metric(cells)
     if metric == "score" and are_predictions(cells):
         raise InputError("These runs learn no policy, so they have no score. Use value_error.")
-    found = tuple(contests(cells, pool, tuned, apart, metric))
+    with np.errstate(all="ignore"):  # diverged runs hold NaN
+        found = tuple(contests(sources, tuned, apart, metric))
     is_score = metric == "score" and not any(metric in cell.series for cell in cells)
     if maximize is None and not is_score and metric not in _RISING + _FALLING:
         raise InputError(
@@ -196,9 +291,32 @@ def compare(
             threshold=level,
             maximize=rises,
             clock=clock,
-            _finalists=flat,
+            _finalists=tuple(map(tuple, entries)),
             _contests=found,
+            _normalised=(is_score and rises) or (metric == "normalised_gap" and not rises),
+            _measure=tune_for,
+            _baseline=baseline,
         )
+
+
+def _sources(given: _Given | Sequence[_Given]) -> list[Source]:
+    items = given if isinstance(given, list | tuple) and given else [given]
+    sources = []
+    for place, item in enumerate(items, 1):
+        tag = f"result {place}"
+        if isinstance(item, str | os.PathLike):
+            tag, item = str(item), read_folder(item)
+        if any(tag == source.tag for source in sources):
+            raise InputError(f"The folder {tag} is given twice.")
+        if isinstance(item, PlainResult):
+            sources.append(Source([item], None, tag))
+        elif isinstance(item, PlainResults):
+            sources.append(Source(item.cells, item.manifest.get("pool"), tag))
+        else:
+            raise InputError(
+                f"compare needs results, their folder, or a list of those, not {brief(item)}."
+            )
+    return sources
 
 
 def _keys(what: str, given: str | Sequence[str], known: Sequence[str]) -> list[str]:

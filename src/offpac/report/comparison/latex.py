@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import pandas as pd
 
 from offpac.errors import printable
+from offpac.results.across import Across
 from offpac.results.scoring import MEASURES
 
 _ESCAPES = {mark: "\\" + mark for mark in "&%$#_{}"} | {mark: f"{{{mark}}}" for mark in "[]*`'"}
@@ -13,7 +14,7 @@ _ESCAPES |= {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\texta
 _ESCAPES |= {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
 _CAPTION = r"""% For the caption: Means over the scoring runs, $\pm$ a 95\% $t$ interval. An average
 % is over the {clock} of learning. The best mean is in bold, and starred if it is significantly
-% better than every other, by paired tests with Bonferroni's correction."""
+% better than every other, by $t$ tests with Bonferroni's correction."""
 
 
 def _text(value: object) -> str:
@@ -47,20 +48,23 @@ def _cells(rows: pd.DataFrame, pairs: pd.DataFrame, measure: str, maximize: bool
         if mean == best and len(rows) > 1:
             value = rf"\mathbf{{{value}}}"
             star = r"\makebox[0pt][l]{$^*$}" * (int(wins.get(row["algorithm"], 0)) == len(rows) - 1)
-        text = rf"{value} \pm {error}"
+        text = rf"{value} \pm {error}" if math.isfinite(reach) else value
         yield (rf"$({text}) \times 10^{{{power}}}$" if power else f"${text}$") + star
 
 
 def latex_table(
     table: pd.DataFrame,
     differences: pd.DataFrame,
-    metric: str,
+    words: str,
     threshold: float | None,
     maximize: bool,
     clock: str,
 ) -> str:
-    """A row for each algorithm, in a block for each problem if there are several."""
-    name, has_problems = _text(metric.replace("_", " ")), table.problem.nunique() > 1
+    """A row for each algorithm, in a block for each problem if there are several.
+
+    `words` are what to call the metric.
+    """
+    name, has_problems = _text(words), table.problem.nunique() > 1
     has_steps = threshold is not None and (table.steps < math.inf).any()
     labels = ["Problem", "Algorithm"] if has_problems else ["Algorithm"]
     numbers = [f"Final {name}", f"Average {name}"]
@@ -80,4 +84,33 @@ def latex_table(
             columns.append([f"{n:,.0f}" if n < math.inf else "not reached" for n in rows.steps])
         lines += [" & ".join(cells) + r" \\" for cells in zip(*columns, strict=True)]
         lines.append(r"\hline")
+    return "\n".join([*lines, r"\end{tabular}", ""])
+
+
+def _estimate(value: float, low: float, high: float) -> str:
+    texts = [f"{number:.3f}".replace("inf", r"\infty") for number in (value, low, high)]
+    return f"${texts[0]}$" if math.isnan(low) else "${}$ $[{}, {}]$".format(*texts)
+
+
+def latex_across(across: Across, what: str) -> str:
+    """The interquartile means of `what`, and then the probabilities of improvement."""
+    means = [(_text(name), *ends) for name, *ends in across.iqm.iloc[:, :4].to_numpy()]
+    pairs = [
+        (f"{_text(a)} over {_text(b)}", *ends) for a, b, *ends in across.improvement.to_numpy()
+    ]
+    lines = [
+        rf"% For the caption: Across {across.iqm.problems[0]} problems, with 95\% stratified "
+        "bootstrap intervals.",
+        *(f"% {printable(note)}" for note in across.notes),
+        r"\begin{tabular}{lr}",
+        r"\hline",
+    ]
+    for heading, rows in (
+        (f"Algorithm & Interquartile mean of the {what}", means),
+        ("Pair & Probability of improvement", pairs),
+    ):
+        if rows:
+            lines.append(rf"{heading} \\ \hline")
+            lines += [rf"{label} & {_estimate(*ends)} \\" for label, *ends in rows]
+            lines.append(r"\hline")
     return "\n".join([*lines, r"\end{tabular}", ""])

@@ -35,7 +35,9 @@ def _tuned_gaps(name: str, results: PlainResults, top: float, log: bool) -> Iter
         draw_tuning(found._contests, found.metric, _ACTOR, "final", top, log),
         table,
     )
-    paired = found.differences.query("measure == 'final'").drop(columns=["measure", "second"])
+    paired = found.differences.query("measure == 'final'").drop(
+        columns=["measure", "second", "paired"]
+    )
     yield Section(f"{name}-differences", "Paired differences", _PAIRED, table=paired)
 
 
