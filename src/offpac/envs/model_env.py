@@ -1,11 +1,11 @@
 """A model as a Gymnasium environment, for learners outside offpac."""
 
 import operator
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import gymnasium
 import numpy as np
-from gymnasium.envs.registration import EnvSpec
+from gymnasium.envs.registration import EnvCreator, EnvSpec
 from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, read_only, uniform_policy
@@ -46,9 +46,8 @@ class ModelEnv(gymnasium.Env[Observation, int]):
         self._steps, self._ended = 0, True
         source = observations if isinstance(observations, str) else rows
         again = {"mdp": mdp, "observations": source, "time_limit": self.time_limit}
-        self.spec = EnvSpec(
-            "offpac/MDP-v0", type(self), max_episode_steps=self.time_limit, kwargs=again
-        )
+        make = cast(EnvCreator, type(self))
+        self.spec = EnvSpec("offpac/MDP-v0", make, max_episode_steps=self.time_limit, kwargs=again)
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
