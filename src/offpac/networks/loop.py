@@ -175,7 +175,11 @@ def _round(
     if world.reward_sd is not None:
         reward += world.reward_sd[outcome] * draws.noise
     rows = jnp.stack([run.state, run.action, successor, reward.view(jnp.int32)], 1)
-    run = _store(run, rows, at % numbers.kept * len(rows), at >= numbers.kept)
+    run = run._replace(
+        buffer=jax.lax.dynamic_update_slice(run.buffer, rows, (at % numbers.kept * len(rows), 0)),
+        visits=run.visits.at[run.state, run.action].add(1),
+        stored=None if run.stored is None else run.stored.at[run.state].add(1),
+    )
 
     def learn(update: jax.Array, run: Run) -> Run:
         key = jax.random.fold_in(jax.random.fold_in(_typed(run.key), 2 * at + 1), update)
@@ -187,20 +191,19 @@ def _round(
     over = (successor & 1 == 1) | (draws.restart < jnp.asarray(algorithm.behavior.restart))
     state = jnp.where(over, draws.start, successor >> 1)
     action = _choose(algorithm, world, run.params, state, draws.gumbel)
-    return run._replace(state=state, action=action)
+    return _forget(run, at + 1, numbers.kept)._replace(state=state, action=action)
 
 
-def _store(run: Run, rows: jax.Array, place: jax.Array, is_full: jax.Array) -> Run:
-    stored = run.stored
-    if stored is not None:
-        dropped = jax.lax.dynamic_slice(run.buffer, (place, 0), (len(rows), 1))[:, 0]
-        change = jnp.repeat(jnp.stack([1, -is_full.astype(jnp.int32)]), len(rows))
-        stored = stored.at[jnp.concatenate([run.state, dropped])].add(change)
-    return run._replace(
-        buffer=jax.lax.dynamic_update_slice(run.buffer, rows, (place, 0)),
-        visits=run.visits.at[run.state, run.action].add(1),
-        stored=stored,
-    )
+def _forget(run: Run, coming: jax.Array, kept: jax.Array) -> Run:
+    """Stop counting the rows that the coming round will overwrite.
+
+    Reading them only then, just before the write, would make XLA copy the whole buffer.
+    """
+    if run.stored is None:
+        return run
+    width = len(run.state)
+    states = jax.lax.dynamic_slice(run.buffer, (coming % kept * width, 0), (width, 1))[:, 0]
+    return run._replace(stored=run.stored.at[states].add(jnp.where(coming < kept, 0, -1)))
 
 
 def _batch(

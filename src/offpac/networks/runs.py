@@ -25,6 +25,12 @@ from offpac.networks.recipe import NetworkRecipe, Numbers, Outline
 from offpac.networks.world import world_of
 from offpac.numerics.random import seed_key
 
+_CPU_OPTIONS = {  # that keep small steps on one thread, since handing them over costs more
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_multi_thread_eigen": False,
+    "xla_cpu_experimental_ynn_fusion_type": "",
+}
+
 
 def is_batched() -> bool:
     """Whether runs advance as one batch, as they do on an accelerator."""
@@ -35,7 +41,20 @@ def device_name() -> str:
     return str(jax.devices()[0].device_kind)
 
 
-def _over_runs(function: Callable[..., Tree], reuse: bool = False) -> Callable[..., Tree]:
+@functools.cache
+def _options(**more: int) -> dict[str, object]:
+    """Those of the compiler's options that this version of XLA has. They only save time."""
+    known: dict[str, object] = {}
+    for name, value in (_CPU_OPTIONS | more).items() if device_name() == "cpu" else ():
+        with contextlib.suppress(jax.errors.JaxRuntimeError):
+            jax.jit(lambda: None).lower().compile({name: value})
+            known[name] = value
+    return known
+
+
+def _over_runs(
+    function: Callable[..., Tree], reuse: bool = False, **more: int
+) -> Callable[..., Tree]:
     """Compiled, with a first axis of runs in its last two arguments. It may `reuse` the last."""
 
     def batched(outline: Outline, shared: Tree, *own: Tree) -> Tree:
@@ -44,10 +63,16 @@ def _over_runs(function: Callable[..., Tree], reuse: bool = False) -> Callable[.
             return jax.vmap(each)(*own)
         return jax.tree.map(lambda leaf: leaf[None], each(*jax.tree.map(lambda x: x[0], own)))
 
-    return jax.jit(batched, static_argnums=0, donate_argnums=3 if reuse else ())
+    return jax.jit(
+        batched,
+        static_argnums=0,
+        donate_argnums=3 if reuse else (),
+        compiler_options=_options(**more),
+    )
 
 
-_begin, _outputs = _over_runs(loop.begin), _over_runs(loop.outputs)
+_begin = _over_runs(loop.begin, xla_backend_optimization_level=0)  # it runs only once
+_outputs = _over_runs(loop.outputs)
 _advance = _over_runs(loop.advance, reuse=True)
 
 
@@ -154,7 +179,7 @@ class NetworkBlock:
         return tables
 
     def gather(self, *fields: str) -> dict[str, Array]:
-        """Copies of the arrays in these fields of `Run`, by dotted names, with a row for each run."""
+        """Copies of these fields of `Run`, as arrays by dotted names, with a row for each run."""
         each = [_by_name({name: getattr(run, name) for name in fields}) for run in self._runs]
         return {name: np.concatenate([own[name] for own in each]) for name in each[0]}
 

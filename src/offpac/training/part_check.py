@@ -58,9 +58,7 @@ def check_part(
     mdp = _trial_model() if mdp is None else as_mdp(mdp)
     setting, base = Setting.of(mdp), presets.algorithm(algorithm)
     if isinstance(part, Whole) or not isinstance(base, Algorithm):
-        raise InputError(
-            "An agent or an algorithm with networks has no parts to check. `train` checks it as it runs."
-        )
+        raise InputError("An agent has no parts to check, nor has a network. `train` checks it.")
     role = next((role for role, kind in ROLES.items() if isinstance(part, kind)), "actor.step_size")
     changes: dict[str, Part | None] = {role: part}
     if isinstance(part, StateCritic) and base.actor_reads("q"):

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import itertools
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Self
 
 import numpy as np
@@ -20,6 +22,22 @@ if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
 
 _WIDEST, _DEEPEST = 8192, 100
+
+
+@functools.cache
+def _product() -> Callable[[jax.Array, jax.Array], jax.Array]:
+    """x @ w, with its gradient's transposes made first.
+
+    On a CPU, XLA compiles a plain small product inline, but hands a transposed one to its threads.
+    """
+
+    def backward(factors: tuple[jax.Array, jax.Array], slope: jax.Array) -> tuple[jax.Array, ...]:
+        x_t, w_t = (jax.lax.optimization_barrier(factor.T) for factor in factors)
+        return slope @ w_t, x_t @ slope
+
+    product = jax.custom_vjp(lambda x, w: x @ w)
+    product.defvjp(lambda x, w: (x @ w, (x, w)), backward)
+    return product
 
 
 class Shaped(Part, named=False):
@@ -82,7 +100,7 @@ class Network(Shaped, named=False):
         """The (n, A) outputs for (n, d) observations, or for (n,) positions of one-hot rows."""
         for index, layer in enumerate(params):
             x = jax.nn.relu(x) if index else x
-            x = layer["weights"][x] if x.ndim == 1 else x @ layer["weights"]
+            x = layer["weights"][x] if x.ndim == 1 else _product()(x, layer["weights"])
             x = x + layer["bias"] if "bias" in layer else x
         return x
 
