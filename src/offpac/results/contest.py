@@ -176,8 +176,8 @@ def _candidate(
         row = {seed: index for index, seed in enumerate(cell.seeds)}
         rows = np.array([row[seed] for seed in seeds], int)
         curves.append(_read_at(steps, cell.steps, curve_of(cell, metric)[rows]))
-        last = cell.steps[np.searchsorted(cell.steps, steps[-1])]
-        diverged.append([cell.diverged.get(seed, np.inf) <= last for seed in seeds])
+        end = np.inf if steps[-1] == cell.steps[-1] else cell.steps[cell.steps >= steps[-1]][0]
+        diverged.append([seed in cell.diverged and cell.diverged[seed] <= end for seed in seeds])
     labels, is_ours = cells[0].labels, cells[0].settings.get("source") != "policies"
     values = {key: labels[key] for key in tune if key in labels}
     return Candidate(values, steps, np.array(curves), np.array(diverged, bool), seeds, is_ours)
