@@ -42,17 +42,17 @@ def result(name, finals, mdp="chain:2", **more):
 
 
 def sweep(finals, **content):
-    results = offpac.sweep({"mdp": "chain:2", "algorithm": "kl", "steps": 1, "seeds": 1} | content)
+    results = offpac.sweep({"algorithm": "kl", "steps": 1, "seeds": 1} | content)
     return offpac.Results(tuple(scored(cell, finals(cell)) for cell in results), results.manifest)
 
 
 def test_runs_from_elsewhere_all_count_and_are_not_paired():
     ours, theirs = np.split(np.random.default_rng(0).random(11), [8])
-    found = offpac.compare([sweep(lambda _: ours), result("theirs", theirs)])
+    found = offpac.compare([sweep(lambda _: ours, mdp="chain:2"), result("theirs", theirs)])
     assert list(found.table.runs) == [8, 3] and found.iqm.empty and not found.notes
     welch = stats.ttest_ind(ours, theirs, equal_var=False).confidence_interval(1 - 0.05 / 2)
     assert list(found.differences.loc[0, ["low", "high"]]) == pytest.approx(welch)
-    mine = sweep(lambda _: theirs)
+    mine = sweep(lambda _: theirs, mdp="chain:2")
     assert not offpac.compare([mine, result("theirs", theirs)]).differences.paired.any()
     assert offpac.compare([mine, mine]).differences.paired.all()
 
@@ -134,7 +134,7 @@ def test_the_average_reward_is_called_by_its_name():
     cell = result("a", [0, 1])
     cell = replace(cell, problem=replace(cell.problem, average=True))
     assert "Final reward for each step" in offpac.compare(cell, metric="expected_return").latex()
-    tuned = sweep(lambda _: [0.5] * 4, grid={KEY: [1, 2]})
+    tuned = sweep(lambda _: [0.5] * 4, mdp="chain:2", grid={KEY: [1, 2]})
     cells = [replace(each, problem=cell.problem) for each in tuned]
     found = contests([Source(cells, None, "")], [KEY], [], "expected_return")
     (ax,) = draw_tuning(list(found), "expected_return", KEY, "final", 1, False).axes

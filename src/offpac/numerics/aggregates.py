@@ -71,7 +71,8 @@ def profile(strata: Sequence[Stratum], levels: Array) -> Interval:
 def improvement(first: Sequence[Stratum], second: Sequence[Stratum]) -> Interval:
     """The chance that a run of `first` beats one of `second` on a problem. A tie counts half."""
     strata: list[Stratum] = []
-    influences, sides = [], []
+    sides: list[tuple[int, int | None]] = []
+    influences = []
     for ours, theirs in zip(first, second, strict=True):
         if ours.of_instances:  # a run meets only those on its own instance
             wins = [_wins(a, b).mean() for a, b in zip(ours.scores, theirs.scores, strict=True)]

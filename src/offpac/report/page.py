@@ -110,6 +110,7 @@ def _write_page(
     sections: Iterable[Section],
     folder: Path,
     name: str = NAME,
+    /,
     **more: object,
 ) -> None:
     """Each figure is also written as a PNG and a PDF, and each table as a CSV file."""

@@ -301,7 +301,7 @@ def compare(
 
 def _sources(given: _Given | Sequence[_Given]) -> list[Source]:
     items = given if isinstance(given, list | tuple) and given else [given]
-    sources = []
+    sources: list[Source] = []
     for place, item in enumerate(items, 1):
         tag = f"result {place}"
         if isinstance(item, str | os.PathLike):

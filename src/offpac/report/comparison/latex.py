@@ -94,10 +94,8 @@ def _estimate(value: float, low: float, high: float) -> str:
 
 def latex_across(across: Across, what: str) -> str:
     """The interquartile means of `what`, and then the probabilities of improvement."""
-    means = [(_text(name), *ends) for name, *ends in across.iqm.iloc[:, :4].to_numpy()]
-    pairs = [
-        (f"{_text(a)} over {_text(b)}", *ends) for a, b, *ends in across.improvement.to_numpy()
-    ]
+    means = {_text(row[0]): row[1:4] for row in across.iqm.to_numpy()}
+    pairs = {f"{_text(r[0])} over {_text(r[1])}": r[2:] for r in across.improvement.to_numpy()}
     lines = [
         rf"% For the caption: Across {across.iqm.problems[0]} problems, with 95\% stratified "
         "bootstrap intervals.",
@@ -111,6 +109,6 @@ def latex_across(across: Across, what: str) -> str:
     ):
         if rows:
             lines.append(rf"{heading} \\ \hline")
-            lines += [rf"{label} & {_estimate(*ends)} \\" for label, *ends in rows]
+            lines += [rf"{label} & {_estimate(*ends)} \\" for label, ends in rows.items()]
             lines.append(r"\hline")
     return "\n".join([*lines, r"\end{tabular}", ""])
