@@ -96,3 +96,15 @@ def test_a_study_of_features_ends_in_its_findings(study, measure, tmp_path):
     offpac.sweep(content, tmp_path)
     assert pd.read_csv(tmp_path / f"{study}.csv")[measure].between(0, 2).all()
     assert (tmp_path / f"{study}.png").exists()
+
+
+def test_the_networks_study_ends_in_its_findings(tmp_path):
+    """Each problem and size of actor needs its own loop compiled, so one stands for the rest."""
+    content = tomllib.loads(study_file("networks").read_text(encoding="utf-8"))
+    grid = content["grid"] | {"actor.hidden": [[]], "actor.step_size.scale": [8, 32]}
+    content |= {"steps": 200, "eval_every": 200, "seeds": 4, "grid": grid}
+    offpac.sweep(content | {"variants": content["variants"][2:4]}, tmp_path)
+    assert pd.read_csv(tmp_path / "networks.csv").final.between(0, 2).tolist() == [True] * 4
+    paired = pd.read_csv(tmp_path / "networks-differences.csv")
+    assert paired["first"].tolist() == ["corrected"] * 2 and paired.difference.all()
+    assert (tmp_path / "networks.png").exists()

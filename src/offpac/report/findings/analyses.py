@@ -13,6 +13,7 @@ ANALYSES: dict[str, Callable[[PlainResults], Iterator[Section]]] = {
     "optimality": late_misses.findings,
     "mismatch": tuned.mismatch,
     "features": tuned.features,
+    "networks": tuned.networks,
     "collision": tuned.collision,
     "long-run": long_chains.findings,
 }
