@@ -223,6 +223,8 @@ def _batch(
         next_mask=world.mask[successor >> 1],
         weight=weight,
         key=key,
+        reward_range=world.reward_range,
+        horizon=world.horizon,
     )
 
 

@@ -28,6 +28,8 @@ class World:
     start_totals: jax.Array
     mask: jax.Array  # all True in a state with no action, whose value is never used
     discount: jax.Array
+    reward_range: jax.Array  # as in `Batch`
+    horizon: jax.Array
     halvings: int = field(metadata={"static": True})  # that find any pair's outcome
 
     def start(self, bits: jax.Array) -> jax.Array:
@@ -54,16 +56,22 @@ def world_of(mdp: MDP, reward_scale: float) -> World:
     starts = np.flatnonzero((mdp.start > 0) & acts)
     shares = mdp.start[starts] / mdp.start[starts].sum()
     ends = mdp.terminated | ~acts[mdp.next_state]
+    reward = mdp.reward / reward_scale
+    ranges = [
+        (r.min(initial=np.inf), r.max(initial=-np.inf)) for r in (reward[ends], reward[~ends])
+    ]
     return World(
         offsets=jnp.asarray(mdp.offsets, jnp.int32),
         totals=_totals(mdp.probability, mdp.offsets),
         successor=jnp.asarray(2 * mdp.next_state.astype(np.int32) + ends),
-        reward=jnp.asarray(mdp.reward / reward_scale),
+        reward=jnp.asarray(reward),
         reward_sd=None if mdp.reward_sd is None else jnp.asarray(mdp.reward_sd / reward_scale),
         starts=jnp.asarray(starts),
         start_totals=_totals(shares, np.array([0, len(starts)])),
         mask=jnp.asarray(mdp.mask | ~acts[:, None]),
         discount=jnp.asarray(np.float32(mdp.discount)),
+        reward_range=jnp.asarray(np.array(ranges)),
+        horizon=jnp.asarray(np.float32(1 / (1 - mdp.discount) if mdp.discount < 1 else np.inf)),
         halvings=int(np.diff(mdp.offsets).max() - 1).bit_length(),
     )
 

@@ -37,6 +37,10 @@ class Batch(NamedTuple):
         How much the state counts for the actor: 1, unless `actor.weights` is "exact".
     key
         A fresh JAX random key.
+    reward_range : (2, 2)
+        The problem's least and greatest reward, of steps that end an episode and of the others.
+    horizon
+        1 / (1 - discount).
 
     Examples
     --------
@@ -54,6 +58,18 @@ class Batch(NamedTuple):
     next_mask: jax.Array
     weight: jax.Array
     key: jax.Array
+    reward_range: jax.Array
+    horizon: jax.Array
+
+    def bounded(self, value: jax.Array, bonus: float | jax.Array = 0.0) -> jax.Array:
+        """Clipped to the values that a policy can have, if each step may also earn up to `bonus`.
+
+        The bounds are the reward of ending at once, and that of going on for ever.
+        """
+        ending, going = self.reward_range + jnp.stack([0, bonus])
+        endless = jnp.where(going == 0, 0, going * self.horizon)
+        least, most = jnp.minimum(ending, endless)[0], jnp.maximum(ending, endless)[1]
+        return jnp.clip(value, least, most)
 
     def taken(self, table: jax.Array) -> jax.Array:
         """The entry of each row of an (n, A) table for the action that was taken."""

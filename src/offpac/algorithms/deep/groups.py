@@ -14,8 +14,6 @@ from offpac.errors import unknown
 if TYPE_CHECKING:
     from offpac.algorithms.algorithm import Algorithm
 
-_STEP_SIZE = Decay(scale=30, exponent=1, offset=20_000)
-
 
 class Acting(Part, named=False):
     """mu = epsilon / A + (1 - epsilon) p, where p is `policy`, or else the learner's own.
@@ -33,7 +31,7 @@ class Acting(Part, named=False):
     def prepare(self, setting: Setting, algorithm: "Algorithm") -> Self:
         given = self.policy
         defaults = {
-            "epsilon": 0.5 if given is None else 0.0,
+            "epsilon": 0.4 if given is None else 0.0,
             "restart": 0.0 if setting.horizon else usual_restart(setting),
         }
         filled = {name: value for name, value in defaults.items() if vars(self)[name] is None}
@@ -47,14 +45,14 @@ class Replaying(Part, named=False):
     limits: ClassVar = {"batch": (1, 65_536), "updates": (1, 256), "capacity": (1, 10_000_000)}
     batch: int = 32
     updates: int = 1
-    capacity: int = 100_000
+    capacity: int = 50_000
 
 
 class Valuing(Part, named=False):
     """Adam's step size, and how far the slow copy moves toward the critic at each update."""
 
     limits: ClassVar = {"target_rate": (0, 1)}
-    step_size: float | Schedule = _STEP_SIZE
+    step_size: float | Schedule = Decay(scale=45, exponent=1, offset=30_000)
     target_rate: float | Schedule = 0.02
 
 
@@ -66,7 +64,7 @@ class Improving(Shaped, named=False):
     """
 
     limits: ClassVar = {"interval": (1, 10**15)}
-    step_size: float | Schedule = _STEP_SIZE
+    step_size: float | Schedule = Decay(scale=30, exponent=1, offset=30_000)
     weights: str = "none"
     interval: int = 400
 
@@ -79,4 +77,4 @@ class Improving(Shaped, named=False):
 class Regularizing(Part, named=False):
     """lambda, in units of `reward_scale`."""
 
-    weight: float | Schedule = Decay(scale=1e6, exponent=2, offset=10_000)
+    weight: float | Schedule = Decay(scale=8e6, exponent=2, offset=20_000)

@@ -10,10 +10,11 @@ from offpac.algorithms.regularizers import KL
 class DeepKL(DeepActorCritic):
     """The paper's Algorithm 1, with networks and replay.
 
-        critic: descends (q(s, a) - r - gamma pi' . slow_q(s'))^2
+        critic: descends (q(s, a) - r - gamma clip(pi' . slow_q(s')))^2
         actor:  climbs pi . q(s) + lambda mean(log pi)
 
-    By default the actor weighs states as the buffer does, so the mismatch is not corrected.
+    The clip is to the values that the rewards allow, which stops overestimates from feeding on
+    themselves. By default the actor weighs states as the buffer does, and corrects no mismatch.
 
     Parameters
     ----------
@@ -46,7 +47,7 @@ class DeepKL(DeepActorCritic):
     def loss(self, params: Tree, slow: Tree, batch: Batch) -> jax.Array:
         """What an update descends, by `params`."""
         next_pi, _ = self.policy(jax.lax.stop_gradient(params), batch.next_state, batch.next_mask)
-        ahead = (next_pi * self.values(slow, batch.next_state)).sum(1)
+        ahead = batch.bounded((next_pi * self.values(slow, batch.next_state)).sum(1))
         q = self.values(params, batch.state)
         error = batch.taken(q) - (batch.reward + batch.next_discount * ahead)
         return (error**2).mean() + self.actor_loss(params, jax.lax.stop_gradient(q), batch)

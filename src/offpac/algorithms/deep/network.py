@@ -85,13 +85,16 @@ class Network(Shaped, named=False):
     observations: ObservationSource = "one-hot"
 
     def init(self, key: jax.Array, n_inputs: int, n_outputs: int) -> Tree:
-        """The first parameters: He's normal weights, scaled down so that outputs start near 0."""
+        """The first parameters: He's normal weights, scaled down so that outputs start near 0.
+
+        The biases are random too, so that the units' kinks do not all pass through the origin.
+        """
         sizes = [n_inputs, *np.ravel(self.hidden).tolist(), n_outputs]
         layers = []
         for index, (m, n) in enumerate(itertools.pairwise(sizes)):
-            weights = jax.random.normal(jax.random.fold_in(key, index), (m, n)) * (2 / m) ** 0.5
-            layers.append({"weights": weights, "bias": jnp.zeros(n)})
-        layers[-1]["weights"] *= 0.01
+            size = (2 / m) ** 0.5 * (0.01 if index == len(sizes) - 2 else 1)
+            drawn = size * jax.random.normal(jax.random.fold_in(key, index), (m + 1, n))
+            layers.append({"weights": drawn[1:], "bias": 0.5 * drawn[0]})
         if len(layers) == 1 and np.ndim(self.observations) == 1:  # a table's rows share nothing
             del layers[0]["bias"]
         return layers

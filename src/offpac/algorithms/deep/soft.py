@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 from offpac.algorithms.deep.base import Batch, DeepActorCritic
 from offpac.algorithms.deep.libraries import Tree, jax
 from offpac.algorithms.regularizers import SoftValues
@@ -10,10 +12,11 @@ from offpac.algorithms.regularizers import SoftValues
 class DeepSoft(DeepActorCritic):
     """The paper's Algorithm 2, with networks and replay, which makes it discrete soft actor-critic.
 
-        critic: descends (q(s, a) - r - gamma pi' . (slow_q(s') - lambda log pi'))^2
+        critic: descends (q(s, a) - r - gamma clip(pi' . (slow_q(s') - lambda log pi')))^2
         actor:  climbs pi . (q(s) - lambda log pi)
 
-    By default the actor weighs states as the buffer does, so the mismatch is not corrected.
+    The clip is to the values that the rewards allow, which stops overestimates from feeding on
+    themselves. By default the actor weighs states as the buffer does, and corrects no mismatch.
 
     Parameters
     ----------
@@ -48,6 +51,7 @@ class DeepSoft(DeepActorCritic):
         fixed = jax.lax.stop_gradient(params)
         next_pi, next_log_pi = self.policy(fixed, batch.next_state, batch.next_mask)
         ahead = (next_pi * (self.values(slow, batch.next_state) - self.weight * next_log_pi)).sum(1)
+        ahead = batch.bounded(ahead, bonus=self.weight * math.log(batch.mask.shape[1]))
         q = self.values(params, batch.state)
         error = batch.taken(q) - (batch.reward + batch.next_discount * ahead)
         return (error**2).mean() + self.actor_loss(params, jax.lax.stop_gradient(q), batch)
