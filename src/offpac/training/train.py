@@ -32,7 +32,7 @@ def train(
     theta: ArrayLike | None = None,
     q: ArrayLike | None = None,
     *,
-    clock: str = "steps",
+    clock: str | None = None,
     eval_at: Iterable[float] | None = None,
     eval_log: int | None = None,
     metrics: Metrics = (),
@@ -67,7 +67,7 @@ def train(
         The number of threads. The default is one for each core.
     theta, q : array of shape (S, A) or float, optional
         The actor's initial logits and the critic's initial estimates.
-    clock : {"steps", "episodes"}
+    clock : {"steps", "episodes"}, optional
         What `steps` and the `eval_` settings count. By episodes, the default length is 1,000, and
         each run's own count of steps is recorded as "steps_taken".
     eval_at : sequence of int, optional
