@@ -61,6 +61,7 @@ nav:
       - Read the results: results.md
       - Write your own rule: own-rule.md
       - Write a whole algorithm: agents.md
+      - Networks: networks.md
   - Background:
       - The paper's idea: idea.md
       - The theory: theory.md

@@ -355,7 +355,7 @@ def test_a_behavior_that_misses_the_targets_actions_is_refused():
     [
         k
         for k, make in PRESETS.items()
-        if k != "differential-q" and not isinstance(make(), parts.Agent)
+        if k != "differential-q" and isinstance(make(), offpac.Algorithm)
     ],
 )
 def test_every_preset_uses_a_problems_features_and_first_weights_or_refuses(preset, problem):

@@ -8,6 +8,7 @@ import pytest
 
 import offpac
 from helpers import DATA
+from offpac.algorithms.deep.base import Deep
 from offpac.algorithms.presets import PRESETS
 from offpac.experiments import cells
 from offpac.experiments.expansion import make_experiment
@@ -28,6 +29,8 @@ def seeded_numbers():
     run = {"steps": 60, "seeds": [3], "eval_every": 30, "debug": True}
     numbers = {}
     for name in PRESETS:
+        if isinstance(PRESETS[name](), Deep):  # single precision: see tests/networks
+            continue
         result = offpac.train("access-control:2" if name == "differential-q" else mdp, name, **run)
         tables = [result.theta, result.q, result.series["expected_return"], result.series["gap"]]
         numbers[name] = [float(t.ravel() @ np.sqrt(np.arange(t.size) + 1)) for t in tables]
