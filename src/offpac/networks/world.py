@@ -52,7 +52,7 @@ class World:
 
 def world_of(mdp: MDP, reward_scale: float) -> World:
     """With rewards in units of `reward_scale`. A start state with no action is never drawn."""
-    acts = mdp.mask.any(1)
+    acts = np.asarray(mdp.mask.any(1))
     starts = np.flatnonzero((mdp.start > 0) & acts)
     shares = mdp.start[starts] / mdp.start[starts].sum()
     ends = mdp.terminated | ~acts[mdp.next_state]
