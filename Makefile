@@ -24,6 +24,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/linear.py
 	$(BIN)/python benchmarks/agents.py
+	$(BIN)/python benchmarks/deep.py
 	$(BIN)/python benchmarks/solving.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/reading.py
@@ -33,6 +34,7 @@ scores: .venv/installed-dev .venv/installed-bench
 	$(BIN)/python benchmarks/scores.py
 	$(BIN)/python benchmarks/samples.py
 	$(BIN)/python benchmarks/control.py
+	$(BIN)/python benchmarks/capacity.py
 	$(BIN)/python benchmarks/advice.py
 	$(BIN)/python benchmarks/rules.py
 

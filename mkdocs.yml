@@ -74,6 +74,7 @@ nav:
           - Long runs: studies/long-run.md
           - Collision: studies/collision.md
           - Features: studies/features.md
+          - Networks: studies/networks.md
           - Safe advice: studies/safety.md
   - Reference:
       - Algorithms and settings: algorithms.md
