@@ -17,7 +17,7 @@ from timing import best_times, report, use_cores
 import offpac
 
 MDP = offpac.load_mdp("gym:FrozenLake-v1")
-STEPS, SEEDS, SLOW_SEEDS = 40_000, 8, 2
+STEPS, SEEDS, SLOW_SEEDS = 20_000, 8, 2
 SETTINGS = {
     "network.hidden": peers.HIDDEN,
     "replay.batch": peers.BATCH,

@@ -71,7 +71,7 @@ def _by_problem(found: Comparison) -> Figure:
             (gaps, own, ("final", "final_low", "final_high")),
             (differences, paired, ("difference", "low", "high")),
         ):
-            places = table.problem.map(rows) + shift
+            places = [rows[problem] + shift for problem in table.problem]
             ax.hlines(places, table[low], table[high], color=colour)
             ax.plot(table[mean], places, "o", markersize=3.5, color=colour, label=literal(name))
     gaps.set_yticks(range(len(rows)), [literal(problem) for problem in rows])
