@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from offpac.arrays import Array, read_only, uniform_policy
 from offpac.errors import InputError, as_count, brief
+from offpac.mdp.durations import in_equal_steps
 from offpac.mdp.model import Model
 from offpac.mdp.observations import ObservationSource, observations_of
 from offpac.mdp.periods import unrolled
@@ -32,6 +33,7 @@ class ModelEnv(gymnasium.Env[Observation, int]):
     def __init__(
         self, mdp: Model, observations: ObservationSource = "index", time_limit: TimeLimit = "auto"
     ) -> None:
+        mdp = in_equal_steps(mdp)
         self.mdp, self._model = mdp, unrolled(mdp) if mdp.horizon else mdp
         limit = usual_time_limit(mdp) if time_limit == "auto" else time_limit
         self.time_limit = None if limit is None else as_count("time_limit", limit)

@@ -8,6 +8,8 @@ end component). The loops are found from the graph alone, so a slow leak is neve
    at most the greatest r + P h - h of the loop's actions.
 2. Which loop to stay in is a problem at discount 1, where stopping in a loop pays its gain.
 3. Among the actions that keep the gain, those with a higher r + P h are then preferred.
+
+Where outcomes have durations d, r is r - g d, and the limit in 1 is for each unit of time.
 """
 
 import contextlib
@@ -21,13 +23,14 @@ from offpac.exact.certificate import Certificate, is_within, least_of, rounding_
 from offpac.exact.graphs import greatest_in_each
 from offpac.exact.leads import Leads, leads_of, mean_of, rises_of
 from offpac.exact.linear import Unsolved, chains_of
-from offpac.exact.long_run import NOISE, LongRun, average_solution, beyond, drifts
+from offpac.exact.long_run import NOISE, LongRun, average_solution, beyond, drifts, timing_error
 from offpac.exact.loops import Loops, loops_of
 from offpac.exact.modified import modified_policy_iteration
 from offpac.exact.options import STOP, Task, quick_routes
 from offpac.exact.policy_iteration import optimise_task, policy_of
 from offpac.exact.solution import Solution
 from offpac.exact.undiscounted import ways_out
+from offpac.mdp.durations import mean_duration, with_same_values
 from offpac.sources.mdp import MDP
 
 _PATIENT = 1 - 2e-6  # a discount near 1 that the iterative methods can still take
@@ -75,6 +78,9 @@ def _run(mdp: MDP, pair: Array) -> LongRun:
 
 def _patient_pairs(mdp: MDP, allowed: Array) -> Array:
     patient = replace(mdp, average=False, discount=_PATIENT)
+    if mdp.duration is not None and mdp.duration.any():  # a first guess, so rough times will do
+        rough = np.maximum(mdp.duration / mdp.duration.mean(), 0.01)
+        patient = with_same_values(replace(patient, duration=rough))
     quick = (allowed == mdp.mask).all() and modified_policy_iteration(patient, 0.0)
     return (quick or optimise_task(Task.of(patient, allowed))).pair
 
@@ -141,8 +147,9 @@ def _best_within(mdp: MDP, loops: Loops, tolerance: float) -> tuple[LongRun, Arr
             pair = _switched(run, _improving(run, loops.inside))
 
     def ceiling(leads: Leads) -> Array:
-        most = np.where(loops.inside, np.nan_to_num(leads.lead + leads.slack, nan=np.inf), 0).max(1)
-        return np.asarray(1.001 * greatest_in_each(loops.label, most))
+        rate = np.nan_to_num((leads.lead + leads.slack) / mean_duration(mdp), nan=np.inf)
+        most = greatest_in_each(loops.label, np.where(loops.inside, rate, 0).max(1))
+        return np.asarray(1.001 * most + timing_error(mdp, top))
 
     leads = leads_of(mdp, run.bias, beyond(mdp, top))
     room = ceiling(leads)

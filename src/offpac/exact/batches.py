@@ -115,7 +115,8 @@ def _by_inversion(mdp: MDP, policies: Array) -> _Found:
     """
     size, paid = mdp.n_states, average(policies, mdp.expected_reward)
     gain, bias = np.full((len(paid), 1), np.nan), np.full_like(paid, np.nan)
-    if size <= _MOST_DENSE and not mdp.terminated.any() and mdp.mask.any(1).all():
+    is_plain = mdp.duration is None and not mdp.terminated.any() and mdp.mask.any(1).all()
+    if size <= _MOST_DENSE and is_plain:
         rows = mdp._continuation.toarray().reshape(size, -1, size)
         for part in np.array_split(np.arange(len(paid)), 1 + paid.size * size // _DENSE_ENTRIES):
             matrices = np.eye(size) - np.einsum("nsa,sat->nst", policies[part], rows) + 1 / size

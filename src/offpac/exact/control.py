@@ -7,6 +7,7 @@ the same with a toll against rewards that cancel, and policy iteration in long d
 """
 
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from scipy import special
@@ -41,6 +42,7 @@ from offpac.exact.policy_iteration import (
     policy_of,
 )
 from offpac.exact.solution import Solution
+from offpac.exact.timed import through_equal_steps
 from offpac.exact.undiscounted import gaining_loop_error, own_pairs, undiscounted_task, with_toll
 from offpac.mdp.criterion import AVERAGE, DISCOUNTED, HORIZON, TOTAL
 from offpac.sources.load import MDPSource, as_mdp
@@ -76,12 +78,15 @@ def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> S
     >>> best.policy.argmax(1).tolist(), round(best.expected_return, 4)
     ([1, 1, 1], 0.9801)
     """
-    mdp = as_mdp(mdp, any_criterion=not as_number("entropy", entropy, 0))
+    mdp = as_mdp(mdp, any_criterion=not as_number("entropy", entropy, 0), durations=True)
     tolerance = as_number("tolerance", tolerance, 0)
     if mdp.criterion is HORIZON:
         return solve_horizon(mdp, tolerance)
     if mdp.criterion is AVERAGE:
         return solve_average(mdp, tolerance)
+    if mdp.duration is not None:
+        method = partial(solve, entropy=entropy, tolerance=tolerance)
+        return through_equal_steps(mdp, method, tolerance, is_optimum=True)
     if entropy:
         return _soft_policy_iteration(mdp, entropy, tolerance)
     try:

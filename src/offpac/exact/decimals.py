@@ -57,7 +57,12 @@ class _LongDecimals:
             steps = math.ceil(-math.log10(1 - mdp.discount))
         else:  # from anywhere, the end or a recurrent state is at most S of the rarest steps away
             steps = math.ceil(math.log10(mdp.n_states) - rarest.sum())
-        unit = math.floor(math.log10(min(1.0, mdp.reward_bound or 1.0))) - 26
+        times = np.log10(
+            np.append([] if mdp.duration is None else mdp.duration[mdp.duration > 0], 1)
+        )
+        uneven = math.ceil(np.ptp(times))
+        steps += uneven
+        unit = math.floor(math.log10(min(1.0, mdp.reward_bound or 1.0))) - 26 - uneven
         span = math.ceil(math.log10(mdp.reward_bound or 1.0)) - unit
         self.fading = Decimal(f"1e{-2 * steps - span}") if mdp.average else None
         self.noise = Decimal(f"1e{unit if mdp.average else unit - steps}")
@@ -81,7 +86,13 @@ class _LongDecimals:
         for pair, weight in pairs:
             own, span = label[pair // mdp.n_actions], slice(*mdp.offsets[pair : pair + 2])
             chances = [Decimal(p) for p in mdp.probability[span].tolist()]
-            scale, total = Decimal(weight) / sum(chances), total + Decimal(weight)
+            scale, lasts = Decimal(weight) / sum(chances), Decimal(1)
+            if mdp.duration is not None:  # only under the average, where `fading` is all but 0
+                times = map(Decimal, mdp.duration[span].tolist())
+                lasts = sum((p * d for p, d in zip(chances, times, strict=True)), _ZERO) / sum(
+                    chances
+                )
+            total += Decimal(weight) * lasts
             columns = label[mdp.next_state[span]], mdp.reward[span], mdp.terminated[span]
             for p, other, paid, ends in zip(chances, *(c.tolist() for c in columns), strict=True):
                 reward += scale * p * Decimal(paid)

@@ -6,10 +6,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy import sparse
 
-from offpac.arrays import Array, as_floats
+from offpac.arrays import Array, as_floats, average
 from offpac.errors import InputError
 from offpac.exact.certificate import name_states
 from offpac.exact.linear import chains_of
+from offpac.mdp.durations import mean_duration, with_same_values
 from offpac.mdp.labelled_arrays import LabelledAxis, are_positions, as_pandas, by_label, is_labelled
 from offpac.mdp.policies import as_policy
 from offpac.sources.load import MDPSource, as_mdp, is_gym
@@ -45,7 +46,7 @@ def occupancy(mdp: MDPSource, policy: ArrayLike) -> Array:
     >>> offpac.occupancy("chain:3", [[0.5, 0.5]] * 3).round(3).tolist()
     [1.0, 0.495, 0.245]
     """
-    mdp = as_mdp(mdp)
+    mdp = with_same_values(as_mdp(mdp, durations=True))
     chains, table = chains_of(mdp), as_policy(policy, mdp.mask, mdp)
     visits = chains.visits(table, mdp.start)
     if not np.isfinite(visits).all() and not np.isfinite(visits[~chains.trapped(table)[1]]).all():
@@ -64,7 +65,8 @@ def stationary_distribution(
         d = d P,  sum d = 1
 
     An MDP's chain begins at its start distribution, and returns there after each episode. The
-    method is GTH elimination, which keeps even the tiniest shares accurate.
+    method is GTH elimination, which keeps even the tiniest shares accurate. With durations, it is
+    the share of the time: d is weighted by how long each state's step takes.
 
     Parameters
     ----------
@@ -89,7 +91,7 @@ def stationary_distribution(
     """
     is_table = is_labelled(chain) and policy is not None
     if is_table or isinstance(chain, MDP | str | os.PathLike) or is_gym(chain):
-        mdp = as_mdp(chain, any_criterion=True)
+        mdp = as_mdp(chain, any_criterion=True, durations=True)
         if policy is None:
             raise InputError("An MDP's stationary distribution depends on a policy. Give one.")
     else:
@@ -104,7 +106,12 @@ def stationary_distribution(
             "The stationary distribution is not unique: the chain has several closed classes, "
             f"among the states {name_states(mdp, chains.trapped(table)[1])}."
         )
-    return distribution
+    if mdp.duration is None:
+        return distribution
+    time = distribution * average(table, mean_duration(mdp))
+    if not time.any():
+        raise InputError("Under this policy an episode takes no time, so a state has no share.")
+    return np.asarray(time / time.sum())
 
 
 def _model_of_matrix(given: "ArrayLike | sparse.sparray") -> MDP:

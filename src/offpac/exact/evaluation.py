@@ -4,6 +4,8 @@ They solve a linear system, by the methods of `linear.py`, which stop when each 
 holds to rounding. `certificate.py` then checks the result against the model and bounds its error.
 """
 
+from functools import partial
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -27,6 +29,7 @@ from offpac.exact.horizon import evaluate_horizon
 from offpac.exact.linear import Solved, chains_of
 from offpac.exact.long_run import evaluate_average
 from offpac.exact.solution import Solution
+from offpac.exact.timed import through_equal_steps
 from offpac.mdp.criterion import AVERAGE, DISCOUNTED, HORIZON, TOTAL
 from offpac.mdp.policies import as_policy, for_each_period
 from offpac.mdp.policy_batches import as_batch, is_batch
@@ -99,7 +102,10 @@ def evaluate(mdp: MDPSource, policy: ArrayLike, *, entropy: float = 0.0) -> Solu
     array([0.8047, 0.9801])
     """
     entropy = as_number("entropy", entropy, 0)
-    mdp = as_mdp(mdp, any_criterion=not entropy)
+    mdp = as_mdp(mdp, any_criterion=not entropy, durations=True)
+    if mdp.duration is not None and mdp.criterion is not AVERAGE:
+        method = partial(evaluate, policy=policy, entropy=entropy)
+        return through_equal_steps(mdp, method, TOLERANCE, is_optimum=False)
     if is_batch(policy, mdp):
         policies = as_batch(policy, mdp)
         return evaluate_batch(mdp, policies, entropy, lambda p: evaluate(mdp, p, entropy=entropy))

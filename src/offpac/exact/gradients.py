@@ -6,6 +6,7 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array, as_table, softmax
 from offpac.errors import InputError, as_number
 from offpac.exact.tables import Tables
+from offpac.mdp.durations import with_same_values
 from offpac.mdp.labelled_arrays import by_label
 from offpac.sources.load import MDPSource, as_mdp
 
@@ -56,7 +57,7 @@ def gradient(mdp: MDPSource, theta: ArrayLike, *, kl: float = 0.0, entropy: floa
     >>> offpac.gradient("chain:3", 0)[0].round(4).tolist()
     [-0.0103, 0.0103]
     """
-    mdp = as_mdp(mdp)
+    mdp = with_same_values(as_mdp(mdp, durations=True))
     theta = by_label("theta", theta, state=mdp.states, action=mdp.actions)
     logits, entropy = as_table("theta", theta, mdp.mask.shape), as_number("entropy", entropy, 0)
     policy = softmax(logits, mdp.mask)[0]

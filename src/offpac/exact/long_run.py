@@ -5,6 +5,8 @@ class. An episode that ends earns 0 from then on. Each class has a *home*, one o
 states, and everything follows from the chain that stops there: the visits between two times at home
 give the shares of the states, and the total of r - g until home gives the bias. Nothing is iterated
 in time, so periods do no harm.
+
+Where outcomes have durations d, every mean is over time, and g d takes the place of g.
 """
 
 from collections.abc import Iterator
@@ -27,6 +29,7 @@ from offpac.exact.graphs import classes, greatest_in_each, least_reachable, mix_
 from offpac.exact.leads import EPSILON, Leads, leads_of, mean_of, rises_of, row_sums
 from offpac.exact.linear import Chains, Solved, Unsolved, chains_of
 from offpac.exact.solution import Solution
+from offpac.mdp.durations import mean_duration
 from offpac.sources.mdp import MDP
 
 NOISE = 1e-13  # of a gain: two that are this close may be the same
@@ -71,8 +74,24 @@ class LongRun:
     def _class_sums(self, numbers: Array) -> Array:
         return np.asarray(np.bincount(self.label, numbers)[self.label])
 
+    @cached_property
+    def _time(self) -> Array | float:
+        """How long a step from each state takes."""
+        mdp = self.mdp
+        if mdp.duration is None:
+            return 1.0
+        return average(self.policy, mean_duration(mdp) / row_sums(mdp))
+
+    @cached_property
+    def _pace(self) -> Array | float:
+        """How long a step takes in each state's recurrent class, or 1 outside them."""
+        if self.mdp.duration is None:
+            return 1.0
+        return np.where(self.recurrent, self._class_sums(self.share * self._time), 1.0)
+
     def _class_means(self, numbers: Array) -> Array:
-        return self._class_sums(self.share * np.where(self.share > 0, numbers, 0.0))
+        """What each state's class pays for each unit of time, if its steps pay `numbers`."""
+        return self._class_sums(self.share * np.where(self.share > 0, numbers, 0.0)) / self._pace
 
     def _range(self, at_home: Array) -> tuple[Array, Array]:
         """The least and the most that the homes in reach of each state have, with 0 for an end."""
@@ -90,7 +109,7 @@ class LongRun:
 
     def until_home(self, paid: Array) -> Array:
         """The total of what the states pay beyond its long-run mean, until a home or the end."""
-        excess = np.where(self._homes, 0.0, paid - self._means(paid).x)
+        excess = np.where(self._homes, 0.0, paid - self._means(paid).x * self._time)
         return self._until_home.values(self._ones, excess)[0]
 
     @cached_property
@@ -104,7 +123,9 @@ class LongRun:
     @cached_property
     def bias(self) -> Array:
         total = self.until_home(average(self.policy, _excess(self.mdp, self.gain)))
-        return np.asarray(total - self._means(np.where(np.isfinite(total), total, 0.0)).x)
+        return np.asarray(
+            total - self._means(np.where(np.isfinite(total), total, 0.0) * self._time).x
+        )
 
     @cached_property
     def leads(self) -> Leads:
@@ -112,13 +133,15 @@ class LongRun:
         return leads_of(self.mdp, self.bias, beyond(self.mdp, self.gain))
 
     def time_spent(self, start: Array) -> Array:
-        """The long-run share of the steps in each state, from a start distribution."""
+        """The long-run number of steps from each state for each unit of time, from a start."""
         arrivals = self._until_home.visits(self._ones, start)
-        return np.asarray(self.share * self._class_sums(np.where(self._homes, arrivals, 0)))
+        reached = self._class_sums(np.where(self._homes, arrivals, 0))
+        return np.asarray(self.share * reached / self._pace)
 
     def errors(self, tolerance: float) -> Array:
         """(S,): a limit on the error of the gain."""
         in_class = least_of(self._class_limits(), self.gain, tolerance / 2)
+        in_class = in_class + timing_error(self.mdp, self.gain)
         low, high = self._range(self.gain)
         inherited = self._range(np.where(self._homes, in_class, 0.0))[1]
         return np.asarray(inherited + least_of(self._mixing_limits(high - low), low, tolerance / 2))
@@ -127,7 +150,7 @@ class LongRun:
         """A class's gain is off by the mean of the leads, or by the error of an elimination."""
         own = mean_of(self.mdp, self.policy, self.leads)
         miss = np.where(self.recurrent, np.abs(own.lead) + own.slack, 0.0)
-        worst = greatest_in_each(self.label, miss)
+        worst = greatest_in_each(self.label, miss) / self._pace
         yield 1.001 * worst
         steps = self._until_home.values(self._ones, self._ones[:, 0] * self.recurrent)[0]
         unseen = greatest_in_each(self.label, 1e-300 * steps) + 1e-20 * (not self._eliminated)
@@ -135,7 +158,9 @@ class LongRun:
         if self._eliminated:
             size = average(self.policy, bounds.reward_sizes(self.mdp))
             relative = 2 * bounds.elimination_error(self.mdp, self.policy)
-            yield relative * self._class_means(size) + unseen * greatest_in_each(self.label, size)
+            relative *= 1 if self.mdp.duration is None else 2  # the time is a mean too
+            most = greatest_in_each(self.label, size) / self._pace
+            yield relative * self._class_means(size) + unseen * most
 
     def _mixing_limits(self, spread: Array) -> Iterator[Array]:
         """A transient state's gain is a mixture of those of the classes in its reach."""
@@ -148,8 +173,14 @@ class LongRun:
 
 
 def beyond(mdp: MDP, gain: Array) -> Array:
-    """r - g for each outcome, so that what all the rewards share is not rounded."""
-    return np.asarray(mdp.reward - gain[mdp._owners()])
+    """r - g d for each outcome, so that what all the rewards share is not rounded."""
+    due = gain[mdp._owners()]
+    return np.asarray(mdp.reward - (due if mdp.duration is None else due * mdp.duration))
+
+
+def timing_error(mdp: MDP, gain: Array) -> Array | float:
+    """The products in `beyond` are exact for durations that are off by a rounding each."""
+    return 0.0 if mdp.duration is None else EPSILON * np.abs(gain)
 
 
 def _excess(mdp: MDP, gain: Array) -> Array:

@@ -10,6 +10,7 @@ from offpac.exact.control import solve
 from offpac.exact.evaluation import policy_values
 from offpac.exact.horizon import evaluate_horizon
 from offpac.mdp.criterion import AVERAGE, HORIZON
+from offpac.mdp.durations import with_same_values
 from offpac.sources.load import MDPSource, as_mdp
 from offpac.sources.mdp import MDP
 
@@ -41,7 +42,7 @@ def discount_range(mdp: MDPSource) -> tuple[float, float]:
     >>> [round(end, 4) for end in offpac.discount_range("chain:3")]
     [0.8855, 1.0]
     """
-    mdp = as_mdp(mdp, any_criterion=True)
+    mdp = as_mdp(mdp, any_criterion=True, durations=True)
     if mdp.criterion is AVERAGE:
         raise InputError("Average reward has no discount to vary.")
     return range_of(mdp, solve(mdp).policy)
@@ -49,7 +50,7 @@ def discount_range(mdp: MDPSource) -> tuple[float, float]:
 
 def range_of(mdp: MDP, policy: Array) -> tuple[float, float]:
     def holds(discount: float) -> bool:
-        other = replace(mdp, discount=discount)
+        other = with_same_values(replace(mdp, discount=discount))
         q = (
             evaluate_horizon(other, policy).q
             if mdp.criterion is HORIZON

@@ -34,7 +34,8 @@ class Solution:
         Under average reward: the total by which starting in a state beats earning its gain from
         the first step. `values` and `expected_return` are then the reward for each step, and `q` is
         the bias after a first action, or an infinity if that changes the gain. A bias past 1e308 is
-        infinite.
+        infinite. With durations, the gain is for each unit of time, and the bias averages 0 over
+        the time.
 
     Examples
     --------

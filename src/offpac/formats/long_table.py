@@ -4,11 +4,13 @@ from pathlib import Path
 
 import numpy as np
 
+from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
 from offpac.formats.extras import with_extras_cells
 from offpac.formats.matrix_book import read_matrices
 from offpac.formats.saved_table import SIDE_COLUMNS, split_saved
 from offpac.formats.table_labels import as_names, doubtful_states, index_table
+from offpac.formats.tables.cell_texts import is_blank
 from offpac.formats.tables.column_names import FLAGS
 from offpac.formats.tables.end_flags import end_flags
 from offpac.formats.tables.headers import Columns, MissingColumnError, Roles
@@ -22,12 +24,11 @@ from offpac.mdp.model import Model, Start
 _CORE = (("state",), ("action",), ("next_state",), ("probability",), ("reward", "cost"))
 # Roles that a table may have and a model cannot, with what a model assumes instead.
 _UNSUPPORTED = {
-    "duration": "every step takes one period",
     "period": "the same outcomes hold in every period, unless the period is part of the state",
 }
 _ROLES = Roles(
     _CORE,
-    (*FLAGS, "reward_sd", "model", *_UNSUPPORTED, *SIDE_COLUMNS),
+    (*FLAGS, "reward_sd", "duration", "model", *_UNSUPPORTED, *SIDE_COLUMNS),
     spared=("state", "next_state", "probability"),  # which a wide table may lack
 )
 
@@ -61,6 +62,9 @@ def read_long_table(
         with questions.noting():
             reward = table.rewards()
         noise = np.nan_to_num(table.numbers("reward_sd", True)) if "reward_sd" in table else None
+        duration = None
+        with questions.noting():
+            duration = _durations(table, ends | (probability == 0))
         orders = saved.states, saved.actions
         states, actions = index_table(table, ends, probability, orders, match_case, questions)
         (state, ahead), (action,) = states.columns, actions.columns
@@ -68,7 +72,7 @@ def read_long_table(
         questions.add(*doubtful_states(states, action, ends, meant, bool(match_case)))
         pair = state.astype(np.int64) * len(actions.labels) + action
         outcomes = Outcomes(
-            pair, probability, np.where(ahead < 0, state, ahead), reward, ends, noise
+            pair, probability, np.where(ahead < 0, state, ahead), reward, ends, noise, duration
         )
     discounted = saved.discount if discount is None else discount
     if questions.sentences:
@@ -135,6 +139,20 @@ def _unused(table: Sheet, asides: tuple[str, ...]) -> list[str]:
             "table's with --option sheet=NAME, or leave out each other with --column ignore=NAME."
         )
     return found + table.unexplained()
+
+
+def _durations(table: Sheet, is_moot: Array) -> Array | None:
+    """A blank is allowed where nothing follows, and a column that is all blank is as none."""
+    if "duration" not in table or is_blank(table.columns["duration"]):
+        return None
+    try:
+        return np.nan_to_num(table.numbers("duration", is_moot), nan=1.0)
+    except InputError as error:
+        raise InputError(
+            f"{error} Write every duration as a plain number, all in the unit of time that the "
+            "discount or the average is for, such as 1.5 for an hour and a half. If they do not "
+            f"matter, leave them out with --column ignore={table.titles['duration']}."
+        ) from None
 
 
 def _one_model(table: Sheet, model: str | int | None, questions: Questions) -> Sheet:

@@ -21,7 +21,8 @@ from offpac.mdp.numerals import parse_flag
 from offpac.store.archives import load_arrays, pack_json, unpack_json, write_npz
 from offpac.store.files import require_version
 
-FORMAT_VERSION = 3  # 2 added a horizon and the average, and 3 a problem's features and policies
+# 2 added a horizon and the average, and 3 durations and a problem's features and policies.
+FORMAT_VERSION = 3
 _HEADER = ("name", "states", "actions", "discount", "grid", "moves", "from_costs")
 _ARRAYS = (
     "start",
@@ -31,6 +32,7 @@ _ARRAYS = (
     "reward",
     "terminated",
     "reward_sd",
+    "duration",
     "groups",
     "final_values",
 )
@@ -41,6 +43,7 @@ _USUAL_KEYS = {
     "discount": ("discount", "gamma"),
     "mask": ("mask",),
     "terminated": ("terminated",),
+    "duration": ("duration", "durations"),
     "states": ("states",),
     "actions": ("actions",),
     "layout": ("layout",),
@@ -57,7 +60,7 @@ def write_model(mdp: Model, path: Path) -> None:
     arrays = {name: getattr(mdp, name) for name in _ARRAYS if getattr(mdp, name) is not None}
     terms = ("horizon", "average") if mdp.criterion in (HORIZON, AVERAGE) else ()
     header = pack_json({name: getattr(mdp, name) for name in (*_HEADER, *terms)})
-    version = np.array(3 if mdp.prediction else 2 if terms else 1)
+    version = np.array(3 if mdp.prediction or mdp.duration is not None else 2 if terms else 1)
     write_npz({"offpac_format": version, "header": header} | arrays | prediction_arrays(mdp), path)
 
 
@@ -173,7 +176,9 @@ def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start
         check_size(len(states), len(actions), int(counts.sum()))
         kinds = {"probability": float, "next_state": np.int64, "reward": float, "terminated": bool}
         lists = {key: arrays[key].astype(kind, copy=False) for key, kind in kinds.items()}
-        lists |= {key: arrays[key].astype(float) for key in arrays.keys() & {"reward_sd"}}
+        lists |= {
+            key: arrays[key].astype(float) for key in arrays.keys() & {"reward_sd", "duration"}
+        }
         if counts.shape != (len(states) * len(actions),) or any(
             a.shape != (counts.sum(),) for a in lists.values()
         ):

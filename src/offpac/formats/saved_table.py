@@ -16,7 +16,8 @@ from offpac.mdp.labels import positions
 from offpac.mdp.model import Model
 from offpac.store.files import require_version
 
-# 2 added a horizon and the average, and 3 the extras. A file has the lowest version that holds it.
+# 2 added a horizon and the average, and 3 durations and the extras.
+# A file has the lowest version that holds it.
 FORMAT_VERSION = 3
 _LISTS = "format", "discount", "state", "start", "group", "action", "horizon", "average", "final"
 SIDE_COLUMNS = tuple(f"offpac_{name}" for name in (*_LISTS, "extras"))
@@ -56,10 +57,11 @@ def write_long_table(mdp: Model, path: Path) -> None:
         "cost" if mdp.from_costs else "reward": 0.0 - mdp.reward if mdp.from_costs else mdp.reward,
         "terminated": mdp.terminated,
         "reward_sd": mdp.reward_sd,
+        "duration": mdp.duration,
     }
     terms = [mdp.horizon] if mdp.horizon else None, [1] if mdp.average else None, mdp.final_values
     extras = extras_cells(mdp) or None
-    version = 3 if extras else 2 if mdp.horizon or mdp.average else 1
+    version = 3 if extras or mdp.duration is not None else 2 if mdp.horizon or mdp.average else 1
     side = [version], [mdp.discount], mdp.states, mdp.start, mdp.groups, mdp.actions, *terms
     columns |= zip(SIDE_COLUMNS, (*side, extras), strict=True)
     lists = {k: pd.Series(pd.array(v)) for k, v in columns.items() if v is not None}

@@ -9,6 +9,7 @@ import numpy as np
 
 from offpac.arrays import Array, as_floats, as_table, uniform_policy
 from offpac.errors import InputError, MissingDiscountError, as_count, as_flag, as_number, brief
+from offpac.mdp.durations import require_time_passes
 from offpac.mdp.labelled_arrays import by_label
 from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import Model, segment_sums
@@ -32,6 +33,7 @@ class Outcomes(NamedTuple):
     reward: Array
     terminated: Array | None = None
     reward_sd: Array | None = None
+    duration: Array | None = None
 
 
 def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
@@ -160,6 +162,7 @@ def build_mdp(
     if (off[counts > 0] > _ROUNDING).any():
         probability = probability / np.where(off > _ROUNDING, totals, 1.0)[kept.pair]
     noisy = kept.reward_sd is not None and kept.reward_sd.any()
+    timed = kept.duration is not None and (kept.duration != 1).any()
     mdp = Model(
         name=name,
         states=state_labels,
@@ -172,15 +175,18 @@ def build_mdp(
         reward=kept.reward + 0.0,  # turns a negated zero cost into 0
         terminated=np.zeros(len(probability), bool) if kept.terminated is None else kept.terminated,
         reward_sd=kept.reward_sd if noisy else None,
+        duration=np.abs(np.asarray(kept.duration, float)) if timed else None,  # with no -0
         **extras,
     )
     ends = np.asarray(~mdp.mask.any(1)) if obey_flags else mdp._absorbing
-    return replace(
+    mdp = replace(
         mdp,
         start=_default_start(mdp) if start is None else as_start(start, state_labels),
         discount=as_discount(discount),
         terminated=mdp.terminated | ends[mdp.next_state],
     )
+    require_time_passes(mdp)
+    return mdp
 
 
 def _check_entries(outcomes: Outcomes, n_states: int, place: Callable[[int], str]) -> None:
@@ -194,6 +200,9 @@ def _check_entries(outcomes: Outcomes, n_states: int, place: Callable[[int], str
     ]
     if sd is not None:
         rules.append((sd, (sd >= 0) & np.isfinite(sd), "reward_sd must be finite and at least 0"))
+    if (time := outcomes.duration) is not None:
+        is_valid = ((time >= 0) & np.isfinite(time)) | (p == 0)
+        rules.append((time, is_valid, "a duration must be finite and at least 0"))
     for values, valid, rule in rules:
         if not valid.all():
             index = int(valid.argmin())
@@ -227,6 +236,12 @@ def with_criterion(
         if horizon is not None or final_values is not None:
             raise InputError("Average reward is over an endless run, so it has no horizon.")
         return replace(mdp, average=True, discount=1.0, horizon=None, final_values=None)
+    if horizon is not None and mdp.duration is not None:
+        raise InputError(
+            f"A horizon counts periods of one step each, and the outcomes of {mdp.name} have "
+            "durations, which could run past it. Use a discount or the average. Or leave out the "
+            "durations, and give a long action a state for each of its periods."
+        )
     if horizon is not None:
         mdp = replace(mdp, horizon=as_count("horizon", horizon, 1, MAX_PERIODS), average=False)
     if final_values is None:

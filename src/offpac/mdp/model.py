@@ -51,6 +51,7 @@ class Model:
     reward: Array
     terminated: Array
     reward_sd: Array | None = None
+    duration: Array | None = None
     groups: Array | None = None
     grid: tuple[str, ...] | None = None
     moves: str = ""
@@ -77,6 +78,8 @@ class Model:
         """The criterion in words."""
         if self.criterion is AVERAGE:
             return "average reward"
+        if self.duration is not None and self.discount < 1:
+            return f"discount {self.discount:g} for each unit of time"
         periods = f"{self.horizon:,} periods, " if self.criterion is HORIZON else ""
         return f"{periods}discount {self.discount:g}"
 
@@ -173,7 +176,8 @@ class Model:
         labels = self.states, self.actions
         rest = self.reward, self.reward_sd, self.groups
         terms = (self.horizon, self.final_values) if self.criterion in (HORIZON, AVERAGE) else ()
-        return checksum(*labels, self.discount, *arrays, *rest, *terms)
+        times = () if self.duration is None else ("duration", self.duration)
+        return checksum(*labels, self.discount, *arrays, *rest, *terms, *times)
 
     def _owners(self) -> Array:
         """The state that each outcome leaves. It is as long as the outcomes, so it is not kept."""

@@ -11,6 +11,7 @@ from offpac.errors import InputError, MissingDiscountError, brief, unknown
 from offpac.formats.reader_options import call_with_options
 from offpac.mdp.builder import as_discount, with_settings
 from offpac.mdp.criterion import AVERAGE, HORIZON
+from offpac.mdp.durations import in_equal_steps
 from offpac.mdp.model import FinalValues, Model, Start
 from offpac.mdp.specs import parse_arguments
 from offpac.sources.built_in import PROBLEMS
@@ -55,7 +56,8 @@ def load_mdp(
         What each state is worth after the last period, or costs if the model gives costs. States
         that a mapping or a table of `state` and `value` leaves out have 0.
     average : bool
-        Whether to judge policies by their long-run reward for each step, with no discount.
+        Whether to judge policies by their long-run reward for each step, with no discount. With
+        durations, that and the discount are for each unit of time.
     **options
         The parameters of a problem or an environment, or a reader's options. A table takes
         `columns` (your names for its columns, and those to `ignore`), `sheet`, `model`, `decimal`,
@@ -95,10 +97,11 @@ def load_mdp(
     return MDP._of(model)
 
 
-def as_mdp(source: MDPSource, any_criterion: bool = False) -> MDP:
+def as_mdp(source: MDPSource, any_criterion: bool = False, *, durations: bool = False) -> MDP:
     """The model that a public function was given: itself, or what `load_mdp` reads.
 
     A finite horizon and average reward are refused, unless the caller can take `any_criterion`.
+    So are `durations` where they matter, unless it takes those.
     """
     try:
         mdp = source if isinstance(source, MDP) else load_mdp(source)
@@ -112,7 +115,7 @@ def as_mdp(source: MDPSource, any_criterion: bool = False) -> MDP:
             f"This is for a model with a discount alone, and {mdp.name} has {mdp._terms}. `solve` "
             "and `evaluate` take that. Otherwise, load it with a discount instead."
         )
-    return mdp
+    return mdp if durations else in_equal_steps(mdp)
 
 
 def _load(

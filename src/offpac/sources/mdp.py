@@ -11,6 +11,7 @@ from scipy.sparse import csr_array, sparray
 
 from offpac.arrays import Array
 from offpac.errors import InputError, as_flag, unknown
+from offpac.mdp.durations import in_equal_steps
 from offpac.mdp.from_arrays.cube import read_arrays
 from offpac.mdp.from_arrays.pairs import spread_pairs
 from offpac.mdp.model import FinalValues, Model, Start
@@ -61,6 +62,9 @@ class MDP(Model):
         One entry for each outcome.
     reward_sd : ndarray or None
         The standard deviation of Gaussian noise on each outcome's reward.
+    duration : ndarray or None
+        The time that each outcome takes, unless all take 1. The discount and the average are then
+        for each unit of time.
     groups : ndarray or None
         States that the actor cannot tell apart have the same number.
     grid : tuple of str or None
@@ -101,6 +105,7 @@ class MDP(Model):
         actions: Sequence[object] | None = None,
         mask: "Entries | None" = None,
         terminated: "Entries | None" = None,
+        duration: "Entries | None" = None,
         pairs: "tuple[ArrayLike, ArrayLike] | None" = None,
         horizon: int | None = None,
         final_values: "FinalValues" = None,
@@ -133,6 +138,8 @@ class MDP(Model):
         terminated : array_like, optional
             True where a step ends the episode, in any of the shapes that R may have. By default
             an episode ends on entering a state that can only loop to itself for nothing.
+        duration : array_like, optional
+            The time that a step takes: one number, or any of the shapes that R may have.
         pairs : tuple of two arrays, optional
             The state and the action of each row, where P has one row for each available pair and R
             one entry. Each is a position from 0, or a label.
@@ -153,6 +160,7 @@ class MDP(Model):
         [9.0, 10.0]
         """
         tables: dict[str, Any] = {"P": P, "R": R, "mask": mask, "terminated": terminated}
+        tables["duration"] = duration
         if pairs is not None:
             if layout is not None:
                 raise InputError("With `pairs`, P has a row for each pair, so it has no layout.")
@@ -220,7 +228,7 @@ class MDP(Model):
         - An unavailable action has the reward -inf, and loops to its state.
 
         Labels, the start, the criterion, `groups` and the rewards' spread are not in the arrays.
-        To keep the whole model, use `save`.
+        To keep the whole model, use `save`. A model whose durations matter is refused.
 
         Parameters
         ----------
@@ -251,6 +259,7 @@ class MDP(Model):
         order = str(layout).replace(" ", "").lower()
         if order not in _LAYOUTS:
             raise unknown("layout", layout, _LAYOUTS)
+        in_equal_steps(self)
         leaves = self.terminated & ~self.terminal[self.next_state]
         size, width = self.n_states + int(leaves.any()), self.n_actions
         if not as_flag("sparse", sparse) and size * width * size > _MOST_DENSE:

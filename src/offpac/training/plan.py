@@ -32,6 +32,7 @@ from offpac.exact.graphs import has_endings
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns, require_gain_to_learn
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
+from offpac.mdp.durations import in_equal_steps
 from offpac.mdp.model import Prediction, once_per_model
 from offpac.mdp.periods import unrolled
 from offpac.metrics.catalog import (
@@ -360,6 +361,7 @@ def _clock(run: RunSettings, problem: MDP | Live, algorithm: AnyAlgorithm) -> st
 
 
 def _learnable(mdp: MDP) -> MDP:
+    mdp = in_equal_steps(mdp)
     if mdp.criterion is AVERAGE:
         require_gain_to_learn(mdp)
     return _over_periods(mdp) if mdp.criterion is HORIZON else mdp

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 from offpac.errors import brief, listing
 
-NUMBERS = ("probability", "reward", "cost", "reward_sd", "behavior_probability")
+NUMBERS = ("probability", "reward", "cost", "reward_sd", "duration", "behavior_probability")
 FLAGS = ("terminated", "truncated", "done")
 LABELS = ("state", "action", "next_state", "episode")  # each may be made of several columns
 

@@ -22,7 +22,7 @@ from offpac.mdp.labelled_arrays import (
 from offpac.mdp.labels import is_integer_text
 from offpac.mdp.spellings import slips
 
-Tables: TypeAlias = dict[str, Any]  # P, R, and perhaps mask and terminated
+Tables: TypeAlias = dict[str, Any]  # P, R, and perhaps mask, terminated and duration
 Labels: TypeAlias = dict[str, Sequence[object]]  # by kind: "state" or "action"
 
 # The positions of the state, action and next-state axes.
@@ -31,7 +31,7 @@ LAYOUTS = {
     "action,state,next": (1, 0, 2),
     "state,next,action": (0, 2, 1),
 }
-_FILLS = {"P": 0.0, "R": np.nan}  # for labels that a table leaves out
+_FILLS = {"P": 0.0, "R": np.nan, "duration": np.nan}  # for labels that a table leaves out
 
 
 def as_entries(name: str, value: Any) -> Any:
@@ -56,8 +56,10 @@ def as_entries(name: str, value: Any) -> Any:
             raise InputError(f"{name}'s matrices must have one shape, but have {sorted(shapes)}.")
         stacked = sparse.coo_array(sparse.vstack([sparse.coo_array(part) for part in parts]))
         return stacked.reshape((len(parts), *shapes.pop()))
+    if name == "duration" and np.asarray(value, getattr(value, "dtype", object)).dtype.kind in "mM":
+        raise InputError("duration holds clock times. Divide them by your unit of time.")
     array = as_floats(name, value)
-    array[masked_entries(value)] = -np.inf if name == "R" else 0
+    array[masked_entries(value)] = {"R": -np.inf, "duration": np.nan}.get(name, 0)
     return array
 
 

@@ -46,6 +46,7 @@ def read_arrays(
     actions: Sequence[object] | None = None,
     mask: object = None,
     terminated: object = None,
+    duration: object = None,
     discount: object = None,
     **settings: Any,
 ) -> Model:
@@ -54,7 +55,7 @@ def read_arrays(
         layout = str(layout).replace(" ", "").lower()
         if layout not in LAYOUTS:
             raise unknown("layout", layout, LAYOUTS)
-    optional = {"mask": mask, "terminated": terminated}
+    optional = {"mask": mask, "terminated": terminated, "duration": duration}
     tables = {"P": P, "R": R} | {name: t for name, t in optional.items() if t is not None}
     tables, layout = with_three_axes({k: as_entries(k, t) for k, t in tables.items()}, layout)
     given = {k: list(v) for k, v in (("state", states), ("action", actions)) if v is not None}
@@ -122,6 +123,8 @@ class _Cube:
         pairs = self.n_states, self.n_actions
         if sparse.issparse(table) and table.ndim == 2 and table.shape != pairs:
             table = self._unstacked(table)
+        if name == "duration" and not table.shape:
+            table = np.broadcast_to(table, pairs)
         if table.shape == self.shape:
             return _look_up(table, self.index)
         if table.shape in (pairs, pairs[:1]):
@@ -181,6 +184,7 @@ def _read(tables: Tables, layout: str, given: Labels, settings: dict[str, Any]) 
     barred.ravel()[pair[offered & (at["R"] == -np.inf)]] = True
     kept = offered & ~barred.ravel()[pair]
     columns: Any = pair, cube.probability, cube.next_state, at["R"], ends
+    columns += (at["duration"],) if "duration" in at else ()
     columns = columns if kept.all() else [column[kept] for column in columns]
     unpaid = np.zeros(shape)
     if empty.any():
@@ -188,7 +192,7 @@ def _read(tables: Tables, layout: str, given: Labels, settings: dict[str, Any]) 
         barred |= reward == -np.inf
         stop = np.flatnonzero(stops)
         added = stop, np.ones(len(stop)), stop // cube.n_actions, reward[stops], stops[stops]
-        columns = map(np.append, columns, added)
+        columns = list(map(np.append, columns, (*added, np.ones(len(stop)))))
 
     start = settings.get("start")
     if "state" in labels and "state" not in given and isinstance(start, int | np.integer):
@@ -198,7 +202,7 @@ def _read(tables: Tables, layout: str, given: Labels, settings: dict[str, Any]) 
     mdp = build_mdp(
         labels.get("state", cube.n_states),
         labels.get("action", cube.n_actions),
-        Outcomes(*columns),
+        Outcomes(*columns[:5], duration=columns[5] if "duration" in at else None),
         obey_flags="terminated" in tables,
         **settings,
     )

@@ -65,6 +65,8 @@ def spread_pairs(
 
     def spread(name: str, given: object) -> object:
         table = sparse.coo_array(given) if sparse.issparse(given) else as_floats(name, given)
+        if name == "duration" and not table.shape:
+            return table
         if table.shape == rows.shape:
             listed = sparse.coo_array(table)
             places = state[listed.row], action[listed.row], listed.col
