@@ -60,6 +60,8 @@ class Model:
     horizon: int | None = None
     final_values: Array | None = None
     average: bool = False
+    fields: tuple[str, ...] | None = None
+    unexplored: Array | None = None
     _periods: int | None = None  # the horizon of the model that this one unrolls
     _rolled_up: "Model | None" = None  # that model
 

@@ -10,7 +10,8 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing
-from offpac.logs.reading.bins import label_parts, range_of
+from offpac.logs.reading.bins import range_of
+from offpac.mdp.labels import label_parts
 from offpac.mdp.rule_cells import in_order
 from offpac.mdp.rules import Case, Condition, Rule
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import printable
-from offpac.logs.reading.bins import label_parts
+from offpac.mdp.labels import label_parts
 from offpac.mdp.rule_cells import Axis
 from offpac.mdp.rules import Case, Condition, Rule
 from offpac.rules.outline import SURE, Region, is_complete, outline

@@ -65,6 +65,10 @@ class MDP(Model):
     duration : ndarray or None
         The time that each outcome takes, unless all take 1. The discount and the average are then
         for each unit of time.
+    fields : tuple of str or None
+        The names of a state's parts, if it has several.
+    unexplored : ndarray of shape (S,) or None
+        The states that `from_function` first reached at the horizon, and so did not follow.
     groups : ndarray or None
         States that the actor cannot tell apart have the same number.
     grid : tuple of str or None

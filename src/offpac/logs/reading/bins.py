@@ -21,6 +21,7 @@ import pandas as pd
 from offpac.arrays import Array
 from offpac.errors import InputError, as_count, as_number, brief, warn
 from offpac.formats.text import read_text
+from offpac.mdp.labels import label_parts
 
 Cut: TypeAlias = float | list[float]  # a width, or edges
 BinRule: TypeAlias = float | str | Sequence[float] | Array
@@ -178,17 +179,6 @@ def range_of(label: str) -> tuple[float, float] | None:
     if match is None:
         return None
     return float(match[2] or match[4] or match[5] or "-inf"), float(match[1] or match[3] or "inf")
-
-
-def label_parts(label: str) -> list[str]:
-    """The parts of a label of several columns, such as "(worn, 3)". Any other is its only part."""
-    if not (label.startswith("(") and label.endswith(")")):
-        return [label]
-    parts = re.findall(r'\s*("(?:[^"\\]|\\.)*"|[^,]+)', label[1:-1])
-    try:
-        return [json.loads(part) if part.startswith('"') else part.strip() for part in parts]
-    except json.JSONDecodeError:
-        return [label]
 
 
 class StateColumn(NamedTuple):

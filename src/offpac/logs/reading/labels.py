@@ -8,9 +8,9 @@ from offpac.arrays import Array
 from offpac.errors import brief
 from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import MISSING, Sheet
-from offpac.logs.reading.bins import label_parts, numeric_order
+from offpac.logs.reading.bins import numeric_order
 from offpac.logs.reading.transitions import Transitions
-from offpac.mdp.labels import is_integer_text
+from offpac.mdp.labels import is_integer_text, label_parts
 from offpac.mdp.spellings import slips
 
 

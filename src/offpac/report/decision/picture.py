@@ -12,9 +12,9 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import printable
-from offpac.logs.reading.bins import StateColumn, label_parts, state_columns
+from offpac.logs.reading.bins import StateColumn, state_columns
 from offpac.mdp.grids import cells_of
-from offpac.mdp.labels import Label, joined_label
+from offpac.mdp.labels import Label, joined_label, label_parts
 from offpac.report.decision.record import MOST_COLOURS, Picture, PictureAxis, PolicyCells
 from offpac.sources.mdp import MDP
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import jinja2
 
-from offpac.logs.reading.bins import label_parts
+from offpac.mdp.labels import label_parts
 from offpac.report.decision.record import PAGE, RECORD, Decision, read_decision, record_bytes
 from offpac.report.decision.shapes import action_colours, branches_of, draw, interval_marks
 from offpac.store.output_folder import MANIFEST, Folder
