@@ -15,12 +15,12 @@ from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import Model, segment_sums
 from offpac.mdp.numerals import readings
 from offpac.mdp.rounding import rows_sum_to_one, sums_to_one
+from offpac.mdp.spans import MAX_PERIODS, numbered_spans, period_text, spans_in
 from offpac.mdp.specs import parse_arguments
 
 MAX_STATES = 10_000_000
 MAX_ACTIONS = 4_096
 MAX_OUTCOMES = 100_000_000
-MAX_PERIODS = 10_000_000
 _ROUNDING = 1e-12  # sums this close to 1 are left alone, so that saving and loading changes no bit
 
 
@@ -34,6 +34,7 @@ class Outcomes(NamedTuple):
     terminated: Array | None = None
     reward_sd: Array | None = None
     duration: Array | None = None
+    period: Array | None = None  # (N, 2): see spans.py
 
 
 def check_size(n_states: int, n_actions: int, n_outcomes: int = 0) -> None:
@@ -107,7 +108,9 @@ def _is_label(parts: tuple[object, ...], states: Sequence[Label]) -> bool:
 
 def _default_start(mdp: Model) -> Array:
     """Uniform over the states in which something can still happen, if there are any."""
-    return uniform_policy(np.asarray(mdp.mask.any(1)) if mdp._absorbing.all() else ~mdp._absorbing)
+    mask = mdp.mask if mdp.period is None else spans_in(mdp, 0).reshape(mdp.mask.shape) >= 0
+    acts = np.asarray(mask.any(1))
+    return uniform_policy(acts if mdp._absorbing[acts].all() else acts & ~mdp._absorbing)
 
 
 def _typed_start(text: str, states: Sequence[Label]) -> object:
@@ -143,24 +146,31 @@ def build_mdp(
     def place(index: int) -> str:
         state, action = divmod(int(outcomes.pair[index]), n_actions)
         pair = f"state {brief(state_labels[state])}, action {brief(action_labels[action])}"
+        if outcomes.period is not None and outcomes.period[index, 0]:
+            pair += f", period {period_text(*outcomes.period[index])}"
         return f"{where(index)}: {pair}" if where else pair[0].upper() + pair[1:]
 
     _check_entries(outcomes, n_states, place)
-    kept = _sorted_without_zeros(outcomes)
-    counts = np.bincount(kept.pair, minlength=n_states * n_actions)
+    row, pairs = outcomes.pair, None  # the outcomes of a row sum to 1
+    if outcomes.period is not None:
+        row, pairs = numbered_spans(outcomes.pair, outcomes.period, place)
+    kept = _sorted_without_zeros(outcomes._replace(pair=row))
+    counts = np.bincount(kept.pair, minlength=n_states * n_actions if pairs is None else len(pairs))
     offsets = np.concatenate([[0], np.cumsum(counts)])
     totals = segment_sums(kept.probability, offsets)
     off = np.abs(totals - 1)
-    wrong = ~sums_to_one(kept.probability, kept.pair, totals)[outcomes.pair]
+    wrong = ~sums_to_one(kept.probability, kept.pair, totals)[row]
     if wrong.any():
         index = int(wrong.argmax())
-        total = totals[outcomes.pair[index]]
+        total = totals[row[index]]
         raise InputError(
             f"{place(index)}: probabilities must sum to 1, but they sum to {total:.8g}."
         )
     probability = kept.probability
     if (off[counts > 0] > _ROUNDING).any():
         probability = probability / np.where(off > _ROUNDING, totals, 1.0)[kept.pair]
+    if pairs is not None:
+        offsets = offsets[np.searchsorted(pairs, np.arange(n_states * n_actions + 1))]
     noisy = kept.reward_sd is not None and kept.reward_sd.any()
     timed = kept.duration is not None and (kept.duration != 1).any()
     mdp = Model(
@@ -176,6 +186,7 @@ def build_mdp(
         terminated=np.zeros(len(probability), bool) if kept.terminated is None else kept.terminated,
         reward_sd=kept.reward_sd if noisy else None,
         duration=np.abs(np.asarray(kept.duration, float)) if timed else None,  # with no -0
+        period=kept.period,
         **extras,
     )
     ends = np.asarray(~mdp.mask.any(1)) if obey_flags else mdp._absorbing

@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_array
 
 from offpac.arrays import Array, checksum, read_only
-from offpac.errors import brief, listing
+from offpac.errors import InputError, brief, listing
 from offpac.mdp.criterion import AVERAGE, HORIZON, Criterion
 from offpac.mdp.labels import Label
 
@@ -62,6 +62,7 @@ class Model:
     average: bool = False
     fields: tuple[str, ...] | None = None
     unexplored: Array | None = None
+    period: Array | None = None
     _periods: int | None = None  # the horizon of the model that this one unrolls
     _rolled_up: "Model | None" = None  # that model
 
@@ -163,6 +164,7 @@ class Model:
     @cached_property
     def _continuation(self) -> csr_array:
         """Sparse (S * A, S): Pr(s' and not terminated). It may list a next state twice."""
+        self._require_steady()
         data, columns, offsets = self.probability, self.next_state, self.offsets
         if self.terminated.any():
             going = ~self.terminated
@@ -179,14 +181,24 @@ class Model:
         rest = self.reward, self.reward_sd, self.groups
         terms = (self.horizon, self.final_values) if self.criterion in (HORIZON, AVERAGE) else ()
         times = () if self.duration is None else ("duration", self.duration)
-        return checksum(*labels, self.discount, *arrays, *rest, *terms, *times)
+        spans = () if self.period is None else ("period", self.period)
+        return checksum(*labels, self.discount, *arrays, *rest, *terms, *times, *spans)
 
     def _owners(self) -> Array:
         """The state that each outcome leaves. It is as long as the outcomes, so it is not kept."""
         bounds = self.offsets[:: self.n_actions]
         return np.repeat(np.arange(self.n_states, dtype=np.int32), np.diff(bounds))
 
+    def _require_steady(self) -> None:
+        """A pair's outcomes of different periods must never be added up."""
+        if self.period is not None:
+            raise InputError(
+                f"The outcomes of {self.name} change with the period, and this needs the same ones "
+                "in every period. `solve`, `evaluate`, `train` and `to_env` take such a model."
+            )
+
     def _sum_by_pair(self, terms: Array) -> Array:
+        self._require_steady()
         return segment_sums(terms, self.offsets).reshape(self.n_states, self.n_actions)
 
     def __eq__(self, other: object) -> bool:

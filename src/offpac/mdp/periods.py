@@ -9,6 +9,7 @@ from offpac.arrays import Array
 from offpac.mdp.builder import Outcomes, build_mdp, check_size
 from offpac.mdp.labels import joined_label
 from offpac.mdp.model import Model, once_per_model
+from offpac.mdp.spans import in_period, outcomes_in, spans_in, spans_of
 
 
 def final_values_of(mdp: Model) -> Array:
@@ -26,6 +27,14 @@ def onward_rows(mdp: Model) -> sparse.csr_array:
     return replace(mdp, terminated=mdp.terminated & ~mdp._absorbing[mdp.next_state])._continuation
 
 
+def outcome_counts(mdp: Model) -> Array:
+    """(H,): how many outcomes hold in each period."""
+    if mdp.period is None:
+        return np.full(mdp.horizon or 0, len(mdp.reward))
+    sizes = np.append(np.diff(spans_of(mdp).offsets), 0)
+    return np.array([sizes[spans_in(mdp, t)].sum() for t in range(mdp.horizon or 0)])
+
+
 @once_per_model
 def unrolled(mdp: Model) -> Model:
     """The same problem with no horizon, whose states are pairs such as "(1, worn)".
@@ -33,23 +42,33 @@ def unrolled(mdp: Model) -> Model:
     Periods count from 1, and final values are paid with the last reward of an episode.
     """
     periods, size = mdp.horizon or 0, mdp.n_states
-    check_size(periods * size, mdp.n_actions, periods * len(mdp.reward))
-    period = np.arange(periods)[:, None]
-    pair = np.repeat(np.arange(mdp.mask.size), np.diff(mdp.offsets))
-    ends = mdp.terminated | (period == periods - 1)
-    paid = ends & (~mdp.terminated | mdp._absorbing[mdp.next_state])
-    later = paid * mdp.discount ** (periods - period) * final_values_of(mdp)[mdp.next_state]
+    check_size(periods * size, mdp.n_actions)
+    check_size(periods * size, mdp.n_actions, int(outcome_counts(mdp).sum()))
+    period: Array = np.arange(periods)[:, None]
+    index: Array | slice = slice(None)  # of the outcomes, which broadcast against the periods
+    if mdp.period is not None:
+        each = [outcomes_in(mdp, t)[0] for t in range(periods)]
+        index, period = np.concatenate(each), period.repeat(list(map(len, each)))
+    pair = np.repeat(np.arange(mdp.mask.size), np.diff(mdp.offsets))[index]
+    ahead, terminated = mdp.next_state[index], mdp.terminated[index]
+    ends = terminated | (period == periods - 1)
+    paid = ends & (~terminated | mdp._absorbing[ahead])
+    later = paid * mdp.discount ** (periods - period) * final_values_of(mdp)[ahead]
+
+    def spread(column: Array) -> Array:
+        return np.broadcast_to(column[index], ends.shape).flatten()
+
     outcomes = Outcomes(
         pair=(pair + period * mdp.mask.size).ravel(),
-        probability=np.tile(mdp.probability, periods),
-        next_state=(mdp.next_state + size * np.minimum(period + 1, periods - 1)).ravel(),
-        reward=(mdp.reward + later).ravel(),
+        probability=spread(mdp.probability),
+        next_state=(ahead + size * np.minimum(period + 1, periods - 1)).ravel(),
+        reward=(mdp.reward[index] + later).ravel(),
         terminated=ends.ravel(),
-        reward_sd=None if mdp.reward_sd is None else np.tile(mdp.reward_sd, periods),
+        reward_sd=None if mdp.reward_sd is None else spread(mdp.reward_sd),
     )
     # An episode that starts where there is no action is given one, to be paid its final value.
     owed = mdp.discount**periods * final_values_of(mdp)
-    idle = np.flatnonzero((mdp.start > 0) & ~mdp.mask.any(1) & (owed != 0))
+    idle = np.flatnonzero((mdp.start > 0) & ~in_period(mdp, 0).mask.any(1) & (owed != 0))
     if len(idle):
         ones = np.ones(len(idle))
         added = Outcomes(idle * mdp.n_actions, ones, idle, owed[idle], ones > 0, 0 * ones)
