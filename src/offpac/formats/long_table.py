@@ -6,6 +6,7 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
+from offpac.formats import cohort
 from offpac.formats.extras import with_extras_cells
 from offpac.formats.matrix_book import read_matrices
 from offpac.formats.saved_table import SIDE_COLUMNS, split_saved
@@ -29,7 +30,13 @@ _UNSUPPORTED = {
 _ROLES = Roles(
     _CORE,
     (*FLAGS, "reward_sd", "duration", "model", *_UNSUPPORTED, *SIDE_COLUMNS),
-    spared=("state", "next_state", "probability"),  # which a wide table may lack
+    aliases={"state": "fromto healthstate"},
+    spared=("state", "action", "next_state", "probability"),  # which a wide table may lack
+)
+_COHORT_NEEDS = (
+    "A cohort needs no action, and its matrix no next state or probability, but it does need one "
+    "amount to add up. Choose it, as in --column reward=qaly, or add a column 'reward' with 1 for "
+    "each living state, which gives the life expectancy."
 )
 
 
@@ -56,9 +63,11 @@ def read_long_table(
     questions = Questions(table.name.partition(", sheet ")[0])
     questions.add(*_unused(table, asides))
     table = _one_model(table, model, questions)
+    is_cohort = "action" not in table
+    table = cohort.with_one_action(table) if is_cohort else table
     with questions.noting():
         ends = end_flags(table)[0]
-        probability, reward = table.numbers("probability"), np.zeros(len(table))
+        probability, reward = cohort.chances_of(table), np.zeros(len(table))
         with questions.noting():
             reward = table.rewards()
         noise = np.nan_to_num(table.numbers("reward_sd", True)) if "reward_sd" in table else None
@@ -71,6 +80,9 @@ def read_long_table(
         meant = {*as_names(distinct), *saved.states, str(start)}
         questions.add(*doubtful_states(states, action, ends, meant, bool(match_case)))
         pair = state.astype(np.int64) * len(actions.labels) + action
+        if is_cohort:
+            cohort.require_no_choice(table, probability, pair)
+        probability = cohort.completed(table, probability, pair)
         outcomes = Outcomes(
             pair, probability, np.where(ahead < 0, state, ahead), reward, ends, noise, duration
         )
@@ -103,9 +115,8 @@ def _outcomes(
     """A row for each outcome, and the sheets of numbers that were not read."""
     try:
         raw = read_raw(source, roles, sheet, encoding)
-        table = (
-            read_wide(raw, roles, decimal) if raw.match.missing else as_sheet(raw, roles, decimal)
-        )
+        is_long = raw.match.missing in ([], [("action",)])
+        table = as_sheet(raw, roles, decimal) if is_long else read_wide(raw, roles, decimal)
         if table is not None:
             return table, raw.asides
         raise raw.match.refusal(
@@ -114,6 +125,8 @@ def _outcomes(
             "reward or cost."
         )
     except MissingColumnError as error:
+        if {"action", "reward"} <= set(error.roles):
+            error.args = (f"{error} {_COHORT_NEEDS}",)
         if sheet is not None or not isinstance(source, Path) or format_of(source) != ".xlsx":
             raise
         table = read_matrices(source, roles, decimal)
@@ -138,7 +151,14 @@ def _unused(table: Sheet, asides: tuple[str, ...]) -> list[str]:
             f"The sheet(s) {listing(asides, 50)} hold numbers, but are not read. Choose the "
             "table's with --option sheet=NAME, or leave out each other with --column ignore=NAME."
         )
-    return found + table.unexplained()
+    money = table.titles.get("reward") or table.titles.get("cost")
+    advice = (
+        f" One amount is added up at a time: for another than {brief(money)}, such as QALYs, use "
+        f"--column reward=NAME --column ignore={money}."
+    )
+    if "probability" not in table.titles:
+        advice += " If a column is a state, give it a row too, with 1 for staying there."
+    return found + [sentence + advice for sentence in table.unexplained()]
 
 
 def _durations(table: Sheet, is_moot: Array) -> Array | None:

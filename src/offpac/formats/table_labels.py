@@ -9,10 +9,10 @@ import pandas as pd
 
 from offpac.arrays import Array
 from offpac.errors import as_flag, brief, listing
+from offpac.formats.cohort import ROUGHLY
 from offpac.formats.tables.cell_texts import MISSING
 from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import Sheet
-from offpac.formats.wide_table import ROUGHLY
 from offpac.mdp.builder import check_size
 from offpac.mdp.labels import tidy
 from offpac.mdp.spellings import Indexed, case_question, index_labels, near_labels, slips
@@ -51,7 +51,7 @@ def index_table(
     def sums_to_one(states: Indexed, actions: Indexed) -> bool:
         pair = states.columns[0].astype(np.int64) * len(actions.labels) + actions.columns[0]
         totals = np.bincount(pd.factorize(pair)[0], probability)
-        return bool((np.abs(totals - 1) <= ROUGHLY).all())
+        return not (np.abs(totals - 1) > ROUGHLY).any()  # a total with a `C` is NaN, and passes
 
     both = list(product(readings(seen, orders[0]), readings(chosen, orders[1])))
     valid = [reading for reading in both if len(both) == 1 or sums_to_one(*reading)]

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing
+from offpac.formats.cohort import ROUGHLY, rests, without_rests
 from offpac.formats.tables.cell_texts import decoded, distinct_texts, label_text
 from offpac.formats.tables.column_names import FLAGS, is_total, is_unnamed, log_reading
 from offpac.formats.tables.headers import Roles
@@ -24,13 +25,13 @@ from offpac.mdp.labelled_arrays import as_r_writes
 from offpac.mdp.labels import tidy
 from offpac.mdp.spellings import loose
 
-ROUGHLY = 0.03  # tells rounded chances from ones that are wrong. Building the model is stricter
 _AROUND = re.compile(
     r"(?i)(?:p|pr|prob|probability|transitions?|matrix|action|state"
     r"|next(?:[ _.]state)?|to|->|\N{RIGHTWARDS ARROW})"
     r"(?:[\s_:=]|(?<=[a-z])[-.]|-(?![\d.]))*"  # a dash may be a number's sign
     r"[(\[]?(.+?)[)\]]?"
 )
+_PARQUET_INDEX = "__index_level_0__"  # pandas saves row names as the last column
 _DASHES = pa.array(["-", "\u2013", "\u2014", "\u2212"])
 
 
@@ -62,8 +63,9 @@ def read_wide(raw: RawTable, roles: Roles, decimal: str | None) -> Sheet | None:
     """Its outcomes as a long table, or None if it has no column that is named for a state."""
     header, positions = raw.match.header, dict(raw.match.positions)
     cells = {i: column for (_, i), column in raw.columns.items()}
-    if "state" not in positions and 0 in raw.match.others and is_unnamed(header[0]):
-        positions["state"] = [0]  # row names
+    side = header.index(_PARQUET_INDEX) if _PARQUET_INDEX in header else 0
+    if "state" not in positions and side in raw.match.others and is_unnamed(header[side]):
+        positions["state"] = [side]  # row names
     if "state" not in positions or roles.chosen.keys() & {"next_state", "probability"}:
         return None
 
@@ -100,7 +102,8 @@ def lengthened(table: Sheet, states: Names, spare: Iterable[str] = ()) -> tuple[
 
     Those are among `table.others`: the ones that name a state, and the ones whose numbers fit in
     what those leave of 1, which are terminal states. So may the columns of the `spare` roles be.
-    A blank chance is 0, and a row with none is an unavailable action.
+    A blank chance is 0, a `C` is the rest of its row, and a row with no chance is an unavailable
+    action. Any number fits beside a `C`, so only the other rows can show a terminal state.
     """
     money = "reward" if "reward" in table else "cost"
     roles = {table.titles[role]: role for role in spare if role in table}
@@ -108,9 +111,9 @@ def lengthened(table: Sheet, states: Names, spare: Iterable[str] = ()) -> tuple[
     keys = {title: f"chance of {title!r}" for title in cells}
     labels = {title: label for title in table.others if (label := states.find(title))}
     _require_distinct(table.name, labels)
-    numbers = {keys[title]: column for title, column in cells.items()} | {
-        money: table.columns[money]
-    }
+    numbers, marked = {money: table.columns[money]}, {}
+    for title, column in cells.items():
+        numbers[keys[title]], marked[title] = without_rests(column)
     whole = replace(
         table,
         columns=table.columns | {key: _without_dashes(column) for key, column in numbers.items()},
@@ -119,15 +122,19 @@ def lengthened(table: Sheet, states: Names, spare: Iterable[str] = ()) -> tuple[
     chances = {title: np.nan_to_num(whole.numbers(keys[title], True)) for title in labels}
     sums = sum(chances.values(), np.zeros(len(table)))
     rest = {title: _as_chances(whole, keys[title]) for title in cells if title not in labels}
+    has_rest = np.any([marked[t] for t in cells if t in labels or rest[t] is not None], 0)
     for title, column in rest.items():
-        if column is None or not column.any() or (sums + column > 1 + ROUGHLY).any():
+        if column is None or not (column[~has_rest].any() or marked[title].any()):
             continue
-        if (sums[column > 0] > 1 - 1e-9).any():
+        if not marked[title].any() and not _fits(column, sums):
             continue
         if is_unnamed(title):
             raise InputError(f"{table.name}: {title} has chances, but no heading. Name its state.")
         chances[title] = column
     matrix = np.reshape(list(chances.values()), (len(chances), len(table))).T
+    if has_rest.any():
+        marks = np.array([marked[title] for title in chances]).T
+        matrix = np.where(marks, rests(matrix.sum(1), marks.sum(1), table.where)[:, None], matrix)
     totals = [
         title
         for title, column in rest.items()
@@ -155,6 +162,11 @@ def lengthened(table: Sheet, states: Names, spare: Iterable[str] = ()) -> tuple[
     rows = replace(table, columns=kept, others=asked).take(row)
     columns = rows.columns | {role: pa.chunked_array([array]) for role, array in added.items()}
     return replace(rows, columns=columns), list(chances)
+
+
+def _fits(column: Array, sums: Array) -> bool:
+    """Whether these chances fit in what the rows' `sums` leave of 1."""
+    return not ((sums + column > 1 + ROUGHLY).any() or (sums[column > 0] > 1 - 1e-9).any())
 
 
 def _require_distinct(name: str, labels: dict[str, str]) -> None:
