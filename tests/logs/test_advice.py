@@ -140,7 +140,7 @@ def test_fixed_rewards_leave_only_the_loggers_frequencies_in_doubt():
 def test_a_loop_that_pays_for_ever_is_not_recommended():
     rows = [("ill", "wait", 1, "ill", False), ("ill", "operate", 0, "ill", True)] * 100
     log = pd.DataFrame(rows, columns=["state", "action", "reward", "next_state", "terminated"])
-    with pytest.warns(offpac.OffpacWarning, match="rewards looping for ever"):
+    with pytest.warns(offpac.OffpacWarning, match="favours looping for ever"):
         assert offpac.fit(log, discount=1).policy.tolist() == [[0.5, 0.5]]
 
 

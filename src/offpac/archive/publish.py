@@ -30,7 +30,8 @@ def open_folder(path: Path, overwrite: bool) -> Folder:
     folder = Folder(path, overwrite)
 
     def tables(manifest: Manifest) -> dict[str, bytes]:
-        frames = tables_of(read_results(folder, manifest))
+        results = read_results(folder, manifest)
+        frames = tables_of(results) | {"summary.csv": results.summary}  # it had no costs then
         return {name: csv_bytes(frame) for name, frame in frames.items()}
 
     if MANIFEST not in folder.entries():

@@ -83,7 +83,7 @@ class Results(PlainResults, Sequence[Result]):
 
     def __repr__(self) -> str:
         pooled = "" if self.pooled is self else f", pooled into {len(self.pooled)}"
-        return f"<Results of {len(self)} cells{pooled}>\n{self.pooled.summary}"
+        return f"<Results of {len(self)} cells{pooled}>\n{self.pooled._shown_summary()}"
 
 
 def load_results(folder: str | os.PathLike[str]) -> Results:

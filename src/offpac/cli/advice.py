@@ -56,11 +56,6 @@ def deadline(horizon: str | None) -> dict[str, int | str]:
     return {} if horizon is None else {"horizon": count(horizon)}
 
 
-def in_own_units(result: "Fit | PolicyEstimate", *returns: float) -> list[float]:
-    """Returns as the log states its rewards, so that costs are positive."""
-    return [0.0 - value if result.mdp.from_costs else value for value in returns]
-
-
 def span_of(result: "Fit | PolicyEstimate") -> str:
     """What a return is the total of."""
     if result.is_single:
@@ -72,6 +67,7 @@ def span_of(result: "Fit | PolicyEstimate") -> str:
 def verdict_text(result: "Fit | PolicyEstimate", subject: str) -> str:
     """Whether the policy that `subject` names beats the logged one, and by how much."""
     from offpac.logs.advice.gain import has_choices
+    from offpac.mdp.sense import Sense
 
     gain, title = result.gain, result.titles["reward"]
     words = f"{subject.capitalize()} is {result.verdict} than the logged one"
@@ -80,13 +76,14 @@ def verdict_text(result: "Fit | PolicyEstimate", subject: str) -> str:
     if not has_choices(result.visits):
         words += ", since it never varies the action within a state"
     if math.isnan(gain.expected_return):
-        return f"{words}: there is no estimate of the gain."
-    value, low, high = map(amount, (gain.expected_return, gain.low, gain.high))
-    unit = f" in {printable(title)}" * (title.casefold() not in ("reward", "cost"))
-    return (
-        f"{words}: the {'saving' if result.mdp.from_costs else 'gain'} is {value}{unit} "
-        f"(95% interval {low} to {high}) {span_of(result)}."
+        return f"{words}: there is no estimate of the {result.mdp._sense.gain}."
+    turned = Sense(costs=result.mdp.from_costs and gain.expected_return < 0)
+    name = turned.word(result.mdp._sense.gain, "extra cost")
+    value, low, high = map(
+        amount, (turned.shown(gain.expected_return), *turned.ends(gain.low, gain.high))
     )
+    unit = f" in {printable(title)}" * (title.casefold() not in ("reward", "cost"))
+    return f"{words}: the {name} is {value}{unit} (95% interval {low} to {high}) {span_of(result)}."
 
 
 def amount(value: float) -> str:

@@ -72,10 +72,9 @@ def compare(
         facts = {"metric": found.metric, "threshold": found.threshold, "clock": found.clock}
         say_json(facts | tables | {"notes": found.notes})
         return
-    level = "" if found.threshold is None else f" {found.clock.title()} are to {found.threshold:g}."
-    direction = "more" if found.maximize else "less"
-    say(f"By {found.metric}, of which {direction} is better, with 95% intervals.{level}")
-    say_frame(_with_intervals(found.table).rename(columns={"steps": found.clock}))
+    level = "" if found._level is None else f" {found.clock.title()} are to {found._level:g}."
+    say(f"By {found._name}, of which {found._better} is better, with 95% intervals.{level}")
+    say_frame(_with_intervals(found._shown(found.table)).rename(columns={"steps": found.clock}))
     if "at_edge" in found.table and found.table.at_edge.any():
         say("A setting that is at_edge of its grid might be beaten by one outside it.")
     if "steps" in found.table and (found.table.units < 6).any():
@@ -83,7 +82,7 @@ def compare(
     if len(found.differences):
         kind = "Paired differences" if found.differences.paired.all() else "Differences"
         say(f"\n{kind}, with intervals that hold all at once:")
-        say_frame(found.differences)
+        say_frame(found._shown(found.differences))
         if found.differences.low.isna().any():
             say("With one run, or a mean that is not finite, no winner is named. That is no tie.")
     if len(found.iqm):

@@ -90,13 +90,14 @@ def _say_estimate(result: "PolicyEstimate") -> None:
     say(advice.verdict_text(result, "your policy"))
     advice.say_evidence(result)
     say()
-    title, rows = result.titles["reward"], []
-    for name, own in (("yours", result), ("logged", result.logged)):
-        value, *ends = advice.in_own_units(result, own.expected_return, own.low, own.high)
-        rows.append((name, value, *sorted(ends)))
+    title, sense = result.titles["reward"], result.mdp._sense
+    rows = [
+        (name, sense.shown(own.expected_return), *sense.ends(own.low, own.high))
+        for name, own in (("yours", result), ("logged", result.logged))
+    ]
     say_table(["policy", title, "95% from", "to"], rows)
     if result.uncovered:
-        low, high = sorted(advice.in_own_units(result, *result.bounds))
+        low, high = sense.ends(*result.bounds)
         say(
             f"\nThe log says nothing about {result.uncovered:.2%} of your policy's steps. With "
             f"outcomes like the log's, its total {title} lies between {low:.6g} and {high:.6g}, "

@@ -41,6 +41,7 @@ def _say_results(results: "Results", folder: Path) -> None:
     import pandas as pd
 
     from offpac.report.findings.analyses import files_of_findings
+    from offpac.report.page import about_averages
     from offpac.store.output_folder import Folder
 
     written, names = Folder(folder).entries(), files_of_findings(results.manifest["analysis"])
@@ -49,13 +50,11 @@ def _say_results(results: "Results", folder: Path) -> None:
         say(f"\n{name}")
         say_frame(pd.read_csv(folder / name), 200)
     if not tables:
-        say_frame(results.pooled.summary)
+        say_frame(results.pooled._shown_summary())
         if results.pooled is not results:
             say(f"These pool {len(results):,} cells, each of which has a row in summary.csv.")
-    if any(cell.problem.from_costs for cell in results):
-        say("Costs were negated: returns are minus the cost.")
-    if any(cell.problem.average for cell in results):
-        say("Under the average reward, a return is the long-run reward for each step.")
+    for sentence in about_averages(results.cells):
+        say(sentence)
 
 
 def _say_cells(experiment: "Experiment", workers: str | None) -> None:

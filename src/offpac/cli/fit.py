@@ -112,18 +112,18 @@ def _facts(result: "Fit") -> dict[str, Any]:
 
 
 def _tables(result: "Fit") -> dict[str, "pd.DataFrame"]:
+    from offpac.formats.cost_columns import VALUES, with_costs
     from offpac.formats.writers import pair_frame, policy_frame, value_frame
 
     mdp = result.mdp
     values = value_frame(mdp, result.policy, result.values).assign(
         visits=result.visits.sum(1), thin=result.thin, optimal_value=_optimum(mdp)[1]
     )
+    pairs = pair_frame(mdp.states, mdp.actions, mdp.mask, visits=result.visits, q=result.q)
     return {
         "policy.csv": policy_frame(mdp.states, mdp.actions, result.policy),
-        "values.csv": values,
-        "visits.csv": pair_frame(
-            mdp.states, mdp.actions, mdp.mask, visits=result.visits, q=result.q
-        ),
+        "values.csv": with_costs(values, VALUES, mdp.from_costs, for_file=True),
+        "visits.csv": with_costs(pairs, VALUES, mdp.from_costs, for_file=True),
     }
 
 
@@ -141,7 +141,7 @@ def _say_fit(result: "Fit", facts: dict[str, Any]) -> None:
     advice.say_evidence(result)
     returns = result.logged_return, result.logged_return + result.gain.expected_return
     if not math.isnan(returns[1]):
-        today, advised = map(advice.amount, advice.in_own_units(result, *returns))
+        today, advised = (advice.amount(result.mdp._sense.shown(each)) for each in returns)
         say(f"Expected {result.titles['reward']}: {today} today, and {advised} with this policy.")
     if facts["thin_states"] or facts["untried_pairs"]:
         say(
@@ -151,6 +151,4 @@ def _say_fit(result: "Fit", facts: dict[str, Any]) -> None:
     if result.algorithm not in METHODS or not result.settled:
         ending = "settled" if result.settled else "did not settle"
         say(f"The policy {ending} by pass {result.passes:,}.")
-    if result.mdp.from_costs:
-        say("In values.csv, visits.csv and fit.json, returns and values are minus the cost.")
     say(f"\n{textwrap.fill(result.basis, 100)}")

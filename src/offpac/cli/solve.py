@@ -1,7 +1,7 @@
 """`offpac solve`."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
@@ -48,6 +48,7 @@ def solve(
     from offpac.arrays import checksum
     from offpac.cli.output_files import Outputs
     from offpac.exact.sensitivity import range_of
+    from offpac.formats.cost_columns import VALUES, with_costs
     from offpac.report.decision.record import FILES, PAGE
     from offpac.report.decision.rendering import files_of
     from offpac.report.decision.summary import of_solution
@@ -57,7 +58,7 @@ def solve(
     )
     given = None if policy is None else o.policy(policy, mdp, column, otherwise)
     if discount_range and mdp.average:
-        raise InputError("Average reward has no discount to vary.")
+        raise InputError(f"Average {mdp._sense.reward} has no discount to vary.")
     if out is not None:
         names = ["policy.csv", "values.csv", *FILES]
         if mdp.grid:
@@ -72,14 +73,15 @@ def solve(
     table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
     if out is not None:
         summary = of_solution(mdp, best, yours, policy or "", discounts)
-        with outputs.writing({"values.csv": table} | files_of(summary)) as staging:
+        values = with_costs(table, VALUES, mdp.from_costs, for_file=True)
+        with outputs.writing({"values.csv": values} | files_of(summary)) as staging:
             _write_policy(mdp, best, staging)
         note(f"The policy and the values are in {out}. Open {out / PAGE}")
     if json:
         say_json(facts | _by_state(mdp, table))
         return
     _say(mdp, facts, discounts)
-    say_frame(table, 20)
+    say_frame(with_costs(table, VALUES, mdp.from_costs), 20)
     if out is None:
         note("Add --out DIR to write the policy, the values and a page that explains them.")
 
@@ -139,23 +141,25 @@ def _by_state(mdp: "MDP", table: "pd.DataFrame") -> dict[str, object]:
     return {**periods[0], **({"periods": periods} if mdp.horizon else {})}
 
 
-def _say(mdp: "MDP", facts: dict[str, object], discounts: tuple[float, float] | None) -> None:
+def _say(mdp: "MDP", facts: dict[str, Any], discounts: tuple[float, float] | None) -> None:
     from offpac.report.decision.rendering import discount_text
 
     say(f"{mdp.name}: {mdp.n_states:,} states, {mdp.n_actions} actions, {mdp._terms}")
     say(f"Start: {mdp._start_text}")
     each = " a step" if mdp.average else ""
-    bound = f"values are within {facts['error_bound']:.1e}"
-    say(f"Optimal return: {facts['expected_return']:.10g}{each} ({bound})")
+    sense = mdp._sense
+    bound = f"{sense.word('values', 'costs')} are within {facts['error_bound']:.1e}"
+    optimum = sense.shown(facts["expected_return"])
+    say(f"{f'Optimal {sense.total}:':15} {optimum:.10g}{each} ({bound})")
     if "gap" in facts:
-        say(f"Your policy:    {facts['policy_return']:.10g} ({facts['gap']:.4g} below the optimum)")
+        gap = f"{facts['gap']:.4g} {sense.word('below', 'above')} the optimum"
+        say(f"Your policy:    {sense.shown(facts['policy_return']):.10g} ({gap})")
     if discounts:
         low, high = discount_text(discounts[0], True), discount_text(discounts[1], False)
         say(f"The policy stays optimal for discounts from {low} to {high}.")
     if mdp.average and mdp.terminated.any():
-        say("An episode that ends earns 0 for ever after. It is not started again.")
-    if mdp.from_costs:
-        say("Costs were negated: returns and values are minus the cost.")
+        verb = sense.word("earns", "costs")
+        say(f"An episode that ends {verb} 0 for ever after. It is not started again.")
     say()
 
 
@@ -175,5 +179,5 @@ def _write_policy(mdp: "MDP", best: "Solution", folder: Path) -> None:
             when = " for the first period" if mdp.horizon else ""
             figure, (ax,) = style.panels(1, f"{mdp.name}: an optimal policy{when}")
             values = best.values.reshape(-1, mdp.n_states)[0]
-            policy_map.draw_policy(ax, mdp.grid, mdp.moves, tables[0], values)
+            policy_map.draw_policy(ax, mdp.grid, mdp.moves, tables[0], values, mdp._sense)
             style.save_figure(figure, folder / "policy")

@@ -75,6 +75,7 @@ def evaluate_batch(
         error_bound=float(bounds.max()),
         bias=None if bias is None else shaped(bias),
         start=mdp._start_text,
+        from_costs=mdp.from_costs,
     )
 
 

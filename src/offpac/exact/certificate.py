@@ -132,7 +132,9 @@ def solution_of(mdp: MDP, policy: Array, values: Array, bound: float) -> Solutio
     q = (mdp.expected_reward + chains_of(mdp).look_ahead(values)) / row_sums(mdp)
     q[~mdp.mask] = -np.inf
     expected = float(average(mdp.start, values))
-    return Solution(values, q, policy, expected, bound, start=mdp._start_text)
+    return Solution(
+        values, q, policy, expected, bound, start=mdp._start_text, from_costs=mdp.from_costs
+    )
 
 
 def require_held(mdp: MDP, values: Array) -> None:

@@ -64,8 +64,9 @@ def require_finite_return(mdp: MDP, policy: Array, entropy: float, subject: str)
     loop = reachable(graph, paying & reachable(graph, mdp.start > 0))
     if loop.any():
         raise InputError(
-            f"At discount 1 {subject} has no finite return: it can loop for ever, with "
-            f"rewards, through the states {name_states(mdp, loop)}. Use a discount below 1."
+            f"At discount 1 {subject} has no finite {mdp._sense.total}: it can loop for ever, "
+            f"with {mdp._sense.reward}s, through the states {name_states(mdp, loop)}. Use a "
+            "discount below 1."
         )
     return reachable(graph.T, paying)
 

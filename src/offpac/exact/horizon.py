@@ -68,7 +68,7 @@ class _Schedule(Solution):
     def __init__(self, mdp: MDP, values: Array, bound: float, **known: Array) -> None:
         found = float(mdp.start @ values[0])
         vars(self).update(known, values=values, expected_return=found, error_bound=bound)
-        vars(self).update(start=mdp._start_text, _mdp=mdp)
+        vars(self).update(start=mdp._start_text, from_costs=mdp.from_costs, _mdp=mdp)
 
     @cached_property
     def q(self) -> Array:

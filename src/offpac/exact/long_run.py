@@ -202,7 +202,9 @@ def average_solution(
     after = (_excess(mdp, gain) + chains_of(mdp).look_ahead(bias)) / row_sums(mdp)
     q = np.where((drift == 0) | (policy == 1), after, np.copysign(np.inf, drift))
     q = np.where(mdp.mask, q, -np.inf)
-    return Solution(gain, q, policy, float(mdp.start @ gain), bound, bias, mdp._start_text)
+    return Solution(
+        gain, q, policy, float(mdp.start @ gain), bound, bias, mdp._start_text, mdp.from_costs
+    )
 
 
 def average_in_decimals(mdp: MDP, policy: Array, budget: float) -> Solution:

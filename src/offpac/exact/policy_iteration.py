@@ -40,7 +40,7 @@ class Optimum(NamedTuple):
 
 def overflow_error(largest_reward: float) -> Unsolved:
     """The refusal of values that are finite, but past the range of floats."""
-    cause = "Give the rewards in larger units"
+    cause = "Give the rewards or costs in larger units"
     if largest_reward < 1e280:
         cause = "An episode is so unlikely to end that it lasts that many steps. Lower the discount"
     return Unsolved(f"The values pass 1e308, the largest number that can be held. {cause}.")

@@ -116,7 +116,8 @@ def require_gain_to_learn(mdp: MDP) -> None:
     ends = mdp._ending[sampled_states(mdp)].any()
     if ends and not np.any(returns_and_gaps(mdp, uniform_policy(mdp.mask))):
         raise InputError(
-            f"Under the average reward an episode that ends earns 0 from then on, and in "
+            f"Under the average {mdp._sense.reward} an episode that ends "
+            f"{mdp._sense.word('earns', 'costs')} 0 from then on, and in "
             f"{mdp.name} no policy does better, so there is nothing to learn. Use a discount, "
             "or let the last step lead back to the start without ending the episode."
         )

@@ -44,7 +44,7 @@ def discount_range(mdp: MDPSource) -> tuple[float, float]:
     """
     mdp = as_mdp(mdp, any_criterion=True, durations=True)
     if mdp.criterion is AVERAGE:
-        raise InputError("Average reward has no discount to vary.")
+        raise InputError(f"Average {mdp._sense.reward} has no discount to vary.")
     return range_of(mdp, solve(mdp).policy)
 
 

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from offpac.arrays import Array
+from offpac.mdp.sense import Sense
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +37,9 @@ class Solution:
         the bias after a first action, or an infinity if that changes the gain. A bias past 1e308 is
         infinite. With durations, the gain is for each unit of time, and the bias averages 0 over
         the time.
+    from_costs : bool
+        Whether the model gave costs. The numbers above are rewards all the same, so a cost of 5 is
+        -5, but a printed solution shows costs.
 
     Examples
     --------
@@ -51,6 +55,15 @@ class Solution:
     error_bound: float
     bias: Array | None = None
     start: str = ""
+    from_costs: bool = False
+
+    def __repr__(self) -> str:
+        sense = Sense(self.from_costs)
+        total, values = (
+            np.array2string(sense.shown(np.asarray(each)), precision=6, threshold=20)
+            for each in (self.expected_return, self.values)
+        )
+        return f"<Solution: {sense.total} {total}, and from each state\n{values}>"
 
     @property
     def gain(self) -> Array | None:

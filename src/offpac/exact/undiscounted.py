@@ -29,8 +29,9 @@ def gaining_loop_error(mdp: MDP, pairs: Array) -> InputError:
     taken = [divmod(pair, mdp.n_actions) for pair in np.sort(pairs)[:9]]
     steps = [f"{mdp.actions[a]!r} in state {mdp.states[s]!r}" for s, a in taken]
     steps[8:] = ["..." for _ in steps[8:]]
+    does = mdp._sense.word("gains reward", "lowers it")
     return InputError(
-        "At discount 1 the return is not finite: a loop gains reward for ever, by taking "
+        f"At discount 1 the {mdp._sense.total} is not finite: a loop {does} for ever, by taking "
         f"{', '.join(steps)}. Use a discount below 1."
     )
 
@@ -54,8 +55,9 @@ def _refuse_doomed_start(mdp: MDP, safe: Array) -> None:
         trap = reachable(graph, doomed) & ~safe
         names = name_states(mdp, trap & trapped if (trap & trapped).any() else trap)
         raise InputError(
-            "At discount 1 the return is not finite: no policy surely ends the episode, and "
-            f"rewards go on for ever in a loop among the states {names}. Use a discount below 1."
+            f"At discount 1 the {mdp._sense.total} is not finite: no policy surely ends the "
+            f"episode, and {mdp._sense.reward}s go on for ever in a loop among the states {names}. "
+            "Use a discount below 1."
         )
 
 

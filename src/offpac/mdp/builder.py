@@ -15,6 +15,7 @@ from offpac.mdp.labels import Label, as_labels, positions
 from offpac.mdp.model import Model, segment_sums
 from offpac.mdp.numerals import readings
 from offpac.mdp.rounding import rows_sum_to_one, sums_to_one
+from offpac.mdp.sense import Sense
 from offpac.mdp.spans import MAX_PERIODS, numbered_spans, period_text, spans_in
 from offpac.mdp.specs import parse_arguments
 
@@ -150,7 +151,7 @@ def build_mdp(
             pair += f", period {period_text(*outcomes.period[index])}"
         return f"{where(index)}: {pair}" if where else pair[0].upper() + pair[1:]
 
-    _check_entries(outcomes, n_states, place)
+    _check_entries(outcomes, n_states, place, Sense(extras.get("from_costs", False)))
     row, pairs = outcomes.pair, None  # the outcomes of a row sum to 1
     if outcomes.period is not None:
         row, pairs = numbered_spans(outcomes.pair, outcomes.period, place)
@@ -200,13 +201,16 @@ def build_mdp(
     return mdp
 
 
-def _check_entries(outcomes: Outcomes, n_states: int, place: Callable[[int], str]) -> None:
+def _check_entries(
+    outcomes: Outcomes, n_states: int, place: Callable[[int], str], sense: Sense
+) -> None:
     if not len(outcomes.pair):
         raise InputError("The model has no transitions: no state has an available action.")
     p, following, sd = outcomes.probability, outcomes.next_state, outcomes.reward_sd
+    paid = sense.shown(outcomes.reward)
     rules = [
         (p, (p >= 0) & np.isfinite(p), "a probability must be between 0 and 1"),
-        (outcomes.reward, np.isfinite(outcomes.reward) | (p == 0), "a reward must be finite"),
+        (paid, np.isfinite(paid) | (p == 0), f"a {sense.reward} must be finite"),
         (following, (following >= 0) & (following < n_states), "the next state must exist"),
     ]
     if sd is not None:
@@ -245,7 +249,9 @@ def with_criterion(
     """Whatever is not given stays as the model has it. Final values are by label or in order."""
     if as_flag("average", average):
         if horizon is not None or final_values is not None:
-            raise InputError("Average reward is over an endless run, so it has no horizon.")
+            raise InputError(
+                f"Average {mdp._sense.reward} is over an endless run, so it has no horizon."
+            )
         return replace(mdp, average=True, discount=1.0, horizon=None, final_values=None)
     if horizon is not None and mdp.duration is not None:
         raise InputError(

@@ -15,6 +15,7 @@ from offpac.arrays import Array, checksum, read_only
 from offpac.errors import InputError, brief, listing
 from offpac.mdp.criterion import AVERAGE, HORIZON, Criterion
 from offpac.mdp.labels import Label
+from offpac.mdp.sense import Sense
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -77,10 +78,15 @@ class Model:
         return Criterion.of(self.discount, self.horizon, self.average)
 
     @property
+    def _sense(self) -> Sense:
+        """How a person reads the model's amounts."""
+        return Sense(self.from_costs)
+
+    @property
     def _terms(self) -> str:
         """The criterion in words."""
         if self.criterion is AVERAGE:
-            return "average reward"
+            return f"average {self._sense.reward}"
         if self.duration is not None and self.discount < 1:
             return f"discount {self.discount:g} for each unit of time"
         periods = f"{self.horizon:,} periods, " if self.criterion is HORIZON else ""

@@ -15,6 +15,7 @@ from offpac.report.learning_curves import (
     describe_cell,
     draw_curves,
     metric_words,
+    problems_of,
     varying,
 )
 from offpac.report.policy_map import draw_policy
@@ -22,7 +23,7 @@ from offpac.report.style import panels, shared_legend
 from offpac.report.swept_setting import draw_sensitivity, is_number
 from offpac.results.collection import PlainResults
 from offpac.results.lineup import OF_PROBLEM, are_predictions, is_tunable
-from offpac.results.plain_result import PlainResult, are_averages
+from offpac.results.plain_result import PlainResult, sense_of
 from offpac.results.pools import is_pooled, matches, series_of
 
 MOST_PANELS = 16
@@ -31,13 +32,17 @@ MOST_POINTS = 200  # on one line of a sensitivity plot
 
 
 class Section(NamedTuple):
-    """A part of the report: a figure, a DataFrame, or both. `name` is the stem of their files."""
+    """A part of the report: a figure, a DataFrame, or both. `name` is the stem of their files.
+
+    The CSV file holds `stored`, if that is not the `table` that the page shows.
+    """
 
     name: str
     heading: str
     caption: str
     figure: Figure | None = None
     table: pd.DataFrame | None = None
+    stored: pd.DataFrame | None = None
 
 
 def _file_stem(name: str) -> str:
@@ -97,7 +102,8 @@ def _mean_of(cells: Sequence[PlainResult], metric: str, band: str) -> str:
         if any(map(is_pooled, cells))
         else "seeds"
     )
-    text = f"{metric_words(metric, are_averages(cells))}: the mean over {over}, with {BANDS[band]}."
+    words = metric_words(metric, problems_of(cells))
+    text = f"{words}: the mean over {over}, with {BANDS[band]}."
     if metric == "normalised_gap":
         text += " It is 0 at the optimum and 1 for the uniform policy."
     return text
@@ -119,7 +125,7 @@ def curve_figure(
 
     cells = [cell for cell in cells if series_of(cell, metric) is not None]
     figure, rest = _panel_figure(cells, title, draw)
-    heading = metric_words(metric, are_averages(cells)).capitalize()
+    heading = metric_words(metric, problems_of(cells)).capitalize()
     caption = f"The {_mean_of(cells, metric, band)}"
     if log:
         heading += ", log-log"
@@ -175,7 +181,8 @@ def _sensitivity_figure(key: str, name: str, results: PlainResults) -> Section:
 def _policy_figure(name: str, results: PlainResults) -> Section:
     (cell,), (figure, (ax,)) = results.cells, panels(1)
     run, problem = cell.median_run, cell.problem
-    draw_policy(ax, problem.grid or (), problem.moves, cell.policies[run], cell.values[run])
+    policy, values = cell.policies[run], cell.values[run]
+    draw_policy(ax, problem.grid or (), problem.moves, policy, values, sense_of(problem))
     caption = "The median run's policy over its exact values. An arrow's length is its probability."
     return Section(name, "Policy", caption, figure)
 

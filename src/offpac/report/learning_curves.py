@@ -1,5 +1,6 @@
 """Learning curves."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -16,12 +17,13 @@ from offpac.report.style import axes_or_new, legend, line_style, literal, styled
 from offpac.results.collection import PlainResults
 from offpac.results.plain_result import (
     STEPS_TAKEN,
+    Judged,
     PlainResult,
-    are_averages,
+    sense_of,
     shared_clock,
     standard_error,
 )
-from offpac.results.pools import series_of
+from offpac.results.pools import series_of, shown_series
 
 MOST_DECADES = 10
 _BELOW_ANY_AXIS = np.finfo(float).tiny
@@ -92,14 +94,36 @@ def draw_mean(ax: Axes, steps: Array, values: Array, band: str, **style: Any) ->
     ax.dataLim = limits
 
 
-def metric_words(metric: str, average: bool) -> str:
-    """What a figure calls a metric. `average` says that it shows only average rewards."""
-    is_rate = average and metric == "expected_return"
-    return "reward for each step" if is_rate else metric.replace("_", " ")
+def metric_words(metric: str, problems: Sequence[Judged]) -> str:
+    """What a figure of these problems calls a metric."""
+    kinds = {sense_of(problem, metric).costs for problem in problems}
+    name = metric.replace("_", " ")
+    if metric == "expected_return" and problems and all(each.average for each in problems):
+        name = "reward for each step"
+    if True not in kinds:
+        return name
+    return re.sub("return|reward", r"\g<0> or cost" if False in kinds else "cost", name)
 
 
-def label_axes(ax: Axes, metric: str, log: bool, clock: str, average: bool = False) -> None:
-    ax.set(xlabel=clock.removesuffix("s"), ylabel=literal(metric_words(metric, average)))
+def marked(label: str, own: Sequence[Judged], among: Sequence[Judged], metric: str) -> str:
+    """A label that tells the costs of the problems `own` from any returns `among` them."""
+    is_cost, all_are = (all(sense_of(p, metric).costs for p in each) for each in (own, among))
+    return label + " (cost)" * (is_cost and not all_are)
+
+
+def problems_of(cells: Iterable[PlainResult]) -> list[Judged]:
+    return [cell.problem for cell in cells]
+
+
+def optima_of(cells: Iterable[PlainResult]) -> set[float]:
+    """Those that are known, as a person reads them."""
+    return {sense_of(c.problem).shown(c.optimal_return) for c in cells if not c.is_live}
+
+
+def label_axes(
+    ax: Axes, metric: str, log: bool, clock: str, problems: Sequence[Judged] = ()
+) -> None:
+    ax.set(xlabel=clock.removesuffix("s"), ylabel=literal(metric_words(metric, problems)))
     if log:
         ax.set(xscale="log", yscale="linear" if metric == "expected_return" else "log")
     else:
@@ -111,17 +135,17 @@ def draw_curves(
     ax: Axes, lines: dict[str, PlainResult], order: Sequence[str], metric: str, log: bool, band: str
 ) -> None:
     """`order` lists every line of the figure, so that a line has one colour in all panels."""
-    label_axes(ax, metric, log, shared_clock(lines.values()), are_averages(lines.values()))
+    problems = problems_of(lines.values())
+    label_axes(ax, metric, log, shared_clock(lines.values()), problems)
     for label, cell in lines.items():
         style = line_style(order.index(label), len(order))
         note = f" ({len(cell.diverged)} diverged)" if cell.diverged else ""
-        draw_mean(
-            ax, cell.steps, np.asarray(series_of(cell, metric)), band, label=label + note, **style
-        )
+        text = marked(label, [cell.problem], problems, metric) + note
+        draw_mean(ax, cell.steps, shown_series(cell, metric), band, label=text, **style)
     if ax.get_yscale() == "log":
         _limit_decades(ax)
     if metric == "expected_return":
-        for optimum in {cell.optimal_return for cell in lines.values() if not cell.is_live}:
+        for optimum in optima_of(lines.values()):
             ax.axhline(optimum, color="0.2", linestyle=":", linewidth=1, label="optimum")
 
 
@@ -176,7 +200,8 @@ def plot_curves(
         Each gets a line, labelled with what tells it from the others. An experiment's instances are
         pooled: to see each, pass `list(results)`. A DataFrame is laid out as their `curves` are.
     metric : str
-        A recorded metric, "expected_return", "gap" or "normalised_gap".
+        A recorded metric, "expected_return", "gap" or "normalised_gap". A result's returns are
+        drawn as costs if its problem gave costs. A DataFrame's numbers are drawn as they are.
     ax : matplotlib.axes.Axes, optional
         Where to draw. The default is a new pyplot figure.
     log : bool

@@ -16,11 +16,11 @@ from offpac.errors import printable
 from offpac.formats.writers import write_csv
 from offpac.numerics.statistics import RESAMPLES, bootstrap, interquartile_mean
 from offpac.report.figures import Section, curve_figure, draw_figures, main_metric
-from offpac.report.learning_curves import varying
+from offpac.report.learning_curves import metric_words, problems_of, varying
 from offpac.report.style import png_of, save_figure, styled
 from offpac.results.collection import PlainResults
-from offpac.results.plain_result import PlainResult
-from offpac.results.pools import is_pooled, series_of
+from offpac.results.plain_result import PlainResult, sense_of
+from offpac.results.pools import is_pooled, shown_series
 
 NAME = "report.html"
 MOST_ROWS = 300
@@ -45,21 +45,34 @@ def _templates() -> jinja2.Environment:
     return environment
 
 
+def about_averages(cells: Sequence[PlainResult]) -> list[str]:
+    """What the figures of any problems under the average criterion are."""
+    senses = dict.fromkeys(sense_of(cell.problem) for cell in cells if cell.problem.average)
+    return [
+        f"Under the average {s.reward}, a {s.total} is the long-run {s.reward} for each step."
+        for s in senses
+    ]
+
+
 def summary_section(cells: Sequence[PlainResult], most: int = MOST_ROWS) -> Section:
     metric, rows = main_metric(cells), []
+    is_mixed = len({sense_of(cell.problem, metric) for cell in cells}) > 1
     for cell in cells[:most]:
-        finals = np.asarray(series_of(cell, metric))[:, -1]
-        row = {
+        finals, sense = shown_series(cell, metric)[:, -1], sense_of(cell.problem, metric)
+        row: dict[str, object] = {"measure": sense.total} if is_mixed else {}
+        row |= {
             "instances" if is_pooled(cell) else "seeds": len(finals),
             "mean": float(finals.mean()),
-            "95% interval": cell.interval if cell.is_live else bootstrap(finals),
+            "95% interval": sense.ends(*cell.interval) if cell.is_live else bootstrap(finals),
             "IQM": float(interquartile_mean(finals)),
             "IQM's 95% interval": bootstrap(finals, interquartile_mean),
         }
-        row |= {"optimum": cell.optimal_return} if metric == "expected_return" else {}
+        if metric == "expected_return":
+            row["optimum"] = sense.shown(cell.optimal_return)
         rows.append(row | ({"diverged": len(cell.diverged)} if cell.diverged else {}))
+    words = metric_words(metric, problems_of(cells))
     caption = (
-        f"The final {metric.replace('_', ' ')}. IQM is the interquartile mean, that of the middle "
+        f"The final {words}. IQM is the interquartile mean, that of the middle "
         f"half of the runs. Intervals are percentiles of {RESAMPLES:,} bootstrap resamples, and "
         "are too narrow with fewer than about ten runs."
     )
@@ -67,10 +80,7 @@ def summary_section(cells: Sequence[PlainResult], most: int = MOST_ROWS) -> Sect
         caption += " A live problem's mean comes from rollouts, with a t interval."
     if any(cell.diverged for cell in cells):
         caption += " A cell with a diverged run has no mean."
-    if any(cell.problem.from_costs for cell in cells):
-        caption += " Costs were negated."
-    if any(cell.problem.average for cell in cells):
-        caption += " Under the average reward, a return is the long-run reward for each step."
+    caption = " ".join([caption, *about_averages(cells)])
     if len(cells) > most:
         caption += f" These are the first {most} of {len(cells):,} cells."
     labels = pd.DataFrame([cell.labels for cell in cells[:most]], dtype=object)
@@ -120,7 +130,8 @@ def _write_page(
             png = save_figure(section.figure, folder / section.name) if section.figure else None
             files += [f"{section.name}.png", f"{section.name}.pdf"] if png else []
             if section.table is not None:
-                write_csv(section.table, folder / f"{section.name}.csv")
+                table = section.table if section.stored is None else section.stored
+                write_csv(table, folder / f"{section.name}.csv")
                 files.append(f"{section.name}.csv")
             shown.append(section._asdict() | {"figure": png})
     page = _templates().get_template(template)

@@ -9,12 +9,16 @@ from offpac.arrays import Array
 from offpac.errors import InputError
 from offpac.exact.evaluation import evaluate
 from offpac.mdp.grids import STEPS, cells_of
+from offpac.mdp.sense import Sense
 from offpac.report.style import axes_or_new, styled
 from offpac.sources.load import MDPSource, as_mdp
 
 
-def draw_policy(ax: Axes, grid: tuple[str, ...], moves: str, policy: Array, values: Array) -> None:
+def draw_policy(
+    ax: Axes, grid: tuple[str, ...], moves: str, policy: Array, values: Array, sense: Sense
+) -> None:
     """Arrows have the length of their action's probability. Goals and holes show only a letter."""
+    values, name = sense.shown(values), sense.word("value", "cost")
     row, column = np.array(cells_of(grid)).T
     marks = np.array([grid[r][c] for r, c in zip(row, column, strict=True)])
     floor = np.isin(marks, ["S", "."])
@@ -23,7 +27,7 @@ def draw_policy(ax: Axes, grid: tuple[str, ...], moves: str, policy: Array, valu
     walls = np.array([[cell == "#" for cell in line] for line in grid])
     ax.imshow(walls, cmap="Greys", vmin=0, vmax=1.3)
     image = ax.imshow(picture, cmap=colormaps["viridis"])
-    ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 1)), label="value")
+    ax.figure.colorbar(image, cax=ax.inset_axes((1.04, 0, 0.04, 1)), label=name)
     ink = np.where(np.ma.filled(image.norm(values), 1) < 0.6, "white", "black")
     detailed = max(picture.shape) <= 60  # on a larger map, arrows are too small to see
     for action, move in enumerate(moves if detailed else ""):
@@ -82,5 +86,5 @@ def plot_policy(mdp: MDPSource, policy: ArrayLike, *, ax: Axes | None = None) ->
     exact = evaluate(mdp, policy)
     with styled():
         ax = axes_or_new(ax)
-        draw_policy(ax, mdp.grid, mdp.moves, exact.policy, exact.values)
+        draw_policy(ax, mdp.grid, mdp.moves, exact.policy, exact.values, mdp._sense)
     return ax

@@ -11,14 +11,17 @@ from offpac.errors import unknown
 from offpac.report.learning_curves import (
     as_cells,
     describe_cell,
+    marked,
     mean_and_error,
     metric_words,
+    optima_of,
+    problems_of,
     varying,
 )
 from offpac.report.style import axes_or_new, legend, line_style, literal, styled
 from offpac.results.collection import PlainResults
-from offpac.results.plain_result import PlainResult, are_averages
-from offpac.results.pools import series_of
+from offpac.results.plain_result import PlainResult
+from offpac.results.pools import series_of, shown_series
 
 _MOST_TICKS = 30
 
@@ -52,21 +55,23 @@ def draw_sensitivity(
     ax: Axes, lines: dict[str, list[PlainResult]], order: Sequence[str], key: str, metric: str
 ) -> None:
     """Numbers are joined by lines. Other values stand side by side."""
-    place, numeric = _place_values(ax, [c.labels[key] for cells in lines.values() for c in cells])
+    everything = [cell for cells in lines.values() for cell in cells]
+    place, numeric = _place_values(ax, [cell.labels[key] for cell in everything])
     for number, (label, cells) in enumerate(lines.items()):
-        finals = [mean_and_error(np.asarray(series_of(cell, metric))[:, -1]) for cell in cells]
+        finals = [mean_and_error(shown_series(cell, metric)[:, -1]) for cell in cells]
         xs = np.array([place[repr(cell.labels[key])] for cell in cells], dtype=float)
         mean, error = np.array(finals)[xs.argsort()].T
         style = line_style(order.index(label), len(order))
         if not numeric:
             xs, style["linestyle"] = xs + 0.6 * ((number + 0.5) / len(lines) - 0.5), "none"
+        label = marked(label, problems_of(cells), problems_of(everything), metric)
         if any(cell.diverged for cell in cells):
             label += " (some diverged)"
         ax.errorbar(np.sort(xs), mean, error, marker="o", markersize=3.5, label=label, **style)
-    optima = {cell.optimal_return for cells in lines.values() for cell in cells if not cell.is_live}
+    optima = optima_of(everything)
     if metric == "expected_return" and len(optima) == 1:
         ax.axhline(optima.pop(), color="0.2", linestyle=":", linewidth=1, label="optimum")
-    words = metric_words(metric, all(map(are_averages, lines.values())))
+    words = metric_words(metric, problems_of(everything))
     ax.set(xlabel=literal(key, 44), ylabel=literal(f"final {words}"))
 
 

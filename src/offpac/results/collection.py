@@ -11,6 +11,7 @@ import pandas as pd
 import pyarrow as pa
 
 from offpac.errors import InputError, brief
+from offpac.formats.cost_columns import SUMMARY, with_costs
 from offpac.results.plain_result import PlainResult, standard_error
 from offpac.results.pools import choose, is_pooled, pool
 from offpac.store.manifest import CELL_FIELDS, Manifest, environment, plain
@@ -27,7 +28,7 @@ class PlainResults:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        """A row for each cell, as in the folder's `summary.csv`.
+        """A row for each cell, as in the folder's `summary.csv`, which also shows any costs.
 
         The columns are the cell's labels, then `seeds`, `final_return`, `stderr`,
         `optimal_return` and `diverged`. A cell of `pooled` has `instances` in place of `seeds`,
@@ -36,6 +37,11 @@ class PlainResults:
         """
         numbers = pd.DataFrame(map(_summary_row, self.cells))
         return _label_table(self.cells).to_pandas().assign(**numbers)
+
+    def _shown_summary(self, *, for_file: bool = False) -> pd.DataFrame:
+        """`summary` as a person reads it."""
+        costs = [cell.problem.from_costs for cell in self.cells]
+        return with_costs(self.summary, SUMMARY, costs, for_file=for_file)
 
     @cached_property
     def curves(self) -> pd.DataFrame:

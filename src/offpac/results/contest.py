@@ -12,7 +12,7 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown, warn
 from offpac.results.lineup import Entry, Source, joined, line_up
-from offpac.results.plain_result import PlainResult, are_averages
+from offpac.results.plain_result import PlainResult
 from offpac.results.pools import has_scale, series_of
 
 _MANY_INSTANCES = 20  # from here on, settings are chosen on other instances and not other seeds
@@ -41,6 +41,7 @@ class Contest(NamedTuple):
     instances: tuple[Hashable, ...]
     scaled: Array  # for each instance, whether its score has a scale
     average: bool  # whether returns are rewards for each step
+    from_costs: bool
 
     def split(self, name: str) -> tuple[tuple[slice, slice], tuple[slice, slice]]:
         """The instances and seeds that choose an algorithm's settings, and those that score it.
@@ -97,7 +98,9 @@ def contests(
             warn(f"On {problem}, the algorithms are compared at different {clock}: {each}.")
         cells = {entry.instance: entry.cell for entry in entries}
         scaled = np.array([has_scale(cells[key]) for key in instances])
-        yield Contest(problem, candidates, instances, scaled, are_averages(cells.values()))
+        average = all(cell.problem.average for cell in cells.values())
+        costs = all(entry.cell.problem.from_costs for entry in entries)
+        yield Contest(problem, candidates, instances, scaled, average, costs)
 
 
 def _shared_instances(

@@ -74,7 +74,7 @@ def _write_parquet(tables: Iterator[pa.Table], path: Path) -> None:
 
 def tables_of(results: PlainResults) -> dict[str, pd.DataFrame]:
     """Those of `TABLES` that these results have."""
-    tables = {"summary.csv": results.summary}
+    tables = {"summary.csv": results._shown_summary(for_file=True)}
     first = results.cells[0]
     has_policy = first.problem.states and len(first.diverged) < len(first.seeds)
     if len(results.cells) == 1 and has_policy:

@@ -4,7 +4,7 @@ import math
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import pandas as pd
@@ -15,12 +15,14 @@ from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, as_count, brief, unknown
 from offpac.exact.returns import optimum_of, returns_and_gaps
 from offpac.mdp.model import once_per_model
+from offpac.mdp.sense import Sense
 from offpac.results.acting import allowed_by, masked_policy, place_among, tiled_policy
 from offpac.sources.mdp import MDP
 from offpac.store.manifest import Machine, environment
 from offpac.theory.rates import Rate, fit_rate
 
 STEPS_TAKEN = "steps_taken"  # the series in which runs by episodes count their steps
+RETURNS = "expected_return", "episode_return"  # the series that a person may read as costs
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,6 +41,21 @@ class Problem:
     grid: tuple[str, ...] | None = None
     moves: str = ""
     average: bool = False  # whether returns are rewards for each step
+
+
+class Judged(Protocol):
+    """A problem, or something on one, that knows what its returns are."""
+
+    @property
+    def average(self) -> bool: ...
+
+    @property
+    def from_costs(self) -> bool: ...
+
+
+def sense_of(problem: Judged, metric: str = "expected_return") -> Sense:
+    """How a person reads a metric. Gaps, scores and errors are the same with costs."""
+    return Sense(problem.from_costs and metric in RETURNS)
 
 
 @once_per_model
@@ -239,12 +256,13 @@ class PlainResult:
 
     def __repr__(self) -> str:
         trouble = f", {len(self.diverged)} diverged" if self.diverged else ""
-        beside = f"optimum {self.optimal_return:.6g}"
+        sense = sense_of(self.problem)
+        beside = f"optimum {sense.shown(self.optimal_return):.6g}"
         if self.is_live:
-            beside = "95% interval {:.4g} to {:.4g}".format(*self.interval)
+            beside = "95% interval {:.4g} to {:.4g}".format(*sense.ends(*self.interval))
         return (
-            f"<Result of {self.algorithm} on {self.problem.name}: return {self.final_return:.6g} "
-            f"({beside}), {len(self.seeds)} seeds{trouble}>"
+            f"<Result of {self.algorithm} on {self.problem.name}: {sense.total} "
+            f"{sense.shown(self.final_return):.6g} ({beside}), {len(self.seeds)} seeds{trouble}>"
         )
 
 
@@ -257,11 +275,6 @@ def shared_clock(cells: Iterable[PlainResult]) -> str:
             f"{brief(names['episodes'])} counts episodes. Train them with the same `clock`."
         )
     return next(iter(names), "steps")
-
-
-def are_averages(cells: Iterable[PlainResult]) -> bool:
-    """Whether the returns of all of them are rewards for each step."""
-    return all(cell.problem.average for cell in cells)
 
 
 def standard_error(values: Array) -> Array:

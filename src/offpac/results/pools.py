@@ -12,7 +12,7 @@ import pandas as pd
 from offpac.algorithms.base import BaseAlgorithm
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
-from offpac.results.plain_result import PlainResult, standard_error
+from offpac.results.plain_result import PlainResult, sense_of, standard_error
 from offpac.sources.mdp import MDP
 from offpac.store.manifest import plain
 
@@ -71,6 +71,11 @@ def series_of(cell: PlainResult, metric: str) -> Array | None:
     return cell.series["gap"] / room if room else cell.series["gap"] * 0.0
 
 
+def shown_series(cell: PlainResult, metric: str) -> Array:
+    """A metric that the cell has, as a person reads it."""
+    return sense_of(cell.problem, metric).shown(np.asarray(series_of(cell, metric)))
+
+
 def _room(cell: PlainResult) -> float:
     """What the optimum gains on the uniform policy, or 0 if that is only rounding."""
     room = cell.optimal_return - cell.problem.uniform_return
@@ -120,12 +125,15 @@ def _pooled(group: list[PlainResult], key: str) -> PlainResult:
 
     name = f"{len(group)} models" if key == "mdp" else first.problem.name
     optimum = math.fsum(cell.optimal_return for cell in group) / len(group)
+    costs = all(cell.problem.from_costs for cell in group)
     nothing: dict[str, Any] = dict.fromkeys(
         ("policies", "theta", "q", "values"), np.empty((len(group), 0))
     )
     return replace(
         first,
-        problem=replace(first.problem, name=name, grid=None, optimal_return=optimum),
+        problem=replace(
+            first.problem, name=name, grid=None, optimal_return=optimum, from_costs=costs
+        ),
         seeds=tuple(range(len(group))),
         steps=steps,
         series={metric: means(metric) for metric in (*first.series, "normalised_gap")},

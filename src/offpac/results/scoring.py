@@ -32,6 +32,7 @@ class Finalist(NamedTuple):
     is_ours: bool
     scaled: Array  # for each unit, whether its score has a scale
     average: bool  # whether returns are rewards for each step
+    from_costs: bool
 
     @property
     def diverged(self) -> int:
@@ -89,6 +90,7 @@ def _finalist(contest: Contest, name: str, tune_for: str, rises: bool) -> Finali
         is_ours=best.is_ours,
         scaled=np.broadcast_to(contest.scaled[scoring[0]], len(runs)),
         average=contest.average,
+        from_costs=contest.from_costs,
     )
 
 

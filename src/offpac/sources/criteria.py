@@ -54,10 +54,15 @@ def _read_table(source: object) -> tuple[Mapping[str, float], str]:
             f"{table.name}: a table of final values has no use for the numbers or flags in "
             f"{listing(stray)}. Remove them if they do not matter."
         )
-    kind = next(role for role in ("value", "reward", "cost") if role in table)
-    table = replace(table, numeric=(kind,))
+    kinds = [role for role in ("value", "reward", "cost") if role in table]
+    kind, table = kinds[-1], replace(table, numeric=tuple(kinds))
+    if kinds == ["value", "cost"]:  # a values.csv has each cost twice, and one may be edited
+        agree = np.isclose(table.numbers("cost"), -table.numbers("value"), rtol=1e-9, atol=0)
+        table.require(agree, "the cost and the value disagree. Remove one of the two columns")
+    elif len(kinds) > 1:
+        kind = kinds[0]
     codes, labels = table.labels("state")
     table.require(codes == np.arange(len(codes)), "this state is listed twice")
     amounts = dict(zip(labels, table.numbers(kind).tolist(), strict=True))
-    is_ours = kind == "value" and "best_action" in table  # a values.csv, where costs are negated
+    is_ours = kind == "value" and "best_action" in table  # a values.csv, whose values are returns
     return amounts, "reward" if is_ours else kind

@@ -230,7 +230,10 @@ def _scope(algorithm: Algorithm, mdp: MDP, outside: str | None) -> str:
     mean = np.repeat(mdp.expected_reward.ravel(), np.diff(mdp.offsets))
     noisy = mdp.reward_sd is not None and mdp.reward_sd.any()
     if noisy or np.abs(mdp.reward - mean).max() > 1e-9 * mdp.reward_bound:
-        text += " The proofs take the reward as fixed by the state and action, and here it is not."
+        text += (
+            f" The proofs take the {mdp._sense.reward} as fixed by the state and action, and here "
+            "it is not."
+        )
     return text
 
 

@@ -12,6 +12,7 @@ from offpac.algorithms.trace_roles import features_of
 from offpac.archive.result import Result
 from offpac.arrays import Array
 from offpac.errors import brief, warn
+from offpac.mdp.sense import Sense
 from offpac.theory.assumptions import shares_rows
 from offpac.training.plan import Plan
 
@@ -74,13 +75,16 @@ def _warn_if_below_uniform(plan: Plan, returns: Array, in_sweep: bool) -> None:
         )
     else:
         cause = "The usual causes are too few steps, too large a step size or too little exploring."
-    runs = f"{plan.algorithm.name} on {plan.name} ended below the uniform policy"
+    sense = Sense(problem.from_costs)
+    side = sense.word("below", "costlier than")
+    runs = f"{plan.algorithm.name} on {plan.name} ended {side} the uniform policy"
     if in_sweep:
         warn(f"In some cells, runs of {runs}. {cause}")
     else:
         warn(
-            f"{worse.sum()} of {len(worse)} runs of {runs}, whose return is "
-            f"{problem.uniform_return:.4g}, the worst at {returns[worse, -1].min():.4g}. {cause}"
+            f"{worse.sum()} of {len(worse)} runs of {runs}, whose {sense.total} is "
+            f"{sense.shown(problem.uniform_return):.4g}, the worst at "
+            f"{sense.shown(returns[worse, -1].min()):.4g}. {cause}"
         )
 
 

@@ -8,7 +8,6 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.errors import InputError, as_count, brief, unknown
 from offpac.formats.cassandra.syntax import Statement, is_number, parse
-from offpac.formats.tables.sheet import log_costs
 from offpac.formats.text import read_text
 from offpac.mdp import builder
 from offpac.mdp.model import Model, Start
@@ -234,8 +233,6 @@ def read_cassandra(
         logging.getLogger("offpac").info(
             "%s is a POMDP: read its underlying MDP, in which the state is always known.", name
         )
-    if mdp.from_costs:
-        log_costs(name)
     return mdp
 
 

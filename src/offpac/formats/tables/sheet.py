@@ -1,6 +1,5 @@
 """A table's columns by role, read as labels, numbers or flags, with errors that name the row."""
 
-import logging
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -265,9 +264,4 @@ class Sheet:
         """The rewards, or else the negated costs."""
         if "reward" in self:
             return self.numbers("reward", may_be_blank)
-        log_costs(self.name)
         return 0.0 - self.numbers("cost", may_be_blank)
-
-
-def log_costs(name: str) -> None:
-    logging.getLogger("offpac").info("%s gives costs, so returns are minus the cost.", name)

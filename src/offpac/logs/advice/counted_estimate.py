@@ -51,7 +51,7 @@ def counted_estimate(
         )
         found = replace(found, overlap=counted.overlap)
     if start is None:
-        return replace(found, basis=f"{found.basis} Returns start from {start_of(transitions)[1]}.")
+        return replace(found, basis=f"{found.basis} Totals start from {start_of(transitions)[1]}.")
     return found
 
 
@@ -84,7 +84,7 @@ def _estimate(
     for name, its in (("your policy", values), ("the logged policy", counts.logged_values)):
         if not np.isfinite(average(mdp.start, its)):
             raise InputError(
-                f"At discount 1 {name} has no finite return: in the counted model it loops for "
+                f"At discount 1 {name} has no finite total: in the counted model it loops for "
                 f"ever after {name_states(mdp, ~np.isfinite(its))}. Use a discount below 1."
             )
     if method == "model":

@@ -64,7 +64,7 @@ def _fit(
         "their outcomes."
     )
     if start is None:
-        basis += f" Returns start from {start_of(log)[1]}."
+        basis += f" Totals start from {start_of(log)[1]}."
     values, q = policy_values(mdp, policy)
     worth, thin_share = worth_of(counts, policy)
     result = Fit(

@@ -149,5 +149,6 @@ class Fit(Findings):
         gain = self.gain
         return (
             f"<Fit of {self.algorithm} to {self.visits.sum():,} rows of {self.mdp.name}: "
-            f"{self.verdict}, gain {gain.expected_return:.4g} ({gain.low:.4g} to {gain.high:.4g})>"
+            f"{self.verdict}, {self.mdp._sense.gain} {gain.expected_return:.4g} "
+            f"({gain.low:.4g} to {gain.high:.4g})>"
         )

@@ -53,7 +53,7 @@ class Method(ABC):
         endless = ~np.isfinite(counted.counts.logged_values)
         if endless.any():
             raise InputError(
-                "At discount 1 the logged policy has no finite return: in the log, no episode ends "
+                "At discount 1 the logged policy has no finite total: in the log, no episode ends "
                 f"after the states {name_states(counted.counts.mdp, endless)}. Use a discount "
                 "below 1, or say that the episodes end with --option ends=terminated."
             )
@@ -111,7 +111,7 @@ class Cautious(Method):
         endless = ~np.isfinite(counts.values(learned.policy))
         if endless.any():
             warn(
-                "At discount 1 the counted model rewards looping for ever, so the logged practice "
+                "At discount 1 the counted model favours looping for ever, so the logged practice "
                 f"is kept in the states {name_states(counts.mdp, endless)}. Use a discount below 1."
             )
             learned = learned._replace(

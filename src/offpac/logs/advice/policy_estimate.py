@@ -60,7 +60,9 @@ class PolicyEstimate(Findings, Estimate):
         return verdict_of(self.gain)
 
     def __repr__(self) -> str:
+        sense = self.mdp._sense
+        value, (low, high) = sense.shown(self.expected_return), sense.ends(self.low, self.high)
         return (
-            f"<PolicyEstimate {self.expected_return:.6g} ({self.low:.6g} to {self.high:.6g}): "
-            f"{self.verdict}, gain {self.gain.expected_return:.4g}>"
+            f"<PolicyEstimate {sense.word('', 'of cost ')}{value:.6g} ({low:.6g} to {high:.6g}): "
+            f"{self.verdict}, {sense.gain} {self.gain.expected_return:.4g}>"
         )

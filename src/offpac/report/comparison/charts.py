@@ -13,6 +13,7 @@ from offpac.report.learning_curves import draw_mean, label_axes, metric_words
 from offpac.report.style import line_style, literal, panels, shared_legend, styled
 from offpac.results.across import Across
 from offpac.results.contest import Contest
+from offpac.results.plain_result import sense_of
 from offpac.results.scoring import Finalist, measured
 
 
@@ -41,20 +42,23 @@ def draw_comparison(
         figure, axes = _panels(list(dict.fromkeys(entry.problem for entry in finalists)))
         for problem, ax in axes.items():
             entries = [entry for entry in finalists if entry.problem == problem]
-            label_axes(ax, metric, log=False, clock=clock, average=entries[0].average)
+            label_axes(ax, metric, log=False, clock=clock, problems=entries)
+            sense = sense_of(entries[0], metric)
             gaps = np.diff(entries[0].steps)
             if len(gaps) > 2 and gaps[-1] > 100 * gaps[0]:  # it was evaluated at log-spaced steps
                 ax.set_xscale("log")
-            if not maximize and _spans_decades(entries):
+            if not maximize and not sense.costs and _spans_decades(entries):
                 ax.set_yscale("log")
             for entry in entries:
                 label = literal(entry.algorithm)
                 if entry.diverged:
                     ax.set_title(f"{ax.get_title()}\n{label}: {entry.diverged} diverged")
                 style = line_style(names.index(entry.algorithm), len(names))
-                draw_mean(ax, entry.steps, entry.runs.mean(1), "ci", label=label, **style)
+                runs = sense.shown(entry.runs.mean(1))
+                draw_mean(ax, entry.steps, runs, "ci", label=label, **style)
             if threshold is not None:
-                ax.axhline(threshold, color="0.2", linestyle=":", linewidth=1, label="threshold")
+                level = sense.shown(threshold)
+                ax.axhline(level, color="0.2", linestyle=":", linewidth=1, label="threshold")
         shared_legend(figure)
     return figure
 
@@ -83,7 +87,7 @@ def draw_tuning(
                     ax.plot(xs[ys == top], ys[ys == top], "x", color=style["color"], clip_on=False)
             ax.set(xscale="log", yscale="log" if log else "linear", xlabel=literal(key))
             kind = "final" if measure == "final" else "mean"
-            ax.set_ylabel(literal(f"{kind} {metric_words(metric, contest.average)}"))
+            ax.set_ylabel(literal(f"{kind} {metric_words(metric, [contest])}"))
             ax.set_ylim(1e-4 if log else 0, top)
         shared_legend(figure)
     return figure

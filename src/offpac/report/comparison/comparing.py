@@ -12,23 +12,24 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from offpac.errors import InputError, as_flag, as_number, brief, unknown
+from offpac.formats.cost_columns import COMPARISON, with_costs
 from offpac.formats.writers import write_csv
+from offpac.mdp.sense import Sense
 from offpac.metrics.catalog import LOSSES
 from offpac.report.comparison.charts import draw_across, draw_comparison
 from offpac.report.comparison.latex import latex_across, latex_table
 from offpac.report.figures import Section
-from offpac.report.learning_curves import metric_words
+from offpac.report.learning_curves import marked, metric_words
 from offpac.report.page import write_sections
 from offpac.results.across import Across, sum_up
 from offpac.results.collection import PlainResults
 from offpac.results.contest import Contest, contests
 from offpac.results.folder import read_folder
 from offpac.results.lineup import Source, are_predictions, tunable
-from offpac.results.plain_result import PlainResult, shared_clock
+from offpac.results.plain_result import RETURNS, PlainResult, sense_of, shared_clock
 from offpac.results.scoring import MEASURES, Finalist, differences_of, finalists_of, table_row
 from offpac.store.output_folder import Folder
 
-_RISING = "expected_return", "episode_return"  # metrics of which more is better
 _FALLING = "gap", "normalised_gap", *LOSSES
 _Given = PlainResult | PlainResults | str | os.PathLike[str]
 _TABLE = (
@@ -101,6 +102,49 @@ class Comparison:
             return sum_up(self._finalists, metric, self._measure, self._baseline)
 
     @property
+    def _sense(self) -> Sense:
+        """Costs, if the metric is a cost on every problem."""
+        return Sense(all(sense_of(contest, self.metric).costs for contest in self._contests))
+
+    @property
+    def _name(self) -> str:
+        """The metric's name, as a person reads it."""
+        if not any(sense_of(contest, self.metric).costs for contest in self._contests):
+            return self.metric
+        return self.metric.replace("return", self._sense.word("return or cost", "cost"))
+
+    @property
+    def _better(self) -> str:
+        """Which is better, in words."""
+        ours, other = ("more", "less") if self.maximize else ("less", "more")
+        if self._name == self.metric:
+            return ours
+        return self._sense.word(f"{ours} return or {other} cost", other)
+
+    @property
+    def _level(self) -> float | None:
+        """The threshold, as a person reads it."""
+        return None if self.threshold is None else self._sense.shown(self.threshold)
+
+    def _label(self, contest: Contest) -> str:
+        return marked(contest.problem, [contest], self._contests, self.metric)
+
+    def _has_costs(self, table: pd.DataFrame) -> pd.Series:
+        return table.problem.isin(
+            [c.problem for c in self._contests if sense_of(c, self.metric).costs]
+        )
+
+    def _shown(self, table: pd.DataFrame) -> pd.DataFrame:
+        """`table` or `differences`, with the same columns, and each problem in its own terms."""
+        costs, labels = self._has_costs(table), {c.problem: self._label(c) for c in self._contests}
+        turned = {
+            column: table[column].mask(costs, Sense(costs=True).shown(table[source]))
+            for column, (_, source) in COMPARISON.items()
+            if column in table
+        }
+        return table.assign(problem=table.problem.map(labels), **turned)
+
+    @property
     def _score_words(self) -> str:
         return "final score" if self._measure == "final" else "average score"
 
@@ -147,10 +191,12 @@ class Comparison:
         """
         if across:
             return latex_across(self._summed_up(), self._score_words)
-        words = metric_words(self.metric, all(contest.average for contest in self._contests))
-        return latex_table(
-            self.table, self.differences, words, self.threshold, self.maximize, self.clock
-        )
+        words = metric_words(self.metric, self._contests)
+        rises = {
+            self._label(c): self.maximize != sense_of(c, self.metric).costs for c in self._contests
+        }
+        table, differences = self._shown(self.table), self._shown(self.differences)
+        return latex_table(table, differences, words, self._level, rises, self.clock)
 
     def _summed_up(self) -> Across:
         if self.iqm.empty:
@@ -176,7 +222,7 @@ class Comparison:
             names += [*(f"across.{kind}" for kind in kinds), "profiles.csv", "improvement.csv"]
         files.check(names, "compare")
         with files.replacing("compare") as staging:
-            title = f"Comparison by {self.metric}"
+            title = f"Comparison by {self._name}"
             write_sections(title, self._sections(), staging, "comparison.html")
             (staging / "comparison.tex").write_text(self.latex(), encoding="utf-8")
             if len(self.iqm):
@@ -184,9 +230,13 @@ class Comparison:
                 (staging / "across.tex").write_text(self.latex(across=True), encoding="utf-8")
 
     def _sections(self) -> list[Section]:
+        table, differences = (
+            (self._shown(own), with_costs(own, COMPARISON, self._has_costs(own), for_file=True))
+            for own in (self.table, self.differences)
+        )
         sections = [
-            Section("comparison", "Each problem", _TABLE, self.figure(), self.table),
-            Section("differences", "Differences", _DIFFERENCES, table=self.differences),
+            Section("comparison", "Each problem", _TABLE, self.figure(), *table),
+            Section("differences", "Differences", _DIFFERENCES, None, *differences),
         ]
         heading, notes = "Across problems", " ".join(self.notes)
         if self.iqm.empty:
@@ -198,9 +248,9 @@ class Comparison:
         ]
 
     def __repr__(self) -> str:
-        tables = [self.table, *(table for table in (self.iqm, self.improvement) if len(table))]
+        tables = [self._shown(self.table), *filter(len, (self.iqm, self.improvement))]
         text = "\n\n".join(table.to_string(index=False) for table in tables)
-        return "\n".join([f"<Comparison by {self.metric}>", text, *self.notes])
+        return "\n".join([f"<Comparison by {self._name}>", text, *self.notes])
 
 
 def compare(
@@ -230,6 +280,8 @@ def compare(
     metric : str, optional
         A recorded metric, or "score", which is 1 at the optimum and 0 for the uniform policy. By
         default that, or `value_error` for prediction, or `expected_return` if runs are live.
+        For problems with costs, "expected_cost" is `expected_return` with `threshold` and
+        `maximize` given in terms of the cost.
     threshold : float, optional
         The level whose first reaching is timed. By default 0.95 for the score, and else none.
     tune_for : {"final", "area"}
@@ -267,20 +319,26 @@ def compare(
     apart = _keys("key to compare apart:", by, known)
     tuned = [key for key in known if key not in apart]
     tuned = tuned if tune is None else _keys("key to tune:", tune, tuned)
-    metric = metric or _usual_metric(cells)
+    metric, given = metric or _usual_metric(cells), Sense()
+    if metric == "expected_cost" and all(
+        c.problem.from_costs and metric not in c.series for c in cells
+    ):
+        metric, given = "expected_return", Sense(costs=True)
     if metric == "score" and are_predictions(cells):
         raise InputError("These runs learn no policy, so they have no score. Use value_error.")
     with np.errstate(all="ignore"):  # diverged runs hold NaN
         found = tuple(contests(sources, tuned, apart, metric))
     is_score = metric == "score" and not any(metric in cell.series for cell in cells)
-    if maximize is None and not is_score and metric not in _RISING + _FALLING:
+    if maximize is None and not is_score and metric not in RETURNS + _FALLING:
         raise InputError(
             f"Is more of the metric {metric!r} better, or less? Give maximize=True or "
             "maximize=False, or on the command line --maximize or --minimize."
         )
-    rises = metric not in _FALLING if maximize is None else as_flag("maximize", maximize)
+    rises = (
+        metric not in _FALLING if maximize is None else as_flag("maximize", maximize) != given.costs
+    )
     level = 0.95 if is_score else None
-    level = level if threshold is None else as_number("threshold", threshold)
+    level = level if threshold is None else given.shown(as_number("threshold", threshold))
     with np.errstate(all="ignore"):  # diverged runs hold NaN
         entries = [finalists_of(contest, tune_for, rises) for contest in found]
         flat = tuple(itertools.chain(*entries))

@@ -1,7 +1,7 @@
 """A comparison as a table for a paper. The CSV files have the settings and the counts."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import pandas as pd
 
@@ -57,12 +57,12 @@ def latex_table(
     differences: pd.DataFrame,
     words: str,
     threshold: float | None,
-    maximize: bool,
+    maximize: Mapping[str, bool],
     clock: str,
 ) -> str:
     """A row for each algorithm, in a block for each problem if there are several.
 
-    `words` are what to call the metric.
+    `words` are what to call the metric, and `maximize` says on each problem whether more is better.
     """
     name, has_problems = _text(words), table.problem.nunique() > 1
     has_steps = threshold is not None and (table.steps < math.inf).any()
@@ -79,7 +79,9 @@ def latex_table(
         pairs = differences[differences.problem == problem]
         columns = [[_text(problem)] + [""] * (len(rows) - 1)] if has_problems else []
         columns.append([_text(algorithm) for algorithm in rows.algorithm])
-        columns += [list(_cells(rows, pairs, measure, maximize)) for measure in MEASURES]
+        columns += [
+            list(_cells(rows, pairs, measure, maximize[str(problem)])) for measure in MEASURES
+        ]
         if has_steps:
             columns.append([f"{n:,.0f}" if n < math.inf else "not reached" for n in rows.steps])
         lines += [" & ".join(cells) + r" \\" for cells in zip(*columns, strict=True)]

@@ -164,7 +164,7 @@ def summarise(
         command=command,
         source=shown_label(mdp.name),
         policy_source=shown_label(policy_source),
-        titles=Titles(action="action", reward="cost" if mdp.from_costs else "reward"),
+        titles=Titles(action="action", reward=mdp._sense.reward),
         columns=[shown_label(name, 60) for name in advice.columns],
         costs=mdp.from_costs,
         discount=mdp.discount,
