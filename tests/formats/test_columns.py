@@ -66,7 +66,6 @@ def stored(request, tmp_path):
         ("timeout", [30, 60, 30, 90]),
         ("fee", ["$5", "", "free", "$1,200"]),
         ("id", [1, 1, 2, 2]),
-        ("duration", ["1 day", "1 day", "2 days", "1 day"]),
         ("takes", ["1 day", "1.5 days", "", "10h"]),
         ("Period", [1, 2, 3, 4]),
     ],
@@ -105,13 +104,7 @@ def test_an_index_that_pandas_saved(tmp_path):
             assert values(source) == VALUES
 
 
-def test_durations_and_periods_are_refused(read):
-    rows = "up,run,up,.8,0,1", "up,run,down,.2,0,1", "down,quick,up,1,10,1", "down,slow,up,1,12,10"
-    head = H.replace("reward", "cost")
-    with pytest.raises(InputError, match="every step takes one period"):
-        read(f"{head},duration", *rows, discount=None, average=True)
-    with pytest.raises(InputError, match="'days' gives a duration"):
-        read(f"{head},days", *rows, columns={"duration": "days"})
+def test_periods_are_refused(read):
     rows = "1,a,hold,a,1,0", "1,a,sell early,z,1,9", "2,a,sell late,z,1,20"
     with pytest.raises(InputError, match="the same outcomes hold in every period"):
         read(f"period,{H}", *rows, discount=None, horizon=1)
@@ -119,11 +112,11 @@ def test_durations_and_periods_are_refused(read):
 
 def test_one_refusal_lists_everything_and_the_second_try_works(cli):
     rows = 'AA,x,AA,1,"1,234",0,2', "aa,y,brokn,1,1,1,2", "broken,x,broken,1,0,0,3"
-    Path("m.csv").write_text("\n".join([f"{H},terminted,duration", *rows]))
+    Path("m.csv").write_text("\n".join([f"{H},terminted,days", *rows]))
     told = cli("solve m.csv").err
     for cause in (
         "'terminted'",
-        "'duration'",
+        "'days'",
         "1.234 or 1234",
         "match_case",
         "'brokn'",
@@ -131,7 +124,7 @@ def test_one_refusal_lists_everything_and_the_second_try_works(cli):
     ):
         assert cause in told
     answers = (
-        "--discount 0.5 --column terminated=terminted --column ignore=duration "
+        "--discount 0.5 --column terminated=terminted --column ignore=days "
         "--option decimal=point --option match_case=true --option distinct=brokn"
     )
     assert cli(f"solve m.csv --json {answers}").json["values"]["AA"] == pytest.approx(2468)

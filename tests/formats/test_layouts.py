@@ -74,7 +74,6 @@ def test_a_wide_frame_is_matched_by_name_in_any_order(tmp_path):
         (WIDE.replace("worn,broken,cost", "worn,brokn,cost"), "'brokn' has no rows"),
         (WIDE.replace("\n", ",2\n").replace("cost,2", "cost,days"), "'days' have no role"),
         (WIDE.replace("\n", ",2\n").replace("cost,2", "cost,Total"), "'Total' have no role"),
-        (WIDE.replace("\n", ",2\n").replace("cost,2", "cost,duration"), "gives a duration"),
         ("state,action,X1,X2,reward\n0,a,0,1,1\n1,a,1,0,2", "R's numbers for the columns"),
         (WIDE.splitlines()[0], "a header, but no rows"),
     ],
@@ -203,7 +202,7 @@ def test_bad_workbooks(changes, message, tmp_path):
     [
         ("repair", {"repair": [[0.5, 0.5, 0], [1, 0, 0], [1, 0, 0]]}),
         ("old run", {"old run": RUN}),
-        ("durations", {"durations": COSTS}),
+        ("delays", {"delays": COSTS}),
         ("fee", {"run": [[*RUN[0], "fee"], [*RUN[1], 0, 5], [*RUN[2], 7]]}),
         ("days", {"Costs": [[*COSTS[0], "days"], [*COSTS[1], None, 3], *COSTS[2:]]}),
         ("days", {"Costs": [["state", "action", "cost", "days"], *([*r, 2] for r in LISTED)]}),

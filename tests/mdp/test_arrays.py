@@ -171,7 +171,7 @@ def npz(tmp_path, **arrays):
         ("goal_states", [0]),
         ("ends", ["true"]),
         ("beta", 0.5),
-        ("duration", [[2.5]]),
+        ("delay", [[2.5]]),
         ("settings", np.array([{}])),
     ],
 )

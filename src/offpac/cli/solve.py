@@ -146,7 +146,8 @@ def _say(mdp: "MDP", facts: dict[str, Any], discounts: tuple[float, float] | Non
 
     say(f"{mdp.name}: {mdp.n_states:,} states, {mdp.n_actions} actions, {mdp._terms}")
     say(f"Start: {mdp._start_text}")
-    each = " a step" if mdp.average else ""
+    unit = " a step" if mdp.duration is None else " for each unit of time"
+    each = unit if mdp.average else ""
     sense = mdp._sense
     bound = f"{sense.word('values', 'costs')} are within {facts['error_bound']:.1e}"
     optimum = sense.shown(facts["expected_return"])

@@ -11,6 +11,7 @@ that many microseconds.
 import decimal
 import heapq
 import math
+import operator
 from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
@@ -57,10 +58,8 @@ class _LongDecimals:
             steps = math.ceil(-math.log10(1 - mdp.discount))
         else:  # from anywhere, the end or a recurrent state is at most S of the rarest steps away
             steps = math.ceil(math.log10(mdp.n_states) - rarest.sum())
-        times = np.log10(
-            np.append([] if mdp.duration is None else mdp.duration[mdp.duration > 0], 1)
-        )
-        uneven = math.ceil(np.ptp(times))
+        times = np.append([] if mdp.duration is None else mdp.duration, 1)
+        uneven = math.ceil(np.ptp(np.log10(times[times > 0])))
         steps += uneven
         unit = math.floor(math.log10(min(1.0, mdp.reward_bound or 1.0))) - 26 - uneven
         span = math.ceil(math.log10(mdp.reward_bound or 1.0)) - unit
@@ -89,9 +88,7 @@ class _LongDecimals:
             scale, lasts = Decimal(weight) / sum(chances), Decimal(1)
             if mdp.duration is not None:  # only under the average, where `fading` is all but 0
                 times = map(Decimal, mdp.duration[span].tolist())
-                lasts = sum((p * d for p, d in zip(chances, times, strict=True)), _ZERO) / sum(
-                    chances
-                )
+                lasts = sum(map(operator.mul, chances, times), _ZERO) / sum(chances)
             total += Decimal(weight) * lasts
             columns = label[mdp.next_state[span]], mdp.reward[span], mdp.terminated[span]
             for p, other, paid, ends in zip(chances, *(c.tolist() for c in columns), strict=True):

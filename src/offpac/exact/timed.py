@@ -9,9 +9,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from offpac.arrays import Array
+from offpac.arrays import Array, average
 from offpac.exact.certificate import meets, warn_if_rough
 from offpac.exact.leads import EPSILON
+from offpac.exact.linear import chains_of
 from offpac.exact.options import Task
 from offpac.exact.policy_iteration import optimise_task
 from offpac.exact.solution import Solution
@@ -41,7 +42,7 @@ def through_equal_steps(
 def _limit(
     plain: MDP, values: Array, q: Array | None, policy: Array, bound: float, tolerance: float
 ) -> float:
-    """The most that the misses add up to, under the policy's actions and those that may be better.
+    """The most that the misses add up to, under the policy or, with its `q`, any better one.
 
     The quick limit supposes that the shortest action is taken for ever. Each limit rules out the
     actions that `q` puts further behind, so that a rare short action need not set the next.
@@ -50,15 +51,15 @@ def _limit(
     lost = np.where(plain.terminated, 1.0, 1 - plain.discount)
     terms = np.abs(plain.reward) + (1 - lost) * np.abs(there - here)
     misses = _ROUNDING * (terms + lost * (np.abs(here) + np.abs(there)))
-    allowed = policy > 0 if q is None else plain.mask
-    miss, leak = (plain._sum_by_pair(plain.probability * each)[allowed] for each in (misses, lost))
-    limit = float((miss / leak).max()) if leak.all() else np.inf
-    for _ in range(1 if q is None else 2):
+    miss, leak = (plain._sum_by_pair(plain.probability * each) for each in (misses, lost))
+    with np.errstate(divide="ignore", invalid="ignore"):
+        limit = float(np.nan_to_num(miss / leak, nan=np.inf, posinf=np.inf)[plain.mask].max())
+    for _ in range(2):
         if limit <= tolerance / 10 * min(1.0, np.abs(values).max()):
             break
-        if q is not None:
-            is_close = q >= values[:, None] - 4 * (limit + bound)
-            allowed = plain.mask & (is_close | (policy > 0))
+        if q is None:
+            return float(chains_of(plain).values(policy, average(policy, miss))[0].max())
+        allowed = plain.mask & ((q >= values[:, None] - 4 * (limit + bound)) | (policy > 0))
         worst = optimise_task(Task.of(replace(plain, reward=misses), allowed))
         limit = min(limit, float(worst.values.x.max()))
     return limit

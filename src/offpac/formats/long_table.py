@@ -171,7 +171,7 @@ def _durations(table: Sheet, is_moot: Array) -> Array | None:
         raise InputError(
             f"{error} Write every duration as a plain number, all in the unit of time that the "
             "discount or the average is for, such as 1.5 for an hour and a half. If they do not "
-            f"matter, leave them out with --column ignore={table.titles['duration']}."
+            f"matter, leave them out with --column ignore={table.titles.get('duration', 'NAME')}."
         ) from None
 
 

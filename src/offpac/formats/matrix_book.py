@@ -1,5 +1,7 @@
 """A workbook with a sheet for each action's transition matrix, and a sheet of rewards or costs.
 
+A sheet of durations is laid out by state and action, as the rewards may be.
+
 Every sheet is a table with labels in its header and in one column, which are found by the names
 that they hold. Each matrix, with the rewards beside it, is then a wide table of one action.
 """
@@ -64,6 +66,9 @@ def read_matrices(path: Path, roles: Roles, decimal: str | None) -> Sheet | None
             return None
         title, money = found
         pages = {t: rows for t, rows in heads.items() if t != title and book.is_visible(t)}
+        timing = next((t for t in pages if re.fullmatch(r"(?i)\s*durations?\s*", t)), "")
+        pages.pop(timing, None)
+        heads.pop(timing, None)
         amounts = _listed_amounts(book, title, roles, questions)
         amounts = amounts or _crossed_amounts(book, title, pages, roles)
         states = Names(state for own in amounts.values() for state in own)
@@ -77,7 +82,8 @@ def read_matrices(path: Path, roles: Roles, decimal: str | None) -> Sheet | None
             return None
         for action in [] if is_shared else [a for a in amounts if a not in actions.values()]:
             questions.add(f"It has {money}s for {brief(action)}, but no sheet is its matrix.")
-        for sheet in [sheet for sheet in filled if sheet != title and sheet not in actions]:
+        times = _crossed_amounts(book, timing, pages, roles) if timing else None
+        for sheet in [sheet for sheet in filled if sheet not in (title, timing, *actions)]:
             questions.add(
                 f"The sheet {brief(sheet)} holds numbers, but is not read. A matrix must be "
                 f"visible, have the states as its labels, and have its {money}s in {brief(title)}. "
@@ -88,7 +94,11 @@ def read_matrices(path: Path, roles: Roles, decimal: str | None) -> Sheet | None
             own = next(iter(amounts.values())) if is_shared else amounts[action]
             with questions.noting():
                 matrix = _labelled(book, sheet, corners[sheet], roles, decimal)
-                parts.append(lengthened(_as_wide(matrix, states, action, money, own), states)[0])
+                columns = {money: own}
+                if times is not None:
+                    cells = times.get(_action_of(sheet, times) or "", {}).items()
+                    columns["duration"] = {states.find(s) or s: cell for s, cell in cells}
+                parts.append(lengthened(_as_wide(matrix, states, action, columns), states)[0])
                 questions.add(*(f"{matrix.name}: {each}" for each in parts[-1].unexplained()))
                 if not is_shared:
                     _require_chances(matrix.name, own, money, parts[-1:])
@@ -100,7 +110,8 @@ def read_matrices(path: Path, roles: Roles, decimal: str | None) -> Sheet | None
         for role in parts[0].columns
     }
     unused = [sheet for sheet in heads if sheet != title and sheet not in actions]
-    log_reading(str(path), {"an action's matrix": list(actions), money: [title]}, unused)
+    read = {"an action's matrix": list(actions), money: [title]}
+    log_reading(str(path), read | ({"duration": [timing]} if timing else {}), unused)
     numbers = np.concatenate([part.rows for part in parts])
     return Sheet(f"{path}, sheet of the action", joined, numbers, "row")
 
@@ -278,20 +289,19 @@ def _by_row(table: Sheet, action: Finder, states: Names) -> Amounts:
     return {label: {state: cells[i] for i, state in kept} for label, (_, cells) in rows.items()}
 
 
-def _as_wide(
-    matrix: Sheet, states: Names, action: str, money: str, amounts: dict[str, str]
-) -> Sheet:
-    """The rows of a matrix that have chances, each with the action and its amount."""
+def _as_wide(matrix: Sheet, states: Names, action: str, given: dict[str, dict[str, str]]) -> Sheet:
+    """The rows of a matrix that have chances, with the action and the cells `given` by role."""
     rows: dict[str, int] = {}
     for label, (row, cells) in _rows_of(matrix, states.find).items():
         state = states.find(label) or label
         if not any(map(_is_something, cells)):
             continue
-        if not amounts.get(state):
-            raise InputError(f"{matrix.where(row)}: {brief(label)} has no {money} for this action.")
+        for role in [role for role, own in given.items() if not own.get(state)]:
+            raise InputError(f"{matrix.where(row)}: {brief(label)} has no {role} for this action.")
         if rows.setdefault(state, row) != row:
             raise InputError(f"{matrix.where(row)}: {brief(state)} has two rows.")
-    added = {"state": list(rows), "action": [action] * len(rows), money: [amounts[s] for s in rows]}
+    added = {"state": list(rows), "action": [action] * len(rows)}
+    added |= {role: [own[state] for state in rows] for role, own in given.items()}
     columns = {role: pa.chunked_array([cells], pa.string()) for role, cells in added.items()}
     return replace(matrix.take(np.array(list(rows.values()), np.int64)), columns=columns)
 

@@ -27,6 +27,13 @@ def mean_duration(mdp: Model) -> Array:
     return read_only(np.where(mdp.mask, means, 1.0))
 
 
+def discounted_duration(mdp: Model) -> Array:
+    """(S, A): an action's time as the discount counts it, (1 - gamma^d) / (1 - gamma)."""
+    if mdp.duration is None or mdp.discount == 1:
+        return mean_duration(mdp)
+    return mdp._sum_by_pair(mdp.probability * (1 - mdp.discount**mdp.duration)) / (1 - mdp.discount)
+
+
 def require_time_passes(mdp: Model) -> None:
     """Refuse a model in which a policy can go on for ever by actions that take no time.
 

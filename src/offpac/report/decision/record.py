@@ -207,6 +207,8 @@ class Decision(_Record):
         The states whose action differs from today's and is no better.
     worth : float or None
         The sum of the worths of all states.
+    timed : bool
+        Whether steps have durations, so that the discount and the average are for a unit of time.
     discount_range : pair of float or None
         The discounts between which the best policy stays the same.
     """
@@ -241,6 +243,7 @@ class Decision(_Record):
     horizon: Count | None = None
     has_final_values: bool = False
     average: bool = False
+    timed: bool = False
     discount_range: tuple[Share, Share] | None = None
 
 

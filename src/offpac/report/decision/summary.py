@@ -21,6 +21,7 @@ from offpac.exact.linear import chains_of
 from offpac.exact.long_run import LongRun
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
+from offpac.mdp.durations import discounted_duration, with_same_values
 from offpac.mdp.periods import unrolled
 from offpac.report.decision.cases import mix_of
 from offpac.report.decision.picture import (
@@ -112,19 +113,21 @@ def _row(advice: StateAdvice, state: int, frequency: Array | None) -> StateRow:
 def _visits(mdp: MDP, policy: Array) -> Array:
     if mdp.criterion is AVERAGE:
         return LongRun(mdp, policy).time_spent(mdp.start)
-    return chains_of(mdp).visits(policy, mdp.start)
+    return chains_of(with_same_values(mdp)).visits(policy, mdp.start)
 
 
 def _frequency(mdp: MDP, policy: Array) -> Array:
-    """Each state's share of the discounted steps. A loop that never ends at discount 1 has none."""
+    """Each state's share of the discounted time. A loop that never ends at discount 1 has none."""
     visits = np.nan_to_num(_visits(mdp, policy), posinf=0.0).clip(0)
     visits[mdp.terminal] = 0.0
+    if mdp.duration is not None:
+        visits *= average(policy, discounted_duration(mdp))
     return np.asarray(visits / max(visits.sum(), 1e-300))
 
 
 def _span(mdp: MDP) -> Literal["endless", "episodes", "one step"]:
     ends = mdp.terminated | mdp.terminal[mdp.next_state]
-    if ends.all() or mdp.discount == 0:
+    if ends.all() or (mdp.discount == 0 and mdp.duration is None):
         return "one step"
     return "episodes" if ends.any() else "endless"
 
@@ -210,6 +213,7 @@ def of_solution(
     """The page of an optimum, and of how it compares with the policy in use."""
     terms: dict[str, object] = {"horizon": mdp.horizon}
     terms["starts"] = shown_label(mdp._start_text, 500)
+    terms["timed"] = mdp.duration is not None
     terms["has_final_values"] = mdp.final_values is not None
     terms |= {"average": mdp.average, "discount_range": discounts, "source": shown_label(mdp.name)}
     columns: tuple[str, ...] = ()
