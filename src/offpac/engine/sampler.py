@@ -1,5 +1,7 @@
 """Sampling an MDP: the tables for it, and the draws."""
 
+from typing import NamedTuple
+
 import numpy as np
 from numpy.typing import ArrayLike
 
@@ -25,32 +27,51 @@ def _running_totals(probability: Array, offsets: Array, out: Array) -> None:
             out[outcome] = total
 
 
+class OutcomeLists(NamedTuple):
+    """Lists of outcomes to draw from, in the arrays that a model has for those of its pairs."""
+
+    offsets: Array
+    probability: Array
+    next_state: Array
+    reward: Array
+    terminated: Array
+    reward_sd: Array | None
+
+
+def outcome_fields(lists: OutcomeLists | MDP) -> dict[str, ArrayLike]:
+    """The fields of a `Run` that `draw_outcome` reads.
+
+    An outcome is two words: the bits of its reward, and twice its next state plus its end flag.
+    """
+    count, is_random = len(lists.probability), bool((np.diff(lists.offsets) != 1).any())
+    cumulative, outcomes = np.zeros(count * is_random + _TILE), np.empty((count, 2), np.int64)
+    if is_random:
+        _running_totals(lists.probability, lists.offsets, cumulative)
+    outcomes[:, 0], outcomes[:, 1] = lists.reward.view(np.int64), lists.next_state
+    outcomes[:, 1] *= 2
+    outcomes[:, 1] += lists.terminated
+    return {
+        "is_random": is_random,
+        "is_noisy": lists.reward_sd is not None,
+        "offsets": np.asarray(lists.offsets, np.int64),
+        "cumulative": cumulative,
+        "outcomes": outcomes,
+        "reward_sd": np.empty(0) if lists.reward_sd is None else lists.reward_sd,
+    }
+
+
 @once_per_model
 def sampling_fields(mdp: MDP) -> dict[str, ArrayLike]:
     """The fields of a `Run` that describe the model.
 
-    An outcome is two words: the bits of its reward, and twice its next state plus its end flag.
     An episode that would start in a state with no actions has no steps, so it is skipped.
     """
     starts = np.flatnonzero((mdp.start > 0) & mdp.mask.any(1))
     if not len(starts):
         raise InputError("Every start state is terminal, so there is nothing to learn from.")
-    count, is_random = len(mdp.probability), bool((np.diff(mdp.offsets) != 1).any())
-    cumulative, outcomes = np.zeros(count * is_random + _TILE), np.empty((count, 2), np.int64)
-    if is_random:
-        _running_totals(mdp.probability, mdp.offsets, cumulative)
-    outcomes[:, 0], outcomes[:, 1] = mdp.reward.view(np.int64), mdp.next_state
-    outcomes[:, 1] *= 2
-    outcomes[:, 1] += mdp.terminated
     shares = np.cumsum(mdp.start[starts]) / mdp.start[starts].sum()
-    return {
-        "is_random": is_random,
-        "is_noisy": mdp.reward_sd is not None,
+    return outcome_fields(mdp) | {
         "has_starts": len(starts) > 1,
-        "offsets": np.asarray(mdp.offsets, np.int64),
-        "cumulative": cumulative,
-        "outcomes": outcomes,
-        "reward_sd": np.empty(0) if mdp.reward_sd is None else mdp.reward_sd,
         "first_start": starts[0],
         "n_starts": len(starts),
         "start_states": starts.astype(np.int64),
@@ -81,10 +102,20 @@ def draw_state(run: Run, t: int) -> int:
 
 def draw_outcome(run: Run, pair: int, t: int) -> tuple[float, int, bool]:
     """The reward, the next state and the end flag of step t, where pair = s A + a."""
+    return outcome_at(run, draw_position(run, pair, t), t)
+
+
+def draw_position(run: Run, pair: int, t: int) -> int:
+    """Which of all the outcomes happens in step t."""
     index = pair
     if run.is_random:
         first, last = entries(run.offsets, pair, 2)
         index = search(run.cumulative, first, last - first, uniform(run.outcome_key, t))
+    return index
+
+
+def outcome_at(run: Run, index: int, t: int) -> tuple[float, int, bool]:
+    """An outcome's reward with the noise of step t, its next state and its end flag."""
     bits, word = entries(run.outcomes[index], 0, 2)
     reward = float_of(bits)
     if run.is_noisy:
