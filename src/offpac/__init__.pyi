@@ -6,6 +6,7 @@ from .algorithms.presets import algorithm as algorithm
 from .archive.result import Result as Result
 from .archive.result_set import Results as Results
 from .archive.result_set import load_results as load_results
+from .engine.episodes import simulate as simulate
 from .errors import InputError as InputError
 from .errors import OffpacWarning as OffpacWarning
 from .exact.control import solve as solve

@@ -24,6 +24,13 @@ MOST_COLOURS = 8
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, lt=2**63)]
 Mix = list[tuple[str, Share]]  # a state's main actions, each with its probability
+Whose = Literal["today", "proposed"]
+Omission = Literal["slow", "endless", "huge"]
+WHY_MISSING: dict[Omission, str] = {
+    "slow": "its runs are too long to simulate quickly",
+    "endless": "a run can go on for ever without settling on a total",
+    "huge": "some totals are too large to hold",
+}
 
 
 class _Record(BaseModel):
@@ -179,6 +186,40 @@ class Evidence(_Record):
     method: str = ""
 
 
+class PolicySpread(_Record):
+    """The returns of one policy's episodes: the 5%, 50% and 95% points, and the mean of the lowest
+    5%. `bars` has the middle and the share of each bar that is not empty, in rising order."""
+
+    low: float
+    median: float
+    high: float
+    worst: float
+    bars: list[tuple[float, Share]] = Field(min_length=1)
+
+
+class Spread(_Record):
+    """How the total varies over simulated episodes.
+
+    Attributes
+    ----------
+    episodes : int
+        How many were drawn for each of the `policies`.
+    length : int or None
+        Under average reward, the steps that an episode covers, or the time if it `is_timed`.
+    width : float
+        That of a bar, or 0 if each stands for one total.
+    missing : dict
+        The policies that were left out, and why.
+    """
+
+    episodes: Count
+    length: Count | None = None
+    is_timed: bool = False
+    width: float = Field(ge=0)
+    policies: dict[Whose, PolicySpread]
+    missing: dict[Whose, Omission] = {}
+
+
 class Decision(_Record):
     """A proposed policy, and how it compares with today's if there is one.
 
@@ -245,6 +286,7 @@ class Decision(_Record):
     average: bool = False
     timed: bool = False
     discount_range: tuple[Share, Share] | None = None
+    spread: Spread | None = None
 
 
 def record_bytes(decision: Decision) -> bytes:

@@ -9,7 +9,9 @@ from pathlib import Path
 import jinja2
 
 from offpac.mdp.labels import label_parts
-from offpac.report.decision.record import PAGE, RECORD, Decision, read_decision, record_bytes
+from offpac.mdp.sense import Sense
+from offpac.report.decision.histogram import histogram_of
+from offpac.report.decision.record import WHY_MISSING, PAGE, RECORD, Decision, read_decision, record_bytes
 from offpac.report.decision.shapes import action_colours, branches_of, draw, interval_marks
 from offpac.store.output_folder import MANIFEST, Folder
 
@@ -124,6 +126,8 @@ def render(decision: Decision) -> str:
             marks=interval_marks(decision.gain),
             half_life=math.log(0.5, decision.discount) if 0 < decision.discount < 1 else None,
             drawing=drawing,
+            histogram=decision.spread and histogram_of(decision.spread, Sense(decision.costs)),
+            why_missing=WHY_MISSING,
             colours=action_colours(decision, drawing),
             branches=branches_of(decision.rule),
         )

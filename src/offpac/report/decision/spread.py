@@ -8,7 +8,8 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.engine.episodes import USUAL_LENGTH, EndlessError, Progress, draw_returns
 from offpac.exact.solution import Solution
-from offpac.report.decision.record import PolicySpread, Spread
+from offpac.mdp.sense import Sense
+from offpac.report.decision.record import WHY_MISSING, Omission, PolicySpread, Spread, Whose
 from offpac.sources.mdp import MDP
 
 _EPISODES, _FEWEST = 10_000, 500
@@ -20,8 +21,11 @@ _TAIL = 20  # one episode in so many is in each tail
 
 def spread_of(mdp: MDP, best: Solution, today: Solution | None = None) -> Spread:
     """The spread of the optimum's total, and of today's. It depends on nothing but the model."""
-    length, drawn, missing = _length(mdp), {}, {}
-    for name, solution in {"proposed": best, "today": today}.items():
+    solutions: dict[Whose, Solution | None] = {"proposed": best, "today": today}
+    drawn: dict[Whose, Array] = {}
+    missing: dict[Whose, Omission] = {}
+    length = _length(mdp)
+    for name, solution in solutions.items():
         if solution is None:
             continue
         try:
@@ -47,6 +51,23 @@ def spread_of(mdp: MDP, best: Solution, today: Solution | None = None) -> Spread
     )
 
 
+def lines_of(spread: Spread, sense: Sense) -> list[str]:
+    """The figures as the terminal says them."""
+    names = {"proposed": "the optimum", "today": "your policy"}
+    unit = "units of time" if spread.is_timed else "steps"
+    each = f" of {spread.length:,} {unit}" if spread.length else ""
+    lines = [f"Spread over {spread.episodes:,} simulated episodes{each}:"] * bool(spread.policies)
+    for name, own in spread.policies.items():
+        low, high = sense.ends(own.low, own.high)
+        lines.append(
+            f"  {names[name]}: 5% point {low:.6g}, 95% point {high:.6g}, "
+            f"mean of the worst 5% {sense.shown(own.worst):.6g}"
+        )
+    for name, reason in spread.missing.items():
+        lines.append(f"The spread of {names[name]} is left out, because {WHY_MISSING[reason]}.")
+    return lines
+
+
 def _length(mdp: MDP) -> int:
     """A round time that holds about as many steps as `simulate` usually takes."""
     if mdp.duration is None:
@@ -66,7 +87,7 @@ def _returns(mdp: MDP, policy: Array, length: int) -> Array:
     return draw_returns(mdp, policy, count, 0, length, stop)
 
 
-def _figures(drawn: Mapping[str, Array]) -> tuple[float, dict[str, PolicySpread]]:
+def _figures(drawn: Mapping[Whose, Array]) -> tuple[float, dict[Whose, PolicySpread]]:
     """The bars' width and each policy's figures, from sorted returns.
 
     A tail is a number of episodes, so one that ends among equal totals takes only some of them.
