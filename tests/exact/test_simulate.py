@@ -173,3 +173,29 @@ def test_too_much_work_and_bad_settings_are_refused(monkeypatch):
     for wrong in {"episodes": 0}, {"seed": -1}, {"length": 10}:
         with pytest.raises(InputError, match=next(iter(wrong))):
             offpac.simulate(model(COIN, discount=0.9), ["toss"], **wrong)
+
+
+def test_a_duration_discounts_what_follows_and_does_not_end_at_random():
+    rows = [("s", "go", "t", 0.25, 1, 0), ("s", "go", "t", 0.75, 1, 2.5), ("t", "go", "x", 1, 8, 1)]
+    mdp = model(rows, "duration", discount=0.5, start="s")
+    assert_follows(offpac.simulate(mdp, offpac.solve(mdp)), {9: 0.25, 1 + 8 * 0.5**2.5: 0.75})
+
+
+@pytest.mark.parametrize("settings", [{"discount": 0.8}, {"discount": 0}, {"average": True}])
+def test_the_mean_with_durations(settings):
+    times = itertools.cycle([0, 0.3, 4, 1.5])
+    split = model(SPLITTING, "duration", start="start", **settings)
+    mixed = model([(*row, next(times)) for row in random_rows(5)], "duration", **settings)
+    for mdp, length in itertools.product([split, mixed], [1, 30] if split.average else [None]):
+        exact = offpac.evaluate(mdp, uniform(mdp))
+        assert_mean(offpac.simulate(mdp, exact, 30_000, length=length), exact.expected_return)
+
+
+def test_chances_that_change_with_the_period():
+    heads = {"1": 0.9, "2-3": 0.1, "": 0.5, "6+": 0.3}
+    rows = [("s", "toss", "s", abs(1 - r - p), r, t) for t, p in heads.items() for r in (0, 1)]
+    rows.append(("s", "take", "s", 1, 10, "4"))
+    mdp, chances = model(rows, "period", horizon=7), [1.0]
+    for p in 0.9, 0.1, 0.1, 0.5, 0.3, 0.3:
+        chances = np.convolve(chances, [1 - p, p])
+    assert_follows(offpac.simulate(mdp, offpac.solve(mdp), 50_000), dict(enumerate(chances, 10)))

@@ -10,7 +10,6 @@ then through the next.
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -30,6 +29,7 @@ from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.periods import final_values_of
 from offpac.mdp.policies import as_policy, for_each_period
 from offpac.mdp.policy_batches import as_batch, is_batch
+from offpac.mdp.spans import in_period
 from offpac.numerics.random import as_seed, seed_key, split
 from offpac.sources.load import MDPSource, as_mdp
 from offpac.sources.mdp import MDP
@@ -151,12 +151,10 @@ def _settled_start(mdp: MDP, policy: Array, keys: Array) -> tuple[Array, Array]:
     That moment falls within an outcome, with a chance in proportion to the time that is spent on
     it, and the first step waits for the rest. What the chances lack of 1 is runs that have ended.
     """
-    run, owner = LongRun(replace(mdp, duration=None), policy), mdp._owners()
-    chances = run.time_spent(mdp.start).clip(0)[owner] * _chances(mdp, policy)
+    steps = LongRun(mdp, policy).time_spent(mdp.start).clip(0)
+    chances = steps[mdp._owners()] * _chances(mdp, policy)
     if mdp.duration is not None:
-        label, times = run.label[owner], chances * mdp.duration
-        in_class, time_in_class = np.bincount(label, chances), np.bincount(label, times)
-        chances = times * (in_class / np.where(in_class > 0, time_in_class, 1.0))[label]
+        chances *= mdp.duration
     drawn = np.searchsorted(np.cumsum(chances), _uniform(keys, 3), "right")
     outcome = drawn.clip(max=len(chances) - 1)
     wait = 0.0 if mdp.duration is None else _uniform(keys, 4) * mdp.duration[outcome]
@@ -169,9 +167,10 @@ def _stages(mdp: MDP, policy: Array, end: float) -> Iterator[tuple[MDP, Array, f
         yield mdp, policy, 0.0, end
         return
     first, periods = 0, math.ceil(end)
+    changes = set() if mdp.period is None else set(np.unique(mdp.period - [1, 0]).tolist())
     for t in range(1, periods + 1):
-        if t == periods or not np.array_equal(policy[t], policy[first]):
-            yield mdp, policy[first], first, t
+        if t == periods or t in changes or not np.array_equal(policy[t], policy[first]):
+            yield in_period(mdp, first), policy[first], first, t
             first = t
 
 
@@ -190,7 +189,7 @@ def draw_returns(
     `stop` says so."""
     keys = split(np.full(count, seed_key(seed)), np.arange(count))  # type: ignore[arg-type]
     is_open_ended = mdp.criterion not in (HORIZON, AVERAGE)
-    spent = _spent_states(mdp, policy) if is_open_ended else mdp.terminal
+    spent = _spent_states(mdp, policy) if is_open_ended else mdp._absorbing
     is_average = mdp.criterion is AVERAGE
     state, time = _settled_start(mdp, policy, keys) if is_average else _start(mdp, keys, spent)
     own = _Episodes(keys, state, np.zeros(count, np.int64), time, np.ones(count), np.zeros(count))
@@ -276,7 +275,7 @@ def simulate(
     >>> np.quantile(returns, [0.05, 0.95]).tolist(), round(float(returns.mean()), 1)
     ([0.0, 1.0], 0.7)
     """
-    mdp = as_mdp(mdp, any_criterion=True)
+    mdp = as_mdp(mdp, any_criterion=True, durations=True)
     count, seed = as_count("episodes", episodes, 1, _MOST_EPISODES), as_seed(seed)
     if length is not None and mdp.criterion is not AVERAGE:
         raise InputError(
