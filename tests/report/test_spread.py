@@ -44,7 +44,8 @@ def test_the_worst_costs_are_the_highest_and_a_tail_takes_part_of_an_atom(cli):
     page = words("out")
     assert "10,000 runs were simulated for each policy" in page
     assert "With today's policy, the cost was 30 in every run" in page.replace("&#39;", "'")
-    assert f"between 0 and 10 in at least 9 runs out of 10, and in the worst 5% it averaged {worst:.0f}" in page
+    assert "between 0 and 10 in at least 9 runs out of 10" in page
+    assert f"in the worst 5% it averaged {worst:.0f}" in page
     Path("out/report.html").unlink()
     assert cli("report out").status == 0
     assert words("out") == page
@@ -67,7 +68,9 @@ def test_the_average_states_its_length(cli):
 
 def test_slow_models_get_fewer_episodes_or_a_reason(cli):
     Path("coin.csv").write_text(COIN)
-    assert cli("solve coin.csv --discount 0.999 --out some --json").json["spread"]["episodes"] < 2000
+    assert (
+        cli("solve coin.csv --discount 0.999 --out some --json").json["spread"]["episodes"] < 2000
+    )
     assert "too long to simulate" in cli("solve coin.csv --discount 0.999999 --out none").out
     assert "not shown for the best policy, because its runs are too long" in words("none")
 

@@ -71,8 +71,14 @@ def solve(
     wanted = discount_range or (out is not None and is_quick and not mdp.average)
     discounts = range_of(mdp, best.policy) if wanted else None
     table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
+    spread = None
     if out is not None:
+        from offpac.report.decision.spread import lines_of, spread_of
+
+        spread = spread_of(mdp, best, yours)
+        facts["spread"] = spread.model_dump()
         summary = of_solution(mdp, best, yours, policy or "", discounts)
+        summary = summary.model_copy(update={"spread": spread})
         values = with_costs(table, VALUES, mdp.from_costs, for_file=True)
         with outputs.writing({"values.csv": values} | files_of(summary)) as staging:
             _write_policy(mdp, best, staging)
@@ -81,6 +87,9 @@ def solve(
         say_json(facts | _by_state(mdp, table))
         return
     _say(mdp, facts, discounts)
+    if spread is not None:
+        for line in [*lines_of(spread, mdp._sense), ""]:
+            say(line)
     say_frame(with_costs(table, VALUES, mdp.from_costs), 20)
     if out is None:
         note("Add --out DIR to write the policy, the values and a page that explains them.")

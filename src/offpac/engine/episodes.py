@@ -135,7 +135,8 @@ def _spent_states(mdp: MDP, policy: Array) -> Array:
 
 
 def _uniform(keys: Array, stream: int) -> Array:
-    return np.asarray((split(keys, stream) >> np.uint64(11)) * 2.0**-53)
+    with np.errstate(over="ignore"):
+        return np.asarray((split(keys, stream) >> np.uint64(11)) * 2.0**-53)
 
 
 def _start(mdp: MDP, keys: Array, spent: Array) -> tuple[Array, Array]:
@@ -264,7 +265,7 @@ def simulate(
     ------
     InputError
         If at discount 1 the policy can loop for ever with rewards. Within seconds, too, if an
-        episode passes 100 million steps, or the episodes so far show that all would pass 10 billion.
+        episode passes 100 million steps, or the first ones show that all would pass 10 billion.
 
     Examples
     --------

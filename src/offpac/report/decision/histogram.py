@@ -53,7 +53,10 @@ def histogram_of(spread: Spread, sense: Sense) -> Histogram:
         return round(100 * (shown - first) / (last - first), 2)
 
     def bar(middle: float, share: float, is_worst: bool) -> Bar:
-        left, top = place(sense.shown(middle)) - width / 2, 100 - max(100 * share / tallest, _LOWEST)
+        left, top = (
+            place(sense.shown(middle)) - width / 2,
+            100 - max(100 * share / tallest, _LOWEST),
+        )
         return Bar(round(left, 2), round(width, 2), round(top, 2), is_worst)
 
     drawn: dict[str, list[Bar]] = {}

@@ -11,7 +11,14 @@ import jinja2
 from offpac.mdp.labels import label_parts
 from offpac.mdp.sense import Sense
 from offpac.report.decision.histogram import histogram_of
-from offpac.report.decision.record import WHY_MISSING, PAGE, RECORD, Decision, read_decision, record_bytes
+from offpac.report.decision.record import (
+    PAGE,
+    RECORD,
+    WHY_MISSING,
+    Decision,
+    read_decision,
+    record_bytes,
+)
 from offpac.report.decision.shapes import action_colours, branches_of, draw, interval_marks
 from offpac.store.output_folder import MANIFEST, Folder
 
