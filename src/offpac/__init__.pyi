@@ -17,6 +17,7 @@ from .exact.gradients import gradient as gradient
 from .exact.projection import FixedPoints as FixedPoints
 from .exact.projection import fixed_points as fixed_points
 from .exact.sensitivity import discount_range as discount_range
+from .exact.shares import state_shares as state_shares
 from .exact.solution import Solution as Solution
 from .experiments.sweep import sweep as sweep
 from .logs.advice.estimate import Estimate as Estimate

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Option
 
 from offpac.cli import arguments as o
+from offpac.cli.cohort import say_cohort, shares_of
 from offpac.cli.output import note, say, say_frame, say_json
 from offpac.errors import InputError
 
@@ -48,7 +49,9 @@ def solve(
     from offpac.arrays import checksum
     from offpac.cli.output_files import Outputs
     from offpac.exact.sensitivity import range_of
+    from offpac.exact.shares import is_cohort
     from offpac.formats.cost_columns import VALUES, with_costs
+    from offpac.report.decision.cohort import as_cohort
     from offpac.report.decision.record import FILES, PAGE
     from offpac.report.decision.rendering import files_of
     from offpac.report.decision.summary import of_solution
@@ -59,8 +62,11 @@ def solve(
     given = None if policy is None else o.policy(policy, mdp, column, otherwise)
     if discount_range and mdp.average:
         raise InputError(f"Average {mdp._sense.reward} has no discount to vary.")
+    cohort = is_cohort(mdp) and given is None
+    shares = shares_of(mdp) if cohort else None
+    traces = {} if shares is None else {"shares.csv": shares.reset_index(allow_duplicates=True)}
     if out is not None:
-        names = ["policy.csv", "values.csv", *FILES]
+        names = ["policy.csv", "values.csv", *traces, *FILES]
         if mdp.grid:
             names += ["policy.png", "policy.pdf"]
         sources = [name for name in (source, policy, otherwise, final_values) if name]
@@ -68,7 +74,7 @@ def solve(
     best = offpac.solve(mdp)
     yours = None if given is None else offpac.evaluate(mdp, given)
     is_quick = len(mdp.reward) * (mdp.horizon or 1) <= _QUICK and (mdp.horizon or 1) <= 100
-    wanted = discount_range or (out is not None and is_quick and not mdp.average)
+    wanted = discount_range or (out is not None and is_quick and not (mdp.average or cohort))
     discounts = range_of(mdp, best.policy) if wanted else None
     table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
     spread = None
@@ -79,20 +85,27 @@ def solve(
         facts["spread"] = spread.model_dump()
         summary = of_solution(mdp, best, yours, policy or "", discounts)
         summary = summary.model_copy(update={"spread": spread})
+        summary = as_cohort(summary, mdp, best, shares) if cohort else summary
         values = with_costs(table, VALUES, mdp.from_costs, for_file=True)
-        with outputs.writing({"values.csv": values} | files_of(summary)) as staging:
+        with outputs.writing({"values.csv": values} | traces | files_of(summary)) as staging:
             _write_policy(mdp, best, staging)
-        note(f"The policy and the values are in {out}. Open {out / PAGE}")
+        what = "The results" if cohort else "The policy and the values"
+        note(f"{what} are in {out}. Open {out / PAGE}")
     if json:
-        say_json(facts | _by_state(mdp, table))
+        trace = {} if shares is None else {"shares": shares.to_dict("list")}
+        say_json(facts | _by_state(mdp, table) | trace)
         return
-    _say(mdp, facts, discounts)
+    _say(mdp, facts, discounts, cohort)
     if spread is not None:
         for line in [*lines_of(spread, mdp._sense), ""]:
             say(line)
-    say_frame(with_costs(table, VALUES, mdp.from_costs), 20)
+    if cohort:
+        say_cohort(mdp, with_costs(table, VALUES, mdp.from_costs), shares, start is not None)
+    else:
+        say_frame(with_costs(table, VALUES, mdp.from_costs), 20)
     if out is None:
-        note("Add --out DIR to write the policy, the values and a page that explains them.")
+        what = "shares" if traces else "policy"
+        note(f"Add --out DIR to write the {what}, the values and a page that explains them.")
 
 
 def _table(mdp: "MDP", best: "Solution", yours: "Solution | None") -> "pd.DataFrame":
@@ -150,17 +163,20 @@ def _by_state(mdp: "MDP", table: "pd.DataFrame") -> dict[str, object]:
     return {**periods[0], **({"periods": periods} if mdp.horizon else {})}
 
 
-def _say(mdp: "MDP", facts: dict[str, Any], discounts: tuple[float, float] | None) -> None:
+def _say(
+    mdp: "MDP", facts: dict[str, Any], discounts: tuple[float, float] | None, cohort: bool
+) -> None:
     from offpac.report.decision.rendering import discount_text
 
-    say(f"{mdp.name}: {mdp.n_states:,} states, {mdp.n_actions} actions, {mdp._terms}")
+    actions, kind = ("no choice", "Expected") if cohort else (f"{mdp.n_actions} actions", "Optimal")
+    say(f"{mdp.name}: {mdp.n_states:,} states, {actions}, {mdp._terms}")
     say(f"Start: {mdp._start_text}")
     unit = " a step" if mdp.duration is None else " for each unit of time"
     each = unit if mdp.average else ""
     sense = mdp._sense
     bound = f"{sense.word('values', 'costs')} are within {facts['error_bound']:.1e}"
     optimum = sense.shown(facts["expected_return"])
-    say(f"{f'Optimal {sense.total}:':15} {optimum:.10g}{each} ({bound})")
+    say(f"{f'{kind} {sense.total}:':15} {optimum:.10g}{each} ({bound})")
     if "gap" in facts:
         gap = f"{facts['gap']:.4g} {sense.word('below', 'above')} the optimum"
         say(f"Your policy:    {sense.shown(facts['policy_return']):.10g} ({gap})")

@@ -149,6 +149,22 @@ class Picture(_Record):
         return self
 
 
+class Cohort(_Record):
+    """A model with no choice: the `values` of its first `states`, and shares in some `periods`."""
+
+    states: Count
+    values: list[tuple[str, float | None]]
+    periods: list[Count] = []
+    shares: list[tuple[str, list[Share]]] = Field([], max_length=MOST_COLOURS)
+
+    @model_validator(mode="after")
+    def _fits_together(self) -> Self:
+        fits = all(len(own) == len(self.periods) > 1 for _, own in self.shares)
+        if not fits or self.periods != sorted(set(self.periods) - {0}):
+            raise ValueError("its shares do not match its periods")
+        return self
+
+
 class Evidence(_Record):
     """What a log has to offer.
 
@@ -285,6 +301,7 @@ class Decision(_Record):
     has_final_values: bool = False
     average: bool = False
     timed: bool = False
+    cohort: Cohort | None = None
     discount_range: tuple[Share, Share] | None = None
     spread: Spread | None = None
 

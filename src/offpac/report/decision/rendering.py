@@ -19,7 +19,13 @@ from offpac.report.decision.record import (
     read_decision,
     record_bytes,
 )
-from offpac.report.decision.shapes import action_colours, branches_of, draw, interval_marks
+from offpac.report.decision.shapes import (
+    action_colours,
+    bands_of,
+    branches_of,
+    draw,
+    interval_marks,
+)
 from offpac.store.output_folder import MANIFEST, Folder
 
 _UNKNOWN = "\N{EN DASH}"
@@ -135,6 +141,7 @@ def render(decision: Decision) -> str:
             drawing=drawing,
             histogram=decision.spread and histogram_of(decision.spread, Sense(decision.costs)),
             why_missing=WHY_MISSING,
+            bands=bands_of(decision.cohort) if decision.cohort else [],
             colours=action_colours(decision, drawing),
             branches=branches_of(decision.rule),
         )

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from offpac.report.decision.record import (
+    Cohort,
     Decision,
     Picture,
     PictureAxis,
@@ -54,6 +55,11 @@ class Drawing(NamedTuple):
     signs: list[list[tuple[int, int, str]]]
     x: list[Tick]
     y: list[Tick]
+
+
+class Band(NamedTuple):
+    colour: str
+    points: str
 
 
 class Branch(NamedTuple):
@@ -158,6 +164,17 @@ def action_colours(decision: Decision, drawing: Drawing | None) -> dict[str, str
     spare = [colour for colour in _NAMED if colour not in colours.values()]
     others = [name for name in dict.fromkeys(names) if name not in colours]
     return colours | dict(zip(others, spare, strict=False))
+
+
+def bands_of(cohort: Cohort) -> list[Band]:
+    """A polygon for each state, stacked from the bottom, in units of periods and percent."""
+    bands, floor = [], [100.0] * len(cohort.periods)
+    for colour, (_, shares) in zip(_NAMED, cohort.shares, strict=False):
+        top = [below - 100 * share for below, share in zip(floor, shares, strict=True)]
+        outline = zip([*cohort.periods, *cohort.periods[::-1]], [*top, *floor[::-1]], strict=True)
+        bands.append(Band(colour, " ".join(f"{x},{y:.2f}" for x, y in outline)))
+        floor = top
+    return bands
 
 
 def interval_marks(gain: Total | None) -> dict[str, float] | None:
