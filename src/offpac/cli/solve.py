@@ -97,7 +97,7 @@ def solve(
         return
     _say(mdp, facts, discounts, cohort)
     if spread is not None:
-        for line in [*lines_of(spread, mdp._sense), ""]:
+        for line in [*lines_of(spread, mdp._sense, cohort), ""]:
             say(line)
     if cohort:
         say_cohort(mdp, with_costs(table, VALUES, mdp.from_costs), shares, start is not None)

@@ -51,9 +51,9 @@ def spread_of(mdp: MDP, best: Solution, today: Solution | None = None) -> Spread
     )
 
 
-def lines_of(spread: Spread, sense: Sense) -> list[str]:
+def lines_of(spread: Spread, sense: Sense, is_cohort: bool = False) -> list[str]:
     """The figures as the terminal says them."""
-    names = {"proposed": "the optimum", "today": "your policy"}
+    names = {"proposed": "one member" if is_cohort else "the optimum", "today": "your policy"}
     unit = "units of time" if spread.is_timed else "steps"
     each = f" of {spread.length:,} {unit}" if spread.length else ""
     lines = [f"Spread over {spread.episodes:,} simulated episodes{each}:"] * bool(spread.policies)
