@@ -18,6 +18,8 @@ from .exact.projection import FixedPoints as FixedPoints
 from .exact.projection import fixed_points as fixed_points
 from .exact.sensitivity import discount_range as discount_range
 from .exact.shares import state_shares as state_shares
+from .exact.simple_rules import SimpleRule as SimpleRule
+from .exact.simple_rules import simple_rule as simple_rule
 from .exact.solution import Solution as Solution
 from .experiments.sweep import sweep as sweep
 from .logs.advice.estimate import Estimate as Estimate

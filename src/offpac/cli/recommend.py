@@ -18,7 +18,9 @@ if TYPE_CHECKING:
 
 
 def recommend(
-    folder: Annotated[Path, Argument(help="A folder that `offpac fit` wrote, or its rule.json.")],
+    folder: Annotated[
+        Path, Argument(help="A folder that `fit` or `solve` wrote, or its rule.json.")
+    ],
     rows: Annotated[str, Argument(help="New cases in a CSV, TSV, xlsx or Parquet file.")],
     stage: Annotated[
         int, Option(metavar="N", help="The steps already taken in the episode: 0 at the first.")
@@ -32,7 +34,7 @@ def recommend(
     ] = None,
     overwrite: Annotated[bool, Option("--overwrite", help="Replace that file.")] = False,
 ) -> None:
-    """Apply a fit's advice to new cases, and write them as CSV with the action for each."""
+    """Apply a folder's rule to new cases, and write them as CSV with the action for each."""
     from offpac.arrays import checksum
     from offpac.cli.advice import content_of
     from offpac.cli.output_files import Outputs
@@ -54,6 +56,7 @@ def recommend(
         outputs = Outputs(
             out.parent, [out.name], f"recommend {out.name}", inputs, overwrite, sources
         )
+    rule = rule.spelt_out(stage)
     table = _table(rule, call_with_options(read_rows, rows, rule, options=options), stage)
     if steps > 1:
         note(f"This is the advice for step {stage + 1:,} of {steps:,}, which is --stage {stage}.")
@@ -77,11 +80,12 @@ def _table(rule: "Rule", rows: "Rows", stage: int) -> "pd.DataFrame":
 
     from offpac.rules.applying import advise
     from offpac.rules.outline import SURE
-    from offpac.rules.wording import KEEP, case_advice
+    from offpac.rules.wording import KEEP, NO_ADVICE, case_advice
 
     found, shares = advise(rule, rows, stage)
     chosen = np.full(len(shares), "", object)
-    words = np.full(len(shares), f"{KEEP}: the log never saw this state", object)
+    unseen = f"{KEEP}: the log never saw this state"
+    words = np.full(len(shares), NO_ADVICE if np.isnan(shares[-1, 0]) else unseen, object)
     for index in np.unique(found[found >= 0]):
         case = rule.cases[index]
         words[index] = case_advice(rule, case)

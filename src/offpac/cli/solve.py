@@ -50,11 +50,13 @@ def solve(
     from offpac.cli.output_files import Outputs
     from offpac.exact.sensitivity import range_of
     from offpac.exact.shares import is_cohort
+    from offpac.exact.simple_rules import rule_for
     from offpac.formats.cost_columns import VALUES, with_costs
     from offpac.report.decision.cohort import as_cohort
     from offpac.report.decision.record import FILES, PAGE
     from offpac.report.decision.rendering import files_of
-    from offpac.report.decision.summary import of_solution
+    from offpac.report.decision.summary import in_words, of_solution
+    from offpac.rules.stored import RULE, rule_bytes
 
     mdp = o.load(
         source, discount, start, column, option, o.criterion(horizon, final_values, average)
@@ -66,7 +68,7 @@ def solve(
     shares = shares_of(mdp) if cohort else None
     traces = {} if shares is None else {"shares.csv": shares.reset_index(allow_duplicates=True)}
     if out is not None:
-        names = ["policy.csv", "values.csv", *traces, *FILES]
+        names = ["policy.csv", "values.csv", RULE, *traces, *FILES]
         if mdp.grid:
             names += ["policy.png", "policy.pdf"]
         sources = [name for name in (source, policy, otherwise, final_values) if name]
@@ -77,6 +79,9 @@ def solve(
     wanted = discount_range or (out is not None and is_quick and not (mdp.average or cohort))
     discounts = range_of(mdp, best.policy) if wanted else None
     table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
+    rule = rule_for(mdp, best)
+    words = rule and in_words(rule, best)
+    facts["simple_rule"] = words and words.model_dump()
     spread = None
     if out is not None:
         from offpac.report.decision.spread import lines_of, spread_of
@@ -84,11 +89,13 @@ def solve(
         spread = spread_of(mdp, best, yours)
         facts["spread"] = spread.model_dump()
         summary = of_solution(mdp, best, yours, policy or "", discounts)
-        summary = summary.model_copy(update={"spread": spread})
+        summary = summary.model_copy(update={"spread": spread, "simple_rule": words})
         summary = as_cohort(summary, mdp, best, shares) if cohort else summary
         values = with_costs(table, VALUES, mdp.from_costs, for_file=True)
         with outputs.writing({"values.csv": values} | traces | files_of(summary)) as staging:
             _write_policy(mdp, best, staging)
+            if rule and rule.is_optimal:
+                (staging / RULE).write_bytes(rule_bytes(rule._rule, mdp.horizon))
         what = "The results" if cohort else "The policy and the values"
         note(f"{what} are in {out}. Open {out / PAGE}")
     if json:
@@ -96,6 +103,11 @@ def solve(
         say_json(facts | _by_state(mdp, table) | trace)
         return
     _say(mdp, facts, discounts, cohort)
+    if rule:
+        title = (
+            "The best policy in words:" if rule.is_optimal else "A simpler rule, nearly as good:"
+        )
+        say("\n  ".join([title, *rule.sentences, rule.caveat]).rstrip() + "\n")
     if spread is not None:
         for line in [*lines_of(spread, mdp._sense, cohort), ""]:
             say(line)

@@ -2,10 +2,17 @@
 
 import re
 import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+
+from offpac.arrays import Array
 
 # The mark in 1,234 or 1.234 may be a decimal point or may group thousands.
 AMBIGUOUS = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
 PLAIN_NUMBER = re.compile(r"[+-]?(\d+(\.\d*)?|\.\d+)([eE][+-]?\d+)?")
+_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+|inf)(?:e[+-]?\d+)?"
+_NUMBERED = re.compile(rf"(\D*?)({_NUMBER})(\D*)")
 _GROUPED = {
     ".": re.compile(r"[+-]?[1-9]\d{0,2}(,\d{2,3})*,\d{3}(\.\d*)?"),
     ",": re.compile(r"[+-]?[1-9]\d{0,2}(\.\d{3})+(,\d*)?"),
@@ -21,6 +28,20 @@ def parse_flag(text: str) -> bool | None:
     text = text.strip().casefold()
     bit = _BIT.fullmatch(text)
     return bool(bit[1]) if bit else _FLAGS.get(text)
+
+
+def numbers_in(texts: Sequence[str]) -> Array | None:
+    """The number in each label, if the labels are alike but for that, as "s1" and "s2" are."""
+    numbers, words = [], set()
+    for text in texts:
+        found = _NUMBERED.fullmatch(text)
+        words.add(found and (found[1], found[3]))
+        if found is None or len(words) > 1:
+            return None
+        numbers.append(float(found[2]))
+    values = np.array(numbers)
+    hyphens = words != {("", "")} and (values <= 0).all()  # as in "bay-1"
+    return -values if hyphens else values
 
 
 def is_money(text: str) -> bool:

@@ -29,7 +29,7 @@ def recommend(
 ) -> pd.DataFrame:
     """Each row's probability of each action. See `Fit.recommend`."""
     stage = as_stage(rule, stage, horizon)
-    source = _as_table(rows)
+    rule, source = rule.spelt_out(stage), _as_table(rows)
     if isinstance(source, pd.DataFrame) and not (len(source) and rule.axes):  # nothing to read
         blank = {name: np.zeros(0) for name in rule.axes}
         case = rule.case_of(blank, len(source), stage)
@@ -62,13 +62,16 @@ def advise(rule: Rule, rows: Rows, stage: int) -> Advised:
     """Find each row's case. One with none gets the log's usual mix of actions, and a warning."""
     case = rule.case_of(rows.columns, rows.size, stage)
     shares, lost = _shares(rule, stage), np.flatnonzero(case < 0)
-    if len(lost):
-        given = (
-            "no probabilities" if np.isnan(shares[-1, 0]) else "the log's overall mix of actions"
+    if len(lost) and np.isnan(shares[-1, 0]):
+        warn(
+            f"{len(lost):,} of {len(case):,} rows are in a state that the rule does not cover, the "
+            f"first at {rows.where(lost[0])}. They get no probabilities."
         )
+    elif len(lost):
         warn(
             f"{len(lost):,} of {len(case):,} rows are in a state that the log never saw, the first "
-            f"at {rows.where(lost[0])}. Keep today's practice there: they get {given}."
+            f"at {rows.where(lost[0])}. Keep today's practice there: they get the log's overall "
+            "mix of actions."
         )
     return Advised(case, shares)
 

@@ -27,7 +27,10 @@ def rule_in(path: Path) -> StoredRule:
     if folder.locate(RULE).exists():
         return read_rule(folder.locate(RULE))
     if not folder.locate("fit.json").exists():
-        raise InputError(f"{path} has no {RULE}. Give a folder that `offpac fit` wrote.")
+        raise InputError(
+            f"{path} has no {RULE}. Give a folder that `offpac fit` wrote, or one in which "
+            "`offpac solve` stated the best policy in words."
+        )
     return StoredRule(_earlier_rule(folder))
 
 

@@ -1,4 +1,4 @@
-"""`rule.json`, which holds a fit's advice as data.
+"""`rule.json`, which holds a fit's advice or a model's best policy as data.
 
 A range's open end is left out, and so is any other field that has its default.
 """
@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_valida
 
 from offpac.errors import InputError
 from offpac.formats.text import read_text
-from offpac.mdp.rules import Case, Condition, Rule
+from offpac.mdp.rules import Case, Condition, Level, Rule, amounts_of
 from offpac.store.files import require_version
 
 FORMAT_VERSION = 1
@@ -43,6 +43,11 @@ class _Condition(_Strict):
     gaps: bool = False
 
 
+class _Level(_Strict):
+    column: str
+    level: Annotated[int, Field(gt=-(2**53), lt=2**53)]
+
+
 class _Case(_Strict):
     conditions: list[_Condition]
     shares: Shares
@@ -50,6 +55,7 @@ class _Case(_Strict):
     stage: Count | None = None
     rows: Count = 0
     logged: Shares = []
+    up_to: _Level | None = None
 
 
 class _File(_Strict):
@@ -63,13 +69,16 @@ class _File(_Strict):
         if len(set(self.actions)) < len(self.actions):
             raise ValueError("an action is repeated")
         for index, case in enumerate(self.cases):
-            for shares in (case.shares, case.logged or case.shares):
+            if case.up_to and (case.shares or not amounts_of(tuple(self.actions))):
+                raise ValueError(f"case {index} has a level, so it needs amounts and no shares")
+            for shares in () if case.up_to else (case.shares, case.logged or case.shares):
                 if len(shares) != len(self.actions) or abs(sum(shares) - 1) > 1e-6:
                     raise ValueError(
                         f"case {index} needs a probability for each action, and their sum must be 1"
                     )
         tests = [test for case in self.cases for test in case.conditions]
         ranged = {t.column for t in tests if (t.low, t.high) != (-math.inf, math.inf)}
+        ranged |= {case.up_to.column for case in self.cases if case.up_to}
         for column in ranged & {test.column for test in tests if test.among is not None}:
             raise ValueError(f"the column {column!r} is tested both as a number and as a text")
         return self
@@ -78,12 +87,12 @@ class _File(_Strict):
 def rule_bytes(rule: Rule, horizon: int | None) -> bytes:
     """The file's content, with a line for each case."""
 
-    def given(record: Case | Condition) -> dict[str, object]:
+    def given(record: Case | Condition | Level) -> dict[str, object]:
         values = ((field, getattr(record, field.name)) for field in fields(record))
         return {field.name: value for field, value in values if value != field.default}
 
     def plain(value: object) -> object:
-        return given(value) if isinstance(value, Case | Condition) else value.item()  # type: ignore[attr-defined]
+        return given(value) if isinstance(value, Case | Condition | Level) else value.item()  # type: ignore[attr-defined]
 
     write = json.JSONEncoder(default=plain, allow_nan=False).encode
     head = {"format_version": FORMAT_VERSION, "horizon": horizon, "actions": rule.actions}
@@ -120,4 +129,5 @@ def _case(case: _Case) -> Case:
         for t in case.conditions
     )
     shares, logged = tuple(case.shares), tuple(case.logged)
-    return Case(conditions, shares, case.keeps, case.stage, case.rows, logged)
+    up_to = case.up_to and Level(case.up_to.column, case.up_to.level)
+    return Case(conditions, shares, case.keeps, case.stage, case.rows, logged, up_to)

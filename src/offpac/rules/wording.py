@@ -9,11 +9,13 @@ import numpy as np
 from offpac.arrays import Array
 from offpac.errors import printable
 from offpac.mdp.labels import label_parts
+from offpac.mdp.numerals import PLAIN_NUMBER
 from offpac.mdp.rule_cells import Axis
-from offpac.mdp.rules import Case, Condition, Rule
+from offpac.mdp.rules import Case, Condition, Rule, amounts_of
 from offpac.rules.outline import SURE, Region, is_complete, outline
 
 KEEP = "keep today's practice"
+NO_ADVICE = "none: the rule does not cover this state"
 _MOST_LISTED = 8
 
 
@@ -27,7 +29,7 @@ def sentences(rule: Rule) -> list[str]:
     regions, otherwise, untold = outline(rule)
     everywhere = "in every state" if rule.axes else "for everyone"
     if not regions:
-        return [_sentence(f"{KEEP} {everywhere}")]
+        return [sentence(f"{KEEP} {everywhere}")]
     found = []
     for region in sorted(regions, key=lambda region: [own.argmax() for own in region.cells]):
         place, advice = _place(rule, region), _advice(rule, region)
@@ -42,13 +44,21 @@ def sentences(rule: Rule) -> list[str]:
         found.append(f"otherwise, {case_advice(rule, rule.cases[otherwise.argmax()])}")
     if any(case.rows for case in rule.cases) and not is_complete(rule, with_oddities=True):
         found.append(f"{_unseen(rule)}, {KEEP}")
-    return [_sentence(text) for text in found]
+    return [sentence(text) for text in found]
 
 
-def case_advice(rule: Rule, case: Case) -> str:
-    """What one case says to do, such as "choose 'replace'"."""
+def case_advice(rule: Rule, case: Case, is_named: bool = False) -> str:
+    """What one case says to do, such as "choose 'replace'".
+
+    With `is_named`, the column of a level goes without saying.
+    """
     if case.keeps:
         return KEEP
+    if case.up_to:
+        level, name = number_text(case.up_to.level), printable(case.up_to.column)
+        if 0 in amounts_of(rule.actions):
+            return f"order up to {level}" if is_named else f"order {name} up to {level}"
+        return f"choose the action numbered {level} minus {name}"
     if max(case.shares) >= SURE:
         return f"choose {action_text(rule.actions[np.argmax(case.shares)])}"
     taken = sorted(zip(case.shares, rule.actions, strict=True), key=lambda pair: -pair[0])
@@ -63,6 +73,33 @@ def conditions_text(conditions: Sequence[Condition]) -> str:
     return _all_of(
         [_test(name, axis, cells, False) for name, axis, cells in tests if not cells.all()]
     )
+
+
+def values_text(name: str, values: Array, held: Array, n_ordered: int) -> str:
+    """A test of a column that has just these values, of which so many of the first are in order."""
+
+    def shown(index: int) -> str:
+        text = str(values[index])
+        return text if PLAIN_NUMBER.fullmatch(text) else _quoted(text) if text else "blank"
+
+    def span(start: int, stop: int) -> str:
+        first, last = shown(start), shown(stop - 1)
+        if first != last and PLAIN_NUMBER.fullmatch(first) and (start == 0) != (stop == n_ordered):
+            return f"{last} or less" if start == 0 else f"{first} or more"
+        return first if first == last else f"from {first} to {last}"
+
+    if not n_ordered and held.sum() > max(2, (~held).sum()):
+        left = [shown(index) for index in np.flatnonzero(~held).tolist()]
+        return f"{printable(name)} is anything but {_listed(left, 'or')}"
+    choices = [span(start, stop) for start, stop in runs(held[:n_ordered])]
+    choices += [shown(n_ordered + index) for index in np.flatnonzero(held[n_ordered:]).tolist()]
+    is_nested = any(" or " in choice for choice in choices)
+    return f"{printable(name)} is {', or '.join(choices) if is_nested else _listed(choices, 'or')}"
+
+
+def where(tests: Sequence[str]) -> str:
+    """Tests that must all pass, as a clause."""
+    return f"where {_all_of(tests)}"
 
 
 def action_text(label: str) -> str:
@@ -99,7 +136,8 @@ def _quoted(text: str) -> str:
     return f"'{printable(text)}'"
 
 
-def _sentence(text: str) -> str:
+def sentence(text: str) -> str:
+    """With a capital and a full stop."""
     return f"{text[0].upper()}{text[1:]}."
 
 
@@ -114,7 +152,8 @@ def _all_of(tests: Sequence[str]) -> str:
     return (", and " if any(" or " in test for test in tests[:-1]) else " and ").join(tests)
 
 
-def _runs(cells: Array) -> list[tuple[int, int]]:
+def runs(cells: Array) -> list[tuple[int, int]]:
+    """Where each unbroken run of a mask starts and stops."""
     ends = np.flatnonzero(np.diff(cells, prepend=False, append=False)).tolist()
     return list(zip(ends[::2], ends[1::2], strict=True))
 
@@ -131,7 +170,7 @@ def _place(rule: Rule, region: Region) -> str:
     tests = [
         _test(name, axis, own, name not in unlisted) for (name, axis), own in pairs if not own.all()
     ]
-    return ", ".join([*parts, f"where {_all_of(tests)}"] if tests else parts)
+    return ", ".join([*parts, where(tests)] if tests else parts)
 
 
 def _advice(rule: Rule, region: Region, scope: str = "") -> str:
@@ -152,13 +191,13 @@ def _test(name: str, axis: Axis, cells: Array, knows_all: bool) -> str:
     """A test of one column. With `knows_all`, its texts are all that the rule applies to."""
     held = cells[: len(axis.texts) or axis.size - 1]
     if len(axis.edges):
-        choices = [_range(axis.edges[start], axis.edges[stop]) for start, stop in _runs(held)]
+        choices = [_range(axis.edges[start], axis.edges[stop]) for start, stop in runs(held)]
     elif cells[-2] or not axis.texts:
         left = [axis.texts[cell] for cell in np.flatnonzero(~cells[:-2])]
         left = left if axis.is_ordered else list(map(_quoted, left))
         choices = [f"anything but {_listed(left, 'or')}" if left else "given"] * bool(cells[-2])
     elif axis.is_ordered:
-        choices = [_numbers(axis.texts, start, stop, knows_all) for start, stop in _runs(held)]
+        choices = [_numbers(axis.texts, start, stop, knows_all) for start, stop in runs(held)]
     elif knows_all and held.sum() > max(3, (~held).sum()):
         left = [_quoted(axis.texts[cell]) for cell in np.flatnonzero(~held)]
         choices = [f"anything but {_listed(left, 'or')}" if left else "given"]

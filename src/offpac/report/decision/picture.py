@@ -4,7 +4,6 @@ One ordered column gives a strip, and two columns give a map. Other states have 
 picture could honestly show, so the commonest are listed.
 """
 
-import re
 from collections.abc import Mapping, Sequence
 from typing import Literal, NamedTuple
 
@@ -15,6 +14,7 @@ from offpac.errors import printable
 from offpac.logs.reading.bins import StateColumn, state_columns
 from offpac.mdp.grids import cells_of
 from offpac.mdp.labels import Label, joined_label, label_parts
+from offpac.mdp.numerals import numbers_in
 from offpac.report.decision.record import MOST_COLOURS, Picture, PictureAxis, PolicyCells
 from offpac.sources.mdp import MDP
 
@@ -23,8 +23,6 @@ Policies = Mapping[Literal["today", "proposed"], Array]
 _STRIP, _MAP, _LIST = 120, 40, 12  # the most cells along an axis
 _PARTS = 50  # the most of a label that are told apart
 _ARROWS = {"U": "↑", "R": "→", "D": "↓", "L": "←"}
-_NUMBER = r"[+-]?(?:\d+\.?\d*|\.\d+|inf)(?:e[+-]?\d+)?"
-_NUMBERED = re.compile(rf"(\D*?)({_NUMBER})(\D*)")
 
 
 class _Scale(NamedTuple):
@@ -54,27 +52,13 @@ def shown_state(label: Label, most: int = 120) -> str:
     return joined_label(shown_state(part, 40) for part in parts)
 
 
-def _numbers(texts: Sequence[str]) -> Array | None:
-    """The number in each label, if the labels are alike but for that, as "s1" and "s2" are."""
-    numbers, words = [], set()
-    for text in texts:
-        found = _NUMBERED.fullmatch(text)
-        words.add(found and (found[1], found[3]))
-        if found is None or len(words) > 1:
-            return None
-        numbers.append(float(found[2]))
-    values = np.array(numbers)
-    hyphens = words != {("", "")} and (values <= 0).all()  # as in "bay-1"
-    return -values if hyphens else values
-
-
 def _scale(name: str, column: StateColumn, most: int, *, ordered: bool) -> _Scale | None:
     """Neighbours share a cell if there are over `most`. None if that or `ordered` needs an order
     which the labels lack."""
     codes, distinct, edges = column
     keys = edges
     if keys is None:
-        keys = distinct if distinct.dtype.kind == "i" else _numbers(distinct.tolist())
+        keys = distinct if distinct.dtype.kind == "i" else numbers_in(distinct.tolist())
     if keys is None and (ordered or len(distinct) > most):
         return None
     order = np.arange(len(distinct)) if keys is None else np.argsort(keys, kind="stable")

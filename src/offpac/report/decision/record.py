@@ -76,6 +76,16 @@ class RuleCase(_Record):
     rows: Count = 0
 
 
+class InWords(_Record):
+    """A model's best policy in sentences, or a simpler one with its `loss` and a `caveat`."""
+
+    sentences: list[str] = Field(min_length=1)
+    is_optimal: bool
+    loss: float
+    caveat: str
+    has_ties: bool = False  # it differs from the policy on the rest of the page
+
+
 class Titles(_Record):
     """What the user calls the action, the reward or cost, and the episode if it has a name."""
 
@@ -292,6 +302,7 @@ class Decision(_Record):
     rule: list[RuleCase] = []
     rule_columns: list[str] = []
     sentences: list[str] = []
+    simple_rule: InWords | None = None
     table: list[StateRow]
     candidates: Count
     ties: Count = 0

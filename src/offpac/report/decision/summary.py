@@ -19,6 +19,7 @@ import offpac
 from offpac.arrays import Array, average
 from offpac.exact.linear import chains_of
 from offpac.exact.long_run import LongRun
+from offpac.exact.simple_rules import SimpleRule
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.durations import discounted_duration, with_same_values
@@ -31,7 +32,7 @@ from offpac.report.decision.picture import (
     shown_label,
     shown_state,
 )
-from offpac.report.decision.record import Decision, Evidence, StateRow, Titles, Total
+from offpac.report.decision.record import Decision, Evidence, InWords, StateRow, Titles, Total
 from offpac.sources.mdp import MDP
 
 MOST_ROWS = 100
@@ -240,6 +241,17 @@ def of_solution(
         gain=total(gap if real else 0.0),
         policy_source=policy_source,
     ).model_copy(update=terms)
+
+
+def in_words(rule: SimpleRule, best: Solution) -> InWords:
+    """The record of a rule, which may break ties in another way than `best` does."""
+    return InWords(
+        sentences=list(rule.sentences),
+        is_optimal=rule.is_optimal,
+        loss=rule.loss,
+        caveat=rule.caveat,
+        has_ties=rule.is_optimal and not np.array_equal(rule.policy, best.policy),
+    )
 
 
 def _flat(found: Solution, periods: int) -> Solution:
