@@ -40,33 +40,28 @@ def _decimals(spread: Spread) -> int:
 
 
 def histogram_of(spread: Spread, sense: Sense) -> Histogram:
-    bars = [bar for own in spread.policies.values() for bar in own.bars]
-    middles = [sense.shown(middle) for middle, _ in bars]
+    middles = [sense.shown(middle) for own in spread.policies.values() for middle, _ in own.bars]
     if len(set(middles)) < 2:
         return Histogram(_decimals(spread), {}, {}, [], 0)
     margin = max(spread.width / 2, 0.02 * (max(middles) - min(middles)))
     first, last = min(middles) - margin, max(middles) + margin
     width = 90 * spread.width / (last - first) or _SPIKE
-    tallest = max(share for _, share in bars) or 1.0
 
     def place(shown: float) -> float:
         return round(100 * (shown - first) / (last - first), 2)
 
-    def bar(middle: float, share: float, is_worst: bool) -> Bar:
-        left, top = (
-            place(sense.shown(middle)) - width / 2,
-            100 - max(100 * share / tallest, _LOWEST),
-        )
+    def bar(middle: float, height: float, is_worst: bool) -> Bar:
+        left, top = place(sense.shown(middle)) - width / 2, 100 - max(100 * height, _LOWEST)
         return Bar(round(left, 2), round(width, 2), round(top, 2), is_worst)
 
     drawn: dict[str, list[Bar]] = {}
     points: dict[str, list[float]] = {}
     for name, own in spread.policies.items():
-        drawn[name], tail = [], _TAIL
+        drawn[name], tail, tallest = [], _TAIL, max(share for _, share in own.bars) or 1.0
         for middle, share in own.bars:
-            drawn[name].append(bar(middle, share, False))
+            drawn[name].append(bar(middle, share / tallest, False))
             if tail > 1e-9:
-                drawn[name].append(bar(middle, min(share, tail), True))
+                drawn[name].append(bar(middle, min(share, tail) / tallest, True))
             tail -= share
         points[name] = [place(end) for end in sense.ends(own.low, own.high)]
     power = math.floor(math.log10((last - first) / _MOST_TICKS))

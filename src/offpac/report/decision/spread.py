@@ -14,7 +14,7 @@ from offpac.sources.mdp import MDP
 
 _EPISODES, _FEWEST = 10_000, 500
 _MOST_WORK = 30_000_000  # steps for each policy, which take about half a second
-_LARGE = 500_000  # outcomes, past which a step waits for memory and so the work is cut to a third
+_LARGE = 500_000  # outcomes, past which a step waits for memory and so the work is cut to a tenth
 _BARS = 50
 _TAIL = 20  # one episode in so many is in each tail
 
@@ -78,7 +78,7 @@ def _length(mdp: MDP) -> int:
 def _returns(mdp: MDP, policy: Array, length: int) -> Array:
     """As many as fit in the work allowed. A horizon's are drawn side by side, so their number is
     settled first, with half of the work left for setting up its periods."""
-    most = _MOST_WORK // (3 if len(mdp.reward) > _LARGE else 1)
+    most = _MOST_WORK // (10 if len(mdp.reward) > _LARGE else 1)
     count = max(_FEWEST, min(_EPISODES, most // (2 * (mdp.horizon or 1))))
 
     def stop(progress: Progress) -> bool:
