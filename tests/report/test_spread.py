@@ -2,12 +2,14 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import offpac
+from helpers import DATA
 
 # Insuring costs 30 for sure. Otherwise a rare loss costs 1,000, and a commoner one 10.
 RISK = """state,action,next_state,probability,cost
@@ -78,3 +80,9 @@ def test_slow_models_get_fewer_episodes_or_a_reason(cli):
 def test_nothing_is_simulated_without_a_page(cli, monkeypatch):
     monkeypatch.setattr("offpac.engine.episodes._advance", None)
     assert "spread" not in cli("solve chain:3 --json").json
+
+
+def test_a_stored_spread_is_redrawn(cli):
+    shutil.copytree(DATA / "decision-v2" / "spread", "page")
+    assert cli("report page").status == 0
+    assert "The best policy1,6141,6671,7211,734" in words("page")
