@@ -9,6 +9,7 @@ from offpac.errors import InputError, brief, listing, unknown
 from offpac.formats import cohort
 from offpac.formats.extras import with_extras_cells
 from offpac.formats.matrix_book import read_matrices
+from offpac.formats.period_column import is_usual, split_periods
 from offpac.formats.saved_table import SIDE_COLUMNS, split_saved
 from offpac.formats.table_labels import as_names, doubtful_states, index_table
 from offpac.formats.tables.cell_texts import is_blank
@@ -21,15 +22,12 @@ from offpac.formats.tables.table_files import TableSource, as_sheet, format_of, 
 from offpac.formats.wide_table import read_wide
 from offpac.mdp.builder import Outcomes, as_discount, build_mdp, with_criterion
 from offpac.mdp.model import Model, Start
+from offpac.mdp.spans import span_keys
 
 _CORE = (("state",), ("action",), ("next_state",), ("probability",), ("reward", "cost"))
-# Roles that a table may have and a model cannot, with what a model assumes instead.
-_UNSUPPORTED = {
-    "period": "the same outcomes hold in every period, unless the period is part of the state",
-}
 _ROLES = Roles(
     _CORE,
-    (*FLAGS, "reward_sd", "duration", "model", *_UNSUPPORTED, *SIDE_COLUMNS),
+    (*FLAGS, "reward_sd", "duration", "model", "period", *SIDE_COLUMNS),
     aliases={"state": "fromto healthstate"},
     spared=("state", "action", "next_state", "probability"),  # which a wide table may lack
 )
@@ -52,17 +50,24 @@ def read_long_table(
     encoding: str | None = None,
     match_case: bool | None = None,
     distinct: object = (),
+    first_period: int | None = None,
 ) -> Model:
     """A wide table and a workbook of matrices are read as the long table that they stand for.
 
     `match_case` says whether labels that differ in case are different. `distinct` lists states
-    that are meant as written, though they look like a slip or a missing value.
+    that are meant as written, though they look like a slip or a missing value. `first_period`
+    is the year or age that the table calls the first period.
     """
     table, asides = _outcomes(source, _ROLES.choosing(columns), sheet, decimal, encoding)
     saved, table = split_saved(table)
     questions = Questions(table.name.partition(", sheet ")[0])
     questions.add(*_unused(table, asides))
     table = _one_model(table, model, questions)
+    period = None
+    with questions.noting():
+        table, period = split_periods(table, first_period)
+    if period is None and "period" in table and not is_usual(table).all():
+        questions.settle()
     is_cohort = "action" not in table
     table = cohort.with_one_action(table) if is_cohort else table
     with questions.noting():
@@ -75,18 +80,20 @@ def read_long_table(
         with questions.noting():
             duration = _durations(table, ends | (probability == 0))
         orders = saved.states, saved.actions
-        states, actions = index_table(table, ends, probability, orders, match_case, questions)
+        states, actions = index_table(table, ends, probability, orders, match_case, questions, period)
         (state, ahead), (action,) = states.columns, actions.columns
         meant = {*as_names(distinct), *saved.states, str(start)}
         questions.add(*doubtful_states(states, action, ends, meant, bool(match_case)))
         pair = state.astype(np.int64) * len(actions.labels) + action
         if is_cohort:
-            cohort.require_no_choice(table, probability, pair)
-        probability = cohort.completed(table, probability, pair)
+            cohort.require_no_choice(table, probability, span_keys(pair, period))
+        probability = cohort.completed(table, probability, span_keys(pair, period))
         outcomes = Outcomes(
-            pair, probability, np.where(ahead < 0, state, ahead), reward, ends, noise, duration
+            pair, probability, np.where(ahead < 0, state, ahead), reward, ends, noise, duration, period
         )
     discounted = saved.discount if discount is None else discount
+    if discounted is None and period is not None:
+        discounted = 1.0  # as under any horizon
     if questions.sentences:
         with questions.noting():
             as_discount(discounted)
@@ -140,12 +147,7 @@ def _outcomes(
 
 def _unused(table: Sheet, asides: tuple[str, ...]) -> list[str]:
     """The questions about the columns and sheets that could matter, and would be left out."""
-    found = [
-        f"The column {brief(table.titles[role])} gives a {role}, but in offpac's models {instead}. "
-        f"If it does not matter, leave it out with --column ignore={table.titles[role]}."
-        for role, instead in _UNSUPPORTED.items()
-        if role in table and any(table.texts(role)[1])
-    ]
+    found = []
     if asides:
         found.append(
             f"The sheet(s) {listing(asides, 50)} hold numbers, but are not read. Choose the "

@@ -18,10 +18,11 @@ from offpac.mdp.criterion import AVERAGE, HORIZON
 from offpac.mdp.from_arrays.cube import read_arrays
 from offpac.mdp.model import Model, Start
 from offpac.mdp.numerals import parse_flag
+from offpac.mdp.spans import checked_ranges
 from offpac.store.archives import load_arrays, pack_json, unpack_json, write_npz
 from offpac.store.files import require_version
 
-# 2 added a horizon and the average, and 3 durations and a problem's features and policies.
+# 2 added a horizon and the average, and 3 durations, periods, features and policies.
 FORMAT_VERSION = 3
 _HEADER = ("name", "states", "actions", "discount", "grid", "moves", "from_costs")
 _ARRAYS = (
@@ -33,6 +34,7 @@ _ARRAYS = (
     "terminated",
     "reward_sd",
     "duration",
+    "period",
     "groups",
     "final_values",
 )
@@ -60,7 +62,8 @@ def write_model(mdp: Model, path: Path) -> None:
     arrays = {name: getattr(mdp, name) for name in _ARRAYS if getattr(mdp, name) is not None}
     terms = ("horizon", "average") if mdp.criterion in (HORIZON, AVERAGE) else ()
     header = pack_json({name: getattr(mdp, name) for name in (*_HEADER, *terms)})
-    version = np.array(3 if mdp.prediction or mdp.duration is not None else 2 if terms else 1)
+    is_timed = "duration" in arrays or "period" in arrays
+    version = np.array(3 if mdp.prediction or is_timed else 2 if terms else 1)
     write_npz({"offpac_format": version, "header": header} | arrays | prediction_arrays(mdp), path)
 
 
@@ -183,6 +186,8 @@ def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start
             a.shape != (counts.sum(),) for a in lists.values()
         ):
             raise ValueError("its arrays differ in length")
+        if "period" in arrays:
+            lists["period"] = checked_ranges(arrays["period"], int(counts.sum()))
         mdp = build_mdp(
             states,
             actions,

@@ -10,13 +10,14 @@ import pandas as pd
 from offpac.arrays import Array
 from offpac.errors import InputError
 from offpac.formats.extras import extras_cells
+from offpac.formats.period_column import period_cells
 from offpac.formats.tables.sheet import Sheet
 from offpac.formats.writers import label_column, write_csv
 from offpac.mdp.labels import positions
 from offpac.mdp.model import Model
 from offpac.store.files import require_version
 
-# 2 added a horizon and the average, and 3 durations and the extras.
+# 2 added a horizon and the average, and 3 durations, periods and the extras.
 # A file has the lowest version that holds it.
 FORMAT_VERSION = 3
 _LISTS = "format", "discount", "state", "start", "group", "action", "horizon", "average", "final"
@@ -50,6 +51,7 @@ def write_long_table(mdp: Model, path: Path) -> None:
         np.repeat(np.arange(mdp.mask.size), np.diff(mdp.offsets)), mdp.n_actions
     )
     columns: dict[str, Any] = {
+        "period": None if mdp.period is None else period_cells(mdp.period),
         "state": label_column(mdp.states, state),
         "action": label_column(mdp.actions, action),
         "next_state": label_column(mdp.states, mdp.next_state),
@@ -61,7 +63,8 @@ def write_long_table(mdp: Model, path: Path) -> None:
     }
     terms = [mdp.horizon] if mdp.horizon else None, [1] if mdp.average else None, mdp.final_values
     extras = extras_cells(mdp) or None
-    version = 3 if extras or mdp.duration is not None else 2 if mdp.horizon or mdp.average else 1
+    is_timed = mdp.duration is not None or mdp.period is not None
+    version = 3 if extras or is_timed else 2 if mdp.horizon or mdp.average else 1
     side = [version], [mdp.discount], mdp.states, mdp.start, mdp.groups, mdp.actions, *terms
     columns |= zip(SIDE_COLUMNS, (*side, extras), strict=True)
     lists = {k: pd.Series(pd.array(v)) for k, v in columns.items() if v is not None}

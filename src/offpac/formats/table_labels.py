@@ -15,6 +15,7 @@ from offpac.formats.tables.questions import Questions
 from offpac.formats.tables.sheet import Sheet
 from offpac.mdp.builder import check_size
 from offpac.mdp.labels import tidy
+from offpac.mdp.spans import span_keys
 from offpac.mdp.spellings import Indexed, case_question, index_labels, near_labels, slips
 
 _MOST_DOUBTS = 50
@@ -34,6 +35,7 @@ def index_table(
     orders: tuple[Sequence[str], Sequence[str]],
     match_case: bool | None,
     questions: Questions,
+    period: Array | None = None,
 ) -> tuple[Indexed, Indexed]:
     """The states and the actions. Alike spellings are one, unless each has its own probabilities.
 
@@ -50,7 +52,7 @@ def index_table(
 
     def sums_to_one(states: Indexed, actions: Indexed) -> bool:
         pair = states.columns[0].astype(np.int64) * len(actions.labels) + actions.columns[0]
-        totals = np.bincount(pd.factorize(pair)[0], probability)
+        totals = np.bincount(pd.factorize(span_keys(pair, period))[0], probability)
         return not (np.abs(totals - 1) > ROUGHLY).any()  # a total with a `C` is NaN, and passes
 
     both = list(product(readings(seen, orders[0]), readings(chosen, orders[1])))

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing
 from offpac.formats.cohort import ROUGHLY, rests, without_rests
+from offpac.formats.period_column import require_no_usual_rows
 from offpac.formats.tables.cell_texts import decoded, distinct_texts, label_text
 from offpac.formats.tables.column_names import FLAGS, is_total, is_unnamed, log_reading
 from offpac.formats.tables.headers import Roles
@@ -148,6 +149,7 @@ def lengthened(table: Sheet, states: Names, spare: Iterable[str] = ()) -> tuple[
         f"it has a {money} but no chances. Fill them in, or leave the {money} blank if the action "
         "is unavailable there",
     )
+    require_no_usual_rows(table, empty)
     row, column = np.nonzero(matrix)
     ahead = [labels.get(title) or tidy(title) for title in chances]
     added = {

@@ -174,6 +174,11 @@ def build_mdp(
         offsets = offsets[np.searchsorted(pairs, np.arange(n_states * n_actions + 1))]
     noisy = kept.reward_sd is not None and kept.reward_sd.any()
     timed = kept.duration is not None and (kept.duration != 1).any()
+    if timed and pairs is not None:
+        raise InputError(
+            f"{name} has both periods and durations, but a period is one step. Leave out the "
+            "durations, and give a long action a state for each of its periods."
+        )
     mdp = Model(
         name=name,
         states=state_labels,

@@ -34,20 +34,35 @@ class Spans(NamedTuple):
 
 
 def period_text(first: int, last: int) -> str:
-    """A range as a table has it."""
+    """A range as a table has it, in a form that no spreadsheet takes for a date."""
     if first == last:
         return str(first or "all")
-    return f"{first}+" if last == ONWARD else f"{first}-{last}"
+    return f"{first}+" if last == ONWARD else f"{first} to {last}"
+
+
+def checked_ranges(period: Array, count: int) -> Array:
+    """A stored `Model.period`, for so many outcomes."""
+    if period.shape != (count, 2) or period.dtype.kind not in "iu" or not period.any():
+        raise InputError("its `period` must hold each outcome's first and last period.")
+    first, last = period.T
+    if not ((first >= 0) & (first <= last) & (last <= ONWARD) & ((first > 0) == (last > 0))).all():
+        raise InputError("its `period` holds a range that is no range of periods from 1.")
+    return period.astype(np.int32)
 
 
 def _key(pair: Array, period: Array | int) -> Array:
     return np.asarray(pair.astype(np.int64) * (ONWARD + 1) + period)
 
 
+def span_keys(pair: Array, period: Array | None) -> Array:
+    """A number that the outcomes of one distribution share."""
+    return pair if period is None else _key(pair, period[:, 0])
+
+
 def numbered_spans(pair: Array, period: Array, place: Callable[[int], str]) -> tuple[Array, Array]:
     """Each outcome's span and each span's pair, for outcomes in any order."""
     first, last = period.T
-    _, leader, span = np.unique(_key(pair, first), return_index=True, return_inverse=True)
+    _, leader, span = np.unique(span_keys(pair, period), return_index=True, return_inverse=True)
     before, after = leader[:-1], leader[1:]
     meets = (pair[before] == pair[after]) & (last[before] >= first[after])
     differs = np.flatnonzero(last != last[leader][span])
@@ -64,7 +79,7 @@ def numbered_spans(pair: Array, period: Array, place: Callable[[int], str]) -> t
 def spans_of(mdp: Model) -> Spans:
     assert mdp.period is not None
     pair = np.repeat(np.arange(mdp.mask.size), np.diff(mdp.offsets))
-    keys = _key(pair, mdp.period[:, 0])
+    keys = span_keys(pair, mdp.period)
     starts = np.flatnonzero(np.diff(keys, prepend=-1))
     pair, (first, last) = pair[starts], mdp.period[starts].T
     usual = np.full(mdp.mask.size, -1)
@@ -111,6 +126,25 @@ def in_period(mdp: M, period: int) -> M:
     )
     vars(now).update(_absorbing=mdp._absorbing, terminal=mdp.terminal | ~now.mask.any(1))
     return now
+
+
+@once_per_model
+def spans_as_pairs(mdp: Model) -> Model:
+    """An ordinary model whose pair i has span i's outcomes, for the sums over each span.
+
+    Its states do not own those pairs. Its endings are those of `periods.onward_rows`.
+    """
+    bounds = spans_of(mdp).offsets
+    width = -(-(len(bounds) - 1) // mdp.n_states)
+    is_paid = mdp.final_values is not None and mdp._absorbing[mdp.next_state]
+    return replace(
+        mdp,
+        period=None,
+        final_values=None,
+        actions=tuple(range(width)),
+        offsets=np.pad(bounds, (0, width * mdp.n_states + 1 - len(bounds)), "edge"),
+        terminated=np.where(is_paid, False, mdp.terminated),
+    )
 
 
 def require_room(mdp: Model, columns: int, what: str) -> None:

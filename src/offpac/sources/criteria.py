@@ -9,6 +9,7 @@ import numpy as np
 from offpac.errors import InputError, listing
 from offpac.mdp.builder import NEEDS_DISCOUNT, as_discount, with_criterion
 from offpac.mdp.model import Model
+from offpac.mdp.span_checks import require_every_period, with_own_horizon
 from offpac.mdp.specs import parse_arguments
 
 
@@ -33,7 +34,12 @@ def under_criterion(
     if isinstance(final_values, str | os.PathLike) or hasattr(final_values, "columns"):
         final_values, kind = _read_table(final_values)
         is_cost = {"value": is_cost, "reward": False, "cost": True}[kind]
-    return with_criterion(mdp, horizon, final_values, average, is_cost)
+    if mdp.period is None:
+        return with_criterion(mdp, horizon, final_values, average, is_cost)
+    mdp = with_own_horizon(mdp, horizon, average)
+    mdp = with_criterion(mdp, horizon, final_values, False, is_cost)
+    require_every_period(mdp)
+    return mdp
 
 
 def _read_table(source: object) -> tuple[Mapping[str, float], str]:

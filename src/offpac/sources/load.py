@@ -52,6 +52,7 @@ def load_mdp(
         none, it is uniform over the states that have an action and do not just loop for nothing.
     horizon : int, optional
         The number of periods. The discount is then 1, unless it is given or a file states it.
+        For a table with a `period` column it is the last period, if the rows show which that is.
     final_values : array_like, mapping, DataFrame or path, optional
         What each state is worth after the last period, or costs if the model gives costs. States
         that a mapping or a table of `state` and `value` leaves out have 0.
@@ -61,8 +62,8 @@ def load_mdp(
     **options
         The parameters of a problem or an environment, or a reader's options. A table takes
         `columns` (your names for its columns, and those to `ignore`), `sheet`, `model`, `decimal`,
-        `match_case` and `distinct`. An npz file takes `keys` and `layout`. A text file takes
-        `encoding`, such as `"cp1250"`, which Unicode and Windows-1252 do not need.
+        `match_case`, `distinct` and `first_period`. An npz file takes `keys` and `layout`. A text
+        file takes `encoding`, such as `"cp1250"`, which Unicode and Windows-1252 do not need.
 
     Returns
     -------

@@ -65,6 +65,10 @@ class MDP(Model):
     duration : ndarray or None
         The time that each outcome takes, unless all take 1. The discount and the average are then
         for each unit of time.
+    period : ndarray of shape (outcomes, 2) or None
+        If outcomes change with time, the first and last period of each, counted from 1. Those with
+        (0, 0) hold whenever their pair has no others. `mask` then means "in some period", and
+        `expected_reward` and `to_arrays` are refused.
     fields : tuple of str or None
         The names of a state's parts, if it has several.
     unexplored : ndarray of shape (S,) or None
