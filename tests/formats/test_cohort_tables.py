@@ -34,6 +34,7 @@ def assert_is_the_cohort(mdp):
     [
         MATRIX,
         LONG,
+        MATRIX + "Total,0.7,0.8,1.5,40\n",
         *(MATRIX.replace("state", corner) for corner in ("", "From", "from \\ to")),
         MATRIX.replace(",", ";").replace(".", ","),
         "state,A,B,C,cost,note\nA,0.7,0.2,0.1,10,well\nB,0,0.6,0.4,30,ill\nC,0,0,1,0,C\n",
@@ -91,6 +92,7 @@ def test_a_rest_of_rounding_is_no_transition(load):
         ("state,drug,to,prob,cost\na,x,a,C,1\na,y,b,1,2\n", "no column 'action'.*action=drug"),
         ("state,a,b,qaly\na,C,0.2,0.5\nb,,1,0\n", "--column reward=qaly"),
         ("state,a,b\na,C,0.2\nb,,1\n", "1 for each living state"),
+        (MATRIX.replace("\nB", "\nSick"), "'Sick' have no column.*'B' have no row"),
         ("state,a,dead,cost\na,C,0.2,5\n", "'dead'.*give it a row"),
     ],
 )

@@ -82,15 +82,33 @@ def read_wide(raw: RawTable, roles: Roles, decimal: str | None) -> Sheet | None:
         if role in ("next_state", "probability") or own.find(header[positions[role][0]]):
             del positions[role]
     table = sheet()
+    if "action" not in table:  # which leaves only its label to show a row of totals
+        codes, labels = table.texts("state")
+        table = table.take(np.arange(len(table) - is_total(labels[codes[-1]])))
     states = Names(table.texts("state")[1])
     if not any(map(states.find, table.others)):
         return None
     require_distinct_headings(raw, [header[i] for i in cells if states.find(header[i])])
     long, following = lengthened(table, states, spare=[r for r in FLAGS if r not in roles.chosen])
+    if "action" not in table:
+        _require_matching(table, states, following)
     read = {role: [header[i] for i in parts] for role, parts in positions.items() if role in long}
     ignored = [*long.others, *(title for i, title in enumerate(header) if i not in cells)]
     log_reading(raw.name, read | {"next states": following}, ignored)
     return long
+
+
+def _require_matching(table: Sheet, states: Names, following: list[str]) -> None:
+    """In a cohort's matrix, a row with no column and a column with no row may be one state."""
+    headed = set(map(states.find, following))
+    rows = [label for label in table.texts("state")[1] if label and label not in headed]
+    columns = [title for title in following if not states.find(title)]
+    if rows and columns:
+        raise InputError(
+            f"{table.name}: the row(s) {listing(rows)} have no column, and the column(s) "
+            f"{listing(columns)} have no row. If they are the same states, spell them alike. If "
+            "not, give each such column a row, with 1 for staying there."
+        )
 
 
 def require_distinct_headings(raw: RawTable, titles: list[str]) -> None:
