@@ -19,6 +19,7 @@ from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, HORIZON
 from offpac.mdp.periods import final_values_of, onward_rows
 from offpac.mdp.policies import indexed
+from offpac.mdp.spans import in_period, period_masks
 from offpac.sources.mdp import MDP
 
 _MOST_DENSE = 200  # states, up to which the average reward is found by inverting a matrix
@@ -51,7 +52,7 @@ def evaluate_batch(
         largest = np.abs(found.values).reshape(len(flat), -1).max(1)
         is_sure = np.isfinite(largest) & (found.bounds <= allowance(largest, largest, TOLERANCE))
     values, q, bounds, bias = found
-    q[..., ~mdp.mask] = -np.inf
+    q[..., ~period_masks(mdp)] = -np.inf
     for n in np.flatnonzero(~is_sure):
         try:
             one = alone(flat[n])
@@ -99,13 +100,14 @@ def _by_induction(mdp: MDP, policies: Array) -> _Found:
     """Backward from the final values. Each period adds its own rounding."""
     (count, periods, *shape), acts = policies.shape, mdp.mask.any(1)
     values, q = np.empty((count, periods + 1, mdp.n_states)), np.empty(policies.shape)
-    values[:, -1] = final_values_of(mdp)
+    values[:, -1], paid, rounding = final_values_of(mdp), np.zeros(count), 0.0
     for period in reversed(range(periods)):
-        later = mdp.discount * values[:, period + 1]
-        q[:, period] = mdp.expected_reward + (onward_rows(mdp) @ later.T).T.reshape(count, *shape)
+        now, later = in_period(mdp, period), mdp.discount * values[:, period + 1]
+        q[:, period] = now.expected_reward + (onward_rows(now) @ later.T).T.reshape(count, *shape)
         values[:, period] = np.where(acts, average(policies[:, period], q[:, period]), later)
-    sizes = average(policies, reward_sizes(mdp)).max((1, 2)) + np.abs(values).max((1, 2))
-    return _Found(values, q, periods * _rounding(mdp) * sizes)
+        paid = np.maximum(paid, average(policies[:, period], reward_sizes(now)).max(1))
+        rounding = max(rounding, _rounding(now))
+    return _Found(values, q, periods * rounding * (paid + np.abs(values).max((1, 2))))
 
 
 def _by_inversion(mdp: MDP, policies: Array) -> _Found:

@@ -2,7 +2,7 @@
 
 From the final values v_H, each earlier period has q_t = r + gamma P v_(t+1), and v_t is the best of
 those or the policy's mean. There is no iteration, so the only error is rounding, which is bounded
-from the sizes of the terms.
+from the sizes of the terms. Where outcomes change with the period, each pair looks up its span.
 """
 
 from dataclasses import replace
@@ -11,7 +11,6 @@ from functools import cached_property
 import numpy as np
 
 from offpac.arrays import Array, average, read_only
-from offpac.errors import InputError
 from offpac.exact.bounds import reward_sizes
 from offpac.exact.certificate import TOLERANCE, require_held, warn_if_rough
 from offpac.exact.leads import EPSILON, row_error, row_sums
@@ -19,19 +18,12 @@ from offpac.exact.linear import compiled_rows
 from offpac.exact.solution import Solution
 from offpac.jit.compiler import compiled
 from offpac.jit.intrinsics import borrow
+from offpac.mdp.model import once_per_model
 from offpac.mdp.periods import final_values_of, onward_rows
+from offpac.mdp.spans import require_room, spans_as_pairs, spans_in
 from offpac.sources.mdp import MDP
 
-_MOST_ENTRIES = 500_000_000  # of a table with a row for each period
 _SHORT = 32  # terms, up to which a plain sum is accurate enough
-
-
-def _require_room(mdp: MDP, columns: int, what: str) -> None:
-    if (mdp.horizon or 0) * mdp.n_states * columns > _MOST_ENTRIES:
-        raise InputError(
-            f"{what} for {mdp.horizon:,} periods of {mdp.n_states:,} states is past the limit of "
-            f"{_MOST_ENTRIES:,} numbers."
-        )
 
 
 def _mean_ahead(rows: tuple[Array, Array, Array], pair: int, following: Array) -> float:
@@ -55,8 +47,30 @@ def _look_ahead(rows: tuple[Array, Array, Array], following: Array, ahead: Array
         ahead[pair] = _mean_ahead(rows, pair, following)
 
 
-def _action_values(mdp: MDP, following: Array) -> Array:
-    """q, from the next period's values."""
+@compiled
+def _span_values(
+    rows: tuple[Array, Array, Array], reward: Array, discount: float, following: Array, spans: Array
+) -> Array:
+    rows, following, q = borrow(rows), borrow(following), np.empty(len(spans))
+    for pair, span in enumerate(spans):
+        if span < 0:
+            q[pair] = -np.inf
+        else:
+            q[pair] = reward[span] + discount * _mean_ahead(rows, span, following)
+    return q
+
+
+@once_per_model
+def _by_span(mdp: MDP) -> MDP:
+    return _rescaled(spans_as_pairs(mdp))
+
+
+def _action_values(mdp: MDP, period: int, following: Array) -> Array:
+    """A period's q, from the next one's values."""
+    if mdp.period is not None:
+        sums, spans = _by_span(mdp), spans_in(mdp, period)
+        rows, reward = compiled_rows(onward_rows(sums)), sums.expected_reward.ravel()
+        return _span_values(rows, reward, mdp.discount, following, spans).reshape(mdp.mask.shape)
     ahead = np.empty(mdp.mask.shape)
     _look_ahead(compiled_rows(onward_rows(mdp)), following, ahead.ravel())
     return np.where(mdp.mask, mdp.expected_reward + mdp.discount * ahead, -np.inf)
@@ -73,13 +87,13 @@ class _Schedule(Solution):
     @cached_property
     def q(self) -> Array:
         mdp = vars(self)["_mdp"]
-        _require_room(mdp, mdp.n_actions, "Each action's value")
-        return np.stack([_action_values(mdp, following) for following in self.values[1:]])
+        require_room(mdp, mdp.n_actions, "Each action's value")
+        return np.stack([_action_values(mdp, *each) for each in enumerate(self.values[1:])])
 
     @cached_property
     def policy(self) -> Array:
         mdp = vars(self)["_mdp"]
-        _require_room(mdp, mdp.n_actions, "Each action's probability")
+        require_room(mdp, mdp.n_actions, "Each action's probability")
         return np.asarray(1.0 * (self.choices[..., None] == np.arange(mdp.n_actions)))
 
 
@@ -101,16 +115,31 @@ def _induct(
             choices[period, state] = choice
 
 
+@np.errstate(all="ignore")
+def _induct_by_span(mdp: MDP, values: Array, choices: Array) -> None:
+    """A state with no action in a period either stays for ever, or cannot be entered then."""
+    states, stays = np.arange(mdp.n_states), ~mdp.mask.any(1)
+    for period in reversed(range(len(choices))):
+        q = _action_values(mdp, period, values[period + 1])
+        choice = q.argmax(1)
+        best = q[states, choice]
+        idle = np.flatnonzero(best == -np.inf)
+        if len(idle):  # or its values overflowed, which is refused later
+            idle = idle[(spans_in(mdp, period).reshape(q.shape)[idle] < 0).all(1)]
+            choice[idle], best[idle] = -1, stays[idle] * mdp.discount * values[period + 1, idle]
+        values[period], choices[period] = best + 0.0, choice
+
+
 def _rescaled(mdp: MDP) -> MDP:
     """The model with rows that sum to 1 within rounding, since an excess grows every period."""
-    if row_error(mdp) <= 4 * EPSILON:
+    if mdp.period is not None or row_error(mdp) <= 4 * EPSILON:
         return mdp
     sums = np.repeat(row_sums(mdp).ravel(), np.diff(mdp.offsets))
     return replace(mdp, probability=mdp.probability / sums)
 
 
 def _blank_values(mdp: MDP) -> Array:
-    _require_room(mdp, 1, "A value")
+    require_room(mdp, 1, "A value")
     values = np.empty(((mdp.horizon or 0) + 1, mdp.n_states))
     values[-1] = final_values_of(mdp)
     return values
@@ -119,22 +148,29 @@ def _blank_values(mdp: MDP) -> Array:
 def solve_horizon(mdp: MDP, tolerance: float) -> Solution:
     mdp, values = _rescaled(mdp), _blank_values(mdp)
     choices = np.empty((len(values) - 1, mdp.n_states), np.int16)
-    reward = read_only(np.where(mdp.mask, mdp.expected_reward, -np.inf))
-    _induct(compiled_rows(onward_rows(mdp)), reward, mdp.discount, values, choices)
+    sums = mdp if mdp.period is None else _by_span(mdp)
+    reward = read_only(np.where(sums.mask, sums.expected_reward, -np.inf))
+    if mdp.period is None:
+        _induct(compiled_rows(onward_rows(mdp)), reward, mdp.discount, values, choices)
+    else:
+        _induct_by_span(mdp, values, choices)
     largest = _largest(mdp, values)
     with np.errstate(over="ignore"):  # a reward so low that its action is never near the best
-        matters = reward + 1e-12 * reward_sizes(mdp) >= -3 * largest
+        matters = reward + 1e-12 * reward_sizes(sums) >= -3 * largest
     return _bounded(mdp, values, largest, 1.0 * matters, tolerance, choices=choices)
 
 
 def evaluate_horizon(mdp: MDP, policy: Array) -> Solution:
     """`policy` is (H, S, A)."""
     mdp, values, acts = _rescaled(mdp), _blank_values(mdp), mdp.mask.any(1)
+    weights = policy.max(0) if mdp.period is None else np.zeros(_by_span(mdp).mask.shape)
     with np.errstate(all="ignore"):
         for period in reversed(range(len(policy))):
-            mean = average(policy[period], _action_values(mdp, values[period + 1]))
+            mean = average(policy[period], _action_values(mdp, period, values[period + 1]))
             values[period] = np.where(acts, mean, mdp.discount * values[period + 1])
-    return _bounded(mdp, values, _largest(mdp, values), policy.max(0), TOLERANCE, policy=policy)
+            if mdp.period is not None:
+                weights.flat[spans_in(mdp, period)[policy[period].ravel() > 0]] = 1.0
+    return _bounded(mdp, values, _largest(mdp, values), weights, TOLERANCE, policy=policy)
 
 
 def _largest(mdp: MDP, values: Array) -> float:
@@ -146,14 +182,16 @@ def _largest(mdp: MDP, values: Array) -> float:
 def _bounded(
     mdp: MDP, values: Array, largest: float, weights: Array, tolerance: float, **known: Array
 ) -> Solution:
-    """`weights` (S, A) is the most that each pair's reward counts in a value."""
+    """`weights` (S, A) is the most that each pair's reward counts in a value, or each span's."""
+    sums = mdp if mdp.period is None else _by_span(mdp)
     steps = min(len(values) - 1, 1 / max(1 - mdp.discount, 1e-300))
-    longest = int(np.diff(mdp.offsets).max())
-    relative = EPSILON * (min(longest, _SHORT) + 6) / 2 + row_error(mdp)
-    rewards = weights * reward_sizes(mdp)
+    longest = int(np.diff(sums.offsets).max())
+    relative = EPSILON * (min(longest, _SHORT) + 6) / 2 + row_error(sums)
+    rewards = weights * reward_sizes(sums)
     paid = rewards.max()
     if "policy" in known:
-        off = np.abs(known["policy"].sum(2)[:, mdp.mask.any(1)] - 1).max()
-        relative, paid = relative + EPSILON * mdp.n_actions + off, rewards.sum(1).max()
+        totals = known["policy"].sum(2)
+        relative += EPSILON * mdp.n_actions + np.abs(totals[totals > 0] - 1).max()
+        paid = rewards.sum(1).max() if mdp.period is None else paid
     bound = float(steps * relative * largest + steps * relative * paid)
     return warn_if_rough(_Schedule(mdp, values, bound, **known), tolerance)

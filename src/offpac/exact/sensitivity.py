@@ -11,6 +11,7 @@ from offpac.exact.evaluation import policy_values
 from offpac.exact.horizon import evaluate_horizon
 from offpac.mdp.criterion import AVERAGE, HORIZON
 from offpac.mdp.durations import with_same_values
+from offpac.mdp.spans import period_masks
 from offpac.sources.load import MDPSource, as_mdp
 from offpac.sources.mdp import MDP
 
@@ -49,6 +50,14 @@ def discount_range(mdp: MDPSource) -> tuple[float, float]:
 
 
 def range_of(mdp: MDP, policy: Array) -> tuple[float, float]:
+    mask = period_masks(mdp)
+    # At discount 0, each period's q is its rewards.
+    reward = (
+        mdp.expected_reward
+        if mdp.period is None
+        else evaluate_horizon(replace(mdp, discount=0.0), policy).q
+    )
+
     def holds(discount: float) -> bool:
         other = with_same_values(replace(mdp, discount=discount))
         q = (
@@ -56,8 +65,8 @@ def range_of(mdp: MDP, policy: Array) -> tuple[float, float]:
             if mdp.criterion is HORIZON
             else policy_values(other, policy)[1]
         )
-        q = np.where(mdp.mask, q, -np.inf)
-        size = np.where(mdp.mask, np.abs(q) + np.abs(mdp.expected_reward), 0.0).max(-1)
+        q = np.where(mask, q, -np.inf)
+        size = np.where(mask, np.abs(q) + np.abs(reward), 0.0).max(-1)
         return bool((q.max(-1) <= average(policy, q) + _NOISE * size).all())
 
     def end(way: int) -> float:

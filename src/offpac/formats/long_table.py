@@ -80,7 +80,9 @@ def read_long_table(
         with questions.noting():
             duration = _durations(table, ends | (probability == 0))
         orders = saved.states, saved.actions
-        states, actions = index_table(table, ends, probability, orders, match_case, questions, period)
+        states, actions = index_table(
+            table, ends, probability, orders, match_case, questions, period
+        )
         (state, ahead), (action,) = states.columns, actions.columns
         meant = {*as_names(distinct), *saved.states, str(start)}
         questions.add(*doubtful_states(states, action, ends, meant, bool(match_case)))
@@ -89,7 +91,14 @@ def read_long_table(
             cohort.require_no_choice(table, probability, span_keys(pair, period))
         probability = cohort.completed(table, probability, span_keys(pair, period))
         outcomes = Outcomes(
-            pair, probability, np.where(ahead < 0, state, ahead), reward, ends, noise, duration, period
+            pair,
+            probability,
+            np.where(ahead < 0, state, ahead),
+            reward,
+            ends,
+            noise,
+            duration,
+            period,
         )
     discounted = saved.discount if discount is None else discount
     if discounted is None and period is not None:

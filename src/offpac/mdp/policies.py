@@ -2,7 +2,7 @@
 
 import numbers
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -11,14 +11,19 @@ from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
 from offpac.errors import InputError, brief
 from offpac.mdp.labelled_arrays import LabelledAxis, as_pandas, by_label, is_labelled
 from offpac.mdp.labels import Label, positions
-from offpac.mdp.model import Model
+from offpac.mdp.model import Model, once_per_model
 from offpac.mdp.rounding import rows_sum_to_one
+from offpac.mdp.spans import period_masks
 
 _Labels: TypeAlias = tuple[Sequence[Any], Sequence[Any]]  # of the states and the actions
 
 
+@once_per_model
 def is_spent(mdp: Model) -> Array:
     """(S,): states that absorb, or in which every action ends the episode and pays nothing."""
+    if mdp.period is not None:
+        live = mdp._owners()[~mdp.terminated | (mdp.reward != 0)]
+        return np.asarray(mdp._absorbing | (np.bincount(live, minlength=mdp.n_states) == 0))
     going = np.diff(mdp._continuation.indptr[:: mdp.n_actions]) > 0
     return np.asarray(mdp._absorbing | (~going & ~mdp.expected_reward.any(1)))
 
@@ -102,7 +107,19 @@ def for_each_period(policy: Any, mdp: Model) -> Array:
     """(H, S, A), from one policy for all periods or from one for each."""
     policy, shape, periods = unwrapped(policy), mdp.mask.shape, mdp.horizon or 0
 
+    masks = np.broadcast_to(period_masks(mdp), (periods, *shape))
+
+    def each_of(policies: Iterable[object]) -> Array:
+        return np.stack(
+            [
+                as_policy(each, masks[t], mdp, f"policy of period {t + 1}")
+                for t, each in enumerate(policies)
+            ]
+        )
+
     def one_for_all() -> Array:
+        if period_masks(mdp).ndim == 3:
+            return each_of([policy] * periods)
         return np.broadcast_to(as_policy(policy, mdp.mask, mdp), (periods, *shape))
 
     def one_for_each() -> Array:
@@ -111,9 +128,7 @@ def for_each_period(policy: Any, mdp: Model) -> Array:
                 f"policy must have shape {shape}, or be one for each of the {periods:,} periods, "
                 f"but has {len(policy):,} rows."
             )
-        return np.stack(
-            [as_policy(t, mdp.mask, mdp, f"policy of period {i}") for i, t in enumerate(policy, 1)]
-        )
+        return each_of(policy)
 
     if not isinstance(policy, list | tuple | np.ndarray) or _is_flat(policy):
         return one_for_all()
@@ -157,7 +172,9 @@ def as_policy(
     """
     states, actions = (mdp.states, mdp.actions) if mdp else labels or map(range, mask.shape)
     policy = unwrapped(policy)
-    ended = mdp.terminal if mdp else np.asarray(~mask.any(1))
+    ended = np.asarray(~mask.any(1))
+    if mdp:
+        ended = mdp.terminal if mdp.period is None else mdp.terminal | ended
 
     def checked(given: object) -> Array:
         table = as_floats(name, given)
@@ -193,7 +210,10 @@ def indexed(name: str, which: Sequence[int | np.integer]) -> str:
 
 def checked_tables(tables: Array, mdp: Model, name: str) -> Array:
     """Valid policies, from floats of shape (..., S, A), which are overwritten."""
-    return _checked(tables, mdp.mask, mdp.terminal, mdp, name, (mdp.states, mdp.actions))
+    mask = period_masks(mdp)
+    return _checked(
+        tables, mask, mdp.terminal | ~mask.any(-1), mdp, name, (mdp.states, mdp.actions)
+    )
 
 
 def _checked(

@@ -9,6 +9,7 @@ from offpac.errors import InputError, brief
 from offpac.mdp.labelled_arrays import by_label, is_labelled
 from offpac.mdp.model import Model
 from offpac.mdp.policies import as_policy, checked_tables, indexed, unwrapped
+from offpac.mdp.spans import period_masks
 
 
 def is_batch(policies: object, mdp: Model) -> bool:
@@ -50,6 +51,8 @@ def as_batch(policies: object, mdp: Model) -> Array:
             f"A policy must have shape {shape}, and a batch has its own axes before those, but "
             f"this has {tables.shape}."
         )
+    if period_masks(mdp).ndim == 3 and tables.shape[-3] == 1:
+        tables = tables.repeat(periods or 1, -3)
     tables = checked_tables(tables, mdp, "policy")
     if periods:
         return np.broadcast_to(tables, (*tables.shape[:-3], periods, *mdp.mask.shape))

@@ -129,7 +129,7 @@ def in_period(mdp: M, period: int) -> M:
 
 
 @once_per_model
-def spans_as_pairs(mdp: Model) -> Model:
+def spans_as_pairs(mdp: M) -> M:
     """An ordinary model whose pair i has span i's outcomes, for the sums over each span.
 
     Its states do not own those pairs. Its endings are those of `periods.onward_rows`.

@@ -20,6 +20,7 @@ from offpac.formats.tables.table_files import TableSource, read_sheet
 from offpac.logs.reading.bins import enclosing
 from offpac.mdp.labels import Label, is_integer_text, tidy
 from offpac.mdp.policies import as_policy, for_each_period, is_spent
+from offpac.mdp.spans import in_period, period_masks
 from offpac.mdp.spellings import loose, slips
 from offpac.sources.built_in import clinicians_policy
 from offpac.sources.load import MDPSource, load_mdp
@@ -93,9 +94,17 @@ def load_policy(
         return for_each_period(source, mdp) if mdp.horizon else as_policy(source, mdp.mask, mdp)
     roles = replace(_ROLES, optional=("probability", "period")) if mdp.horizon else _ROLES
     table = read_sheet(source, roles.choosing(columns), sheet, decimal, encoding)
-    if "period" not in table:
+    if "period" in table:
+        parts = _by_period(table, mdp.horizon)
+    elif period_masks(mdp).ndim == 3:
+        parts = [
+            replace(table, name=f"{table.name} in period {t + 1}") for t in range(mdp.horizon or 0)
+        ]
+    else:
         return _policy_of(table, mdp, otherwise)
-    return np.stack([_policy_of(part, mdp, otherwise) for part in _by_period(table, mdp.horizon)])
+    return np.stack(
+        [_policy_of(part, in_period(mdp, t), otherwise) for t, part in enumerate(parts)]
+    )
 
 
 def stages_of(table: Sheet, horizon: int | None) -> Array:
@@ -271,7 +280,7 @@ def with_columns(read: Callable[[Columns], T], offered: Mapping[str, str | list[
 def _named_policy(source: object, mdp: MDP) -> Array | None:
     if isinstance(source, str) and not Path(source).is_file():
         if source == "uniform":
-            return uniform_policy(mdp.mask)
+            return uniform_policy(period_masks(mdp))
         if source == "clinicians":
             return as_policy(clinicians_policy(), mdp.mask, mdp, "The clinicians' policy")
     return None
