@@ -15,8 +15,11 @@ Array: TypeAlias = NDArray[Any]
 def as_floats(name: str, value: object) -> Array:
     """A float64 copy of `value`, or an error that names it."""
     try:
-        if np.iscomplexobj(value):  # type: ignore[arg-type]
+        kind = np.asarray(value).dtype.kind
+        if kind == "c":
             raise TypeError("it has complex entries")
+        if kind == "m":
+            raise TypeError("it has clock times, so divide them by your unit of time")
         return np.array(value, dtype=np.float64, order="C")
     except (TypeError, ValueError) as error:
         raise InputError(f"{name} must be a rectangular array of numbers: {error}") from None

@@ -56,8 +56,6 @@ def as_entries(name: str, value: Any) -> Any:
             raise InputError(f"{name}'s matrices must have one shape, but have {sorted(shapes)}.")
         stacked = sparse.coo_array(sparse.vstack([sparse.coo_array(part) for part in parts]))
         return stacked.reshape((len(parts), *shapes.pop()))
-    if name == "duration" and np.asarray(value, getattr(value, "dtype", object)).dtype.kind in "mM":
-        raise InputError("duration holds clock times. Divide them by your unit of time.")
     array = as_floats(name, value)
     array[masked_entries(value)] = {"R": -np.inf, "duration": np.nan}.get(name, 0)
     return array
