@@ -81,6 +81,12 @@ def unknown(kind: str, name: object, known: Iterable[object]) -> InputError:
     return InputError(f"Unknown {kind} {brief(name)}.{hint}{choices}")
 
 
+def failure(place: str, error: Exception) -> InputError:
+    """An error of a user's function, or in what it gave, with the place at which it arose."""
+    kind = "" if isinstance(error, InputError) else f"{type(error).__name__}: "
+    return InputError(f"{place}: {kind}{error}")
+
+
 def as_number(
     name: str, value: object, low: float = -math.inf, high: float = math.inf, *, finite: bool = True
 ) -> float:

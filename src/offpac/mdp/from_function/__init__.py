@@ -1,0 +1,1 @@
+"""A model from a function of outcomes, by following it from the start."""
