@@ -52,6 +52,7 @@ def solve(
     from offpac.exact.shares import is_cohort
     from offpac.exact.simple_rules import rule_for
     from offpac.formats.cost_columns import VALUES, with_costs
+    from offpac.mdp.fields import with_fields
     from offpac.report.decision.cohort import as_cohort
     from offpac.report.decision.record import FILES, PAGE
     from offpac.report.decision.rendering import files_of
@@ -91,7 +92,7 @@ def solve(
         summary = of_solution(mdp, best, yours, policy or "", discounts)
         summary = summary.model_copy(update={"spread": spread, "simple_rule": words})
         summary = as_cohort(summary, mdp, best, shares) if cohort else summary
-        values = with_costs(table, VALUES, mdp.from_costs, for_file=True)
+        values = with_fields(with_costs(table, VALUES, mdp.from_costs, for_file=True), mdp)
         with outputs.writing({"values.csv": values} | traces | files_of(summary)) as staging:
             _write_policy(mdp, best, staging)
             if rule and rule.is_optimal:
@@ -114,7 +115,8 @@ def solve(
     if cohort:
         say_cohort(mdp, with_costs(table, VALUES, mdp.from_costs), shares, start is not None)
     else:
-        say_frame(with_costs(table, VALUES, mdp.from_costs), 20)
+        known = table if mdp.unexplored is None else table.dropna(subset="value")
+        say_frame(with_fields(with_costs(known, VALUES, mdp.from_costs), mdp, alone=True), 20)
     if out is None:
         what = "shares" if traces else "policy"
         note(f"Add --out DIR to write the {what}, the values and a page that explains them.")
@@ -205,11 +207,12 @@ def _write_policy(mdp: "MDP", best: "Solution", folder: Path) -> None:
     import pandas as pd
 
     from offpac.formats.writers import policy_frame, write_csv
+    from offpac.mdp.fields import with_fields
 
     tables = (best.policy * ~mdp.terminal[:, None]).reshape(-1, *mdp.mask.shape)
     frames = {t: policy_frame(mdp.states, mdp.actions, each) for t, each in enumerate(tables, 1)}
     policy = pd.concat(frames, names=["period"]).reset_index(0, drop=not mdp.horizon)
-    write_csv(policy, folder / "policy.csv")
+    write_csv(with_fields(policy, mdp), folder / "policy.csv")
     if mdp.grid:
         from offpac.report import policy_map, style
 

@@ -17,6 +17,7 @@ from offpac.exact.leads import EPSILON, row_error
 from offpac.exact.linear import chains_of
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, HORIZON
+from offpac.mdp.frontier import unknown_cells
 from offpac.mdp.periods import final_values_of, onward_rows
 from offpac.mdp.policies import indexed
 from offpac.mdp.spans import in_period, period_masks
@@ -68,6 +69,9 @@ def evaluate_batch(
         return rows.reshape(*leading, *rows.shape[1:])
 
     returns = shaped(average(mdp.start, values[:, 0] if mdp.horizon else values))
+    if mdp.unexplored is not None:
+        unknown = unknown_cells(mdp)
+        values[:, :-1][:, unknown] = q[:, unknown[..., None] & mdp.mask] = np.nan
     return Solution(
         values=shaped(values),
         q=shaped(q),

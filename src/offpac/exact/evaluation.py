@@ -82,7 +82,8 @@ def evaluate(mdp: MDPSource, policy: ArrayLike, *, entropy: float = 0.0) -> Solu
         The model, or any source that `load_mdp` reads, such as "chain:3".
     policy : array of shape (S, A)
         The probability of each action in each state. It may also be a list with an action for each
-        state, or a mapping from state to action. With a horizon, it may be one for each period.
+        state, or a mapping or a function from a state to its action, or to a mapping from actions
+        to probabilities. With a horizon, it may be one for each period.
         A batch of policies has shape (..., S, A). With a horizon it has shape (..., H, S, A), or
         (..., 1, S, A) for policies that are the same in every period.
     entropy : float

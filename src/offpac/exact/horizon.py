@@ -10,7 +10,7 @@ from functools import cached_property
 
 import numpy as np
 
-from offpac.arrays import Array, average, read_only
+from offpac.arrays import Array, average, read_only, uniform_policy
 from offpac.exact.bounds import reward_sizes
 from offpac.exact.certificate import TOLERANCE, require_held, warn_if_rough
 from offpac.exact.leads import EPSILON, row_error, row_sums
@@ -18,6 +18,7 @@ from offpac.exact.linear import compiled_rows
 from offpac.exact.solution import Solution
 from offpac.jit.compiler import compiled
 from offpac.jit.intrinsics import borrow
+from offpac.mdp.frontier import unknown_cells
 from offpac.mdp.model import once_per_model
 from offpac.mdp.periods import final_values_of, onward_rows
 from offpac.mdp.spans import require_room, spans_as_pairs, spans_in
@@ -81,6 +82,11 @@ class _Schedule(Solution):
 
     def __init__(self, mdp: MDP, values: Array, bound: float, **known: Array) -> None:
         found = float(mdp.start @ values[0])
+        if mdp.unexplored is not None:
+            unknown = unknown_cells(mdp)
+            values[:-1][unknown] = np.nan
+            if "choices" in known:
+                known["choices"][unknown] = -1
         vars(self).update(known, values=values, expected_return=found, error_bound=bound)
         vars(self).update(start=mdp._start_text, from_costs=mdp.from_costs, _mdp=mdp)
 
@@ -94,7 +100,10 @@ class _Schedule(Solution):
     def policy(self) -> Array:
         mdp = vars(self)["_mdp"]
         require_room(mdp, mdp.n_actions, "Each action's probability")
-        return np.asarray(1.0 * (self.choices[..., None] == np.arange(mdp.n_actions)))
+        policy = np.asarray(1.0 * (self.choices[..., None] == np.arange(mdp.n_actions)))
+        period, state = np.nonzero(unknown_cells(mdp))  # where no action is known to be best
+        policy[period, state] = uniform_policy(mdp.mask)[state]
+        return policy
 
 
 @compiled

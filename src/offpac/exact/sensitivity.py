@@ -11,6 +11,7 @@ from offpac.exact.evaluation import policy_values
 from offpac.exact.horizon import evaluate_horizon
 from offpac.mdp.criterion import AVERAGE, HORIZON
 from offpac.mdp.durations import with_same_values
+from offpac.mdp.frontier import unknown_cells
 from offpac.mdp.spans import period_masks
 from offpac.sources.load import MDPSource, as_mdp
 from offpac.sources.mdp import MDP
@@ -67,7 +68,8 @@ def range_of(mdp: MDP, policy: Array) -> tuple[float, float]:
         )
         q = np.where(mask, q, -np.inf)
         size = np.where(mask, np.abs(q) + np.abs(reward), 0.0).max(-1)
-        return bool((q.max(-1) <= average(policy, q) + _NOISE * size).all())
+        is_best = q.max(-1) <= average(policy, q) + _NOISE * size
+        return bool((is_best if mdp.unexplored is None else is_best | unknown_cells(mdp)).all())
 
     def end(way: int) -> float:
         good = mdp.discount

@@ -1,14 +1,16 @@
-"""What a saved model holds beside its outcomes: its map, and its own features and policies."""
+"""A saved model's extras: its map, notes on its states, and its own features and policies."""
 
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from offpac.arrays import Array, as_floats
 from offpac.errors import InputError
 from offpac.mdp.grids import STEPS, cells_of
+from offpac.mdp.labels import positions
 from offpac.mdp.model import Model, Prediction
 
 
@@ -35,14 +37,35 @@ def with_extras(
         if array.shape != shape:
             raise InputError(f"its {name} must have shape {shape}, but have {array.shape}.")
     return replace(
-        mdp, grid=rows or None, moves=moves, prediction=Prediction(**own) if own else None
+        _with_state_notes(mdp, arrays.get("fields"), arrays.get("unexplored")),
+        grid=rows or None,
+        moves=moves,
+        prediction=Prediction(**own) if own else None,
     )
+
+
+def _with_state_notes(mdp: Model, fields: Any, unexplored: Any) -> Model:
+    """The model with the names of its states' parts, and the labels of the states not followed."""
+    flags = None
+    if unexplored is not None:
+        flags = np.zeros(mdp.n_states, bool)
+        flags[positions("unexplored state", mdp.states, unexplored)] = True
+    names = tuple(map(str, fields)) if fields else mdp.fields
+    return replace(mdp, fields=names, unexplored=flags)
+
+
+def state_notes(mdp: Model) -> dict[str, list[Any]]:
+    """Those of `fields` and `unexplored` that the model has, as lists that JSON can hold."""
+    notes: dict[str, list[Any]] = {"fields": list(mdp.fields)} if mdp.fields else {}
+    if mdp.unexplored is not None:
+        notes["unexplored"] = [mdp.states[row] for row in np.flatnonzero(mdp.unexplored)]
+    return notes
 
 
 def extras_cells(mdp: Model) -> list[str]:
     """The extras as a column of a table. Each cell is JSON: a name, and one row of that array."""
     lists = {name: array.tolist() for name, array in prediction_arrays(mdp).items()}
-    lists |= {"grid": mdp.grid or (), "moves": mdp.moves}
+    lists |= {"grid": mdp.grid or (), "moves": mdp.moves} | state_notes(mdp)
     return [json.dumps([name, row]) for name, rows in lists.items() for row in rows]
 
 

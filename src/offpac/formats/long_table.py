@@ -117,6 +117,7 @@ def read_long_table(
         where=table.where,
         from_costs="cost" in table,
         obey_flags="terminated" in table or "done" in table,
+        fields=table.fields,
         groups=saved.groups_of(states.labels),
     )
     mdp = with_extras_cells(mdp, saved.extras)

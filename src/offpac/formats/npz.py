@@ -9,7 +9,7 @@ import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief, listing, unknown
-from offpac.formats.extras import prediction_arrays, with_extras
+from offpac.formats.extras import prediction_arrays, state_notes, with_extras
 from offpac.formats.tables.column_names import log_reading
 from offpac.formats.tables.questions import Questions
 from offpac.formats.text import require_file
@@ -61,9 +61,9 @@ def write_model(mdp: Model, path: Path) -> None:
     """In the oldest version that can hold the model, so that older releases open what they can."""
     arrays = {name: getattr(mdp, name) for name in _ARRAYS if getattr(mdp, name) is not None}
     terms = ("horizon", "average") if mdp.criterion in (HORIZON, AVERAGE) else ()
-    header = pack_json({name: getattr(mdp, name) for name in (*_HEADER, *terms)})
-    is_timed = "duration" in arrays or "period" in arrays
-    version = np.array(3 if mdp.prediction or is_timed else 2 if terms else 1)
+    header = pack_json({name: getattr(mdp, name) for name in (*_HEADER, *terms)} | state_notes(mdp))
+    is_new = mdp.prediction or {"duration", "period"} & arrays.keys() or mdp.unexplored is not None
+    version = np.array(3 if is_new else 2 if terms else 1)
     write_npz({"offpac_format": version, "header": header} | arrays | prediction_arrays(mdp), path)
 
 
@@ -199,7 +199,7 @@ def _read_own(name: str, arrays: dict[str, Array], discount: float | None, start
             from_costs=header["from_costs"],
             obey_flags=True,
         )
-        mdp = with_extras(mdp, header["grid"], header["moves"], arrays)
+        mdp = with_extras(mdp, header["grid"], header["moves"], arrays | header)
         average = bool(header.get("average")) and discount is None
         return with_criterion(mdp, header.get("horizon"), arrays.get("final_values"), average)
     except InputError:

@@ -1,6 +1,6 @@
 """The one way from lists of outcomes to a valid `MDP`. Every reader ends here."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -11,7 +11,7 @@ from offpac.arrays import Array, as_floats, as_table, uniform_policy
 from offpac.errors import InputError, MissingDiscountError, as_count, as_flag, as_number, brief
 from offpac.mdp.durations import require_time_passes
 from offpac.mdp.labelled_arrays import by_label
-from offpac.mdp.labels import Label, as_labels, positions
+from offpac.mdp.labels import Label, Labels, as_labels, positions
 from offpac.mdp.model import Model, segment_sums
 from offpac.mdp.numerals import readings
 from offpac.mdp.rounding import rows_sum_to_one, sums_to_one
@@ -72,7 +72,8 @@ def as_start(start: object, states: Sequence[Label]) -> Array:
     A tuple is a label of several parts if some state has it, and otherwise a vector.
     """
     start = by_label("start", start, 0.0, state=states)
-    if isinstance(start, tuple) and _is_label(start, states):
+    is_own = isinstance(states, Labels) and isinstance(start, Hashable) and start in states
+    if is_own or (isinstance(start, tuple) and _is_label(start, states)):
         start = {start: 1.0}
     elif not isinstance(start, Mapping) and np.array(start, object).ndim == 0:
         start = _typed_start(str(start), states)

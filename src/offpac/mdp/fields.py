@@ -1,11 +1,12 @@
 """The parts of states that have several, such as the `stock` and `season` of "(3, winter)"."""
 
 from collections import namedtuple
-from collections.abc import Hashable, Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
+from offpac.errors import as_number, brief, failure
 from offpac.mdp.labels import Labels, is_integer_text, label_parts
 from offpac.mdp.model import Model, once_per_model
 from offpac.mdp.numerals import PLAIN_NUMBER
@@ -13,9 +14,12 @@ from offpac.mdp.numerals import PLAIN_NUMBER
 if TYPE_CHECKING:
     import pandas as pd
 
+T = TypeVar("T")
+
 _WORDS = {"True": True, "False": False, "None": None}
 # What offpac's own tables call their columns.
 _TAKEN = {"state", "action", "period", "probability", "value", "reward", "cost", "bias", "margin"}
+_TAKEN |= {"best_action", "policy_value", "policy_cost", "relative_cost"}
 
 
 def _value_of(text: str) -> Hashable:
@@ -33,11 +37,29 @@ def own_states(mdp: Model) -> Sequence[Hashable]:
     """The states as their user knows them. Those of a file are what their labels spell."""
     if isinstance(mdp.states, Labels) and mdp.states.given is not None:
         return mdp.states.given
+    values = [_value_of(str(label)) for label in mdp.states]
     if not mdp.fields:
-        return mdp.states
+        return values
     named = namedtuple("State", mdp.fields, rename=True)  # type: ignore[misc]
-    values = (_value_of(str(label)) for label in mdp.states)
     return [named(*v) if isinstance(v, tuple) and len(v) == len(mdp.fields) else v for v in values]
+
+
+def of_each_state(
+    mdp: Model, name: str, function: Callable[[Any], T], rows: Iterable[int]
+) -> list[T]:
+    """What a user's function gives for the states in these rows."""
+    states, found = own_states(mdp), []
+    for row in rows:
+        try:
+            found.append(function(states[row]))
+        except Exception as error:
+            raise failure(f"{name}, in state {brief(states[row])}", error) from error
+    return found
+
+
+def final_amounts(mdp: Model, function: Callable[[Any], float], rows: Iterable[int]) -> list[float]:
+    """Final values from a function of the state. True and False count as 1 and 0."""
+    return of_each_state(mdp, "final_values", lambda s: as_number("it", 0 + function(s)), rows)
 
 
 @once_per_model
@@ -64,8 +86,11 @@ def field_table(mdp: Model) -> "pd.DataFrame":
     return pd.DataFrame(columns)
 
 
-def with_fields(table: "pd.DataFrame", mdp: Model) -> "pd.DataFrame":
-    """A table that has a column `state` of labels, with a column for each field after that."""
+def with_fields(table: "pd.DataFrame", mdp: Model, *, alone: bool = False) -> "pd.DataFrame":
+    """A table that has a column `state` of labels, with a column for each field after that.
+
+    With `alone`, the labels go if the fields tell every state.
+    """
     if not mdp.fields:
         return table
     import pandas as pd
@@ -74,5 +99,6 @@ def with_fields(table: "pd.DataFrame", mdp: Model) -> "pd.DataFrame":
     taken = _TAKEN | set(table)
     fields = field_table(mdp).iloc[rows].set_axis(table.index)
     fields = fields.rename(columns=lambda n: f"{n} of state" if n.lower() in taken else n)
-    after = list(table).index("state") + 1
-    return pd.concat([table.iloc[:, :after], fields, table.iloc[:, after:]], axis=1)
+    place, is_told = list(table).index("state"), alone and fields.notna().all(axis=None)
+    before = table.iloc[:, : place if is_told else place + 1]
+    return pd.concat([before, fields, table.iloc[:, place + 1 :]], axis=1)

@@ -101,11 +101,13 @@ class Labels(tuple[Label, ...]):
         try:
             return self._by_value[value]
         except (KeyError, TypeError):
-            found = self._by_text.get(tidy(str(value)))
+            found = self._by_text.get(str(value))
         if found is None and isinstance(value, tuple):  # as Gymnasium's are labelled
             parts = tuple(part.item() if isinstance(part, np.generic) else part for part in value)
             found = self._by_text.get(str(parts))
-        return self._by_text.get(label_of(value)) if found is None else found
+        if found is None:
+            found = self._by_text.get(label_of(value), self._by_text.get(tidy(str(value))))
+        return found
 
     def index(self, value: object) -> int:  # type: ignore[override]
         """The position of a label or a value, which is its row in every array."""

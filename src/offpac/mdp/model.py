@@ -24,7 +24,10 @@ T = TypeVar("T")
 M = TypeVar("M", bound="Model")
 # Where episodes start: a label, "label=probability" pairs, or a distribution by label or in order.
 Start: TypeAlias = Label | ArrayLike | Mapping[Any, float] | None
-FinalValues: TypeAlias = "ArrayLike | Mapping[Any, float] | os.PathLike[str] | pd.DataFrame | None"
+FinalValues: TypeAlias = (
+    "ArrayLike | Mapping[Any, float] | Callable[[Any], float] | os.PathLike[str] | pd.DataFrame"
+    " | None"
+)
 
 
 class Prediction(NamedTuple):

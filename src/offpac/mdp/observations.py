@@ -14,6 +14,7 @@ from scipy import sparse
 from offpac.arrays import Array, as_floats, ratio, read_only
 from offpac.errors import InputError, brief, unknown
 from offpac.mdp.features import MOST_ENTRIES, from_setting, random_features
+from offpac.mdp.fields import field_table
 from offpac.mdp.grids import cells_of
 from offpac.mdp.labelled_arrays import as_pandas, by_label, is_labelled
 from offpac.mdp.model import Model
@@ -78,10 +79,34 @@ def _in_each_period(mdp: Model, rows: Array) -> Array:
     return np.hstack([period, np.tile(rows, (mdp._periods, 1))])
 
 
+def _of_fields(mdp: Model) -> Array | None:
+    """A column for each field. Names have no order, so over two of them get a column each.
+
+    None if a state that is not terminal lacks the fields, or single precision would merge two.
+    """
+    table = field_table(mdp)
+    placed, columns = table.notna().all(axis=1).to_numpy(), []
+    if not (placed | mdp.terminal).all() or not placed.any():
+        return None
+    for _, field in table[placed].items():
+        if field.dtype.kind in "if":
+            columns.append(field.to_numpy(float)[:, None])
+            continue
+        codes, names = field.factorize()
+        _require_room(mdp.n_states, len(names), "coordinates")
+        columns.append(codes[:, None] == (np.arange(len(names)) if len(names) > 2 else [1]))
+    scaled = _scaled(np.hstack(columns).astype(float))
+    rows = np.zeros((mdp.n_states, scaled.shape[1]), np.float32)
+    rows[placed] = scaled
+    return rows if len(np.unique(rows[placed], axis=0)) == len(scaled) else None
+
+
 def _coordinates(mdp: Model, what: str) -> Array:
-    """A map's rows and columns, or the numbers in the labels. A terminal state needs none."""
+    """A map's rows and columns, the fields, or the numbers in the labels, if not terminal."""
     if mdp.grid:
         return _scaled(cells_of(mdp.grid))
+    if mdp.fields and (rows := _of_fields(mdp)) is not None:
+        return rows
 
     def refusal(reason: str) -> InputError:
         return InputError(

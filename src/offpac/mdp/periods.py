@@ -7,6 +7,7 @@ from scipy import sparse
 
 from offpac.arrays import Array
 from offpac.mdp.builder import Outcomes, build_mdp, check_size
+from offpac.mdp.frontier import unknown_cells
 from offpac.mdp.labels import joined_label
 from offpac.mdp.model import Model, once_per_model
 from offpac.mdp.spans import in_period, outcomes_in, spans_in, spans_of
@@ -66,6 +67,9 @@ def unrolled(mdp: Model) -> Model:
         terminated=ends.ravel(),
         reward_sd=None if mdp.reward_sd is None else spread(mdp.reward_sd),
     )
+    if mdp.unexplored is not None:  # no episode comes to these, and their values would be wrong
+        known = ~unknown_cells(mdp).ravel()[outcomes.pair // mdp.n_actions]
+        outcomes = Outcomes._make(None if column is None else column[known] for column in outcomes)
     # An episode that starts where there is no action is given one, to be paid its final value.
     owed = mdp.discount**periods * final_values_of(mdp)
     idle = np.flatnonzero((mdp.start > 0) & ~in_period(mdp, 0).mask.any(1) & (owed != 0))

@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from offpac.arrays import Array, as_floats, masked_entries, uniform_policy
-from offpac.errors import InputError, brief
+from offpac.errors import InputError, as_number, brief
+from offpac.mdp.fields import of_each_state
 from offpac.mdp.labelled_arrays import LabelledAxis, as_pandas, by_label, is_labelled
 from offpac.mdp.labels import Label, positions
 from offpac.mdp.model import Model, once_per_model
@@ -103,6 +104,19 @@ def _taking_actions(
     return table
 
 
+def _from_choices(rows: Sequence[int], choices: Sequence[Any], mdp: Model, name: str) -> Array:
+    """The table in which each row has an action, or a mapping from actions to probabilities."""
+    table = np.zeros(mdp.mask.shape)
+    for row, choice in zip(rows, choices, strict=True):
+        try:
+            for action, share in choice.items() if isinstance(choice, Mapping) else [(choice, 1)]:
+                (column,) = positions("action", mdp.actions, [action])
+                table[row, column] += as_number("A probability", share)
+        except InputError as error:
+            raise InputError(f"{name}, in state {brief(mdp.states[row])}: {error}") from None
+    return table
+
+
 def for_each_period(policy: Any, mdp: Model) -> Array:
     """(H, S, A), from one policy for all periods or from one for each."""
     policy, shape, periods = unwrapped(policy), mdp.mask.shape, mdp.horizon or 0
@@ -192,6 +206,12 @@ def as_policy(
         row = as_floats(name, by_label(name, policy, 0.0, action=actions))
         return checked(np.tile(row, (len(states), 1)))
 
+    if mdp and callable(policy):
+        rows = np.flatnonzero(~ended & mask.any(1)).tolist()
+        return checked(_from_choices(rows, of_each_state(mdp, name, policy, rows), mdp, name))
+    if mdp and isinstance(policy, Mapping) and any(isinstance(c, Mapping) for c in policy.values()):
+        rows = positions("state", states, policy).tolist()
+        return checked(_from_choices(rows, list(policy.values()), mdp, name))
     if not _is_flat(policy):
         return checked(by_label(name, policy, 0.0, state=states, action=actions))
     if not shared or isinstance(policy, Mapping) or len(policy) != len(actions):

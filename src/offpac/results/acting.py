@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array, as_flags, greedy_policy, softmax_policy
 from offpac.envs.tiles import numbers_of, stored_tiles
 from offpac.errors import InputError, brief, unknown
+from offpac.mdp.labels import Labels
 
 
 def allowed_by(mask: ArrayLike | None, n_actions: int) -> Array:
@@ -23,16 +24,16 @@ def allowed_by(mask: ArrayLike | None, n_actions: int) -> Array:
 
 def place_among(states: Sequence[Hashable], observation: object) -> int:
     """An observation of several whole numbers has their tuple, as text, for its label."""
-    labels = [
-        np.asarray(observation).tolist() if np.isscalar(observation) else None,
-        str(observation),
-    ]
+    known = states if isinstance(states, Labels) else Labels(states)  # type: ignore[arg-type]
+    place, labels = known.find(observation), []
+    if place is not None:
+        return place
     if isinstance(observation, tuple | list | np.ndarray):
         numbers = [int(x) if x.is_integer() else x for x in numbers_of(observation).tolist()]
-        labels += [str(tuple(numbers)), *numbers[: len(numbers) == 1]]
+        labels = [tuple(numbers), *numbers[: len(numbers) == 1]]
     for label in labels:
-        if label in states:
-            return states.index(label)
+        if label in known:
+            return known.index(label)
     raise unknown("state", observation, states)
 
 

@@ -1,7 +1,7 @@
 """The runs of one algorithm on one problem, as plain data."""
 
 import math
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Protocol
@@ -217,7 +217,9 @@ class PlainResult:
         if not chances.any():
             raise InputError(f"The state {brief(observation)} has no action.")
         index = chances.argmax() if rng is None else rng.choice(len(chances), p=chances)
-        return self.problem.actions[index]
+        actions = self.problem.actions
+        own: Sequence[Hashable] = getattr(actions, "given", None) or actions  # a function's own
+        return own[index]
 
     def rate(self, metric: str = "gap", since: float | None = None) -> Rate:
         """The slope of log(mean metric) against log(t + offset), with a 95% interval over seeds.

@@ -8,6 +8,8 @@ import numpy as np
 
 from offpac.errors import InputError, listing
 from offpac.mdp.builder import NEEDS_DISCOUNT, as_discount, with_criterion
+from offpac.mdp.fields import final_amounts
+from offpac.mdp.frontier import require_explored
 from offpac.mdp.model import Model
 from offpac.mdp.span_checks import require_every_period, with_own_horizon
 from offpac.mdp.specs import parse_arguments
@@ -34,8 +36,12 @@ def under_criterion(
     if isinstance(final_values, str | os.PathLike) or hasattr(final_values, "columns"):
         final_values, kind = _read_table(final_values)
         is_cost = {"value": is_cost, "reward": False, "cost": True}[kind]
+    if callable(final_values):
+        final_values = final_amounts(mdp, final_values, range(mdp.n_states))
     if mdp.period is None:
-        return with_criterion(mdp, horizon, final_values, average, is_cost)
+        mdp = with_criterion(mdp, horizon, final_values, average, is_cost)
+        require_explored(mdp)
+        return mdp
     mdp = with_own_horizon(mdp, horizon, average)
     mdp = with_criterion(mdp, horizon, final_values, False, is_cost)
     require_every_period(mdp)

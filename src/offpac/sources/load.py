@@ -53,7 +53,7 @@ def load_mdp(
     horizon : int, optional
         The number of periods. The discount is then 1, unless it is given or a file states it.
         For a table with a `period` column it is the last period, if the rows show which that is.
-    final_values : array_like, mapping, DataFrame or path, optional
+    final_values : array_like, mapping, function of a state, DataFrame or path, optional
         What each state is worth after the last period, or costs if the model gives costs. States
         that a mapping or a table of `state` and `value` leaves out have 0.
     average : bool

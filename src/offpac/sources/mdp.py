@@ -1,7 +1,7 @@
 """`MDP`: a model, with its ways in from arrays and logs, and out to arrays, files and Gymnasium."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -14,6 +14,8 @@ from offpac.errors import InputError, as_flag, unknown
 from offpac.mdp.durations import in_equal_steps
 from offpac.mdp.from_arrays.cube import read_arrays
 from offpac.mdp.from_arrays.pairs import spread_pairs
+from offpac.mdp.from_function.assembly import read_function
+from offpac.mdp.from_function.search import Actions, OutcomeFunction
 from offpac.mdp.model import FinalValues, Model, Start
 from offpac.sources.criteria import under_criterion
 
@@ -36,15 +38,16 @@ _MOST_DENSE = 100_000_000  # entries of P, at 8 bytes each
 class MDP(Model):
     """A finite Markov decision process: for each state and action, a list of outcomes.
 
-    Make one with `load_mdp`, `MDP.from_arrays` or `MDP.from_log`. It never changes. Two are equal
-    if they differ only in `name` and `from_costs`.
+    Make one with `load_mdp`, `MDP.from_function`, `MDP.from_arrays` or `MDP.from_log`. It never
+    changes. Two are equal if they differ only in `name`, `fields` and `from_costs`.
 
     Attributes
     ----------
     name : str
         What results and messages call it.
     states, actions : tuple
-        The labels, in the order of every array's axes.
+        The labels, in the order of every array's axes. `states.index` gives the row of a label, or
+        of a value that it stands for, such as the tuple (3, "winter").
     discount : float
         gamma.
     horizon : int or None
@@ -100,6 +103,81 @@ class MDP(Model):
         mdp = object.__new__(MDP)
         vars(mdp).update(vars(model))
         return mdp
+
+    @staticmethod
+    def from_function(
+        outcomes: OutcomeFunction,
+        start: Hashable | Mapping[Any, float] = 0,
+        *,
+        actions: Actions,
+        discount: float | None = None,
+        horizon: int | None = None,
+        final_values: "FinalValues" = None,
+        average: bool = False,
+        max_states: int = 2_000_000,
+        max_outcomes: int = 30_000_000,
+    ) -> "MDP":
+        """Make a model of all the states that a function of outcomes can reach from the start.
+
+        States and actions are any hashable values. Equal ones are the same, and so are floats that
+        agree to 12 digits. States are sorted, and `mdp.states.index(state)` is a state's row.
+
+        Parameters
+        ----------
+        outcomes : function of a state and an action
+            It yields or returns (probability, next_state, reward), perhaps with a fourth entry that
+            is True if the episode is terminated. An outcome may instead be a dict or a named tuple
+            with those names, and then `cost` and `duration` too. An action with no outcomes is
+            unavailable, and a state with no available action ends the episode.
+        start : state or dict
+            The first state, or a dict from states to probabilities.
+        actions : list, or function of a state
+            All the actions, or those of one state.
+        discount : float
+            gamma, between 0 and 1. With `horizon` or `average`, none is needed.
+        horizon : int, optional
+            The number of periods. Only the states within its reach are found, so the model may be
+            endless. A value that would depend on others is NaN, and no episode comes to it.
+        final_values : function of a state, or mapping, optional
+            What a state is worth after the last period, or costs if every outcome gives a cost.
+        average : bool
+            Whether to judge policies by their long-run reward, with no discount.
+        max_states, max_outcomes : int
+            The sizes past which the model is refused, since it may have no end.
+
+        Returns
+        -------
+        MDP
+            The model, after its probabilities have been checked.
+
+        Raises
+        ------
+        InputError
+            It names the state and the action. An error in your function is its `__cause__`.
+
+        Examples
+        --------
+        >>> import offpac
+        >>> def machine(wear, action):
+        ...     if action == "replace":
+        ...         yield 1, 0, -4
+        ...     elif wear < 3:
+        ...         yield from [(0.5, wear, 3 - wear), (0.5, wear + 1, 3 - wear)]
+        >>> mdp = offpac.MDP.from_function(machine, 0, actions=["run", "replace"], discount=0.9)
+        >>> mdp.states, offpac.solve(mdp).choices.tolist()
+        ((0, 1, 2, 3), [0, 0, 1, 1])
+        """
+        function: Callable[[Any], float] | None = final_values if callable(final_values) else None
+        model = under_criterion(
+            lambda: read_function(
+                outcomes, start, actions, discount, horizon, function, max_states, max_outcomes
+            ),
+            discount,
+            horizon,
+            None if function else final_values,
+            average,
+        )
+        return MDP._of(model)
 
     @staticmethod
     def from_arrays(
@@ -317,9 +395,9 @@ class MDP(Model):
         ----------
         observations : str, or array or DataFrame of shape (S, d)
             "index" is the state's position, and "one-hot" a vector with 1 there. "coordinates" are
-            a map's row and column, or else the numbers in the state's label, each scaled from -1 to
-            1. "random:N" is N random numbers, the same on every call. With a horizon, coordinates
-            and your own S rows gain the period as a first column.
+            a map's row and column, the state's `fields`, or else the numbers in its label, each
+            scaled from -1 to 1. "random:N" is N random numbers, the same on every call. With a
+            horizon, coordinates and your own S rows gain the period as a first column.
         time_limit : int or None
             The steps after which an episode is truncated. By default 10 / (1 - discount), or 10 S
             at discount 1, and at least 1,000. A horizon needs none.

@@ -128,6 +128,8 @@ class Fingerprint:
         kind = type(value)
         if kind in (tuple, list):
             return kind.__name__, value
+        if our_base(value, "Labels"):
+            return "tuple", value
         if kind in (dict, types.MappingProxyType):
             return "dict", value.items()
         if kind in (set, frozenset):

@@ -71,6 +71,7 @@ class Sheet:
     decimal: str | None = None  # the decimal mark, if the user gave it
     usual_decimal: str | None = "."  # the mark to assume where no number shows it
     titles: dict[str, str] = field(default_factory=dict)  # each role's name in the source
+    fields: tuple[str, ...] | None = None  # the titles of a state of several columns
     others: dict[str, pa.ChunkedArray] = field(default_factory=dict)  # with no role, by title
     numeric: tuple[str, ...] = NUMBERS  # the columns that may show the decimal mark
 

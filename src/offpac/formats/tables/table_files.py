@@ -80,6 +80,7 @@ def as_sheet(raw: RawTable, roles: Roles, decimal: str | None, says: bool = True
             if not role.startswith("offpac_")
         }
         log_reading(raw.name, read, _ignored(header, positions))
+    fields = tuple(header[position] for position in positions.get("state", ()))
     return Sheet(
         name=raw.name,
         columns={
@@ -92,6 +93,7 @@ def as_sheet(raw: RawTable, roles: Roles, decimal: str | None, says: bool = True
         decimal=decimal_mark(decimal),
         usual_decimal=raw.usual_decimal,
         titles={role: header[parts[0]] for role, parts in positions.items()},
+        fields=fields if len(fields) > 1 else None,
         others=others,
     )
 

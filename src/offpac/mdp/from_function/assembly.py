@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from offpac.arrays import Array
-from offpac.errors import InputError, as_count, as_number, brief, failure
+from offpac.errors import InputError, as_count, as_number, brief
 from offpac.mdp.builder import (
     MAX_OUTCOMES,
     MAX_PERIODS,
@@ -19,9 +19,9 @@ from offpac.mdp.builder import (
     check_size,
     with_criterion,
 )
+from offpac.mdp.fields import final_amounts, own_states
 from offpac.mdp.from_function.found import fields_of
 from offpac.mdp.from_function.search import Actions, OutcomeFunction, Search, require_alike
-from offpac.mdp.labels import Labels
 from offpac.mdp.model import Model
 from offpac.mdp.rounding import sums_to_one
 
@@ -44,6 +44,8 @@ def read_function(
             "actions must be a list, such as range(3), or a function of the state, but got "
             f"{brief(actions)}."
         )
+    if final_value is not None and horizon is None:
+        raise InputError("Final values are paid at the horizon, so give one, such as horizon=12.")
     discount, shares = as_discount(discount), _start_shares(start)
     steps = math.inf if horizon is None else as_count("horizon", horizon, 1, MAX_PERIODS)
     search = Search(
@@ -80,18 +82,19 @@ def read_function(
     )
     if final_value is None:
         return mdp
-    mdp = with_criterion(mdp, horizon, np.zeros(len(states)), False)
     for twin, place in twins:
         require_alike(final_value, twin, search.states.values[place])
     ends = found.next_state[found.terminated]
-    amounts = _final_values(final_value, states, row[:reached], ends[mdp._absorbing[ends]])
+    amounts = _final_values(mdp, final_value, row[:reached], ends[mdp._absorbing[ends]])
     return with_criterion(mdp, horizon, amounts, False, mdp.from_costs)
 
 
 def _start_shares(start: Any) -> Mapping[Hashable, float]:
     """Only a mapping is a distribution, since a tuple is a state."""
     if hasattr(start, "items"):
-        return {s: as_number(f"The start's chance of {brief(s)}", p, 0, 1) for s, p in start.items()}
+        return {
+            s: as_number(f"The start's chance of {brief(s)}", p, 0, 1) for s, p in start.items()
+        }
     try:
         return {start: 1.0}
     except TypeError:
@@ -104,7 +107,7 @@ def _start_shares(start: Any) -> Mapping[Hashable, float]:
 def _with_endings(search: Search, reached: int) -> Array:
     """Each outcome's next state, once those of terminated outcomes have joined the states.
 
-    To enter an unexplored state is to earn its final value, so an ending stays where it was instead.
+    To enter an unexplored state is to earn its final value, so an ending stays put instead.
     """
     states, following = search.states, np.array(search.next_state)
     ends = np.flatnonzero(following < 0)
@@ -143,28 +146,24 @@ def _outcomes(search: Search, pair: Array, following: Array) -> Outcomes:
 
 
 def _final_values(
-    function: Callable[[Any], float], states: Labels, reached: Array, ends: Array
+    mdp: Model, function: Callable[[Any], float], reached: Array, ends: Array
 ) -> Array:
     """`function` of each state that an episode can be in at the horizon.
 
     `ends` are the states without a future that terminated outcomes name. The function need not know
     them, but a value for one could be meant as paid or as not paid.
     """
-    amounts, given = np.zeros(len(states)), states.given or ()
-    for row in reached.tolist():
-        try:
-            amounts[row] = as_number("it", function(given[row]) + 0)
-        except Exception as error:
-            raise failure(f"The final value of state {brief(given[row])}", error) from error
+    amounts, given = np.zeros(mdp.n_states), own_states(mdp)
+    amounts[reached] = final_amounts(mdp, function, reached)
     for row in np.unique(ends).tolist():
         amount = 0.0
         with suppress(Exception):
             amount = float(function(given[row]))
         if amount:
             raise InputError(
-                f"State {brief(given[row])} has the final value {amount:g}, but a terminated outcome "
-                "leads to it, after which nothing is paid. Put what is due in that outcome's "
-                "reward, and let the final value be 0. Or drop `terminated`, and give the state no "
-                "actions."
+                f"State {brief(given[row])} has the final value {amount:g}, but a terminated "
+                "outcome leads to it, after which nothing is paid. Put what is due in that "
+                "outcome's reward, and let the final value be 0. Or drop `terminated`, and give "
+                "the state no actions."
             )
     return amounts

@@ -76,7 +76,9 @@ def _without_drift(value: Any, before: object) -> Any:
     if isinstance(value, float | np.floating):
         if math.isnan(value):
             raise InputError("NaN is not equal to itself, so it cannot be in a state or an action.")
-        is_zero = isinstance(before, int | float) and abs(value) < _CANCELLED * abs(before) < math.inf
+        is_zero = (
+            isinstance(before, int | float) and abs(value) < _CANCELLED * abs(before) < math.inf
+        )
         number = 0 if is_zero else rounded(float(value))
         return value if number == value else number
     parts = parts_of(value)

@@ -1,4 +1,4 @@
-"""One outcome as a user's function gives it: a plain tuple by position, or anything else by name."""
+"""One outcome as a user's function gives it: a plain tuple by position, or else by name."""
 
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple

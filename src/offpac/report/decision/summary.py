@@ -147,6 +147,8 @@ def summarise(
     mdp, rows = advice.mdp, None if advice.visits is None else advice.visits.sum(1)
     # A log's state whose rows all end and pay nothing is terminal, and yet had a choice.
     live = np.flatnonzero(~mdp.terminal if rows is None else ~mdp.terminal | (rows > 0))
+    if mdp._rolled_up is not None and advice.optimum is not None:  # as for unexplored states
+        live = live[~np.isnan(advice.optimum.values[live])]
     frequency = _frequency(mdp, advice.proposed) if rows is None else None
     common = frequency if rows is None else rows
     assert common is not None
@@ -217,7 +219,7 @@ def of_solution(
     terms["timed"] = mdp.duration is not None
     terms["has_final_values"] = mdp.final_values is not None
     terms |= {"average": mdp.average, "discount_range": discounts, "source": shown_label(mdp.name)}
-    columns: tuple[str, ...] = ()
+    columns = mdp.fields or ()
     if mdp.criterion is HORIZON:
         starts = np.flatnonzero(mdp.start)
         terms["start"] = shown_state(mdp.states[starts[0]]) if len(starts) == 1 else None
