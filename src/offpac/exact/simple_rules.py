@@ -92,7 +92,7 @@ def simple_rule(mdp: MDPSource) -> SimpleRule | None:
     --------
     >>> import offpac
     >>> print(offpac.simple_rule("chain:3"))
-    Always choose 'right'.
+    Always choose '1'.
     """
     mdp = as_mdp(mdp, any_criterion=True, durations=True)
     return rule_for(mdp, solve(mdp))

@@ -98,7 +98,7 @@ def covering(table: Table, allowed: Array, default: int, most: int) -> Shape | N
         if len(boxes) == most:
             return None
         seed, best, box = int(need.argmax()), (0, 0), None
-        for move in _moves(table, allowed, seed):
+        for move in _moves(table, allowed, seed, default):
             taken = table.taken(move)
             bad = (taken < 0) | ~allowed[rows, taken] | ((chosen >= 0) & (chosen != taken))
             for first in columns:
@@ -115,15 +115,16 @@ def covering(table: Table, allowed: Array, default: int, most: int) -> Shape | N
     return Shape(boxes, default)
 
 
-def _moves(table: Table, allowed: Array, seed: int) -> Iterator[int | Level]:
-    """The moves that suit a row, with the one to prefer first."""
+def _moves(table: Table, allowed: Array, seed: int, default: int) -> list[int | Level]:
+    """The moves that suit a row, with levels first if the default is to order nothing."""
     own = np.flatnonzero(allowed[seed])
     own = own[np.argsort(-allowed[:, own].sum(0), kind="stable")[:_TRIED]].tolist()
+    amount_of = {action: amount for amount, action in amounts_of(table.actions).items()}
+    levels = []
     for scale in (scale for scale in table.scales if scale.name in table.stocks):
-        amount_of = {action: amount for amount, action in amounts_of(table.actions).items()}
         stock = int(scale.numbers[scale.codes[seed]])
-        yield from (Level(scale.name, stock + amount_of[a]) for a in own if amount_of[a])
-    yield from own
+        levels += [Level(scale.name, stock + amount_of[a]) for a in own if amount_of[a]]
+    return [*levels, *own] if amount_of.get(default) == 0 else [*own, *levels]
 
 
 def _grown(table: Table, seed: int, need: Array, bad: Array, order: Array) -> tuple[Array, ...]:
@@ -170,9 +171,12 @@ def _lists_few(table: Table, shape: Shape) -> bool:
     )
 
 
-def _length(table: Table, shape: Shape) -> tuple[int, int]:
+def _length(table: Table, shape: Shape) -> tuple[int, int, int]:
+    """The boxes, the things that their tests mention, and the names that those let through."""
     tests = [test for box in shape.boxes for test in zip(table.scales, box.held, strict=True)]
-    return len(shape.boxes), sum(max(1, _named(s, held)) for s, held in tests if not held.all())
+    tests = [(scale, held) for scale, held in tests if not held.all()]
+    mentions = sum(max(1, _named(scale, held)) for scale, held in tests)
+    return len(shape.boxes), mentions, sum(held[len(s.numbers) :].sum() for s, held in tests)
 
 
 def sentences_of(table: Table, shape: Shape) -> list[str]:

@@ -93,7 +93,7 @@ def values_text(name: str, values: Array, held: Array, n_ordered: int) -> str:
         return f"{printable(name)} is anything but {_listed(left, 'or')}"
     choices = [span(start, stop) for start, stop in runs(held[:n_ordered])]
     choices += [shown(n_ordered + index) for index in np.flatnonzero(held[n_ordered:]).tolist()]
-    is_nested = any(" or " in choice for choice in choices)
+    is_nested = any(" or " in choice or choice.startswith("from ") for choice in choices)
     return f"{printable(name)} is {', or '.join(choices) if is_nested else _listed(choices, 'or')}"
 
 
