@@ -184,3 +184,30 @@ def test_costs_and_rewards_side_by_side(pump):
     ax = offpac.plot_curves(both[::2], ax=Figure().subplots())
     assert ax.get_ylabel() == "expected return or cost"
     assert [line.get_label() for line in ax.lines[:2]] == ["c.csv (cost)", "r.csv"]
+
+
+def test_a_sweep_over_costs_and_rewards(cli, pump):
+    Path("both.toml").write_text(
+        'algorithm = "kl"\ndiscount = 0.9\nsteps = 200\nseeds = 3\n'
+        '[grid]\nmdp = ["c.csv", "r.csv"]\n"behavior.epsilon" = [0.1, 0.5]\n'
+    )
+    printed = cli("sweep both.toml --out both").out
+    assert not re.search(r"-\d", "".join(re.findall(r"c\.csv.*", printed)))
+    costs, rewards = (rows for _, rows in pd.read_csv("both/summary.csv").groupby("mdp"))
+    np.testing.assert_array_equal(costs.final_cost, -rewards.final_return)
+    assert rewards.final_cost.isna().all()
+    results = offpac.load_results("both").select(mdp="c.csv")
+    ax = offpac.plot_sensitivity(results, "behavior.epsilon", ax=Figure().subplots())
+    assert ax.get_ylabel() == "final expected cost"
+    np.testing.assert_allclose(ax.lines[0].get_ydata().astype(float), costs.final_cost)
+
+
+def test_a_map_is_coloured_by_its_costs():
+    rewards = offpac.load_mdp("four-rooms")
+    best = offpac.solve(rewards).policy
+    ours, theirs = (
+        offpac.plot_policy(mdp, best, ax=Figure().subplots()).images[1]
+        for mdp in (replace(rewards, from_costs=True), rewards)
+    )
+    np.testing.assert_array_equal(ours.get_array(), -theirs.get_array())
+    assert ours.colorbar.ax.get_ylabel() == "cost"

@@ -5,7 +5,7 @@ Every number inside offpac is a reward. Whatever shows one to a person passes it
 """
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, TypeVar
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,7 +23,7 @@ class Sense:
 
     def shown(self, rewards: _Amounts) -> _Amounts:
         """Rewards, returns or values in the problem's own terms. Zero never gets a minus sign."""
-        return cast("_Amounts", 0.0 - rewards) if self.costs else rewards
+        return 0.0 - rewards if self.costs else rewards
 
     def ends(self, low: _Amounts, high: _Amounts) -> tuple[_Amounts, _Amounts]:
         """The ends of an interval of returns in the problem's own terms, the smaller first."""

@@ -73,7 +73,8 @@ def series_of(cell: PlainResult, metric: str) -> Array | None:
 
 def shown_series(cell: PlainResult, metric: str) -> Array:
     """A metric that the cell has, as a person reads it."""
-    return sense_of(cell.problem, metric).shown(np.asarray(series_of(cell, metric)))
+    series: Array = np.asarray(series_of(cell, metric))
+    return np.asarray(sense_of(cell.problem, metric).shown(series))
 
 
 def _room(cell: PlainResult) -> float:

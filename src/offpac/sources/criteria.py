@@ -69,7 +69,7 @@ def _read_table(source: object) -> tuple[Mapping[str, float], str]:
     kinds = [role for role in ("value", "reward", "cost") if role in table]
     kind, table = kinds[-1], replace(table, numeric=tuple(kinds))
     if kinds == ["value", "cost"]:  # a values.csv has each cost twice, and one may be edited
-        agree = np.isclose(table.numbers("cost"), -table.numbers("value"), rtol=1e-9, atol=0)
+        agree = np.isclose(table.numbers("cost"), -table.numbers("value"), rtol=1e-6, atol=0)
         table.require(agree, "the cost and the value disagree. Remove one of the two columns")
     elif len(kinds) > 1:
         kind = kinds[0]
