@@ -74,7 +74,7 @@ def test_slow_models_get_fewer_episodes_or_a_reason(cli):
         cli("solve coin.csv --discount 0.999 --out some --json").json["spread"]["episodes"] < 2000
     )
     assert "too long to simulate" in cli("solve coin.csv --discount 0.999999 --out none").out
-    assert "not shown for the best policy, because its runs are too long" in words("none")
+    assert "its runs are too long to simulate quickly" in words("none")
 
 
 def test_nothing_is_simulated_without_a_page(cli, monkeypatch):

@@ -121,7 +121,7 @@ def _spent_states(mdp: MDP, policy: Array) -> Array:
     discount 1, even if its rewards are 0 on average."""
     pays = (mdp.reward != 0) | (mdp.reward_sd is not None and mdp.reward_sd != 0)
     graph = mix_rows(mdp._continuation, policy)
-    paying = ((mdp._sum_by_pair(1.0 * pays) > 0) & (policy > 0)).any(1)
+    paying = average(policy, mdp._sum_by_pair(1.0 * pays)) > 0
     spent = ~reachable(graph.T, paying)
     if mdp.criterion is TOTAL:
         trapped = endless_classes(graph, average(policy, mdp._ending) > 0)[0]

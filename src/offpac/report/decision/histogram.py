@@ -48,7 +48,7 @@ def histogram_of(spread: Spread, sense: Sense) -> Histogram:
     width = 90 * spread.width / (last - first) or _SPIKE
 
     def place(shown: float) -> float:
-        return round(100 * (shown - first) / (last - first), 2)
+        return round(100 * float((shown - first) / (last - first)), 2)
 
     def bar(middle: float, height: float, is_worst: bool) -> Bar:
         left, top = place(sense.shown(middle)) - width / 2, 100 - max(100 * height, _LOWEST)
