@@ -194,7 +194,7 @@ def test_the_mean_with_durations(settings):
 def test_chances_that_change_with_the_period():
     heads = {"1": 0.9, "2-3": 0.1, "": 0.5, "6+": 0.3}
     rows = [("s", "toss", "s", abs(1 - r - p), r, t) for t, p in heads.items() for r in (0, 1)]
-    rows.append(("s", "take", "s", 1, 10, "4"))
+    rows += [("s", "take", "s", 1, 10, "4"), ("s", "rest", "s", 1, 0, "1+")]
     mdp, chances = model(rows, "period", horizon=7), [1.0]
     for p in 0.9, 0.1, 0.1, 0.5, 0.3, 0.3:
         chances = np.convolve(chances, [1 - p, p])
