@@ -202,7 +202,7 @@ def _read(tables: Tables, layout: str, given: Labels, settings: dict[str, Any]) 
     mdp = build_mdp(
         labels.get("state", cube.n_states),
         labels.get("action", cube.n_actions),
-        Outcomes(*columns[:5], duration=columns[5] if "duration" in at else None),
+        Outcomes(*columns[:5])._replace(duration=columns[5] if "duration" in at else None),
         obey_flags="terminated" in tables,
         **settings,
     )
