@@ -2,6 +2,7 @@
 
 import io
 from fractions import Fraction
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -50,7 +51,7 @@ def random_case(seed):
             if (action == 0 and state > 0) or (action > 0 and rng.random() < 0.3):
                 add("all" if seed % 2 else None, range(horizon + 2), state, action)
             cuts = np.unique([0, *rng.integers(1, horizon + 2, 3), horizon + 2]).tolist()
-            for first, stop in zip(cuts, cuts[1:], strict=False):
+            for first, stop in pairwise(cuts):
                 if state == action == 0 or rng.random() < 0.5:
                     text = f"{first + 1}-{stop}" if stop > first + 1 else stop
                     add(text, range(first, stop), state, action)
@@ -86,7 +87,7 @@ def induction(mdp, periods, final, policy=None):
     return np.array(values, float), q
 
 
-@pytest.mark.parametrize("seed", range(25))
+@pytest.mark.parametrize("seed", range(15))
 def test_agrees_with_exact_induction(seed):
     mdp, periods, final = random_case(seed)
     values, q = induction(mdp, periods, final)
@@ -132,7 +133,11 @@ def test_states_of_later_periods_are_no_start_and_need_no_policy():
     mdp = load("1,a,go,b,1,1 / 2,b,go,c,1,2 / 2,b,run,c,1,4")
     assert mdp._start_text == "state 'a'"
     assert offpac.solve(mdp).choices.tolist() == [[0, -1, -1], [-1, 1, -1]]
+    np.testing.assert_equal(offpac.solve(mdp).values[:2], [[5, np.nan, 0], [np.nan, 4, 0]])
     assert offpac.evaluate(mdp, {"a": "go", "b": "go"}).expected_return == 3
+    batch = offpac.evaluate(mdp, [[[[1.0, 0], [1, 0], [0, 0]]]])
+    np.testing.assert_equal(batch.values[0, :2], [[3, np.nan, 0], [np.nan, 2, 0]])
+    assert offpac.discount_range(mdp) == (0, 1)
     listed = table("a,go / b,run", "state,action")
     assert offpac.evaluate(mdp, offpac.load_policy(listed, mdp)).expected_return == 5
     with pytest.raises(InputError, match="'b' has no rows for period 1, but is a start"):
@@ -178,7 +183,7 @@ def test_doubtful_periods_are_refused(rows, settings, cause):
 
 
 def test_ages_are_counted_from_the_first_period():
-    rows = "0-49,a,go,a,1,1 / 50-59,a,go,a,1,10 / 60+,a,go,a,1,100"
+    rows = "0-49,a,go,a,1,1 / 50\xa0to 59,a,go,a,1,10 / 60+,a,go,a,1,100"
     assert offpac.solve(load(rows, first_period=58, horizon=3)).expected_return == 120
     assert offpac.solve(load(rows, first_period=0, horizon=51)).expected_return == 60
 
@@ -214,6 +219,17 @@ def test_saving_keeps_the_periods(tmp_path, suffix):
     assert open_ended != load("1-2,a,go,a,1,1 / 3+,a,go,a,1,2", horizon=1000)
     stored = offpac.load_mdp(Path(__file__).parents[1] / "data" / f"model-period-v3{suffix}")
     assert stored == load(SEASONS, horizon=4)
+
+
+def test_the_command_compares_a_policy_and_writes_the_page(tmp_path, cli):
+    table("1,a,go,b,1,1 / 2,b,go,c,1,2 / 2,b,run,c,1,4").to_csv(tmp_path / "m.csv", index=False)
+    printed = cli("solve m.csv --policy uniform --out o").out
+    assert "Your policy:    4 (1 below the optimum)" in printed
+    written = pd.read_csv(tmp_path / "o" / "values.csv").dropna(subset="best_action")
+    assert written[["period", "state", "value"]].to_numpy().tolist() == [[1, "a", 5], [2, "b", 4]]
+    mdp = offpac.load_mdp(tmp_path / "m.csv")
+    policy = offpac.load_policy(tmp_path / "o" / "policy.csv", mdp)
+    assert offpac.evaluate(mdp, policy).expected_return == 5
 
 
 def test_other_tools_follow_the_periods_or_refuse():

@@ -104,12 +104,6 @@ def test_an_index_that_pandas_saved(tmp_path):
             assert values(source) == VALUES
 
 
-def test_periods_are_refused(read):
-    rows = "1,a,hold,a,1,0", "1,a,sell early,z,1,9", "2,a,sell late,z,1,20"
-    with pytest.raises(InputError, match="the same outcomes hold in every period"):
-        read(f"period,{H}", *rows, discount=None, horizon=1)
-
-
 def test_one_refusal_lists_everything_and_the_second_try_works(cli):
     rows = 'AA,x,AA,1,"1,234",0,2', "aa,y,brokn,1,1,1,2", "broken,x,broken,1,0,0,3"
     Path("m.csv").write_text("\n".join([f"{H},terminted,days", *rows]))

@@ -115,7 +115,7 @@ def solve(
     if cohort:
         say_cohort(mdp, with_costs(table, VALUES, mdp.from_costs), shares, start is not None)
     else:
-        known = table if mdp.unexplored is None else table.dropna(subset="value")
+        known = table.dropna(subset="value") if mdp.horizon else table
         say_frame(with_fields(with_costs(known, VALUES, mdp.from_costs), mdp, alone=True), 20)
     if out is None:
         what = "shares" if traces else "policy"

@@ -20,7 +20,7 @@ from offpac.mdp.criterion import AVERAGE, HORIZON
 from offpac.mdp.frontier import unknown_cells
 from offpac.mdp.periods import final_values_of, onward_rows
 from offpac.mdp.policies import indexed
-from offpac.mdp.spans import in_period, period_masks
+from offpac.mdp.spans import in_period, lapsed_cells, period_masks
 from offpac.sources.mdp import MDP
 
 _MOST_DENSE = 200  # states, up to which the average reward is found by inverting a matrix
@@ -72,6 +72,8 @@ def evaluate_batch(
     if mdp.unexplored is not None:
         unknown = unknown_cells(mdp)
         values[:, :-1][:, unknown] = q[:, unknown[..., None] & mdp.mask] = np.nan
+    if mdp.period is not None:
+        values[:, :-1][:, lapsed_cells(mdp)] = np.nan
     return Solution(
         values=shaped(values),
         q=shaped(q),
@@ -109,8 +111,9 @@ def _by_induction(mdp: MDP, policies: Array) -> _Found:
         now, later = in_period(mdp, period), mdp.discount * values[:, period + 1]
         q[:, period] = now.expected_reward + (onward_rows(now) @ later.T).T.reshape(count, *shape)
         values[:, period] = np.where(acts, average(policies[:, period], q[:, period]), later)
-        paid = np.maximum(paid, average(policies[:, period], reward_sizes(now)).max(1))
-        rounding = max(rounding, _rounding(now))
+        if now is not mdp or period == periods - 1:
+            sizes, rounding = reward_sizes(now), max(rounding, _rounding(now))
+        paid = np.maximum(paid, average(policies[:, period], sizes).max(1))
     return _Found(values, q, periods * rounding * (paid + np.abs(values).max((1, 2))))
 
 

@@ -21,7 +21,7 @@ from offpac.jit.intrinsics import borrow
 from offpac.mdp.frontier import unknown_cells
 from offpac.mdp.model import once_per_model
 from offpac.mdp.periods import final_values_of, onward_rows
-from offpac.mdp.spans import require_room, spans_as_pairs, spans_in
+from offpac.mdp.spans import lapsed_cells, require_room, spans_as_pairs, spans_in
 from offpac.sources.mdp import MDP
 
 _SHORT = 32  # terms, up to which a plain sum is accurate enough
@@ -87,6 +87,8 @@ class _Schedule(Solution):
             values[:-1][unknown] = np.nan
             if "choices" in known:
                 known["choices"][unknown] = -1
+        if mdp.period is not None:
+            values[:-1][lapsed_cells(mdp)] = np.nan
         vars(self).update(known, values=values, expected_return=found, error_bound=bound)
         vars(self).update(start=mdp._start_text, from_costs=mdp.from_costs, _mdp=mdp)
 
@@ -127,7 +129,7 @@ def _induct(
 @np.errstate(all="ignore")
 def _induct_by_span(mdp: MDP, values: Array, choices: Array) -> None:
     """A state with no action in a period either stays for ever, or cannot be entered then."""
-    states, stays = np.arange(mdp.n_states), ~mdp.mask.any(1)
+    states = np.arange(mdp.n_states)
     for period in reversed(range(len(choices))):
         q = _action_values(mdp, period, values[period + 1])
         choice = q.argmax(1)
@@ -135,8 +137,8 @@ def _induct_by_span(mdp: MDP, values: Array, choices: Array) -> None:
         idle = np.flatnonzero(best == -np.inf)
         if len(idle):  # or its values overflowed, which is refused later
             idle = idle[(spans_in(mdp, period).reshape(q.shape)[idle] < 0).all(1)]
-            choice[idle], best[idle] = -1, stays[idle] * mdp.discount * values[period + 1, idle]
-        values[period], choices[period] = best + 0.0, choice
+            choice[idle], best[idle] = -1, mdp.discount * values[period + 1, idle]
+        values[period], choices[period] = best, choice
 
 
 def _rescaled(mdp: MDP) -> MDP:

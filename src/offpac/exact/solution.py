@@ -14,7 +14,8 @@ class Solution:
     """A policy with its exact values, as `solve` and `evaluate` return it.
 
     With a horizon H, each array gains a first axis for the period, from 0. That of `values` has
-    H + 1 rows, of which the last is the final values. For a batch of policies, each array and
+    H + 1 rows, of which the last is the final values. A state's value is NaN in a period for
+    which the model leaves it out. For a batch of policies, each array and
     `expected_return` have the batch's axes first, and `error_bound` holds for them all.
 
     Attributes

@@ -10,7 +10,7 @@ from offpac.formats.tables.cell_texts import MISSING
 from offpac.formats.tables.sheet import Sheet
 from offpac.mdp.spans import MAX_PERIODS, ONWARD, period_text
 
-_RANGE = re.compile(r"(?i)(\d{1,9}) ?(?:\+|(?:[-\u2013\u2014]|\.\.|to) ?(\d{1,9}))")
+_RANGE = re.compile(r"(?i)(\d{1,9})\s*(?:\+|(?:[-\u2013\u2014]|\.\.|to)\s*(\d{1,9}))")
 _USUAL = ("all", "any", "other", "default", "*")
 _FORMS = "A period is a whole number, a range such as 1-5 or 6+, or blank for all other periods"
 

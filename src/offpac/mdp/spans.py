@@ -164,3 +164,9 @@ def period_masks(mdp: Model) -> Array:
     masks = np.stack([spans_in(mdp, t) >= 0 for t in range(mdp.horizon or 0)])
     masks = masks.reshape(-1, *mdp.mask.shape)
     return mdp.mask if (masks == mdp.mask).all() else read_only(masks)
+
+
+def lapsed_cells(mdp: Model) -> Array:
+    """(H, S): where a state has rows for other periods only. No episode is there then."""
+    lapsed = ~period_masks(mdp).any(-1) & mdp.mask.any(1)
+    return np.broadcast_to(lapsed, (mdp.horizon or 0, mdp.n_states))

@@ -23,7 +23,7 @@ from offpac.exact.simple_rules import SimpleRule
 from offpac.exact.solution import Solution
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.durations import discounted_duration, with_same_values
-from offpac.mdp.periods import unrolled
+from offpac.mdp.periods import outcome_counts, unrolled
 from offpac.report.decision.cases import mix_of
 from offpac.report.decision.picture import (
     Policies,
@@ -223,7 +223,7 @@ def of_solution(
     if mdp.criterion is HORIZON:
         starts = np.flatnonzero(mdp.start)
         terms["start"] = shown_state(mdp.states[starts[0]]) if len(starts) == 1 else None
-        periods = max(1, min(mdp.horizon or 0, _MOST_OUTCOMES // len(mdp.reward)))
+        periods = max(1, int((outcome_counts(mdp).cumsum() <= _MOST_OUTCOMES).sum()))
         best, today = _flat(best, periods), today and _flat(today, periods)
         mdp, columns = MDP._of(unrolled(replace(mdp, horizon=periods))), ("period", "state")
     values = best.values if best.bias is None else best.bias
