@@ -38,6 +38,26 @@ def test_the_hiv_model_has_its_published_totals():
     assert round((1 - shares["dead"].loc[2:]).sum(), 6) == 7.991207
 
 
+@pytest.mark.parametrize("is_long", [False, True])
+def test_combination_therapy_changes_with_the_period(is_long):
+    """Two cycles at 0.509 times the risks, with the second drug paid for at their ends."""
+    counts = np.array([[1251, 350, 116, 17], [0, 731, 512, 15], [0, 0, 1312, 437]])
+    names, rows = ["A", "B", "C", "dead"], []
+    for period, risk, drug in ((1, 0.509, 0), (2, 0.509, 2086.5), (3, 1, 2086.5), (None, 1, 0)):
+        for state, row, cost in zip("ABC", counts, (5034, 5330, 11285), strict=True):
+            chances = dict(zip(names, risk * row / row.sum(), strict=True)) | {state: "C"}
+            rows.append({"state": state, "period": period, "cost": cost + drug, **chances})
+    table = pd.DataFrame([*rows, {"state": "dead", "cost": 0, "dead": 1}])
+    if is_long:
+        table = table.melt(["state", "period", "cost"], var_name="to", value_name="prob")
+        table = table.dropna(subset="prob")
+    text = table.assign(years=1 * (table["state"] != "dead")).to_csv(index=False)
+    cost, years = totals(text)
+    assert (round(cost, 2), round(years, 6)) == (50_601.65, 8.937389)
+    shares = offpac.state_shares(load(text, horizon=20, start="A", columns=YEARS))
+    assert round((1 - shares["dead"].loc[2:]).sum(), 6) == 8.937389
+
+
 @pytest.mark.parametrize("horizon", [None, 6])
 def test_shares_are_matrix_powers(horizon):
     rng = np.random.default_rng(0)

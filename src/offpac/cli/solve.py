@@ -80,7 +80,7 @@ def solve(
     wanted = discount_range or (out is not None and is_quick and not (mdp.average or cohort))
     discounts = range_of(mdp, best.policy) if wanted else None
     table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
-    rule = rule_for(mdp, best)
+    rule = None if cohort else rule_for(mdp, best)
     words = rule and in_words(rule, best)
     facts["simple_rule"] = words and words.model_dump()
     spread = None
