@@ -2,22 +2,25 @@
 
 import json
 import re
-from dataclasses import replace
+from collections import namedtuple
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.stats import binom, poisson
+from scipy.stats import poisson
 
 import offpac
+from helpers import DATA
+from offpac.report.decision.record import read_decision
+from offpac.report.decision.rendering import render
 
 COLUMNS = ["state", "action", "probability", "next_state", "reward"]
 
 
-def model(rows, fields=None, **terms):
+def model(rows, **terms):
     table = pd.DataFrame(rows, columns=COLUMNS)
-    return replace(offpac.load_mdp(table, **terms), fields=fields)
+    return offpac.load_mdp(table, **terms)
 
 
 def puterman_rows():
@@ -91,23 +94,7 @@ def test_a_car_is_traded_when_it_is_new_or_old():
 
 
 def test_the_access_control_queue_has_a_threshold_for_each_priority():
-    rows = [
-        (
-            f"({free}, {pay})",
-            action,
-            binom.pmf(freed, 10 - left, 0.06) / 4,
-            f"({left + freed}, {then})",
-            pay * (free - left),
-        )
-        for free in range(11)
-        for pay in (1, 2, 4, 8)
-        for action, left in (("reject", free), ("accept", free - 1))
-        if left >= 0
-        for freed in range(11 - left)
-        for then in (1, 2, 4, 8)
-    ]
-    mdp = model(rows, ("free", "priority"), average=True)
-    rule = offpac.simple_rule(mdp)
+    rule = offpac.simple_rule("access-control")
     assert rule.sentences == (
         "Where free is 1 or more, and priority is 4 or more, choose 'accept'.",
         "Where free is 4 or more, and priority is 2 or more, choose 'accept'.",
@@ -126,6 +113,49 @@ def test_an_offer_is_accepted_more_readily_near_the_deadline():
     least = [7 - rule.recommend(offers, stage)["sell"].sum() for stage in range(10)]
     assert least == [6, 6, 6, 6, 6, 5, 5, 5, 4, 1]
     assert "In periods 1 to 8, where state is 4 or less, choose 'wait'." in rule.sentences
+
+
+def test_a_level_for_each_season():
+    State = namedtuple("State", "stock season")
+
+    def month(state, order):
+        demand, held = {"low": 2, "high": 5}[state.season], state.stock + order
+        for season in ("low", "high") if held <= 9 else ():
+            yield 0.5, State(max(held - demand, 0), season), 9 * min(held, demand) - held
+
+    starts = {State(9, "low"): 0.5, State(6, "low"): 0.5}
+    mdp = offpac.MDP.from_function(month, starts, actions=range(10), discount=0.9)
+    rule = offpac.simple_rule(mdp)
+    assert rule.sentences == (
+        "Where stock is 4 or less, and season is 'high', order stock up to 5.",
+        "Where stock is 1 or less, and season is 'low', order stock up to 2.",
+        "Otherwise, order nothing.",
+    )
+
+
+def test_a_model_that_stops_at_the_horizon_is_described_where_the_start_leads():
+    def year(age, action):
+        yield (1, age + 1, -age) if action == "keep" else (1, 0, -100 * (age < 2))
+
+    mdp = offpac.MDP.from_function(year, 0, actions=["keep", "replace"], horizon=6)
+    assert offpac.simple_rule(mdp).sentences == (
+        "Where state is 2 or more, choose 'replace'.",
+        "Otherwise, choose 'keep'.",
+        "This is for the states that the start can lead to in each period.",
+    )
+
+
+def test_actions_that_change_with_the_period():
+    rows = [(s, "wait", 1, s, 0, t) for s in "ab" for t in (1, 2, 3)]
+    rows += [(s, "sell", 1, s, 1, 2) for s in "ab"]
+    mdp = offpac.load_mdp(pd.DataFrame(rows, columns=[*COLUMNS, "period"]), horizon=3)
+    assert offpac.simple_rule(mdp).text == "In period 2, choose 'sell'. Otherwise, choose 'wait'."
+
+
+def test_durations_count():
+    rows = [("up", "slow", 1, "up", 3, 4), ("up", "fast", 1, "up", 1, 0.5)]
+    mdp = offpac.load_mdp(pd.DataFrame(rows, columns=[*COLUMNS, "duration"]), average=True)
+    assert offpac.simple_rule(mdp).text == "Always choose 'fast'."
 
 
 def test_a_tie_that_never_ends_is_not_used():
@@ -236,6 +266,14 @@ def test_from_the_command_line_to_new_rows(cli):
     cli("recommend best new.csv --stage 1 --out advice.csv")
     advice = pd.read_csv("advice.csv", dtype=str, keep_default_na=False)
     assert advice.recommended_action.tolist() == ["2", "0", ""]
+
+
+def test_a_stored_rule_with_levels_still_opens(cli):
+    stored = DATA / "rule-v1" / "levels"
+    Path("new.csv").write_text("state\n0\n1\n")
+    cli(f"recommend {stored} new.csv --out advice.csv")
+    assert pd.read_csv("advice.csv").recommended_action.tolist() == [3, 0]
+    assert "In period 1, where state is 0" in render(read_decision(stored / "decision.json"))
 
 
 def test_labels_stay_text(cli):

@@ -18,8 +18,8 @@ def test_the_queue_has_its_published_gain_and_policy():
     best = offpac.solve(QUEUE)
     assert best.expected_return == pytest.approx(2.748, abs=5e-4)
     accepts = dict(zip(QUEUE.states, best.choices, strict=True))
-    assert not any(accepts[f"free{n}_priority1"] for n in range(11))
-    assert all(accepts[f"free{n}_priority4"] for n in range(1, 11))
+    assert not any(accepts[f"({n}, 1)"] for n in range(11))
+    assert all(accepts[f"({n}, 4)"] for n in range(1, 11))
     assert offpac.load_mdp("access-control:discount=0.9").criterion == "discounted"
     assert offpac.load_mdp("access-control", horizon=3).criterion == "horizon"
 

@@ -104,7 +104,7 @@ def rule_for(mdp: MDP, best: Solution) -> SimpleRule | None:
     size = periods * mdp.n_states
     if periods > _MOST_PERIODS or size > _MOST_ROWS or size * mdp.n_actions > _MOST_PAIRS:
         return None
-    available = np.isfinite(best.q) if mdp.horizon else mdp.mask
+    available = ~np.isneginf(best.q) if mdp.horizon else mdp.mask
     available = available.reshape(size, mdp.n_actions)
     goes_on = available.any(1) & ~np.tile(mdp.terminal, periods)
     live = np.flatnonzero(goes_on & _reachable(mdp) if _is_cut_short(mdp) else goes_on)
@@ -222,7 +222,7 @@ class _Search:
             return False
         best = self._best.values
         slack = self._best.error_bound + found.error_bound + 64 * EPSILON * abs(best)
-        return bool(((found.values >= best - slack) | np.isneginf(best)).all())
+        return bool(((found.values >= best - slack) | ~np.isfinite(best)).all())
 
     def _small_loss(self, found: Solution | None) -> float | None:
         """A loss must also be small beside that of acting at random, since a constant added to

@@ -177,10 +177,11 @@ def access_control(
                 p = math.comb(busy, freed) * chance**freed * (1 - chance) ** (busy - freed) / kinds
                 first = (n - busy + freed) * kinds
                 rows += [(state, accepts, p, first + k, accepts * pay, False) for k in range(kinds)]
-    labels = [f"free{free}_priority{pay:.15g}" for free, pay in cells]
+    labels = [f"({free}, {pay:.15g})" for free, pay in cells]
     start = np.array([(free == n) / kinds for free, _ in cells])
     terms = {"discount": 1.0 if discount is None else discount, "start": start}
-    return replace(from_rows(labels, ["reject", "accept"], rows, **terms), average=discount is None)
+    model = from_rows(labels, ["reject", "accept"], rows, **terms)
+    return replace(model, average=discount is None, fields=("free", "priority"))
 
 
 def _arms(means: ArrayLike) -> Array:
