@@ -56,6 +56,6 @@ def test_bad_settings(name, overrides, message):
 
 def test_settings_can_name_every_public_part_but_the_bases():
     bases = {"Behavior", "Critic", "Actor", "ExactActor", "Regularizer", "Schedule"}
-    bases |= {"StateCritic", "TraceCritic", "Agent", "Part"}
+    bases |= {"StateCritic", "TraceCritic", "Agent", "Network", "Part"}
     public = [getattr(offpac.parts, name) for name in set(offpac.parts.__all__) - bases]
     assert set(built_in_parts(Part).values()) == {kind for kind in public if issubclass(kind, Part)}

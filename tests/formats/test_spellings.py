@@ -29,7 +29,7 @@ def read(tmp_path):
     [
         ("broken", "brokn"), ("broken", "borken"), ("broken", "brokenn"), ("broken", "vroken"),
         ("ill", "il"), ("low stock", "low_stock"), ("worn", "Worn."), ("level 3", "levl 3"),
-        ("(worn; 2)", "(wron; 2)"), ("usé", "use"),
+        ("(worn; 2)", "(wron; 2)"), ("usé", "use"), ("up", "up."),
     ],
 )  # fmt: skip
 def test_a_next_state_one_slip_from_a_state_that_nothing_enters(read, right, slip):
@@ -43,6 +43,8 @@ def test_a_next_state_one_slip_from_a_state_that_nothing_enters(read, right, sli
 def test_a_slip_in_one_of_several_ways_into_a_state(read):
     with pytest.raises(InputError, match="'brokn' has no rows"):
         read("new,run,broken,1,0", "used,run,brokn,1,0", "broken,wait,broken,1,-100")
+    with pytest.raises(InputError, match="Is it a slip for .up."):
+        read("up,run,down,1,0", "down,fix,up,1,-5", "down,patch,up.,1,-1")
 
 
 @pytest.mark.parametrize(

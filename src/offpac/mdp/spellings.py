@@ -34,6 +34,11 @@ def loose(text: str) -> str:
     return _normal(text).casefold()
 
 
+def _unstopped(text: str) -> str:
+    """`loose`, and the same with a stray stop at the end, as in "run."."""
+    return _STOP.sub("", loose(text))
+
+
 def _normal(text: str) -> str:
     folded = " ".join(unicodedata.normalize("NFKC", text).split())
     if "." in folded and len(folded) > 16:  # 0.1 + 0.2 prints as 0.30000000000000004
@@ -74,10 +79,8 @@ def index_labels(
         counts = np.bincount(codes + 1, minlength=len(texts) + 1)[1:].tolist()
         for text, count in zip(texts, counts, strict=True):
             uses[text] += count
-    # A stray stop is spelling, as in "run.", unless it could hide a next state of that name.
-    alike = {
-        t: loose(t) if len(columns) > 1 else _STOP.sub("", loose(t)) for t in spellings if merge
-    }
+    # A stray stop is spelling, unless it could hide a next state of that name.
+    alike = {t: loose(t) if len(columns) > 1 else _unstopped(t) for t in spellings if merge}
     usual: dict[str, str] = {}  # of the spellings that are alike, a plain integer or the commonest
     for text in (
         sorted(spellings, key=lambda t: (not is_integer_text(t), -uses[t])) if merge else ()
@@ -128,7 +131,7 @@ def one_slip(first: str, second: str) -> bool:
     """Whether labels differ in punctuation, or by a letter added, dropped, changed or moved."""
     (numbering, a), (other, b) = _spelling(first), _spelling(second)
     if numbering != other or max(len(a), len(b)) < 3:
-        return loose(first) == loose(second)
+        return _unstopped(first) == _unstopped(second)
     same = next((i for i, letter in enumerate(a) if letter != b[i : i + 1]), len(a))
     a, b = a[same:], b[same:]
     return a[1:] in (b, b[1:]) or a == b[1:] or a == b[1::-1] + b[2:]
@@ -173,6 +176,6 @@ def slips(dead: Iterable[str], acting: Iterable[str], entered: Collection[str]) 
         label: meant
         for label, meant in near_labels(dead, acting)
         if meant not in entered
-        or loose(label) == loose(meant)
+        or _unstopped(label) == _unstopped(meant)
         or (len(_spelling(meant)[1]) >= _LONG_WORD and loose(label)[0] == loose(meant)[0])
     }
