@@ -351,7 +351,7 @@ def test_a_terminated_episode_gets_no_final_value():
 @pytest.mark.parametrize(
     ("outcomes", "message"),
     [
-        (lambda s, a: [(1, s + 1, 0)], "over 5,000 states.* 4999, 5000.*raise max_states"),
+        (lambda s, a: [(1, s + 1, 0)], "over 5,000 states.*found are 50.*raise max_states"),
         (lambda s, a: [(0.1, s + 1, 0)] * 10, "over 20,000 outcomes.*raise max_outcomes"),
         (lambda s, a: [(1, 10 * s + 1, 0)], "states of over 2,000 characters"),
         (lambda s, a: itertools.repeat((1e-9, 0, 0)), "State 0, action 'go'.*without end"),

@@ -66,7 +66,7 @@ def read_function(
     check_size(len(states), len(labels))
     unexplored = np.zeros(len(states), bool)
     unexplored[row[search.explored : reached]] = True
-    pair = row[search.pair_state] * np.int32(len(labels)) + column[search.pair_action]
+    pair = row[search.pairs[::3]] * np.int32(len(labels)) + column[search.pairs[1::3]]
     found = _outcomes(search, pair, row[following])
     mdp = build_mdp(
         states,
@@ -116,19 +116,19 @@ def _with_endings(search: Search, reached: int) -> Array:
         for state in search.endings.values
     ]
     ahead = np.array(places, np.int32)[~following[ends]]
-    own = np.asarray(search.pair_state)[np.searchsorted(search.pair_end, ends, "right")]
+    own = np.repeat(search.pairs[::3], search.pairs[2::3])[ends]
     following[ends] = np.where((search.explored <= ahead) & (ahead < reached), own, ahead)
     return following
 
 
 def _outcomes(search: Search, pair: Array, following: Array) -> Outcomes:
-    counts, probability = np.diff(search.pair_end, prepend=0), np.asarray(search.probability)
+    counts, probability = np.asarray(search.pairs[2::3]), np.asarray(search.probability)
     owner = np.repeat(np.arange(len(pair), dtype=np.int32), counts)
     totals = np.bincount(owner, probability, len(pair))
     is_wrong = ~sums_to_one(probability, owner, totals) & (counts > 0) & np.isfinite(totals)
     for wrong in np.flatnonzero(is_wrong)[:1]:
-        state = search.states.values[search.pair_state[wrong]]
-        action, total = search.actions.values[search.pair_action[wrong]], totals[wrong]
+        state = search.states.values[search.pairs[3 * wrong]]
+        action, total = search.actions.values[search.pairs[3 * wrong + 1]], totals[wrong]
         hint = " If a tail was cut off, give its probability to the last outcome."
         raise InputError(
             f"State {brief(state)}, action {brief(action)}: probabilities must sum to 1, but they "

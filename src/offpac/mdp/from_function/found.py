@@ -12,13 +12,23 @@ from collections.abc import Hashable, Sequence
 from contextlib import suppress
 from enum import Enum
 from functools import lru_cache
+from itertools import chain
 from typing import Any
 
 import numpy as np
 
 from offpac.arrays import Array
 from offpac.errors import InputError, brief
-from offpac.mdp.labels import Labels, is_integer_text, label_of, parts_of, quoted, rounded, tidy
+from offpac.mdp.labels import (
+    Labels,
+    is_integer_text,
+    joined_label,
+    label_of,
+    parts_of,
+    quoted,
+    rounded,
+    tidy,
+)
 
 _PLAIN = frozenset({int, str, bool, type(None), np.int64, np.int32, np.bool_})
 _CANCELLED = 1e-12  # the share of a number below which what is left of it is rounding
@@ -36,8 +46,11 @@ class Found:
 
     def add(self, value: Hashable, before: Hashable = None) -> int:
         """The position of a value that `position` lacks. `before` is the state that led to it."""
-        is_plain = _PLAIN.issuperset(map(type, value if isinstance(value, tuple) else (value,)))
-        settled = value if is_plain else _without_drift(value, before)
+        settled = value
+        for part in value if isinstance(value, tuple) else (value,):
+            if type(part) not in _PLAIN:
+                settled = _without_drift(value, before)
+                break
         place = self._drifted.get(settled) if self._drifted else None
         if place is None and settled is not value:
             place = self.position.get(settled)
@@ -140,19 +153,20 @@ def _records(values: Sequence[Hashable]) -> list[Hashable]:
     return [value for value in examples.values() if parts_of(value) and _names(value)]
 
 
-def _texts(values: Sequence[Hashable]) -> list[str]:
-    """`label_of` each value, but that records of several types keep their types' names."""
+def _texts(values: Sequence[Any]) -> list[str]:
+    """`label_of` each value, but that records of several types keep their types' names.
+
+    Tuples share their parts, so those are spelt once.
+    """
     if len(_records(values)) > 1:
         return [tidy(str(v)) if _names(v) else label_of(v) for v in values]
-    part = lru_cache(None, typed=True)(lambda each: quoted(label_of(each)))
-    return [
-        str(value)
-        if type(value) is int
-        else f"({', '.join(map(part, value))})"
-        if isinstance(value, tuple) and not isinstance(value, Enum)
-        else label_of(value)
-        for value in values
-    ]
+    if all(issubclass(k, tuple) and not issubclass(k, Enum) for k in set(map(type, values))):
+        forms = {size: joined_label(["%s"] * size) for size in set(map(len, values))}
+        if set(map(type, chain.from_iterable(values))) <= {int, bool, np.int64}:
+            return [forms[len(value)] % value for value in values]
+        part = lru_cache(None, typed=True)(lambda each: quoted(label_of(each)))
+        return [forms[len(value)] % tuple(map(part, value)) for value in values]
+    return [str(value) if type(value) is int else label_of(value) for value in values]
 
 
 def fields_of(states: Sequence[Hashable]) -> tuple[str, ...] | None:

@@ -1,5 +1,6 @@
 """One outcome as a user's function gives it: a plain tuple by position, or else by name."""
 
+from array import array
 from collections.abc import Hashable, Mapping
 from typing import Any, NamedTuple
 
@@ -48,3 +49,13 @@ def malformed(given: object, cause: Exception) -> InputError:
         f"in {brief(given)}, the amounts must be numbers and the next state must be hashable, as "
         f"a tuple is and a list is not ({cause}). {_FORMS}"
     )
+
+
+def require_numbers(amounts: tuple[Any, Any], state: object, action: object) -> None:
+    try:
+        array("d", amounts)
+    except (TypeError, OverflowError):
+        raise InputError(
+            f"State {brief(state)}, action {brief(action)}: the probability and the reward must be "
+            f"numbers that a float can hold, but got {brief(amounts)}. {_FORMS}"
+        ) from None
