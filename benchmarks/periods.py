@@ -2,6 +2,8 @@
 
 import tempfile
 import tracemalloc
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -54,10 +56,11 @@ def measure(changes, steady):
     times = best_times(
         {"own": lambda: offpac.solve(mdp), "steady": lambda: offpac.solve(steady)}, 2
     )
-    best, solving = traced(lambda: offpac.solve(offpac.load_mdp(mdp, discount=1)))
-    beyond = solving - best.values.nbytes - best.choices.nbytes
-    report("  peak while solving, beyond the answer, for each row", beyond / len(frame), "bytes")
-    report("  time to solve, against a model that never changes", times["own"] / times["steady"])
+    own, plain = (traced(partial(offpac.solve, replace(each)))[1] for each in (mdp, steady))
+    report(
+        f"  peak while solving, {own / 1e6:.0f} MB, against a model that never changes", own / plain
+    )
+    report(f"  time to solve, {times['own']:.1f} s, against that", times["own"] / times["steady"])
 
 
 if __name__ == "__main__":
