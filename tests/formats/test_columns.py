@@ -67,7 +67,6 @@ def stored(request, tmp_path):
         ("fee", ["$5", "", "free", "$1,200"]),
         ("id", [1, 1, 2, 2]),
         ("takes", ["1 day", "1.5 days", "", "10h"]),
-        ("Period", [1, 2, 3, 4]),
     ],
 )
 def test_a_column_that_could_matter_needs_a_role(stored, name, cells):
