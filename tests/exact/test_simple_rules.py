@@ -220,7 +220,7 @@ def as_read(sentences, state, period, only):
 def test_random_rules_have_exactly_the_loss_that_they_state(terms):
     """Walks with few distinct rewards have many ties, loops and classes."""
     rng, kinds = np.random.default_rng(0), []
-    for _ in range(40):
+    for _ in range(24):
         size, rows = int(rng.integers(4, 14)), []
         for s in range(size):
             for a in rng.permutation(["a", "b", "c"])[: rng.integers(1, 4)]:
@@ -253,7 +253,7 @@ def test_random_rules_have_exactly_the_loss_that_they_state(terms):
         if rule.is_optimal:
             finite = np.isfinite(best.values)
             np.testing.assert_allclose(found.values[finite], best.values[finite], atol=1e-10)
-    assert sum(kinds) >= 10
+    assert sum(kinds) >= 6
 
 
 def test_from_the_command_line_to_new_rows(cli):

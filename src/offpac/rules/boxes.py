@@ -58,7 +58,8 @@ class Table:
 
     def inside(self, held: Sequence[Array]) -> Array:
         """Which rows have these values."""
-        return np.all([own[s.codes] for s, own in zip(self.scales, held, strict=True)], axis=0)
+        passes = [own[scale.codes] for scale, own in zip(self.scales, held, strict=True)]
+        return np.asarray(np.all(passes, axis=0))
 
     def choices(self, shape: Shape) -> Array:
         """Each row's action."""
@@ -104,7 +105,7 @@ def covering(table: Table, allowed: Array, default: int, most: int) -> Shape | N
             for first in columns:
                 held = _grown(table, seed, need & ~bad, bad, np.roll(columns, -first))
                 inside = table.inside(held)
-                merit = int((inside & need).sum()), sum(own.all() for own in held)
+                merit = int((inside & need).sum()), sum(bool(own.all()) for own in held)
                 if merit > best and inside[seed] and not (inside & bad).any():
                     best, box = merit, Box(held, move)
         if box is None:  # the columns do not tell this row from another

@@ -129,5 +129,5 @@ def _case(case: _Case) -> Case:
         for t in case.conditions
     )
     shares, logged = tuple(case.shares), tuple(case.logged)
-    up_to = case.up_to and Level(case.up_to.column, case.up_to.level)
+    up_to = Level(case.up_to.column, case.up_to.level) if case.up_to else None
     return Case(conditions, shares, case.keeps, case.stage, case.rows, logged, up_to)
