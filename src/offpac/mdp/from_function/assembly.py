@@ -11,7 +11,6 @@ from offpac.arrays import Array
 from offpac.errors import InputError, as_count, as_number, brief
 from offpac.mdp.builder import (
     MAX_OUTCOMES,
-    MAX_PERIODS,
     MAX_STATES,
     Outcomes,
     as_discount,
@@ -24,6 +23,7 @@ from offpac.mdp.from_function.found import fields_of
 from offpac.mdp.from_function.search import Actions, OutcomeFunction, Search, require_alike
 from offpac.mdp.model import Model
 from offpac.mdp.rounding import sums_to_one
+from offpac.mdp.spans import MAX_PERIODS
 
 
 def read_function(

@@ -89,10 +89,9 @@ def _without_drift(value: Any, before: object) -> Any:
     if isinstance(value, float | np.floating):
         if math.isnan(value):
             raise InputError("NaN is not equal to itself, so it cannot be in a state or an action.")
-        is_zero = (
-            isinstance(before, int | float) and abs(value) < _CANCELLED * abs(before) < math.inf
-        )
-        number = 0 if is_zero else rounded(float(value))
+        number = float(value)
+        scale = abs(before) if isinstance(before, int | float) and abs(before) < 1e300 else 0
+        number = 0 if abs(number) < _CANCELLED * scale else rounded(number)
         return value if number == value else number
     parts = parts_of(value)
     if not parts:
