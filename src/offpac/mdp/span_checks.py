@@ -71,7 +71,8 @@ def require_every_period(mdp: Model) -> None:
 
 def _require_rows_where_entered(mdp: Model, period: int) -> None:
     """`period` counts from 1. A state with no rows in any period ends the episode, as ever."""
-    idle = (spans_in(mdp, period - 1).reshape(mdp.mask.shape) < 0).all(1) & mdp.mask.any(1)
+    available = spans_in(mdp, period - 1).reshape(mdp.mask.shape) >= 0
+    idle = np.asarray(~available.any(1) & mdp.mask.any(1))
     if not idle.any():
         return
     if period == 1:
