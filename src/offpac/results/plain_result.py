@@ -219,7 +219,7 @@ class PlainResult:
         index = chances.argmax() if rng is None else rng.choice(len(chances), p=chances)
         actions = self.problem.actions
         own: Sequence[Hashable] = getattr(actions, "given", None) or actions  # a function's own
-        return own[index]
+        return own[int(index)]
 
     def rate(self, metric: str = "gap", since: float | None = None) -> Rate:
         """The slope of log(mean metric) against log(t + offset), with a 95% interval over seeds.
