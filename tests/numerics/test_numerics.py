@@ -4,11 +4,11 @@ from scipy import stats
 
 from offpac.arrays import softmax
 from offpac.engine.sampler import search
-from offpac.jit.compiler import compiled
+from offpac.jit.compiler import Compiled
 from offpac.numerics import functions, random
 
 
-@compiled
+@Compiled
 def exp_and_log(x, y):
     for i in range(len(x)):
         x[i], y[i] = functions.exp(x[i]), functions.log(y[i])

@@ -23,13 +23,13 @@ from offpac.exact.certificate import name_states
 from offpac.exact.graphs import endless_classes, mix_rows, reachable
 from offpac.exact.long_run import LongRun
 from offpac.exact.solution import Solution
-from offpac.jit.compiler import compiled
 from offpac.jit.lane_struct import LaneStruct
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
 from offpac.mdp.periods import final_values_of
 from offpac.mdp.policies import as_policy, for_each_period
 from offpac.mdp.policy_batches import as_batch, is_batch
 from offpac.mdp.spans import in_period
+from offpac.numerics.on_demand import compiled
 from offpac.numerics.random import as_seed, seed_key, split
 from offpac.sources.load import MDPSource, as_mdp
 from offpac.sources.mdp import MDP

@@ -3,9 +3,9 @@
 from offpac.arrays import Array, read_only
 from offpac.engine.layout import FIELDS, Log, stream_keys
 from offpac.engine.sampler import draw_outcome, draw_state, sampling_fields
-from offpac.jit.compiler import compiled
 from offpac.jit.intrinsics import fixed_row
 from offpac.jit.lane_struct import LaneStruct
+from offpac.numerics.on_demand import compiled
 from offpac.numerics.random import pick, uniform
 from offpac.sources.mdp import MDP
 

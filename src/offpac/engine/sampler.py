@@ -8,10 +8,10 @@ from numpy.typing import ArrayLike
 from offpac.arrays import Array
 from offpac.engine.layout import Run
 from offpac.errors import InputError
-from offpac.jit.compiler import compiled
 from offpac.jit.intrinsics import any_lane, float_of, select
 from offpac.jit.lane_arrays import entries
 from offpac.mdp.model import once_per_model
+from offpac.numerics.on_demand import compiled
 from offpac.numerics.random import normal, uniform
 from offpac.sources.mdp import MDP
 

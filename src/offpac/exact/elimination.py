@@ -18,8 +18,8 @@ from scipy import sparse
 
 from offpac.arrays import Array
 from offpac.exact.orders import Order
-from offpac.jit.compiler import compiled
-from offpac.jit.intrinsics import borrow
+from offpac.jit.hints import borrow
+from offpac.numerics.on_demand import compiled
 
 VALUES, VISITS, STATIONARY, GAINS = range(4)
 _MOST_FILL = 70_000_000  # links in each direction, at 8 bytes each
@@ -243,8 +243,8 @@ def _pull(fronts: Fronts, links: Array, space: _Space, divide: bool, endless: fl
                     term = link[j] * x[i]
                     if power[i] != scale:
                         if power[i] > scale or total == 0:
-                            total, scale = math.ldexp(total, scale - power[i]), power[i]
-                        term = math.ldexp(term, power[i] - scale)
+                            total, scale = math.ldexp(total, int(scale - power[i])), power[i]
+                        term = math.ldexp(term, int(power[i] - scale))
                     total += term
             if divide and total > 0:
                 closed += space.pivot[k] == 0
@@ -320,7 +320,7 @@ def _solve(
             for state in range(n_states):
                 k = fronts.position[state]
                 shift = max(min(power[k] - highest, 5000), -5000)
-                sides[n, side, state] = math.ldexp(x[k], shift) if shift else x[k]
+                sides[n, side, state] = math.ldexp(x[k], int(shift)) if shift else x[k]
         for k in range(n_states if mode == GAINS else 0):
             notes[0, n] += space.pivot[k] == 0
 

@@ -16,12 +16,12 @@ from offpac.exact.certificate import TOLERANCE, require_held, warn_if_rough
 from offpac.exact.leads import EPSILON, row_error, row_sums
 from offpac.exact.linear import compiled_rows
 from offpac.exact.solution import Solution
-from offpac.jit.compiler import compiled
-from offpac.jit.intrinsics import borrow
+from offpac.jit.hints import borrow
 from offpac.mdp.frontier import unknown_cells
 from offpac.mdp.model import once_per_model
 from offpac.mdp.periods import final_values_of, onward_rows
 from offpac.mdp.spans import lapsed_cells, require_room, spans_as_pairs, spans_in
+from offpac.numerics.on_demand import compiled
 from offpac.sources.mdp import MDP
 
 _SHORT = 32  # terms, up to which a plain sum is accurate enough

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from offpac.arrays import Array, average, read_only
-from offpac.jit.compiler import compiled
 from offpac.mdp.model import once_per_model
+from offpac.numerics.on_demand import compiled
 from offpac.sources.mdp import MDP
 
 EPSILON = float(np.finfo(float).eps)

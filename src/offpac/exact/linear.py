@@ -38,8 +38,8 @@ from offpac.exact.elimination import (
     plan_elimination,
 )
 from offpac.exact.graphs import endless_classes, mix_rows, reachable
-from offpac.jit.compiler import compiled
 from offpac.mdp.model import once_per_model
+from offpac.numerics.on_demand import compiled
 from offpac.sources.mdp import MDP
 
 RESIDUAL = 1e-10  # the most that an equation may be off, relative to the size of its terms

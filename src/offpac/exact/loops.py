@@ -7,8 +7,8 @@ from scipy.sparse import csgraph
 
 from offpac.arrays import Array
 from offpac.exact.graphs import mix_rows, reachable
-from offpac.jit.compiler import compiled
 from offpac.mdp.model import once_per_model, segment_sums
+from offpac.numerics.on_demand import compiled
 from offpac.sources.mdp import MDP
 
 

@@ -15,8 +15,8 @@ from offpac.arrays import Array
 from offpac.exact.iterative import sweep
 from offpac.exact.linear import Solved, compiled_rows
 from offpac.exact.policy_iteration import Optimum
-from offpac.jit.compiler import compiled
-from offpac.jit.intrinsics import select
+from offpac.jit.hints import select
+from offpac.numerics.on_demand import compiled
 from offpac.sources.mdp import MDP
 
 LARGE = 2_000  # states, above which it is worth trying

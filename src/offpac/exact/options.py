@@ -11,8 +11,8 @@ from scipy import sparse
 from offpac.arrays import Array
 from offpac.exact.graphs import greatest_in_each
 from offpac.exact.linear import Chains, compiled_rows
-from offpac.jit.compiler import compiled
 from offpac.mdp.model import segment_sums
+from offpac.numerics.on_demand import compiled
 from offpac.sources.mdp import MDP
 
 STOP = -1  # in place of a pair or an action: take no further step

@@ -14,7 +14,7 @@ from scipy.sparse import csgraph
 
 from offpac.arrays import Array
 from offpac.exact.graphs import search_order
-from offpac.jit.compiler import compiled
+from offpac.numerics.on_demand import compiled
 
 _LEAF = 8  # states, below which a piece is not cut
 _LONGEST_CUT = 8_000

@@ -18,7 +18,7 @@ from offpac.exact.elimination import VALUES
 from offpac.exact.graphs import endless_classes, reachable
 from offpac.exact.linear import Solved, Unsolved, compiled_rows
 from offpac.exact.options import STOP, Options, Task, first_guess
-from offpac.jit.compiler import compiled
+from offpac.numerics.on_demand import compiled
 
 _SMALL = 300  # states, up to which the last step is always an exact evaluation
 _NOISE = 1e-15

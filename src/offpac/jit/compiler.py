@@ -11,11 +11,10 @@ import gc
 import linecache
 import os
 import re
-import threading
 import traceback
 import types
 from collections import namedtuple
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, cast
 
@@ -35,7 +34,7 @@ from offpac.arrays import checksum
 from offpac.errors import InputError
 from offpac.jit import dependencies, places
 from offpac.jit.bounds import override
-from offpac.jit.intrinsics import WHY_WITHHELD, WITHHELD, F
+from offpac.jit.intrinsics import WHY_WITHHELD, WITHHELD
 from offpac.jit.lanewise import HookError
 from offpac.jit.operations import PythonsArithmetic
 from offpac.jit.unbound import RefuseUnbound
@@ -231,19 +230,23 @@ class Compiled:
     """A function as it stands now, compiled at its first call. It releases the GIL.
 
     `one_signature` promises that its arguments' types never change, which makes calls quicker.
+    `source` is that of its module, for code of ours that `Dependencies` knows only by name.
     """
 
-    def __init__(self, function: Any, one_signature: bool = False) -> None:
+    def __init__(self, function: Any, one_signature: bool = False, source: bytes = b"") -> None:
         # In the name, and not only in Numba's index: two machines that share a folder and save at
         # once could otherwise leave one's instructions under the other's entry.
         processor = cpu_target.target_context.codegen().magic_tuple()
-        found = dependencies.Dependencies(function, TOOLCHAIN, processor)
+        found = dependencies.Dependencies(function, TOOLCHAIN, processor, source)
         self._files = found.files
         copy = _Copier(found.digest).function(function)
         self.dispatcher = numba.njit(**_options(function.__module__), **_KERNEL)(copy)
+        self.was_cached = False  # by an earlier process, for some types of arguments
         if found.stable:
             with contextlib.suppress(RuntimeError, OSError):  # no folder is writable
-                override(self.dispatcher, "_cache", _ForgivingCache(copy))
+                cache = _ForgivingCache(copy)
+                override(self.dispatcher, "_cache", cache)
+                self.was_cached = os.path.exists(cache._cache_file._index_path)
         self._call = self._first_call if one_signature else self.dispatcher
 
     def _first_call(self, *args: Any) -> Any:
@@ -308,18 +311,3 @@ def _explain(error: Exception, files: set[str]) -> str:
         "`math`, most of NumPy and your own helper functions. To run it as plain Python instead, "
         "use debug=True or --debug."
     )
-
-
-def compiled(function: F) -> F:
-    """Decorator for the package's own kernels. It does nothing until the first call."""
-    lock = threading.Lock()
-    kernel: list[Callable[..., Any]] = []
-
-    @functools.wraps(function)
-    def call(*args: Any) -> Any:
-        if not kernel:
-            with lock:
-                kernel[:] = kernel or [Compiled(function)]
-        return kernel[0](*args)
-
-    return cast(F, call)

@@ -15,10 +15,10 @@ from numba.extending import box, intrinsic, models, register_model
 
 from offpac.arrays import Array, read_only
 from offpac.errors import InputError
+from offpac.jit import hints
 from offpac.jit.lanes import call_llvm, element_of, is_number, lane_bits, widened, width_of
 
 F = TypeVar("F", bound=Callable[..., Any])
-N = TypeVar("N", bound=float)
 
 
 def compiled_as(machine_version: Any) -> Callable[[F], F]:
@@ -108,10 +108,7 @@ def _borrow(_: Any, value: Any) -> Any:
     return value(value), lambda context, builder, _, args: strip(context, builder, value, args[0])
 
 
-@compiled_as(intrinsic(_borrow))
-def borrow(value: Any) -> Any:
-    """The same arrays, or tuples of them, without reference counts. The caller keeps them alive."""
-    return value
+borrow = compiled_as(intrinsic(_borrow))(hints.borrow)
 
 
 def _select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
@@ -126,10 +123,7 @@ def _select(typing: Any, condition: Any, yes: Any, no: Any) -> Any:
     return kind(widened(types.boolean, width_of(condition)), kind, kind), generate
 
 
-@compiled_as(intrinsic(_select))
-def select(condition: Any, yes: N, no: N) -> N:
-    """`yes if condition else no`, with no branch to mispredict, and for each lane separately."""
-    return yes if condition else no
+select = compiled_as(intrinsic(_select))(hints.select)
 
 
 def _any_lane(_: Any, condition: Any) -> Any:
