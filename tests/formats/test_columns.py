@@ -16,6 +16,7 @@ from offpac.cli.arguments import policy as policy_file
 from offpac.formats.tables.cell_texts import kind_of
 from offpac.formats.tables.headers import Roles
 from offpac.formats.tables.table_files import read_sheet
+from offpac.formats.writers import policy_frame, write_csv
 
 pytestmark = pytest.mark.filterwarnings("error::offpac.errors.OffpacWarning")
 H = "state,action,next_state,probability,reward"
@@ -233,7 +234,8 @@ def test_joined_labels_never_collide_and_read_back(tmp_path, states):
     assert mdp.n_states == len(states)
     mdp.save(tmp_path / "m.csv")
     assert offpac.load_mdp(tmp_path / "m.csv") == mdp
-    assert offpac.load_policy(tmp_path / "m.csv", mdp).all()
+    write_csv(policy_frame(mdp.states, mdp.actions, 1.0 * mdp.mask), tmp_path / "p.csv")
+    assert offpac.load_policy(tmp_path / "p.csv", mdp).all()
     assert offpac.load_policy(parts, mdp, columns=columns).all()
 
 
