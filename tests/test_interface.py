@@ -66,6 +66,13 @@ def test_blocks_cover_each_plans_seeds_once(count, workers):
         assert sum(own, ()) == plan.seeds
 
 
+@pytest.mark.parametrize(("count", "workers"), [(3, 2), (5, 4), (7, 4), (33, 2)])
+def test_a_seed_that_is_left_over_needs_no_loop_of_its_own(count, workers):
+    plan = make_plan(offpac.load_mdp("chain:3"), "kl", RunSettings(steps=10, seeds=count))
+    blocks = form_blocks({plan: plan.seeds}, workers)
+    assert len({plan.recipe.lanes(sum(len(m.seeds) for m in block)) for block in blocks}) == 1
+
+
 def test_functions_take_a_source_for_a_model():
     offpac.check_part(offpac.algorithm("kl").critic, mdp="chain:3")
     with pytest.raises(InputError, match="Did you mean 'chain'"):

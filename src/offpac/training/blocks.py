@@ -34,7 +34,8 @@ def form_blocks(wanted: Mapping[Plan, Sequence[int]], workers: int) -> list[list
         count = math.ceil(math.ceil(runs / kind.most_seeds(plan)) / threads) * threads
         size, lanes = math.ceil(runs / count), kind.lanes(plan)
         *full, last = _cut(members, size + -size % lanes if size > lanes else size)
-        if size > lanes and full and 2 * sum(len(member.seeds) for member in last) < lanes:
+        left = sum(len(member.seeds) for member in last)
+        if full and (2 * left < lanes < size or left == 1 < size < lanes):
             last = full.pop() + last  # alone, it would need a narrower loop compiled
         blocks += [(index / (len(full) + 1), block) for index, block in enumerate([*full, last])]
     return [block for _, block in sorted(blocks, key=lambda pair: pair[0])]
