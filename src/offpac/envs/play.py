@@ -24,13 +24,15 @@ def survey(env: Stepper, steps: int) -> list[Arrival]:
     than a player who draws at every step.
     """
     draws, met, action, until = np.random.default_rng(0), [], 0, 0
+    everything = np.ones(env.actions.size, bool)
     with own_global_randomness():
         arrival = env.reset(0)
         for step in range(steps):
             met.append(arrival)
-            mask = np.ones(env.actions.size, bool) if arrival.mask is None else arrival.mask
+            mask = everything if arrival.mask is None else arrival.mask
             if step >= until or not mask[action]:
-                action = int(draws.choice(np.flatnonzero(mask)))
+                (allowed,) = mask.nonzero()
+                action = int(allowed[draws.integers(len(allowed))])
                 until = step + int(1 / (1 - draws.random()))
             arrival = env.step(action)
             if arrival.terminated or arrival.truncated or step < _STARTS:
