@@ -7,8 +7,10 @@ BIN := .venv/bin
 reproduce: .venv/installed
 	$(BIN)/offpac reproduce --out results/chain $(ARGS)
 
+# Each core has a process of its own, so BLAS gets no threads.
 test: .venv/installed-dev
-	$(BIN)/pytest -n auto --dist worksteal $(ARGS)
+	$(BIN)/python -m compileall -q src
+	OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n auto --dist worksteal $(ARGS)
 
 lint: .venv/installed-dev
 	$(BIN)/ruff check .
@@ -56,6 +58,8 @@ $(BIN)/python:
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
+# pip would byte-compile on one core, and every package's own tests too. dev includes docs.
 .venv/installed-%: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[$*]'
-	touch $@ .venv/installed
+	$(BIN)/python -m pip install --quiet --no-compile --editable '.[$*]'
+	-$(BIN)/python -m compileall -qq -j 0 -x /tests/ .venv/lib
+	touch $@ .venv/installed $(if $(filter dev,$*),.venv/installed-docs)
