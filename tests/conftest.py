@@ -1,9 +1,12 @@
+import gc
 import json
+from pathlib import Path
 from typing import NamedTuple
 
 import matplotlib
 import pytest
 from hypothesis import HealthCheck, settings
+from matplotlib.figure import Figure
 
 from offpac.cli.main import run
 
@@ -17,6 +20,35 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    items.sort(key=lambda item: not item.get_closest_marker("long"))
+
+
+def pytest_collection_finish():
+    """Spares the garbage collector from searching all that the tests import, again and again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
+
+
+@pytest.fixture(autouse=True)
+def plain_python_if_marked(request):
+    """The mark `uncompiled` is `debug=True` for sweeps and commands too, and changes no key.
+
+    Compiling a loop takes as long as about 10,000 such steps. It is for shorter tests of something
+    other than the loop, which would need a loop that no other test has.
+    """
+    with pytest.MonkeyPatch.context() as patch:
+        if request.node.get_closest_marker("uncompiled"):
+            debug = property(
+                lambda recipe: vars(recipe)["debug"] or True,
+                lambda recipe, value: vars(recipe).update(debug=value),
+            )
+            for recipe in ("recipe.Recipe", "agent_runs.AgentRecipe"):
+                patch.setattr(f"offpac.engine.{recipe}.debug", debug, raising=False)
+        yield
 
 
 class Printed(NamedTuple):
@@ -62,3 +94,17 @@ def computed(monkeypatch):
 def no_report(monkeypatch):
     """Saves the seconds that drawing takes, in tests of something else."""
     monkeypatch.setattr("offpac.archive.publish.write_report", lambda *_: None)
+
+
+@pytest.fixture
+def no_pdf(monkeypatch):
+    """Figures are drawn as PNG, and their PDFs are left empty."""
+    save = Figure.savefig
+
+    def unless_pdf(figure, target, **options):
+        if isinstance(target, Path) and target.suffix == ".pdf":
+            target.touch()
+        else:
+            save(figure, target, **options)
+
+    monkeypatch.setattr(Figure, "savefig", unless_pdf)
