@@ -33,12 +33,21 @@ def by_costs(mdp: MDP, values: Array, need: Array, leads: Leads, weights: Array 
     """
     if mdp.discount < 1:
         return np.full(mdp.n_states, _MARGIN * need.max(initial=0) / (1 - mdp.discount))
-    finite = np.where(np.isfinite(values), values, 0.0)
-    height = 2 * np.abs(finite).max()
-    cost = height * mdp._ending - mdp.expected_reward
-    used = (cost if weights is None else (weights * cost).sum(1)) + leads.lead - 4 * leads.slack
-    rate = _MARGIN * (need[need > 0] / np.abs(used[need > 0])).max(initial=0)
-    return np.where((need <= rate * used).all() or not rate, rate * (height - finite), np.inf)
+    finite, needed = np.where(np.isfinite(values), values, 0.0), need > 0
+
+    def limit(height: float) -> Array:
+        """What is used up is `height` less the value, so no value may be above that."""
+        used = height * mdp._ending - mdp.expected_reward
+        used = used if weights is None else np.einsum("sa,sa->s", weights, used)
+        used += leads.lead
+        used -= 4 * leads.slack
+        rate = _MARGIN * (need[needed] / np.abs(used[needed])).max(initial=0)
+        return np.where((need <= rate * used).all() or not rate, rate * (height - finite), np.inf)
+
+    # Where values are costs, a low height gives a third of the limit, if endings cost enough.
+    size = np.abs(finite).max()
+    high, low = 2 * size, 2 * finite.max(initial=0) + size / 16
+    return np.fmin(limit(high), limit(low)) if low < size else limit(high)
 
 
 def reward_sizes(mdp: MDP) -> Array:

@@ -58,39 +58,48 @@ class Options:
         """The chain of one option for each state, as that of a model with a single action."""
         return Chains(self.rows[choice], self.ending[choice, None], self.discount)
 
-    def renumbered(self, label: Array, kept: Array) -> "Options":
-        """The `kept` options, with state s called `label[s]`. States with one label are merged."""
+    def renumbered(self, label: Array) -> "Options":
+        """The options with state s called `label[s]`. States with one label are merged."""
         label = label.astype(np.int32)
-        kept = kept[np.argsort(label[self.owner[kept]], kind="stable")]
-        rows = self.rows[kept]
-        shape = len(kept), int(label.max()) + 1
-        return Options(
-            label[self.owner[kept]],
-            sparse.csr_array((rows.data, label[rows.indices], rows.indptr), shape=shape),
-            self.ending[kept],
-            self.reward[kept],
-            self.pair[kept],
-            self.discount,
-        )
+        owner = label[self.owner]
+        order = np.argsort(owner, kind="stable").astype(np.int32)
+        rows = self.rows[order]
+        shape = len(order), int(label.max()) + 1
+        rows = sparse.csr_array((rows.data, label[rows.indices], rows.indptr), shape=shape)
+        columns = self.ending[order], self.reward[order], self.pair[order]
+        return Options(owner[order], rows, *columns, self.discount)
 
 
 def options_of(mdp: MDP, allowed: Array, stops: Array, label: Array | None = None) -> Options:
-    """A model's `allowed` actions (S, A), and an option to stop in each state marked in `stops`."""
-    rows, size, extra = mdp._continuation, mdp.mask.size, np.flatnonzero(stops).astype(np.int32)
-    pairs = np.arange(size, dtype=np.int32)
-    offsets = np.append(rows.indptr, np.full(len(extra), rows.nnz, rows.indptr.dtype))
-    everything = Options(
-        np.append(pairs // mdp.n_actions, extra),
-        sparse.csr_array((rows.data, rows.indices, offsets), (size + len(extra), mdp.n_states)),
-        np.append(mdp._ending, np.ones(len(extra))),
-        np.append(mdp.expected_reward, np.zeros(len(extra))),
-        np.append(pairs, np.full_like(extra, STOP)),
+    """A model's `allowed` actions (S, A), and an option to stop in each state marked in `stops`.
+
+    A state's option to stop comes last, so that it loses ties. Unless transitions are left out or
+    renumbered, they are the model's own and not a copy.
+    """
+    rows, pairs = mdp._continuation, np.flatnonzero(allowed).astype(np.int32)
+    if np.diff(rows.indptr)[~allowed.ravel()].any():
+        rows = rows[pairs]
+        offsets = rows.indptr
+    else:
+        offsets = np.append(rows.indptr[pairs], rows.indptr[-1])
+    owner, stopping = pairs // mdp.n_actions, np.flatnonzero(stops).astype(np.int32)
+    places = np.searchsorted(owner, stopping, "right")
+    if label is not None:
+        places[:] = len(pairs)
+
+    def with_stops(column: Array, entries: Array | float) -> Array:
+        return np.insert(column, places, entries) if len(places) else column
+
+    shape = len(pairs) + len(places), mdp.n_states
+    options = Options(
+        with_stops(owner, stopping),
+        sparse.csr_array((rows.data, rows.indices, with_stops(offsets, offsets[places])), shape),
+        with_stops(mdp._ending[allowed], 1.0),
+        with_stops(mdp.expected_reward[allowed], 0.0),
+        with_stops(pairs, STOP),
         mdp.discount,
     )
-    if label is None and allowed.all() and not len(extra):
-        return everything
-    kept = np.append(pairs[allowed.ravel()], np.arange(size, size + len(extra), dtype=np.int32))
-    return everything.renumbered(np.arange(mdp.n_states) if label is None else label, kept)
+    return options if label is None else options.renumbered(label)
 
 
 @dataclass(frozen=True, eq=False)

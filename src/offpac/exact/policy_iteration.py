@@ -189,7 +189,7 @@ def optimise(options: Options, careful: bool = False) -> Optimum:
     else:
         guess, rank = first_guess(options)
         place = guess - options.first[:-1]
-        options, choice = options.renumbered(rank, np.arange(len(options.owner))), guess
+        options, choice = options.renumbered(rank), guess
         choice[rank] = options.first[rank] + place
     with np.errstate(all="ignore"):
         choice, found = _iterate(_Search(options, choice), careful or size <= _SMALL)
