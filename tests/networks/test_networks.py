@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from distributed import Client
 
 import offpac
 from offpac import InputError, parts
@@ -171,6 +172,29 @@ def test_a_sweep_of_numbers_shares_a_block_compiles_nothing_and_is_saved(tmp_pat
     last = offpac.load_results(tmp_path)[3]
     np.testing.assert_array_equal(last.memory["actor.0.weights"], alone.memory["actor.0.weights"])
     assert last.settings == alone.settings
+
+
+@pytest.mark.parametrize(
+    ("preset", "recorded"),
+    [
+        ("deep-kl", [-1.2134, -0.8551, -1.5787, 0.1984, -1.0143]),
+        ("deep-soft", [-1.2006, -0.8447, -1.5787, 0.2085, -1.0143]),
+        ("dqn", [-0.7062, -0.6427, -1.5032, 0.3166, -0.9528]),
+    ],
+)
+def test_seeded_numbers_stay_since_saved_work_is_reused(preset, recorded):
+    q = offpac.train(MDP, table(preset), 400, 1, 400).q[0]
+    np.testing.assert_allclose(q[MDP.mask], recorded, atol=1e-3)
+
+
+def test_a_cluster_gives_the_local_bits_and_the_results_compare():
+    content = {"mdp": MDP, "algorithm": table(), "steps": 400, "seeds": 2, "eval_every": 400}
+    options = {"processes": False, "n_workers": 1, "dashboard_address": None}
+    with Client(**options, threads_per_worker=1) as client:
+        (remote,) = offpac.sweep(content, scheduler=client)
+    local, other = (offpac.train(MDP, table(name), 400, 2, 400) for name in ("deep-kl", "dqn"))
+    np.testing.assert_array_equal(remote.q, local.q)
+    assert offpac.compare([remote, other]).table["algorithm"].tolist() == ["deep-kl", "dqn"]
 
 
 def test_an_accelerators_batch_agrees_with_runs_alone(monkeypatch):
