@@ -1,4 +1,5 @@
 import csv
+import functools
 import html
 import json
 import re
@@ -9,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from matplotlib.figure import Figure
+from scipy import stats
 
 import offpac
 from helpers import DATA, in_chromium, same_bits
@@ -91,6 +93,12 @@ def test_statistics():
     sample = np.random.default_rng(0).normal(size=400)
     reach = 1.96 * sample.std() / 20
     assert bootstrap(sample) == pytest.approx(sample.mean() + np.array([-reach, reach]), abs=0.01)
+    for count in (2, 7, 1100):
+        sample = np.random.default_rng(count).exponential(size=count)
+        trimmed = functools.partial(stats.trim_mean, proportiontocut=0.25)
+        options = {"n_resamples": 2000, "vectorized": True, "method": "percentile", "rng": 0}
+        ends = stats.bootstrap([sample], trimmed, **options).confidence_interval
+        assert bootstrap(sample, interquartile_mean) == pytest.approx(tuple(ends), rel=1e-12)
 
 
 def test_a_version_1_folder_opens_whole(cli):

@@ -1,6 +1,5 @@
 """Fitting a power law to a metric."""
 
-import warnings
 from dataclasses import dataclass
 
 import numpy as np
@@ -76,6 +75,5 @@ def fit_rate(
             return np.asarray(np.log10(counts @ values) @ to_slope)
 
     seeds = np.arange(len(values))
-    with warnings.catch_warnings(action="ignore"):  # SciPy's, of a resample whose mean is 0
-        interval = bootstrap(seeds, slope)
+    interval = bootstrap(seeds, slope)
     return Rate(float(slope(seeds)), interval, guaranteed, float(np.ptp(x)))
