@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Annotated, Any, overload
 
 from typer import Argument, Option
 
+from offpac.cli.waits import working
 from offpac.errors import InputError, as_count, listing, warn
 
 if TYPE_CHECKING:
@@ -155,10 +156,11 @@ def policy(
     """A policy file may call its state and its action what the model's table calls them."""
     from offpac.sources.policy_table import load_policy, with_columns
 
-    return with_columns(
-        lambda names: load_policy(source, mdp, columns=names, otherwise=otherwise),
-        _column_names(columns),
-    )
+    with working(f"Reading {source}"):
+        return with_columns(
+            lambda names: load_policy(source, mdp, columns=names, otherwise=otherwise),
+            _column_names(columns),
+        )
 
 
 def load(
@@ -172,7 +174,8 @@ def load(
     from offpac.sources.load import load_mdp
 
     given = source_options(columns, options) | (criterion or {})
-    return load_mdp(source, discount=discount, start=start, **given)
+    with working(f"Reading {source}"):
+        return load_mdp(source, discount=discount, start=start, **given)
 
 
 def criterion(horizon: str | None, final_values: str | None, average: bool) -> dict[str, Any]:

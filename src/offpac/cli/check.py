@@ -3,7 +3,8 @@
 import dataclasses
 
 from offpac.cli import arguments as o
-from offpac.cli.output import say, say_json, working
+from offpac.cli.output import say, say_json
+from offpac.cli.waits import working
 
 
 def check(

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING
 
 from offpac.cli.output import note, say, say_frame, say_table
+from offpac.cli.waits import working
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -21,7 +22,8 @@ def shares_of(mdp: "MDP") -> "pd.DataFrame | None":
     if mdp.n_states > _MOST_STATES or mdp.n_states * (mdp.horizon or USUAL_PERIODS) > _MOST_SHARES:
         note("The shares in each state are too many to show. offpac.state_shares gives them.")
         return None
-    return state_shares(mdp)
+    with working("Following the cohort"):
+        return state_shares(mdp)
 
 
 def say_cohort(

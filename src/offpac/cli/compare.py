@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from offpac.cli import arguments as o
-from offpac.cli.output import note, say, say_frame, say_json, working
+from offpac.cli.output import note, say, say_frame, say_json
+from offpac.cli.waits import working
 
 if TYPE_CHECKING:
     import pandas as pd

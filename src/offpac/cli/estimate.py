@@ -8,7 +8,8 @@ from typer import Option
 
 from offpac.cli import advice
 from offpac.cli import arguments as o
-from offpac.cli.output import note, say, say_json, say_table, working
+from offpac.cli.output import note, say, say_json, say_table
+from offpac.cli.waits import working
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
@@ -69,13 +70,14 @@ def estimate(
         inputs = checksum(*content, sorted(choices.items()))
         names = "estimate.json", *FILES
         outputs = Outputs(out, names, "estimate", inputs, overwrite, [log, policy])
-    with working("Estimating"):
+    with working("Reading the log and estimating"):
         result = offpac.estimate(log, policy, **choices)
     facts = advice.facts_of(result, FORMAT_VERSION) | advice.figures_of(result)
     facts |= {"bounds": result.bounds, "logged": advice.figures_of(result.logged)}
     facts |= {"method": result.method, "modelled": result.modelled}
     if out is not None:
-        outputs.write({"estimate.json": facts} | page_of(result, policy))
+        with working("Writing the results"):
+            outputs.write({"estimate.json": facts} | page_of(result, policy))
     if json:
         say_json(facts)
     else:

@@ -8,7 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from offpac.cli import arguments as o
-from offpac.cli.output import note, progress_bar, say, say_frame, say_json, say_table, working
+from offpac.cli.output import note, progress_bar, say, say_frame, say_json, say_table
+from offpac.cli.waits import working
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
@@ -244,7 +245,7 @@ def report(
     from offpac.experiments.studies import safety
     from offpac.report.decision import rendering
 
-    with working("Drawing"):
+    with working("Drawing the report"):
         if rendering.is_in(folder):
             rendering.redraw(folder, overwrite)
         elif safety.is_in(folder):

@@ -10,7 +10,8 @@ from typer import Option
 
 from offpac.cli import advice
 from offpac.cli import arguments as o
-from offpac.cli.output import note, say, say_json, working
+from offpac.cli.output import note, say, say_json
+from offpac.cli.waits import working
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
@@ -67,14 +68,16 @@ def fit(
     inputs = Fingerprint(content, parts, sorted(choices.items())).digest
     names = (RULE, *_FIT_FILES, *FILES)
     outputs = None if out is None else Outputs(out, names, "fit", inputs, overwrite, [log])
-    with working("Fitting"):
+    with working("Reading the log and fitting"):
         result = offpac.fit(log, recipe, **choices)
-    facts, tables = _facts(result) | {"seed": seed, "log": checksum(content)}, _tables(result)
+    with working("Writing the results"):
+        facts, tables = _facts(result) | {"seed": seed, "log": checksum(content)}, _tables(result)
+        page = page_of(result)
     if outputs is None:
         out = Path("results", f"fit-{checksum(facts)[:8]}")
         outputs = Outputs(out, (), "fit", inputs, overwrite)
     rule = rule_bytes(result.advice, result.horizon)
-    outputs.write(tables | {RULE: rule, "fit.json": facts} | page_of(result))
+    outputs.write(tables | {RULE: rule, "fit.json": facts} | page)
     if json:
         say_json(facts)
     else:

@@ -7,6 +7,7 @@ from typer import Option
 
 from offpac.cli import arguments as o
 from offpac.cli.output import note
+from offpac.cli.waits import working
 from offpac.errors import InputError
 
 
@@ -37,6 +38,7 @@ def log(
     outputs = Outputs(
         out.parent, [out.name], f"log {out.name}", inputs, overwrite, [source, policy]
     )
-    frame = offpac.make_log(mdp, behavior, **counts)
+    with working("Simulating"):
+        frame = offpac.make_log(mdp, behavior, **counts)
     outputs.write({out.name: frame})
     note(f"{len(frame):,} transitions are in {out}")

@@ -1,5 +1,6 @@
 """The `offpac` command. Commands import the library when they run, so that help is instant."""
 
+import gc
 import os
 import sys
 import warnings
@@ -10,6 +11,7 @@ import typer
 import offpac
 from offpac.cli import check, compare, estimate, experiments, fit, listing, log, recommend, solve
 from offpac.cli.output import note, showing_log
+from offpac.cli.waits import saying_waits
 from offpac.errors import InputError
 
 app = typer.Typer(
@@ -77,7 +79,10 @@ def run(arguments: list[str] | None = None) -> int:
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    status = run()
+    gc.set_threshold(20_000)  # or it searches the libraries again and again as they are imported
+    with saying_waits():
+        status = run()
+    gc.freeze()  # and once more on the way out
     if status == 130:
         note("Interrupted.")
     if status:  # a thread may still be compiling, and there is no reason to wait for it

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pandas as pd
 
+from offpac.cli.waits import working
 from offpac.errors import InputError
 from offpac.formats.writers import write_csv
 from offpac.store.manifest import plain
@@ -60,7 +61,7 @@ class Outputs:
     @contextlib.contextmanager
     def writing(self, tables: Tables) -> Iterator[Path]:
         """Write tables by file name, together with any files put in the directory it yields."""
-        with self._folder.replacing(*self._origin) as staging:
+        with working("Writing the results"), self._folder.replacing(*self._origin) as staging:
             for name, table in tables.items():
                 if isinstance(table, bytes):
                     (staging / name).write_bytes(table)

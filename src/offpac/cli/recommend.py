@@ -8,6 +8,7 @@ from typer import Argument, Option
 
 from offpac.cli import arguments as o
 from offpac.cli.output import note, say
+from offpac.cli.waits import working
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
@@ -57,7 +58,8 @@ def recommend(
             out.parent, [out.name], f"recommend {out.name}", inputs, overwrite, sources
         )
     rule = rule.spelt_out(stage)
-    table = _table(rule, call_with_options(read_rows, rows, rule, options=options), stage)
+    with working(f"Applying the rule to {rows}"):
+        table = _table(rule, call_with_options(read_rows, rows, rule, options=options), stage)
     if steps > 1:
         note(f"This is the advice for step {stage + 1:,} of {steps:,}, which is --stage {stage}.")
     if out is not None:

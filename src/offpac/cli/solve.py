@@ -8,6 +8,7 @@ from typer import Option
 from offpac.cli import arguments as o
 from offpac.cli.cohort import say_cohort, shares_of
 from offpac.cli.output import note, say, say_frame, say_json
+from offpac.cli.waits import working
 from offpac.errors import InputError
 
 if TYPE_CHECKING:
@@ -74,25 +75,31 @@ def solve(
             names += ["policy.png", "policy.pdf"]
         sources = [name for name in (source, policy, otherwise, final_values) if name]
         outputs = Outputs(out, names, "solve", checksum(mdp._digest, given), overwrite, sources)
-    best = offpac.solve(mdp)
-    yours = None if given is None else offpac.evaluate(mdp, given)
+    with working("Solving"):
+        best = offpac.solve(mdp)
+    with working("Evaluating your policy"):
+        yours = None if given is None else offpac.evaluate(mdp, given)
     is_quick = len(mdp.reward) * (mdp.horizon or 1) <= _QUICK and (mdp.horizon or 1) <= 100
     wanted = discount_range or (out is not None and is_quick and not (mdp.average or cohort))
-    discounts = range_of(mdp, best.policy) if wanted else None
-    table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
-    rule = None if cohort else rule_for(mdp, best)
-    words = rule and in_words(rule, best)
+    with working("Trying other discounts"):
+        discounts = range_of(mdp, best.policy) if wanted else None
+    with working("Looking for a simple rule"):
+        table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
+        rule = None if cohort else rule_for(mdp, best)
+        words = rule and in_words(rule, best)
     facts["simple_rule"] = words and words.model_dump()
     spread = None
     if out is not None:
         from offpac.report.decision.spread import lines_of, spread_of
 
-        spread = spread_of(mdp, best, yours)
+        with working("Simulating episodes"):
+            spread = spread_of(mdp, best, yours)
         facts["spread"] = spread.model_dump()
-        summary = of_solution(mdp, best, yours, policy or "", discounts)
-        summary = summary.model_copy(update={"spread": spread, "simple_rule": words})
-        summary = as_cohort(summary, mdp, best, shares) if cohort else summary
-        values = with_fields(with_costs(table, VALUES, mdp.from_costs, for_file=True), mdp)
+        with working("Writing the results"):
+            summary = of_solution(mdp, best, yours, policy or "", discounts)
+            summary = summary.model_copy(update={"spread": spread, "simple_rule": words})
+            summary = as_cohort(summary, mdp, best, shares) if cohort else summary
+            values = with_fields(with_costs(table, VALUES, mdp.from_costs, for_file=True), mdp)
         with outputs.writing({"values.csv": values} | traces | files_of(summary)) as staging:
             _write_policy(mdp, best, staging)
             if rule and rule.is_optimal:
@@ -101,7 +108,8 @@ def solve(
         note(f"{what} are in {out}. Open {out / PAGE}")
     if json:
         trace = {} if shares is None else {"shares": shares.to_dict("list")}
-        say_json(facts | _by_state(mdp, table) | trace)
+        with working("Writing the results"):
+            say_json(facts | _by_state(mdp, table) | trace)
         return
     _say(mdp, facts, discounts, cohort)
     if rule:

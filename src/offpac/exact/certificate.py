@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from scipy import special
+import scipy
 
 from offpac.arrays import Array, average
 from offpac.errors import InputError, listing, warn
@@ -190,7 +190,7 @@ def certify_policy(
 def _policy_errors(
     mdp: MDP, policy: Array, found: Solved, leads: Leads, tolerance: float, entropy: float = 0.0
 ) -> Array:
-    bonus = entropy * special.entr(policy).sum(1) if entropy else 0.0
+    bonus = entropy * scipy.special.entr(policy).sum(1) if entropy else 0.0
     own = mean_of(mdp, policy, leads).plus(Leads(np.asarray(bonus), np.asarray(SLACK * bonus)))
     return least_of(_policy_limits(mdp, policy, found, own, bonus), found.x, tolerance)
 

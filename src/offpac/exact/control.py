@@ -10,7 +10,7 @@ from dataclasses import replace
 from functools import partial
 
 import numpy as np
-from scipy import special
+import scipy
 
 from offpac.arrays import Array, average, softmax, uniform_policy
 from offpac.errors import InputError, as_number
@@ -195,7 +195,7 @@ def _soft_policy_iteration(mdp: MDP, entropy: float, tolerance: float) -> Soluti
             if mdp.criterion is DISCOUNTED:
                 most = np.where(mdp.mask, leads.lead + leads.slack, -np.inf)
                 with np.errstate(over="ignore"):
-                    gain = entropy * special.logsumexp(most / entropy, 1).max()
+                    gain = entropy * scipy.special.logsumexp(most / entropy, 1).max()
                 bound = max(bound, gain / (1 - mdp.discount))
             # Values that grow without limit also stall, once rounding hides what they gain.
             if mdp.criterion is DISCOUNTED or bound < 1e-4 * (entropy + np.abs(found.x).max()):

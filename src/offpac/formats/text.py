@@ -5,8 +5,6 @@ import re
 import zlib
 from pathlib import Path
 
-from bs4.dammit import UnicodeDammit
-
 from offpac.errors import InputError, brief, closest
 
 _NAME_IT = "--option encoding=NAME"
@@ -39,6 +37,8 @@ def read_text(path: Path, encoding: str | None = None) -> str:
     if encoding is not None:
         text = _decoded(path, content, str(encoding))
     else:
+        from bs4.dammit import UnicodeDammit
+
         found = UnicodeDammit(content, user_encodings=["utf-8", "cp1252", "latin-1"])
         text = found.unicode_markup or ""
         if found.original_encoding in ("cp1252", "latin-1") and _UTF8_LETTER.search(content):
