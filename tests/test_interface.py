@@ -4,7 +4,6 @@ import inspect
 import subprocess
 import sys
 
-import numba
 import numpy as np
 import pytest
 
@@ -12,6 +11,7 @@ import offpac
 from offpac import InputError
 from offpac.cli.output import progress_bar
 from offpac.experiments.schema import ExperimentFile
+from offpac.jit.compiler import Compiled
 from offpac.training.blocks import form_blocks
 from offpac.training.plan import make_plan
 from offpac.training.settings import RUN_SETTINGS, RunSettings
@@ -166,8 +166,9 @@ def test_pooled_results_have_a_summary_across_instances(pooling, results, tmp_pa
             unsaveable.save(tmp_path)
 
 
-def test_progress_says_compiling_only_when_it_is(capsys):
-    kernel = numba.njit(lambda x: x + 1)
+def test_progress_says_compiling_only_when_it_is(capsys, tmp_path, monkeypatch):
+    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    kernel = Compiled(lambda x: x + 1)
     for expected in (1, 0):
         with progress_bar(1):
             kernel(1)

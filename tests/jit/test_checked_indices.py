@@ -20,6 +20,7 @@ MISTAKES = [
     "row[0] = (1, 2)[n]",
     "row[0] = [1, 2][n]",
     "row += other",
+    "row[:] = other",
     "np.exp(other, row)",
     "row[0] = np.take_along_axis(row, np.array([n]), 0)[0]",
     "row += other.reshape(2, 1)",

@@ -173,3 +173,18 @@ def test_the_kernels_stay_in_bounds():
     tests = ["tests/training/test_training.py::test_train_makes_the_same_updates_as_learner[kl-3]"]
     tests += ["tests/exact/test_exact.py::test_solve_agrees_with_a_linear_program"]
     assert "2 passed" in python("-m", "pytest", "-q", *tests, cwd=ROOT, NUMBA_BOUNDSCHECK="1")
+
+
+@pytest.mark.parametrize(("is_terminal", "lines"), [(True, [1, 0]), (False, [0])])
+def test_a_terminal_is_told_once_and_not_when_the_cache_is_warm(tmp_path, is_terminal, lines):
+    (tmp_path / "rule.py").write_text("def one():\n    return 1\ndef two():\n    return 2\n")
+    script = f"""
+import io, sys, rule
+from offpac.jit.compiler import Compiled
+sys.stderr = io.StringIO()
+sys.stderr.isatty = lambda: {is_terminal}
+print(Compiled(rule.one)() + Compiled(rule.two)(), sys.stderr.getvalue().count("Compiling"))
+"""
+    for count in lines:
+        printed = python("-c", script, cwd=tmp_path, NUMBA_CACHE_DIR=str(tmp_path / "cache"))
+        assert printed.split() == ["3", str(count)]

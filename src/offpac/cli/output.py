@@ -11,11 +11,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING
 
 from offpac.errors import printable
+from offpac.jit.waiting import COMPILING, watching_compiler
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_COMPILING = "Compiling (later runs reuse this)"
 
 
 def say(text: str = "") -> None:
@@ -85,26 +84,6 @@ def say_frame(frame: "pd.DataFrame", most: int = 60) -> None:
 
 
 @contextlib.contextmanager
-def _watching_compiler(tell: Callable[[bool], None]) -> Iterator[None]:
-    """Tell when Numba starts and stops compiling. Loading a cached kernel does not count."""
-    from numba.core import event
-
-    class Listener(event.Listener):  # type: ignore[misc]
-        depth = 0  # a kernel's helpers are compiled inside it, under Numba's one lock
-
-        def on_start(self, _: object) -> None:
-            self.depth += 1
-            tell(True)
-
-        def on_end(self, _: object) -> None:
-            self.depth -= 1
-            tell(self.depth > 0)
-
-    with event.install_listener("numba:compile", Listener()):
-        yield
-
-
-@contextlib.contextmanager
 def working(text: str) -> Iterator[None]:
     """A spinner on a terminal, for work whose length is not known beforehand."""
     from rich.console import Console
@@ -115,7 +94,7 @@ def working(text: str) -> Iterator[None]:
         return
     with (
         console.status(text) as spinner,
-        _watching_compiler(lambda busy: spinner.update(_COMPILING if busy else text)),
+        watching_compiler(lambda busy: spinner.update(COMPILING if busy else text)),
     ):
         yield
 
@@ -146,16 +125,16 @@ def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
     def show_compiling(busy: bool) -> None:
         nonlocal compiling, announced
         compiling = busy
-        bar.update(task, description=_COMPILING if busy else stage)
+        bar.update(task, description=COMPILING if busy else stage)
         if not console.is_terminal and not announced:
             announced = True
-            note(_COMPILING)
+            note(COMPILING)
 
     def advance(steps: int) -> None:
         nonlocal began, last_line, stage
         bar.advance(task, steps)
         stage = "Writing" if state.finished else "Learning"
-        bar.update(task, description=_COMPILING if compiling else stage)
+        bar.update(task, description=COMPILING if compiling else stage)
         with lock:
             now = time.monotonic()
             if steps and not began:
@@ -168,5 +147,5 @@ def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
                 note(line)
 
     display = bar if console.is_terminal else contextlib.nullcontext()
-    with display, _watching_compiler(show_compiling):
+    with display, watching_compiler(show_compiling):
         yield advance

@@ -14,7 +14,10 @@ from numba import types
 from numba.core import cgutils
 from numba.core.cpu import CPUTargetOptions
 from numba.core.targetconfig import ConfigStack
+from numba.extending import intrinsic
 from numba.np import arrayobj, npyimpl
+
+_MISFIT = "an array's shape does not match that of the array that takes the result"
 
 
 def override(owner: object, name: str, value: object) -> None:
@@ -94,14 +97,33 @@ def _check_output(
     operands = [i for i in arrays if i < last and args[i] is not args[last]]
     for i in operands:
         shape, read = measured(i)
-        message = "an array's shape does not match that of the array that takes the result"
-        _refuse(context, builder, _misfits(builder, shape, output), ValueError, message)
+        _refuse(context, builder, _misfits(builder, shape, output), ValueError, _MISFIT)
         overlaps = arrayobj.extents_may_overlap(context, builder, *read, *written)
         args[i] = _own_copy(context, builder, kinds[i], args[i], overlaps)
     result = kernel(context, builder, signature, args, ufunc, inner)
     for i in operands:
         context.nrt.decref(builder, kinds[i], args[i])
     return result
+
+
+_shapes_differ = arrayobj.raise_with_shape_context
+
+
+def _refuse_shapes(typing: Any, given: Any, wanted: Any) -> Any:
+    """For `a[:] = b`. Numba's message gives the shapes, and takes four seconds to compile."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if context.enable_boundscheck:
+            _refuse(context, builder, cgutils.true_bit, ValueError, _MISFIT)
+            return context.get_dummy_value()
+        numbas = typing.resolve_value_type(_shapes_differ)
+        call = numbas.get_call_type(typing, signature.args, {})
+        return context.get_function(numbas, call)(builder, args)
+
+    return types.none(given, wanted), generate
+
+
+override(arrayobj, "raise_with_shape_context", intrinsic(_refuse_shapes))
 
 
 @_around(arrayobj.FancyIndexer, "prepare")

@@ -3,6 +3,8 @@
 Numba's own cache watches one file, so it runs old code after a helper elsewhere is edited. Here
 each function is copied with the values that its globals have now, and named after a digest of
 all of them. Different code therefore never shares a cache entry or a linker symbol.
+
+Users' functions go through Numba's whole pipeline, and ours take the short way of `inlining.py`.
 """
 
 import contextlib
@@ -20,6 +22,7 @@ from typing import Any, cast
 
 import numba
 import numpy as np
+from numba.core import base
 from numba.core.caching import FunctionCache
 from numba.core.compiler import Compiler
 from numba.core.errors import NumbaError
@@ -32,8 +35,9 @@ from numba.extending import lower_builtin
 
 from offpac.arrays import checksum
 from offpac.errors import InputError
-from offpac.jit import dependencies, places
+from offpac.jit import dependencies, places, waiting
 from offpac.jit.bounds import override
+from offpac.jit.inlining import Inlined
 from offpac.jit.intrinsics import WHY_WITHHELD, WITHHELD
 from offpac.jit.lanewise import HookError
 from offpac.jit.operations import PythonsArithmetic
@@ -49,6 +53,8 @@ TOOLCHAIN = checksum(
     (Path(__file__).parents[1] / "numerics" / "functions.py").read_bytes(),  # it has intrinsics
 )
 
+# Numba inspects a function's signature each time that it generates an operation with it.
+override(base, "_has_loc", functools.lru_cache(maxsize=1024)(base._has_loc))
 
 _USERS_PASSES = {NopythonTypeInference: PythonsArithmetic, NativeLowering: places.NotingLines}
 
@@ -73,13 +79,17 @@ class _Compiler(Compiler):  # type: ignore[misc]
 
 
 class _KernelCompiler(_Compiler):
-    """Pauses the garbage collector, which would search all that is imported again and again."""
+    """Says that it is compiling, and pauses the garbage collector.
+
+    That would search all that is imported again and again.
+    """
 
     def compile_extra(self, function: Any) -> Any:
         was_on = gc.isenabled()  # Numba's lock is held, so no other compilation interleaves
         gc.disable()
         try:
-            return super().compile_extra(function)
+            with waiting.compiling():
+                return super().compile_extra(function)
         finally:
             if was_on:
                 gc.enable()
@@ -144,6 +154,26 @@ def _options(module: str | None) -> dict[str, Any]:
     }
 
 
+def _helper(function: types.FunctionType, module: str | None) -> Any:
+    """What compiled code calls in place of a function of this module."""
+    options = _options(module) | _INLINED
+    if not is_ours(module):
+        return numba.njit(**options)(function)
+    pipeline = options.pop("pipeline_class")
+    return Inlined(function, {}, options | {"nopython": True}, pipeline)
+
+
+def _entry_to(copy: types.FunctionType, helper: Any) -> types.FunctionType:
+    """A function that only calls `helper`. To the cache it is `copy`."""
+    code, scope = copy.__code__, {"__name__": __name__, "helper": helper}
+    names = ", ".join(code.co_varnames[: code.co_argcount])
+    entry = eval(f"lambda {names}: helper({names})", scope)
+    place = {"co_filename": code.co_filename, "co_firstlineno": code.co_firstlineno}
+    entry.__code__, entry.__defaults__ = entry.__code__.replace(**place), copy.__defaults__
+    entry.__qualname__ = f"{copy.__qualname__}_entry"
+    return cast(types.FunctionType, entry)
+
+
 @infer_getattr
 class _RecordMethods(AttributeTemplate):  # type: ignore[misc]
     """Lets compiled code call `record.name(...)` on named tuples that list it in `_methods`."""
@@ -182,19 +212,19 @@ class _Copier:
         self._tag = tag
         self._done: dict[int, Any] = {}
 
-    def function(self, original: types.FunctionType) -> types.FunctionType:
+    def function(self, original: types.FunctionType) -> Any:
         scope = {"__name__": __name__, "__builtins__": __builtins__}
         cells = tuple(types.CellType() for _ in original.__closure__ or ())
         copy = types.FunctionType(original.__code__, scope, None, original.__defaults__, cells)
         copy.__kwdefaults__ = original.__kwdefaults__
         copy.__qualname__ = f"{original.__name__.strip('<>')}_{self._tag}_{len(self._done)}"
-        self._done[id(original)] = numba.njit(**_options(original.__module__), **_INLINED)(copy)
+        self._done[id(original)] = _helper(copy, original.__module__)
         attributes = mentions(original.__code__).attributes
         for name, value in dependencies.globals_read(original).items():
             scope[name] = self._value(value, attributes)
         for cell, value in zip(cells, dependencies.closure_of(original), strict=True):
             cell.cell_contents = self._value(value, attributes)
-        return copy
+        return self._done[id(original)]
 
     def _value(self, value: Any, attributes: tuple[str, ...], depth: int = 0) -> Any:
         value = dependencies.unwrap(value)
@@ -203,8 +233,7 @@ class _Copier:
         if id(value) in self._done:
             return self._done[id(value)]
         if isinstance(value, types.FunctionType) and not is_library(value.__module__):
-            self.function(value)
-            return self._done[id(value)]
+            return self.function(value)
         if isinstance(value, types.ModuleType) and not is_library(value.__name__):
             module = types.ModuleType(f"{value.__name__}_{self._tag}")
             for name, item in dependencies.members(value, attributes).items() if depth < 6 else ():
@@ -239,7 +268,9 @@ class Compiled:
         processor = cpu_target.target_context.codegen().magic_tuple()
         found = dependencies.Dependencies(function, TOOLCHAIN, processor, source)
         self._files = found.files
-        copy = _Copier(found.digest).function(function)
+        helper = _Copier(found.digest).function(function)
+        copy = helper.py_func
+        copy = _entry_to(copy, helper) if is_ours(function.__module__) else copy
         self.dispatcher = numba.njit(**_options(function.__module__), **_KERNEL)(copy)
         self.was_cached = False  # by an earlier process, for some types of arguments
         if found.stable:

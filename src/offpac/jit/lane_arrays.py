@@ -22,6 +22,7 @@ from offpac.arrays import Array, read_only
 from offpac.jit.intrinsics import compiled_as
 from offpac.jit.lanes import (
     INDEX,
+    aggregate,
     element_of,
     is_number,
     joined,
@@ -95,9 +96,8 @@ class _ViewModel(models.StructModel):  # type: ignore[misc]
 
 
 def make_view(context: Any, builder: Any, kind: View, address: Any, shape: list[Any]) -> Any:
-    view = context.make_helper(builder, kind)
-    view.address, view.shape = address, cgutils.pack_array(builder, shape)
-    return view._getvalue()
+    members = [address, cgutils.pack_array(builder, shape)]
+    return aggregate(builder, context.get_value_type(kind), members)
 
 
 def open_view(builder: Any, kind: View, view: Any) -> tuple[Any, list[Any]]:

@@ -91,6 +91,14 @@ def joined(builder: Any, values: list[Any]) -> Any:
     return vector
 
 
+def aggregate(builder: Any, kind: Any, members: list[Any]) -> Any:
+    """The struct or the array of LLVM's that has these members."""
+    whole = kind(ir.Undefined)
+    for place, member in enumerate(members):
+        whole = builder.insert_value(whole, member, place)
+    return whole
+
+
 def lane_bits(builder: Any, flags: Any) -> Any:
     """An integer with a bit for each lane's flag."""
     if isinstance(flags.type, ir.VectorType):
@@ -160,7 +168,7 @@ def _extreme(symbol: str, element: Any, builder: Any, *values: Any) -> Any:
     return best
 
 
-def _instruction(function: object, element: Any) -> Callable[..., Any] | None:
+def instruction_for(function: object, element: Any) -> Callable[..., Any] | None:
     """What computes `function` from operands of its result's type, if a vector instruction does."""
     build = ir.IRBuilder
     known: dict[object, Callable[..., Any]] = {
@@ -193,11 +201,21 @@ def _instruction(function: object, element: Any) -> Callable[..., Any] | None:
     return known.get(function)
 
 
+def direct_result(typing: Any, function: object, kinds: Any) -> Any:
+    """The type of `min`, `max` or `int` of scalars. Numba would compile a function to find it."""
+    elements = [element_of(kind) for kind in kinds]
+    if function in (min, max) and len(elements) > 1:
+        return typing.unify_types(*elements)
+    if function is int and len(elements) == 1:
+        return elements[0] if isinstance(elements[0], types.Integer) else types.intp
+    return None
+
+
 def _lower(function: object, context: Any, builder: Any, signature: Any, args: Any) -> Any:
     result, elements = signature.return_type, [kind.element for kind in signature.args]
     if function in _COMPARISONS and elements[0] == elements[1]:
         return _compare(_COMPARISONS[function], elements[0], builder, *args)
-    instruction = _instruction(function, result.element)
+    instruction = instruction_for(function, result.element)
     if instruction:
         pairs = zip(args, signature.args, strict=True)
         return instruction(builder, *(context.cast(builder, *pair, result) for pair in pairs))
@@ -218,9 +236,11 @@ def _extend(function: object) -> None:
             width = width_of(*args)
             if width == 1:
                 return None
+            if result := direct_result(self.context, function, args):
+                return Lanes(result, width)(*(Lanes(element_of(kind), width) for kind in args))
             callee = self.context.resolve_value_type(function)
             scalar = callee.get_call_type(self.context, tuple(map(element_of, args)), {})
-            operands = scalar.args[0] if len(scalar.args) < len(args) else scalar.args  # *args
+            operands = scalar.args
             if not all(map(is_number, (scalar.return_type, *operands))):
                 return None
             return Lanes(scalar.return_type, width)(*(Lanes(kind, width) for kind in operands))
