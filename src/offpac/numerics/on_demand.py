@@ -33,7 +33,7 @@ _LARGE = 100_000  # entries in the arguments of a call that is compiled at once
 _CALL = 30  # what a call costs, in passes
 
 
-class _NotAsPythonError(Exception):
+class NotAsPythonError(Exception):
     """This call is for the compiled form."""
 
 
@@ -44,7 +44,7 @@ def _arrays_in(value: object) -> Iterator[Array]:
     elif type(value) is np.ndarray:
         yield value
     elif not isinstance(value, int | float | np.generic | None):
-        raise _NotAsPythonError
+        raise NotAsPythonError
 
 
 def _as_returned(value: Any) -> Any:
@@ -67,7 +67,7 @@ class Kernel:
         if self._left >= 0 and not self._is_at_hand():
             try:
                 return self.as_python(*args)
-            except _NotAsPythonError:
+            except NotAsPythonError:
                 pass
         self._left = -1
         return self.as_machine_code()(*args)
@@ -90,7 +90,7 @@ class Kernel:
         arrays = list(_arrays_in(args))
         size = sum(array.size for array in arrays)
         if size > _LARGE:
-            raise _NotAsPythonError
+            raise NotAsPythonError
         before = [(array, array.copy()) for array in arrays if array.flags.writeable]
         try:
             self._range(_CALL + size // 500)
@@ -99,13 +99,13 @@ class Kernel:
         except Exception as error:
             for array, entries in before:
                 array[...] = entries
-            raise _NotAsPythonError from error
+            raise NotAsPythonError from error
 
     def _range(self, *ends: int) -> range:
         passes = range(*ends)
         self._left -= len(passes) + 1
         if self._left < 0:
-            raise _NotAsPythonError
+            raise NotAsPythonError
         return passes
 
     @functools.cached_property
@@ -115,12 +115,14 @@ class Kernel:
     def _counting(self, function: types.FunctionType) -> types.FunctionType:
         """A copy of a function and of its helpers, whose loops draw on the allowance."""
         if hasattr(function, "compiled") and function.__module__ != hints.__name__:
-            raise _NotAsPythonError
+            raise NotAsPythonError
         scope = function.__globals__ | {"range": self._range}
         for name in mentions(function.__code__).globals:
             helper = scope.get(name)
             if isinstance(helper, types.FunctionType) and is_ours(helper.__module__):
                 scope[name] = self._counting(helper)
+            elif isinstance(helper, types.ModuleType) and is_ours(helper.__name__):
+                raise NotAsPythonError  # what it takes from there is not looked into
         code, defaults = function.__code__, function.__defaults__
         return types.FunctionType(code, scope, None, defaults, function.__closure__)
 
@@ -133,4 +135,5 @@ def compiled(function: F) -> F:
     def call(*args: Any) -> Any:
         return kernel(*args)
 
+    call.kernel = kernel  # type: ignore[attr-defined]
     return cast(F, call)
