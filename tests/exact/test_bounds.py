@@ -186,3 +186,14 @@ def test_a_huge_penalty_does_not_overflow_the_soft_optimum():
         soft = offpac.solve(from_rows(1, 3, rows, discount=0.999999), entropy=0.001)
     assert soft.values == pytest.approx([(1 + 0.001 * np.log(2)) / (1 - 0.999999)], rel=1e-13)
     assert soft.policy.tolist() == [[0.5, 0.5, 0]]
+
+
+def test_the_bound_for_costs_at_discount_1_is_a_few_roundings_for_each_step():
+    """A million states, with paths of 2,500 steps, meet the tolerance only if it is."""
+    cells = "S" + "." * (60 * 60 - 2) + "G"
+    rows = "/".join(cells[i : i + 60] for i in range(0, len(cells), 60))
+    mdp = offpac.load_mdp("grid", map=rows, slip=0.2, step=-1, discount=1)
+    best = offpac.solve(mdp)
+    steps = -best.values.min()
+    assert best.error_bound < 4 * np.spacing(steps) * steps
+    assert np.abs(offpac.evaluate(mdp, best.policy).values - best.values).max() <= best.error_bound

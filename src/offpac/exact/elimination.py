@@ -23,6 +23,7 @@ from offpac.numerics.on_demand import compiled
 
 VALUES, VISITS, STATIONARY, GAINS = range(4)
 _MOST_FILL = 70_000_000  # links in each direction, at 8 bytes each
+_TINY = 1e-100
 
 
 class Fronts(NamedTuple):
@@ -64,7 +65,7 @@ class _Space(NamedTuple):
 
     pivot: Array
     onward: Array  # its chances of moving to them, once it moves
-    inflow: Array  # their flows into it
+    inflow: Array  # their flows into it: for `VALUES`, those of the latest group alone
     leak: Array
     front: Array
     stack: Array
@@ -157,9 +158,16 @@ def _reroute(front: Array, width: int, i: int, count: int) -> None:
         k += 1
 
 
-def _factor(fronts: Fronts, flows: Array, weights: Array, discount: float, space: _Space) -> None:
+def _factor(
+    fronts: Fronts, flows: Array, weights: Array, discount: float, space: _Space, sides: Array
+) -> bool:
+    """Fill in the factors, and return whether any link is tiny.
+
+    Any `sides` (K, S) are pushed along on the way, which is all that `inflow` is needed for then.
+    """
     starts, offsets, local, front = fronts.starts, fronts.member_offsets, space.local, space.front
     depth = top = stored = 0
+    tiny = False
     for g in range(len(starts) - 1):
         members, own = fronts.members[offsets[g] : offsets[g + 1]], starts[g + 1] - starts[g]
         size, width = len(members), len(members) + 1  # the last column is the chance of ending
@@ -197,27 +205,42 @@ def _factor(fronts: Fronts, flows: Array, weights: Array, discount: float, space
                     space.stack[np.uint64(top + j)] = front[np.uint64(i * width + own + j)]
                 top += size - own
         space.waiting[depth], depth = g, depth + 1
+        dropped = stored if len(sides) else 0
         for i in range(own):
             for j in range(i + 1, size):
-                space.onward[np.uint64(stored)] = front[np.uint64(i * width + j)]
-                space.inflow[np.uint64(stored)] = front[np.uint64(j * width + i)]
+                out, into = front[np.uint64(i * width + j)], front[np.uint64(j * width + i)]
+                space.onward[np.uint64(stored)] = out
+                space.inflow[np.uint64(stored - dropped)] = into
+                tiny |= ((out > 0) & (out < _TINY)) | ((into > 0) & (into < _TINY))
                 stored += 1
+        for side in range(len(sides)):
+            _push(fronts, g, g + 1, space.inflow, space.pivot, sides[side], True, False)
+    return tiny
 
 
-def _push(fronts: Fronts, links: Array, space: _Space, divide: bool, keep: bool) -> None:
-    """Pass each state's x on to the later ones, after dividing it by its pivot if asked.
+def _push(
+    fronts: Fronts,
+    begin: int,
+    end: int,
+    links: Array,
+    pivot: Array,
+    x: Array,
+    divide: bool,
+    keep: bool,
+) -> None:
+    """Pass x on from the groups `begin:end` to later states, first divided by its pivot if asked.
 
     With `keep`, the last state of a closed class is not divided, so its x is that of one trip.
     """
-    x, stored = space.x, 0
-    for g in range(len(fronts.starts) - 1):
+    stored = 0
+    for g in range(begin, end):
         for k in range(fronts.starts[g], fronts.starts[g + 1]):
             first = fronts.member_offsets[g] + k - fronts.starts[g] + 1
             later, link = fronts.members[first : fronts.member_offsets[g + 1]], links[stored:]
             stored += len(later)
             if x[k] != 0:
-                if divide and not (keep and space.pivot[k] == 0):
-                    x[k] /= space.pivot[k]  # infinite in a closed class that pays
+                if divide and not (keep and pivot[k] == 0):
+                    x[k] /= pivot[k]  # infinite in a closed class that pays
                 for j in range(len(later)):
                     if link[j] != 0:
                         x[np.uint32(later[j])] += link[j] * x[k]
@@ -256,18 +279,18 @@ def _pull(fronts: Fronts, links: Array, space: _Space, divide: bool, endless: fl
     return closed
 
 
-def _may_have_underflowed(space: _Space) -> bool:
+def _may_have_underflowed(space: _Space, tiny_link: bool) -> bool:
     """A product underflows only if it has a tiny factor, and matters only to a tiny pivot."""
     least = 1.0
     for pivot in space.pivot:
         least = min(least, pivot)
     if least > 1e-280:
         return False
-    for numbers in (space.pivot, space.onward, space.inflow, space.leak):
+    for numbers in (space.pivot, space.leak):
         for number in numbers:
-            if 0 < number < 1e-100:
+            if 0 < number < _TINY:
                 return True
-    return False
+    return tiny_link
 
 
 @compiled
@@ -282,7 +305,9 @@ def _solve(
     space: _Space,
     notes: Array,
 ) -> None:
-    fronts, space, flows = borrow(fronts), borrow(space), borrow(flows)
+    """Replace the `sides`, which are by position, with their solutions by state."""
+    fronts, space, flows, sides = borrow(fronts), borrow(space), borrow(flows), borrow(sides)
+    groups, early = len(fronts.starts) - 1, sides.shape[1] if mode == VALUES else 0
     (n_states, n_actions), x, power = ending.shape, space.x, space.power
     for n in range(len(policies)):
         weights = policies[n]
@@ -292,19 +317,20 @@ def _solve(
                 total += weights[state * n_actions + action]
                 ends += weights[state * n_actions + action] * ending[state, action]
             space.leak[fronts.position[state]] = 1 - discount + discount * ends if total else 1.0
-        _factor(fronts, flows, weights, discount, space)
-        notes[1, n] = discount == 1 and _may_have_underflowed(space)
+        tiny_link = _factor(fronts, flows, weights, discount, space, sides[n][:early])
+        notes[1, n] = discount == 1 and _may_have_underflowed(space, tiny_link)
         for side in range(sides.shape[1]):
-            for state in range(n_states):
-                x[fronts.position[state]], power[state] = sides[n, side, state], 0
+            for k in range(n_states):
+                x[k], power[k] = sides[n, side, k], 0
             counts, is_time = mode in (VISITS, STATIONARY), mode == GAINS and side == 0
             links = space.onward if counts else space.inflow
-            _push(fronts, links, space, not counts, mode == GAINS)
+            if not early:
+                _push(fronts, 0, groups, links, space.pivot, x, not counts, mode == GAINS)
             if mode == GAINS and not is_time:  # then entering a class pays its gain, once
                 for state in range(n_states):
                     k = fronts.position[state]
                     x[k] = x[k] / sides[n, 0, state] if space.pivot[k] == 0 else 0.0
-                _push(fronts, links, space, True, True)
+                _push(fronts, 0, groups, links, space.pivot, x, True, True)
             for again in range(0 if is_time else 2):
                 links, endless = space.inflow if counts else space.onward, (math.inf, 1.0)[again]
                 notes[0, n] = _pull(fronts, links, space, counts, endless)
@@ -345,7 +371,7 @@ def eliminate(
     space = _Space(
         pivot=np.empty(size),
         onward=np.empty(plan.fill),
-        inflow=np.empty(plan.fill),
+        inflow=np.empty(min(plan.fill, plan.widest**2) if mode == VALUES else plan.fill),
         leak=np.empty(size),
         front=np.empty(plan.widest * (plan.widest + 1)),
         stack=np.empty(plan.stack),
@@ -354,7 +380,8 @@ def eliminate(
         x=np.empty(size),
         power=np.empty(size, np.int64),
     )
-    solved, notes = sides.copy(), np.zeros((2, count), np.int64)
+    solved, notes = np.empty(sides.shape), np.zeros((2, count), np.int64)
+    solved[..., plan.fronts.position] = sides
     weights = policies.reshape(count, -1)
     _solve(plan.fronts, flows, ending, weights, discount, solved, mode, space, notes)
     if mode == STATIONARY:
