@@ -84,22 +84,6 @@ def say_frame(frame: "pd.DataFrame", most: int = 60) -> None:
 
 
 @contextlib.contextmanager
-def working(text: str) -> Iterator[None]:
-    """A spinner on a terminal, for work whose length is not known beforehand."""
-    from rich.console import Console
-
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        yield
-        return
-    with (
-        console.status(text) as spinner,
-        watching_compiler(lambda busy: spinner.update(COMPILING if busy else text)),
-    ):
-        yield
-
-
-@contextlib.contextmanager
 def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
     """A bar with the time left. Where stderr is not a terminal, a line every ten seconds."""
     from rich import progress
