@@ -108,3 +108,9 @@ def no_pdf(monkeypatch):
             save(figure, target, **options)
 
     monkeypatch.setattr(Figure, "savefig", unless_pdf)
+
+
+@pytest.fixture
+def short_survey(monkeypatch):
+    """For tests of continuous environments in which it does not matter where the tiles lie."""
+    monkeypatch.setattr("offpac.envs.live._SURVEY_STEPS", 200)

@@ -60,7 +60,7 @@ def test_a_misquoted_figure_is_noticed():
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
-def test_examples_run_and_links_resolve(page, cli, capsys, monkeypatch):
+def test_examples_run_and_links_resolve(page, cli, capsys, monkeypatch, no_pdf):
     text, scope = page.read_text(encoding="utf-8"), {"__name__": "__main__"}
     monkeypatch.setattr(sys, "path", [str(Path.cwd()), *sys.path])
     for target in re.findall(r"\]\((?!https?:)([^)#]+)", text):
@@ -123,7 +123,7 @@ def test_the_command_reference_has_every_command_and_flag():
 
 
 @pytest.mark.parametrize("name", MODULES_WITH_EXAMPLES)
-def test_docstring_examples(name, tmp_path, monkeypatch):
+def test_docstring_examples(name, tmp_path, monkeypatch, no_pdf):
     monkeypatch.chdir(tmp_path)
     module = importlib.import_module(name)
     outcome = doctest.testmod(module, verbose=False, optionflags=doctest.NORMALIZE_WHITESPACE)

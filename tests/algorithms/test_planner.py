@@ -45,8 +45,8 @@ def fed(learner, mdp, steps, seed=0):
 
 
 def test_its_values_are_the_optimum_of_its_counts():
-    mdp = random_mdp(3, 6, 3)
-    learner, counts = offpac.Learner("planner", 6, 3, mdp.discount), np.zeros((6, 3, 6))
+    mdp = random_mdp(3, 6, 4)
+    learner, counts = offpac.Learner("planner", 6, 4, mdp.discount), np.zeros((6, 4, 6))
     np.add.at(counts, tuple(fed(learner, mdp, 3000)), 1)
     counted = offpac.MDP.from_arrays(counts / counts.sum(-1)[..., None], mdp.to_arrays()[1], 0.9)
     np.testing.assert_allclose(learner.q, offpac.solve(counted).q, atol=0.02)

@@ -68,6 +68,7 @@ def test_correcteds_mean_step_is_parallel_to_the_gradient():
     np.testing.assert_allclose(weighted, gradient, atol=1e-12)
 
 
+@pytest.mark.uncompiled
 def test_on_policy_follows_the_textbook_recursion():
     rng = np.random.default_rng(0)
     theta, q = rng.normal(size=(2, 3, 2))
@@ -125,18 +126,18 @@ def test_q_learning_finds_the_optimum():
 
 
 def test_a_refresh_works_with_more_seeds_than_fit_in_a_block():
-    many, one = (offpac.train("chain:3", "corrected", 300, seeds) for seeds in (150, [149]))
-    np.testing.assert_array_equal(many.theta[-1], one.theta[0])
+    many, few = (offpac.train("chain:3", "corrected", 300, seeds) for seeds in (150, [149, 0, 70]))
+    np.testing.assert_array_equal(many.theta[[149, 0, 70]], few.theta)
 
 
 def test_a_refresh_does_not_depend_on_the_evaluations():
     mdp = offpac.load_mdp("aliased")
-    settings = {"behavior": "fixed", "actor.interval": 70}
+    settings = {"behavior": "fixed", "behavior.policy": [0.25, 0.75], "actor.interval": 70}
     runs = [
         offpac.train(mdp, offpac.algorithm("corrected", settings), 1000, s, e)
-        for s, e in [(3, 33), ([2], 1000)]
+        for s, e in [(16, 33), (range(2, 18), 1000)]
     ]
-    np.testing.assert_array_equal(runs[0].theta[2], runs[1].theta[0])
+    np.testing.assert_array_equal(runs[0].theta[2:], runs[1].theta[:-2])
 
 
 def objective(theta, kl, entropy):

@@ -12,6 +12,7 @@ from offpac.algorithms.setting import Setting
 from offpac.engine.runs import Runs
 
 pytestmark = pytest.mark.filterwarnings("ignore::offpac.OffpacWarning")
+MDP = random_mdp(0, masked=True, episodic=True)
 
 
 class Tally(parts.Critic):
@@ -56,9 +57,8 @@ def test_replaying_the_last_step_is_repeating_its_update():
 
 @pytest.mark.parametrize("preset", ["q-learning", "retrace"])
 def test_no_replayed_update_is_the_plain_algorithm(preset):
-    mdp = random_mdp(0, masked=True, episodic=True)
     algorithms = preset, replaying(preset, 0)
-    plain, idle = (offpac.train(mdp, algo, 500, 2, debug=True) for algo in algorithms)
+    plain, idle = (offpac.train(MDP, algo, 500, 2, debug=True) for algo in algorithms)
     np.testing.assert_array_equal(plain.q, idle.q)
 
 
@@ -81,9 +81,9 @@ def test_replay_reaches_the_td_fixed_point_of_features():
 
 
 def test_a_seed_does_not_depend_on_its_block():
-    algo, mdp = replaying("q-learning"), random_mdp(0, masked=True, episodic=True)
-    many, few = offpac.train(mdp, algo, 500, 16), offpac.train(mdp, algo, 500, [3, 5])
-    np.testing.assert_array_equal(many.q[[3, 5]], few.q)
+    algo = replaying("q-learning")
+    many, few = offpac.train(MDP, algo, 500, 16), offpac.train(MDP, algo, 500, [3, 5, 12])
+    np.testing.assert_array_equal(many.q[[3, 5, 12]], few.q)
 
 
 def test_a_saved_learner_keeps_its_buffer(tmp_path):
@@ -102,9 +102,9 @@ def test_a_saved_learner_keeps_its_buffer(tmp_path):
 
 def test_a_buffer_takes_memory_only_as_it_fills(tmp_path):
     huge = replaying("q-learning", **{"replay.capacity": 1e7})
-    offpac.train("chain:3", huge, 100)  # so that compiling is not measured
+    offpac.train(MDP, huge, 100)  # so that compiling is not measured
     tracemalloc.start()
-    offpac.train("chain:3", huge, 100)
+    offpac.train(MDP, huge, 100)
     offpac.Learner(huge, 3, 2, 0.9).save(tmp_path / "learner.npz")
     offpac.Learner.load(tmp_path / "learner.npz")
     peak = tracemalloc.get_traced_memory()[1]
@@ -115,7 +115,7 @@ def test_a_buffer_takes_memory_only_as_it_fills(tmp_path):
 @pytest.mark.parametrize("capacity", [1800, 10**7])
 def test_a_growing_buffer_loses_nothing_in_lanes_or_across_a_checkpoint(capacity, monkeypatch):
     algo = replaying("q-learning", **{"replay.capacity": capacity})
-    setting = Setting.of(random_mdp(0, masked=True, episodic=True))
+    setting = Setting.of(MDP)
     first, second = (Runs.of(algo, setting, range(3)) for _ in range(2))
     first.block.simulate(1500)
     second.restore(first.state())
@@ -128,10 +128,8 @@ def test_a_growing_buffer_loses_nothing_in_lanes_or_across_a_checkpoint(capacity
 
 def test_replay_is_swept_like_any_setting():
     grid = {"replay.updates": [1, 3]}
-    results = offpac.sweep(
-        {"mdp": "chain:3", "algorithm": "q-learning", "steps": 300, "grid": grid}
-    )
-    alone = [offpac.train("chain:3", replaying("q-learning", n), 300) for n in (1, 3)]
+    results = offpac.sweep({"mdp": MDP, "algorithm": "q-learning", "steps": 300, "grid": grid})
+    alone = [offpac.train(MDP, replaying("q-learning", n), 300) for n in (1, 3)]
     assert same_bits(results, alone) and not same_bits(results, alone[::-1])
 
 

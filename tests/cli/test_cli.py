@@ -14,6 +14,7 @@ from helpers import DATA, python
 TRAIN = "train chain:4 --algorithm kl --steps 2e3 --seeds 3 --out run"
 
 
+@pytest.mark.long
 def test_reproduce_agrees_with_the_reference_in_all_forty_cells(cli):
     assert cli("reproduce --out paper").status == 0
     reference = pd.read_csv(DATA / "chain-returns.csv")

@@ -131,7 +131,7 @@ def test_fit_and_estimate(cli):
     )
 
 
-def test_train(cli, pump):
+def test_train(cli, pump, no_pdf):
     line = "train {0}.csv --discount 0.9 --algorithm kl --steps 200 --seeds 3 --out {0}"
     costs, rewards = (cli(line.format(name)) for name in "cr")
     assert sizes(costs.out) == sizes(rewards.out)

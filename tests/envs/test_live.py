@@ -56,6 +56,7 @@ def blackjack_return(hit_chance=None):
     )
 
 
+@pytest.mark.long
 def test_blackjack_comes_near_the_best_play():
     result = offpac.train(gymnasium.make("Blackjack-v1"), seeds=1, discount=1, episodes=5000)
     exact = blackjack_return(
@@ -150,6 +151,7 @@ def test_a_saved_learner_never_imports_a_users_part(tmp_path):
     assert offpac.Learner.load(path, algorithm, debug=True).steps == 0
 
 
+@pytest.mark.uncompiled
 def test_a_version_1_learner_opens_and_a_damaged_one_does_not(tmp_path):
     learner = offpac.Learner.load(DATA / "learner-v1.npz")
     stored = dict(np.load(DATA / "learner-v1.npz"))

@@ -16,7 +16,7 @@ from offpac.sources.problem import load_problem
 
 pytestmark = [
     pytest.mark.filterwarnings("error::offpac.OffpacWarning"),
-    pytest.mark.usefixtures("no_report"),
+    pytest.mark.usefixtures("no_report", "short_survey"),
 ]
 QUICK = {"steps": 300, "seeds": 1, "eval_every": 300, "episodes": 30}
 

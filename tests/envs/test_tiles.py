@@ -128,6 +128,7 @@ class Walk(gymnasium.Env):
         return np.array([self.x]), 1 - abs(self.x - 60) / 60, False, self.t == 150, {}
 
 
+@pytest.mark.long
 def test_a_policy_goes_past_where_plain_random_play_does():
     result = learn(Walk(box(-np.inf, np.inf)), 60_000, episodes=30)
     assert result.episode_return > 110
@@ -143,7 +144,7 @@ def test_readings_that_the_survey_never_met_are_told_apart(scale):
         assert (active[1:] != active[:-1]).sum(1).min() >= 8
 
 
-def test_the_recorded_setting_gives_the_same_tiles_and_key():
+def test_the_recorded_setting_gives_the_same_tiles_and_key(short_survey):
     env = Quiz(box(-100, 100), lambda u, _: [u])
     first = learn(env, 300)
     named = {"critic.features": first.settings["critic.features"]}
@@ -239,7 +240,7 @@ def test_a_dict_is_learned_saved_and_asked_for_actions(algorithm, tmp_path):
         loaded.act([1.0])
 
 
-def test_the_command_line_needs_no_settings_and_takes_a_range(cli, no_report):
+def test_the_command_line_needs_no_settings_and_takes_a_range(cli, short_survey):
     run = "train gym:CartPole-v1 --steps 300 --seeds 1 --eval-every 300 --episodes 30 --debug"
     tiles = "tiles:low=[-2,-3,-0.2,-3],high=3,bins=4"
     printed = cli(run, "--set", f"critic.features={tiles}", "--out", "run")
@@ -260,6 +261,6 @@ def test_the_command_line_needs_no_settings_and_takes_a_range(cli, no_report):
         ({"critic.step_size.clock": "pair_visits"}, "keeps something for each state"),
     ],
 )
-def test_what_tiles_cannot_do_is_refused(overrides, message):
+def test_what_tiles_cannot_do_is_refused(overrides, message, short_survey):
     with pytest.raises(offpac.InputError, match=message):
         offpac.train("gym:CartPole-v1", offpac.algorithm("auto-tiles", overrides), 10, 1)

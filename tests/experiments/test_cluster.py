@@ -80,6 +80,7 @@ def cluster(tmp_path_factory):
             process.wait()
 
 
+@pytest.mark.long
 def test_workers_give_the_local_bits_also_when_one_is_killed(cluster, cli):
     client, add_workers = cluster
     workers = add_workers()
@@ -116,7 +117,8 @@ def test_workers_give_the_local_bits_also_when_one_is_killed(cluster, cli):
 
     Path("far_agents.py").write_text(Path(own_agents.__file__).read_text())
     agents = {"mdp": "chain:3", "algorithm": "far_agents:Plain", "steps": 2000, "seeds": 3}
-    assert same_bits(offpac.sweep(agents, scheduler=client), offpac.sweep(agents))
+    local = offpac.sweep(agents)  # first, so that the workers find its loop in the cache
+    assert same_bits(offpac.sweep(agents, scheduler=client), local)
 
     Path("noisy.py").write_text(NOISY)
     noisy = {"mdp": "chain:3", "algorithm": "kl", "steps": 10, "seeds": 4, "metrics": ["noisy:far"]}

@@ -9,10 +9,12 @@ import pandas as pd
 import pytest
 
 import offpac
-from offpac.experiments.expansion import read_experiment
+from offpac.experiments.expansion import MAX_CELLS, MAX_NUMBERS, make_experiment, read_experiment
 from offpac.experiments.studies import study_file
 from offpac.parts import KL
 from offpac.report.findings.analyses import findings_of
+
+pytestmark = pytest.mark.usefixtures("no_pdf")
 
 
 @pytest.mark.parametrize(
@@ -25,6 +27,7 @@ def test_a_study_ends_in_its_findings(cli, study, rows):
     assert "data:image/png" in Path("run/report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.uncompiled
 def test_the_mismatch_study_is_fair_and_ends_in_its_findings(tmp_path):
     """The whole grid takes a minute at any length, so only the chain's part of it runs here."""
     cells = read_experiment(study_file("mismatch"), steps=1000, seeds=2).cells
@@ -86,10 +89,14 @@ def test_a_step_size_is_scored_on_other_seeds_than_chose_it():
 
 
 @pytest.mark.parametrize(("study", "measure"), [("collision", "area"), ("features", "final")])
+@pytest.mark.uncompiled
 def test_a_study_of_features_ends_in_its_findings(study, measure, tmp_path):
-    """Each algorithm needs its own loop compiled, so two of them stand for the rest."""
+    """Two of its algorithms stand for the rest."""
     content = tomllib.loads(study_file(study).read_text(encoding="utf-8"))
-    assert len(read_experiment(study_file(study)).cells) > 4000
+    settings = make_experiment(content | {"instances": 1}, study).cells  # all would take a minute
+    problems = make_experiment(content | {"variants": content["variants"][:1], "grid": {}}, study)
+    assert 4000 < len(settings) * len(problems.cells) <= MAX_CELLS
+    assert sum(cell.plan.size for cell in settings) * len(problems.cells) <= MAX_NUMBERS
     grid = {key: values[:2] for key, values in content["grid"].items()}
     content |= {"steps": 200, "instances": 4, "grid": grid}
     content |= {"variants": content["variants"][3:5]} if "variants" in content else {}

@@ -34,6 +34,7 @@ class Push(Actor):
 """
 
 
+@pytest.mark.long
 def test_a_second_process_reuses_code_but_never_stale_code(tmp_path):
     (tmp_path / "rule.py").write_text(RULE)
     environment = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "PYTHONDONTWRITEBYTECODE": "1"}
@@ -169,6 +170,7 @@ def test_a_private_attribute_that_has_gone_is_an_error(monkeypatch):
         compiler.override(numba.core.codegen.JITCodeLibrary, "_optimize_final_module", None)
 
 
+@pytest.mark.long
 def test_the_kernels_stay_in_bounds():
     tests = ["tests/training/test_training.py::test_train_makes_the_same_updates_as_learner[kl-3]"]
     tests += ["tests/exact/test_exact.py::test_solve_agrees_with_a_linear_program"]

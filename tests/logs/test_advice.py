@@ -191,7 +191,7 @@ def test_the_rule_comes_before_the_verdict_only_if_it_is_better(cli):
     assert "has no settings" in cli("fit small.csv --algorithm cautious --set trust=1").err
 
 
-def test_the_study_draws_each_method_and_is_redrawn_from_its_table(cli):
+def test_the_study_draws_each_method_and_is_redrawn_from_its_table(cli, no_pdf):
     assert cli("reproduce safety --steps 20 --seeds 2 --out study").status == 0
     gains, stored = (pd.read_csv(Path(f, "gains.csv")) for f in ("study", DATA / "safety-v1"))
     assert set(gains.method) == set(METHODS) and gains.gain.max() <= 1 + 1e-9

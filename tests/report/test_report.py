@@ -42,6 +42,7 @@ def test_hostile_labels_stay_text(cli, tmp_path):
     assert not re.search(r'(src|href)="(?!data:|#)', page)
 
 
+@pytest.mark.uncompiled
 def test_a_report_is_redrawn_from_the_folder_and_no_figure_outlives_its_data(cli):
     assert cli("train gym:FrozenLake-v1 --steps 1000 --seeds 1 --out run").status == 0
     before = Path("run/report.html").read_text()
@@ -78,10 +79,10 @@ def test_plots_take_and_return_axes_and_results_display():
             {"curves", "sensitivity-behavior.epsilon"},
         ),
         ({"figures": [{"name": "mine"}], "grid": {"behavior.epsilon": [0.1, 0.5]}}, {"mine"}),
-        ({"algorithm": "td"}, {"curves"}),
+        pytest.param({"algorithm": "td"}, {"curves"}, marks=pytest.mark.uncompiled),
     ],
 )
-def test_a_sweep_draws_only_what_it_asks_about(tmp_path, content, figures):
+def test_a_sweep_draws_only_what_it_asks_about(tmp_path, content, figures, no_pdf):
     problem = {} if "mdp" in content.get("grid", ()) else {"mdp": "chain:3"}
     offpac.sweep(SMALL | problem | content, tmp_path)
     assert {path.stem for path in tmp_path.glob("*.png")} == figures

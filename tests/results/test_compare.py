@@ -92,6 +92,7 @@ def test_a_diverged_run_is_never_averaged_away():
 
 
 @pytest.mark.parametrize("instances", [{}, {"instances": 2}])
+@pytest.mark.uncompiled
 def test_a_metric_that_overflowed_is_one_count_everywhere(instances):
     """A step size of 3 multiplies the error at each step, so its square overflows first."""
     content = {"mdp": "garnet:1,actions=1,successors=1", "discount": 0, "algorithm": "td"}
@@ -122,6 +123,7 @@ def test_a_metric_with_no_known_direction_needs_one(name, cli, no_report):
         assert set(found.differences.better) == {winner} and found.threshold is None
 
 
+@pytest.mark.uncompiled
 def test_built_in_errors_are_losses():
     results = template(metrics=["critic_error", "regret"])
     for name in ("gap", "normalised_gap", "critic_error", "regret", "expected_return", "score"):
@@ -129,6 +131,7 @@ def test_built_in_errors_are_losses():
         assert offpac.compare(results, metric=name).maximize == rises
 
 
+@pytest.mark.uncompiled
 def test_each_target_policy_is_a_problem_of_its_own():
     grid = {"actor.policy": [[0.5, 0.5], [0.1, 0.9]], "critic.step_size": [0.01, 0.1]}
     results = offpac.sweep(

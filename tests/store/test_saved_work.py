@@ -66,6 +66,7 @@ def test_a_finished_folder_is_adopted_and_extended(old, cli, computed):
 
 
 @same_bytecode
+@pytest.mark.uncompiled
 def test_an_interrupted_folder_carries_on(old, computed):
     results = offpac.sweep("sound.toml", "interrupted")
     assert sum(start >= 300 for _, start in computed) == 4
@@ -138,6 +139,7 @@ def test_train_finds_the_folder_named_after_an_old_key(cli):
     assert (folder / "manifest.json").exists()
 
 
+@pytest.mark.uncompiled
 def test_work_that_was_keyed_without_annotations_is_adopted(tmp_path, computed, monkeypatch):
     """The second release keyed a user's part so on Python 3.14."""
 

@@ -112,7 +112,7 @@ def test_schedules_and_groups_of_settings_are_keys():
         offpac.algorithm(Averaging(), {"lenght": 2})
 
 
-def test_a_sweep_over_fields_compiles_nothing_and_is_compared_and_saved(cli):
+def test_a_sweep_over_fields_compiles_nothing_and_is_compared_and_saved(cli, no_pdf):
     alone = offpac.train(CHAIN, Plain(epsilon=0.9), 200, 4, 100, snapshots=True)
     known = len(kernels._compiled)
     grid = {"grid": {"epsilon": [0.2, 0.9]}, "eval_every": 100, "snapshots": True}

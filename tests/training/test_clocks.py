@@ -98,7 +98,7 @@ def test_so_it_is_in_a_live_environment_whose_time_limit_ends_episodes():
 
 
 def test_episodes_are_as_long_as_the_horizon_unless_they_are_restarted():
-    result = offpac.train(RIVER, "q-learning", seeds=1, clock="episodes")
+    result = offpac.train(RIVER, "q-learning", seeds=1, clock="episodes", metrics="regret")
     assert result.steps.tolist() == list(range(1001))
     np.testing.assert_array_equal(result.series["steps_taken"][0], 6 * result.steps)
     hasty = offpac.algorithm("auto", {"behavior.restart": 1.0})
@@ -179,7 +179,9 @@ def test_a_diverged_run_is_blank_from_its_own_step_on():
 
 
 def test_an_agent_that_diverges_in_an_episode_is_not_waited_for():
-    result = offpac.train(RIVER, Wanderer(spoils_at=20), 9, 1, 1, clock="episodes")
+    result = offpac.train(
+        RIVER, Wanderer(spoils_at=20), 9, 1, 1, clock="episodes", metrics="regret"
+    )
     assert np.isnan(result.series["gap"][0]).tolist() == [False] * 4 + [True] * 6
 
 
@@ -216,6 +218,7 @@ def test_figures_and_comparisons_say_episodes():
     assert "Median episodes" in found.latex()
 
 
+@pytest.mark.uncompiled
 def test_clocks_share_no_axes():
     variants = [{"name": "a"}, {"name": "b", "clock": "episodes"}]
     results = offpac.sweep(EXPERIMENT | {"seeds": 1, "variants": variants})
@@ -227,6 +230,7 @@ def test_clocks_share_no_axes():
         offpac.compare(results)
 
 
+@pytest.mark.uncompiled
 def test_the_command_line(cli, no_report):
     words = "train riverswim --horizon 4 --algorithm q-learning --clock episodes --steps 5"
     assert cli(f"{words} --seeds 1 --out run --json").json["clock"] == "episodes"

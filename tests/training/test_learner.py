@@ -35,6 +35,7 @@ def test_actions_follow_the_mixture_over_available_actions():
 
 
 @pytest.mark.parametrize(("bound", "seen"), [(1.0, 2.0), (None, 50.0)])
+@pytest.mark.uncompiled
 def test_the_actor_clips_what_it_reads_but_the_stored_q_stays(bound, seen):
     algorithm = offpac.algorithm("kl", {"actor.step_size": 1, "critic.step_size": 0})
     learner = offpac.Learner(algorithm, 1, 2, 0.5, bound, theta=[[0, 0]], q=[[50, 0]])
@@ -43,6 +44,7 @@ def test_the_actor_clips_what_it_reads_but_the_stored_q_stays(bound, seen):
     assert learner.q[0, 0] == 50
 
 
+@pytest.mark.uncompiled
 def test_soft_clips_at_a_bound_that_includes_entropy():
     algorithm = offpac.algorithm("soft", {"actor.step_size": 1})
     learner = offpac.Learner(algorithm, 1, 2, 0.5, 1.0, theta=[[0, 0]], q=[[50, -50]])
@@ -50,6 +52,7 @@ def test_soft_clips_at_a_bound_that_includes_entropy():
     assert learner.theta[0, 0] == pytest.approx(0.5 * (1 + 0.025 * np.log(2)) / 0.5)
 
 
+@pytest.mark.uncompiled
 def test_a_given_behavior_probability_replaces_the_behaviors():
     learner = offpac.Learner(
         offpac.algorithm("kl", {"actor.step_size": 1}), 1, 2, 0.5, theta=0, q=1
@@ -101,7 +104,8 @@ def test_the_discount_is_required():
 
 
 def test_divergence_raises_with_its_step():
-    learner = offpac.Learner(offpac.algorithm("kl", {"critic.step_size": 1e200}), 1, 2, 0.5, 1, q=0)
+    wild = offpac.algorithm("kl", {"critic.step_size.scale": 1e200})
+    learner = offpac.Learner(wild, 1, 2, 0.5, 1, q=0)
     learner.observe(0, 0, 1.0, 0, True)
     with pytest.raises(offpac.InputError, match=r"seed 0 diverged .* at step 2"):
         learner.observe(0, 0, 1.0, 0, True)

@@ -10,7 +10,7 @@ import offpac
 from helpers import DATA, same_bits
 from offpac.experiments.expansion import make_experiment
 
-pytestmark = pytest.mark.usefixtures("no_report")
+pytestmark = [pytest.mark.usefixtures("no_report"), pytest.mark.uncompiled]
 CONTENT = tomllib.loads((DATA / "learning-v2/sweep.toml").read_text())
 
 

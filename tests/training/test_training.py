@@ -9,7 +9,7 @@ from offpac.algorithms.setting import Setting
 from offpac.engine.runs import Runs
 
 
-def sampled_transitions(mdp, algorithm, seed, steps, **tables):
+def sampled_transitions(mdp, algorithm, seed, steps):
     """The transitions that `train` draws for a seed, as its critic is shown them."""
     seen = []
 
@@ -21,7 +21,7 @@ def sampled_transitions(mdp, algorithm, seed, steps, **tables):
 
         return target if name.endswith(".target") else hook
 
-    Runs.of(algorithm, Setting.of(mdp), [seed], **tables, debug=spy).block.simulate(steps)
+    Runs.of(algorithm, Setting.of(mdp), [seed], debug=spy).block.simulate(steps)
     return seen
 
 
@@ -39,13 +39,25 @@ def test_train_makes_the_same_updates_as_learner(name, n_actions):
     assert not result.policies[:, ~mdp.mask].any()
 
 
+class Diary(offpac.parts.Critic):
+    rows = offpac.parts.Table((40_000, 5))
+
+    def target(self, step):
+        t = step.t - 1
+        self.rows[t, 0], self.rows[t, 1], self.rows[t, 2] = step.state, step.action, step.reward
+        self.rows[t, 3], self.rows[t, 4] = step.next_state, step.terminated
+        return 0.0
+
+
 def test_actions_next_states_and_starts_have_the_right_frequencies():
     P, R, mask, ends = random_arrays(2, 4, 3, masked=True, episodic=True)
     start = np.array([0.5, 0.0, 0.2, 0.3])
     mdp = offpac.MDP.from_arrays(P, R, 0.9, start=start, mask=mask, terminated=ends)
     theta = 8 * np.random.default_rng(0).normal(size=(4, 3))
-    frozen = offpac.algorithm("kl", {"actor.step_size": 0})
-    rows = np.array(sampled_transitions(mdp, frozen, 0, 40_000, theta=theta))
+    frozen = offpac.algorithm("kl", {"actor.step_size": 0, "critic": Diary()})
+    runs = Runs.of(frozen, Setting.of(mdp), [0], theta)
+    runs.block.simulate(40_000)
+    (rows,) = runs.tables["critic.rows"]
     state, action, following = rows[:, [0, 1, 3]].astype(int).T
     np.testing.assert_array_equal(rows[:, 2], R[state, action, following])
     counts = np.zeros(P.shape)
