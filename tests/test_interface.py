@@ -9,7 +9,7 @@ import pytest
 
 import offpac
 from offpac import InputError
-from offpac.cli.output import progress_bar
+from offpac.cli.waits import progress_bar
 from offpac.experiments.schema import ExperimentFile
 from offpac.jit.compiler import Compiled
 from offpac.training.blocks import form_blocks

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Option
 
 from offpac.cli import arguments as o
-from offpac.cli.output import note, progress_bar, say, say_frame, say_json, say_table
-from offpac.cli.waits import working
+from offpac.cli.output import note, say, say_frame, say_json, say_table
+from offpac.cli.waits import progress_bar, working
 from offpac.errors import InputError
 
 if TYPE_CHECKING:

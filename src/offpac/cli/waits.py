@@ -3,9 +3,10 @@
 import contextlib
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from offpac.cli.output import note
+from offpac.jit.waiting import COMPILING, watching_compiler
 
 _jobs: list[str] = []  # those under way, of which each is part of the one before
 
@@ -41,3 +42,62 @@ def saying_waits(patience: float = 1.75) -> Iterator[None]:
     finally:
         finished.set()
         watcher.join()
+
+
+@contextlib.contextmanager
+def progress_bar(total: int) -> Iterator[Callable[[int], None]]:
+    """A bar with the time left. Where stderr is not a terminal, a line every ten seconds."""
+    from rich import progress
+    from rich.console import Console
+
+    console, lock = Console(stderr=True), threading.Lock()
+    columns = (
+        progress.TextColumn("{task.description}"),
+        progress.BarColumn(),
+        progress.TaskProgressColumn(),
+        progress.TimeRemainingColumn(),
+        progress.TextColumn("left"),
+    )
+    bar = progress.Progress(
+        *columns, console=console, transient=True, redirect_stdout=False, speed_estimate_period=30
+    )
+    task = bar.add_task("Starting" if total else "Writing", total=max(total, 1))
+    state, stage = bar.tasks[0], bar.tasks[0].description
+    began = 0.0  # at the first step, and put off by compiling, which does not set the pace
+    last_line = changed = time.monotonic()
+    compiling = announced = False
+    jobs = contextlib.ExitStack()
+
+    def show_compiling(busy: bool) -> None:
+        nonlocal compiling, announced, began, changed
+        now = time.monotonic()
+        if compiling and began:
+            began += now - max(began, changed)
+        compiling, changed = busy, now
+        bar.update(task, description=COMPILING if busy else stage)
+        if not console.is_terminal and not announced:
+            announced = True
+            note(COMPILING)
+
+    def advance(steps: int) -> None:
+        nonlocal began, last_line, stage
+        bar.advance(task, steps)
+        stage = "Writing" if state.finished else "Learning"
+        bar.update(task, description=COMPILING if compiling else stage)
+        with lock:
+            now = time.monotonic()
+            if steps and not began:
+                began = now
+            if state.finished and not console.is_terminal:
+                jobs.enter_context(working("Writing the results"))
+            if not console.is_terminal and now - last_line > 10:
+                last_line, share = now, state.percentage / 100
+                line = f"{share:.0%} done"
+                if share > 0.03 and not compiling:
+                    line += f", about {(now - began) * (1 / share - 1):.0f} s left"
+                note(line)
+
+    display = bar if console.is_terminal else contextlib.nullcontext()
+    job = "" if console.is_terminal else "Learning" if total else "Writing the results"
+    with display, watching_compiler(show_compiling), working(job), jobs:
+        yield advance
