@@ -13,7 +13,6 @@ from offpac.algorithms.trace_roles import feature_source
 from offpac.arrays import Array, uniform_policy
 from offpac.errors import InputError, unknown
 from offpac.exact.gradients import exact_gradient, expected_step
-from offpac.exact.linear import chains_of
 from offpac.exact.tables import Tables
 
 if TYPE_CHECKING:
@@ -124,5 +123,5 @@ class ExpectedUpdate(ExactActor):
         if self.weighting == "occupancy":
             return np.asarray(tables.occupancy / tables.occupancy.sum(-1, keepdims=True))
         if self.weighting == "stationary":
-            return chains_of(tables.mdp).stationary(tables.policy, tables.mdp.start)
+            return tables._solver.stationary(tables.policy, tables.mdp.start)
         return uniform_policy(~tables.mdp.terminal)

@@ -38,7 +38,9 @@ class Block:
         self.kernels = kernels_for(first.binding, found.digest, self.width, self._debug)
         groups = math.ceil(self.size / self.width)
         self.struct = LaneStruct(first.binding.fields, groups, self.width)
+        self.refreshes = first.algorithm.refreshes
         self._behavior: Array | None = None
+        self._tabulated: Array | None = None  # where the kernel writes it
         records, tables = self._gather(keys or range(len(members)))
         self._buffer = tables.get(BUFFER)
         self.full_at = math.inf if self._buffer is None else 0  # the step at which it must grow
@@ -158,12 +160,14 @@ class Block:
             first = self.members[0]
             names = [name for name in first.tables if name.startswith("behavior.")]
             tables = [runs.tables[name] for runs in self.cohorts for name in names]
-            saved, out = list(map(np.copy, tables)), np.empty((self.struct.size, *first.mask.shape))
-            self.struct.point("behavior", slice(0, self.struct.size), out)
+            saved = list(map(np.copy, tables))
+            if self._tabulated is None:
+                self._tabulated = np.empty((self.struct.size, *first.mask.shape))
+                self.struct.point("behavior", slice(0, self.struct.size), self._tabulated)
             self.kernels.tabulate_behavior(self.struct, self.struct.groups, self.t + 1)
             for table, before in zip(tables, saved, strict=True):
                 table[:] = before
-            self._behavior = out
+            self._behavior = self._tabulated.copy()
         return self._behavior
 
     def forget_behavior(self) -> None:

@@ -18,8 +18,8 @@ from offpac.store.code import is_ours
 _NEVER = -1e4  # a logit this far below its row's largest has a probability of exactly 0
 
 
-def take_exact_step(runs: Runs, tables: Tables, sizes: Array) -> None:
-    """Move each run's logits along its exact direction, by its own step size."""
+def take_exact_step(runs: Runs, tables: Tables, sizes: Array, moving: Array | None = None) -> None:
+    """Move the logits of all runs, or the `moving` ones, each by its own step size."""
     actor = cast(ExactActor, runs.algorithm.actor)
     declared = {name.removeprefix("actor."): table for name, table in runs.tables.items()}
     own = {name: table for name, table in declared.items() if hasattr(actor, name)}
@@ -30,7 +30,8 @@ def take_exact_step(runs: Runs, tables: Tables, sizes: Array) -> None:
         )
     else:
         direction = _direction(actor, tables, {})
-    change = np.where(runs.mask, sizes[:, None, None] * direction, 0.0)
+    free = runs.mask if moving is None else runs.mask & moving[:, None, None]
+    change = np.where(free, sizes[:, None, None] * direction, 0.0)
     if not is_ours(type(actor).__module__) and not np.isfinite(change).all():
         change = _with_zero_probabilities(runs, tables, change)
     runs.add_to_theta(change)

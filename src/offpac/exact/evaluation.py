@@ -26,7 +26,7 @@ from offpac.exact.certificate import (
 from offpac.exact.elimination import VALUES
 from offpac.exact.graphs import reachable
 from offpac.exact.horizon import evaluate_horizon
-from offpac.exact.linear import Solved, chains_of
+from offpac.exact.linear import Chains, Solved, chains_of
 from offpac.exact.long_run import evaluate_average
 from offpac.exact.solution import Solution
 from offpac.exact.timed import through_equal_steps
@@ -42,15 +42,20 @@ def _paid(mdp: MDP, policy: Array, entropy: float) -> Array:
     return over_actions(np.add, policy * reward)
 
 
-def state_values(mdp: MDP, policy: Array, entropy: float = 0.0) -> Solved:
+def state_values(
+    mdp: MDP, policy: Array, entropy: float = 0.0, chains: Chains | None = None
+) -> Solved:
     """v = sum_a pi (r - entropy log pi + G v), for policies (..., S, A)."""
-    solved = chains_of(mdp).solve(policy, _paid(mdp, policy, entropy)[..., None, :], VALUES)
+    paid = _paid(mdp, policy, entropy)[..., None, :]
+    solved = (chains or chains_of(mdp)).solve(policy, paid, VALUES)
     return solved._replace(x=solved.x[..., 0, :])
 
 
-def policy_values(mdp: MDP, policy: Array, entropy: float = 0.0) -> tuple[Array, Array]:
+def policy_values(
+    mdp: MDP, policy: Array, entropy: float = 0.0, chains: Chains | None = None
+) -> tuple[Array, Array]:
     """`state_values`, and q = r + G v."""
-    values = state_values(mdp, policy, entropy).x
+    values = state_values(mdp, policy, entropy, chains).x
     return values, mdp.expected_reward + chains_of(mdp).look_ahead(values)
 
 

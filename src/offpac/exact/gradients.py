@@ -1,9 +1,11 @@
 """Exact gradients of a softmax policy's objectives."""
 
+from collections.abc import Callable
+
 import numpy as np
 from numpy.typing import ArrayLike
 
-from offpac.arrays import Array, as_table, softmax
+from offpac.arrays import Array, as_table, softmax, uniform_policy
 from offpac.errors import InputError, as_number
 from offpac.exact.tables import Tables
 from offpac.mdp.durations import with_same_values
@@ -11,19 +13,38 @@ from offpac.mdp.labelled_arrays import by_label
 from offpac.sources.load import MDPSource, as_mdp
 
 
-def expected_step(tables: Tables, weighting: Array, kl: float = 0.0) -> Array:
-    """Eq. 7: d(s) pi Adv for a state weighting d, with kl (1/A - pi) added under the same d."""
-    step = tables.policy * tables.advantage
-    if kl:
-        step += kl * tables.kl_pull
+def direction(
+    times: Callable[[Array, Array], Array],
+    weighting: Array,
+    policy: Array,
+    advantage: Array,
+    uniform: Array | float,
+    weighted_kl: float,
+    even_kl: float,
+) -> Array:
+    """d (pi Adv + weighted_kl (1/A - pi)) + even_kl (1/A - pi), for tables or for one entry."""
+    step = policy * advantage
+    if weighted_kl:
+        step = step + weighted_kl * (uniform - policy)
+    step = times(weighting, step)
+    return step + even_kl * (uniform - policy) if even_kl else step
+
+
+def _times(weighting: Array, step: Array) -> Array:
     with np.errstate(invalid="ignore"):  # endless visits to a state where nothing is at stake
-        return np.where((step != 0) & (weighting[..., None] != 0), weighting[..., None] * step, 0.0)
+        return np.where((step != 0) & (weighting != 0), weighting * step, 0.0)
+
+
+def expected_step(tables: Tables, weighting: Array, kl: float = 0.0, even_kl: float = 0.0) -> Array:
+    """Eq. 7: d(s) pi Adv for a state weighting d, with kl (1/A - pi) added under the same d."""
+    uniform = uniform_policy(tables.mdp.mask) if kl or even_kl else 0.0
+    terms = weighting[..., None], tables.policy, tables.advantage, uniform
+    return direction(_times, *terms, kl, even_kl)
 
 
 def exact_gradient(tables: Tables, kl: float = 0.0) -> Array:
     """m(s) pi Adv + (kl / S) (1/A - pi), where Adv is soft if the tables are."""
-    climb = expected_step(tables, tables.occupancy)
-    return climb + kl / tables.mdp.n_states * tables.kl_pull if kl else climb
+    return expected_step(tables, tables.occupancy, even_kl=kl / tables.mdp.n_states)
 
 
 def gradient(mdp: MDPSource, theta: ArrayLike, *, kl: float = 0.0, entropy: float = 0.0) -> Array:

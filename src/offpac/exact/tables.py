@@ -10,7 +10,7 @@ from offpac.arrays import Array, average, over_actions, safe_log, uniform_policy
 from offpac.errors import InputError
 from offpac.exact.evaluation import policy_values
 from offpac.exact.gains import biases
-from offpac.exact.linear import chains_of
+from offpac.exact.linear import Chains, chains_of
 from offpac.mdp.features import Features
 from offpac.sources.mdp import MDP
 
@@ -65,6 +65,7 @@ class Tables:
     _features: Features | None = None  # the critic's
     _by_state: bool = False  # whether the critic learns state values
     _earlier: "Tables | None" = None  # with the same policies, whose exact quantities still hold
+    _chains: Chains | None = None  # what solves the equations, in place of the model's own
 
     def __getitem__(self, run: int | np.integer | slice | Array) -> "Tables":
         return replace(
@@ -109,13 +110,17 @@ class Tables:
             raise InputError("This run does not count visits. Read `tables.visits` in a metric.")
         return self._visits
 
+    @property
+    def _solver(self) -> Chains:
+        return self._chains or chains_of(self.mdp)
+
     @cached_property
     def _values(self) -> tuple[Array, Array]:
         if self._earlier:
             return self._earlier._values
         if self.mdp.average:
             return biases(self.mdp, self.policy)
-        return policy_values(self.mdp, self.policy, self.weight if self.soft else 0.0)
+        return policy_values(self.mdp, self.policy, self.weight if self.soft else 0.0, self._chains)
 
     @property
     def exact_values(self) -> Array:
@@ -148,7 +153,7 @@ class Tables:
         """(..., S): the target policy's discounted visits m = p0 (I - G_pi)^-1."""
         if self.mdp.average:
             raise InputError("Under the average reward, the visits of an episode have no limit.")
-        return chains_of(self.mdp).visits(self.policy, self.mdp.start)
+        return self._solver.visits(self.policy, self.mdp.start)
 
     @cached_property
     def behavior_distribution(self) -> Array:
@@ -160,6 +165,6 @@ class Tables:
         if self._earlier:
             return self._earlier.behavior_distribution
         if not self._has_modes:
-            return chains_of(self.mdp).stationary(self.behavior, self.mdp.start)
+            return self._solver.stationary(self.behavior, self.mdp.start)
         start = np.broadcast_to(self.mdp.start, self.q.shape[:-1])
         return np.asarray(self.visits.sum(-1) / self.t if self.t else start)

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 from offpac.algorithms.algorithm import code_of
 from offpac.algorithms.overrides import describe
 from offpac.arrays import checksum
+from offpac.engine.lane_chains import lane_chains
 from offpac.errors import InputError, unknown
 from offpac.exact.returns import can_cancel
 from offpac.jit.dependencies import Dependencies
@@ -14,7 +15,12 @@ from offpac.results.pools import matches
 from offpac.store import manifest
 from offpac.store.fingerprint import Fingerprint
 from offpac.store.migrations.earlier_parts import as_first_keyed, may_have_wrapped
-from offpac.training.plan import LivePlan, Plan
+from offpac.training.plan import LivePlan, ModelPlan, Plan
+
+
+def _solves_in_lanes(plan: Plan) -> bool:
+    has_parts = isinstance(plan, ModelPlan) and plan.kind in ("exact", "sampled")
+    return has_parts and lane_chains(cast(ModelPlan, plan).recipe) is not None
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +61,7 @@ class Cell:
             "begun by an earlier planner": self.begun_as,
             "rewards that cancel": plan.mdp is not None and can_cancel(plan.mdp),
             "Python's arithmetic": self.fingerprint.has_users_code and may_have_wrapped(plan),
+            "equations solved in lanes": _solves_in_lanes(plan),
         }
         return [name for name, moved in applies.items() if moved]
 

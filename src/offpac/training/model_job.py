@@ -9,10 +9,11 @@ import numpy as np
 from offpac.arrays import Array, checksum
 from offpac.engine.agent_runs import AgentRuns
 from offpac.engine.block import Block
+from offpac.engine.climbing import climber
 from offpac.engine.cohorts import cohort_key
 from offpac.engine.kinds import AnyBlock, JobRuns
 from offpac.engine.runs import OVERFLOWING, Runs
-from offpac.engine.steps import advance, tables_of
+from offpac.engine.steps import fill_exact_q, tables_of
 from offpac.engine.widths import most_runs
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import learned_values, regret_of, returns_and_gaps
@@ -46,7 +47,10 @@ class ModelJob:
                 shape + table.shape[1:], np.nan, np.result_type(table, float)
             )
         self._recorded = 0
-        self._waiting: list[list[tuple[Array, ...]]] = []  # for each evaluation and cohort
+        # Regret is often wanted at every episode, so it waits to be computed with the returns.
+        self._regrets = [name for name, metric in self.plan.metrics.items() if metric is regret]
+        self._metrics = {k: v for k, v in self.plan.metrics.items() if k not in self._regrets}
+        self._waiting: list[list[dict[str, Array]]] = []  # for each evaluation and cohort
         self._clock: EpisodeClock | StepClock = (
             EpisodeClock(self.block, self.plan)
             if self.plan.by_episodes
@@ -110,7 +114,7 @@ class ModelJob:
                 clock.advance(int(points[index]))
             if clock.now == points[index]:
                 self._measure(index)
-                self._waiting.append(list(map(_copies, block.cohorts)))
+                self._waiting.append(list(map(self._copies, block.cohorts)))
                 index += 1
             if len(self._waiting) == room or time.perf_counter() > deadline:
                 break
@@ -124,26 +128,30 @@ class ModelJob:
         plan = self.plan
         if plan.by_episodes:
             self._records[f"series.{STEPS_TAKEN}"][:, index] = self.block.t
-        for runs in self.block.cohorts if plan.metrics else ():
-            tables = None
-            for name, metric in plan.metrics.items():
-                if metric is regret:  # often wanted at every episode, and it needs no policy
-                    values = regret_of(runs.mdp, cast(Array, runs.visits))
-                else:
-                    tables = tables or tables_of(runs)
-                    values = measure(name, metric, tables, runs.diverged_at)
+        for runs in self.block.cohorts if self._metrics else ():
+            tables = tables_of(runs)
+            for name, metric in self._metrics.items():
+                values = measure(name, metric, tables, runs.diverged_at)
                 self._records[f"series.{name}"][runs.lanes, index] = values
         for runs in self.block.cohorts if plan.snapshots else ():
             for name, table in runs.snapshot().items():
                 self._records[f"snapshots.{name}"][runs.lanes, index] = table
 
+    def _copies(self, runs: JobRuns) -> dict[str, Array]:
+        """What the target policy follows from, unless it never changes, and what regret does."""
+        copies = {} if runs.recipe.is_steady else runs.sources()
+        return copies | {"visits": np.array(runs.visits)} if self._regrets else copies
+
     def _evaluate(self) -> None:
         columns = slice(self._recorded, self._recorded + len(self._waiting))
         for runs, *waiting in zip(self.block.cohorts, *self._waiting, strict=True):
             if waiting:
-                if runs.recipe.is_steady:
-                    waiting = [(runs.theta, runs.q)]
-                sources = (np.stack(tables, axis=1) for tables in zip(*waiting, strict=True))
+                saved = {k: np.stack([each[k] for each in waiting], axis=1) for k in waiting[0]}
+                visits = saved.pop("visits", None)
+                for name in self._regrets:
+                    lost = regret_of(runs.mdp, cast(Array, visits))
+                    self._records[f"series.{name}"][runs.lanes, columns] = lost
+                sources = saved.values() or (runs.theta[:, None], runs.q[:, None])
                 returns, gaps = returns_and_gaps(runs.mdp, runs.policy(*sources))
                 self._records["series.expected_return"][runs.lanes, columns] = returns
                 self._records["series.gap"][runs.lanes, columns] = gaps
@@ -171,11 +179,6 @@ class ModelJob:
         for record in self._records.values():
             record[spoilt] = np.nan
         return self._by_member(joined | self._records | {"diverged_at": diverged})
-
-
-def _copies(runs: JobRuns) -> tuple[Array, ...]:
-    """What the target policy follows from, unless it never changes."""
-    return () if runs.recipe.is_steady else tuple(runs.sources().values())
 
 
 class SampledJob(ModelJob):
@@ -228,15 +231,22 @@ class AgentJob(SampledJob):
 
 
 class ExactJob(ModelJob):
-    """Runs whose actor follows an exact direction, in NumPy, and samples nothing."""
+    """Runs whose actor follows an exact direction, and samples nothing."""
 
     def __init__(self, members: Sequence[Member]) -> None:
         super().__init__(members, first_slice=1)
+        compiled = all(map(climber, cast(Block, self.block).cohorts))
+        self._reads_q = bool(self.plan.metrics) or self.plan.snapshots or not compiled
 
     def _measure(self, index: int) -> None:
-        if index == 0:
-            advance(self.block, 0)  # fills in q
+        if self._reads_q:
+            fill_exact_q(cast(Block, self.block))
         super()._measure(index)
+
+    def _slice(self) -> None:
+        super()._slice()
+        if self.finished:
+            fill_exact_q(cast(Block, self.block))
 
     @staticmethod
     def most_seeds(plan: ModelPlan) -> int:
