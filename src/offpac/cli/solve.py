@@ -84,9 +84,9 @@ def solve(
     with working("Trying other discounts"):
         discounts = range_of(mdp, best.policy) if wanted else None
     with working("Looking for a simple rule"):
-        table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
         rule = None if cohort else rule_for(mdp, best)
         words = rule and in_words(rule, best)
+        table, facts = _table(mdp, best, yours), _facts(mdp, best, yours, discounts)
     facts["simple_rule"] = words and words.model_dump()
     spread = None
     if out is not None:

@@ -223,7 +223,7 @@ class Chains:
     def solve(self, policy: Array, sides: Array, mode: int) -> Solved:
         """The verified solutions for sides (..., K, S). A policy that holds NaN gets NaN."""
         policies = read_only(np.ascontiguousarray(policy, float).reshape(-1, *self.ending.shape))
-        given = np.array(sides, float, order="C").reshape(len(policies), -1, self.n_states)
+        given = np.require(sides, float, ["C", "W"]).reshape(len(policies), -1, self.n_states)
         discount, eliminated = 1.0 if mode == STATIONARY else self.discount, True
         if self._shared_plan is None:
             solved, failed = np.empty_like(given), np.ones(len(policies), dtype=bool)

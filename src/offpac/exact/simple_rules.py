@@ -142,18 +142,22 @@ class _Search:
         self._everywhere, self._available = available, available[live]
         self._own = best.choices.ravel()[live]
         self._usual = int(self._own[mdp.start[live % mdp.n_states].argmax()])
-        q = best.q.reshape(available.shape)[live]
+
+    def _regrets(self) -> tuple[Array, Array]:
+        """What each action loses in each row, and how much of that may be mere error."""
+        mdp, best = self._mdp, self._best
+        q = best.q.reshape(self._everywhere.shape)[self._live]
         own = np.take_along_axis(q, self._own[:, None], 1)
         with np.errstate(invalid="ignore", over="ignore"):
-            self._regret = np.where(self._available, np.where(q == own, 0.0, own - q), np.inf)
+            regret = np.where(self._available, np.where(q == own, 0.0, own - q), np.inf)
         rounding = 1e-10 if mdp.average else 64 * EPSILON  # the bound does not cover a bias
-        self._noise = 2 * best.error_bound + rounding * np.where(np.isfinite(own), abs(own), 0.0)
+        return regret, 2 * best.error_bound + rounding * np.where(np.isfinite(own), abs(own), 0.0)
 
     def optimal(self) -> SimpleRule | None:
         """Use the ties if that keeps the optimal values, and otherwise the solver's own choices."""
         most = _BOXES_BY_PERIOD if self._mdp.horizon else _BOXES
         own = self._one_hot(self._own)
-        for allowed in (own | (self._regret <= self._noise), own):
+        for allowed in (own | np.less_equal(*self._regrets()), own):
             found = self._shaped(allowed, most)
             if found is None:
                 return None
@@ -165,9 +169,10 @@ class _Search:
 
     def near(self) -> SimpleRule | None:
         """Allow ever worse actions until there is a shape, and see what it loses."""
-        regrets = self._regret[np.isfinite(self._regret) & (self._regret > self._noise)]
+        regret, noise = self._regrets()
+        regrets = regret[np.isfinite(regret) & (regret > noise)]
         for slack in _SLACKS if len(regrets) else ():
-            allowed = self._regret <= self._noise + slack * regrets.mean()
+            allowed = regret <= noise + slack * regrets.mean()
             found = self._shaped(allowed, _BOXES_WITH_LOSS)
             if found is not None:
                 sentences, rule, choices = found

@@ -71,7 +71,8 @@ def field_table(mdp: Model) -> "pd.DataFrame":
     import pandas as pd
 
     if not mdp.fields:
-        return pd.DataFrame({"state": list(mdp.states)})
+        kind = object if isinstance(mdp.states[0], str) else None  # which copies no text
+        return pd.DataFrame({"state": pd.Series(list(mdp.states), dtype=kind)})
     blank = [None] * len(mdp.fields)
     parts = (label_parts(text) if text[0] == "(" else blank for text in map(str, mdp.states))
     rows = np.array([row if len(row) == len(blank) else blank for row in parts], object)
