@@ -1,33 +1,54 @@
-"""The cost of a million states and of a long log."""
+"""The cost of a million states and of a long log. A GB is 1e9 bytes."""
 
+import os
+import re
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 
 from timing import in_child, report
 
-CHILD = """
-import resource, sys, time, offpac
-offpac.train(offpac.load_mdp("garnet:3000"), "kl", 10, 1)
-began, states = time.perf_counter(), int(sys.argv[1])
-mdp = offpac.load_mdp(f"garnet:{states}")
-assert offpac.solve(mdp).error_bound < 1e-8
-offpac.train(mdp, "kl", 2 * states, 1, eval_every=2 * states)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+SOLVE = """
+import sys, offpac
+mdp = offpac.load_mdp(sys.argv[1], discount=float(sys.argv[2]))
+print("values are within", offpac.solve(mdp).error_bound)
 """
+TRAIN = SOLVE + 'offpac.train(mdp, "kl", 2 * mdp.n_states, 1, eval_every=2 * mdp.n_states)'
+WAYS = {
+    "Python": lambda source, discount: ["-c", SOLVE, source, discount],
+    "command": lambda source, discount: ["-m", "offpac", "solve", source, "--discount", discount],
+    "Python, with training": lambda source, discount: ["-c", TRAIN, source, discount],
+}
 FIT = """
 import resource, sys, time, offpac
 offpac.fit(offpac.make_log(offpac.load_mdp("garnet:500"), steps=100_000), discount=0.95)  # compiles
 began = time.perf_counter()
 offpac.fit(sys.argv[1], discount=0.95)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9)
 """
 
 
-def a_million_states():
-    small, large = (in_child(CHILD, n) for n in ("100000", "1000000"))
-    report(f"build, solve and train 1,000,000 states: {large[0]:.1f} s, peak", large[1], "GB")
-    report("its time against 100,000 states", large[0] / small[0])
+def whole_process(arguments):
+    """The processor seconds, peak resident GB and proved bound of a new interpreter."""
+    with subprocess.Popen([sys.executable, *arguments], stdout=subprocess.PIPE, text=True) as child:
+        printed = child.stdout.read()
+        _, status, used = os.wait4(child.pid, 0)
+    assert status == 0
+    bound = float(re.search(r"values are within ([\d.e+-]+)", printed)[1])
+    return used.ru_utime + used.ru_stime, used.ru_maxrss * 1024e-9, bound
+
+
+def a_million_states(model, way, discount="1"):
+    """`model` is "garnet", or the options of an open map. A small run first fills the cache."""
+    with tempfile.TemporaryDirectory() as folder:
+        for side in (120, 1000):
+            cells, path = "S" + "." * (side * side - 2) + "G", Path(folder, "map.txt")
+            path.write_text("\n".join(cells[i : i + side] for i in range(0, len(cells), side)))
+            source = f"garnet:{side**2}" if model == "garnet" else f"grid:map='{path}',{model}"
+            seconds, peak, bound = whole_process(WAYS[way](source, discount))
+    assert bound <= 1e-8
+    report(f"{model} at {discount}, {way}: {seconds:.0f} s, within {bound:.0e}", peak, "GB")
 
 
 def ten_million_rows():
@@ -40,5 +61,10 @@ def ten_million_rows():
 
 
 if __name__ == "__main__":
-    a_million_states()
+    for way in WAYS:
+        a_million_states("garnet", way, "0.99")
+    a_million_states("slip=0.2,step=-1", "Python", "0.99")
+    for model in ("slip=0,step=-1", "slip=0.2,step=-1", "slip=0.2,step=0"):
+        for way in ("Python", "command"):
+            a_million_states(model, way)
     ten_million_rows()
