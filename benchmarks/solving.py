@@ -1,13 +1,17 @@
-"""`solve` against QuantEcon on structured models, and how it grows with their size."""
+"""`solve` against other solvers on structured models, and how it grows with their size."""
 
 import dataclasses
+import multiprocessing
+import signal
 import sys
+import time
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
-from quantecon.markov import DiscreteDP, backward_induction
-from scipy import sparse
+import solvers
+from quantecon.markov import backward_induction
 from timing import best_times, in_child, report
 
 import offpac
@@ -15,6 +19,7 @@ import offpac
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from families import from_outcomes, inventory, lattice, tandem_queue
 
+LIMIT = 20  # seconds for any one run of a peer
 MAP = """
 import resource, sys, time, offpac
 def solve(n):
@@ -35,49 +40,83 @@ def open_map(size, **options):
     return offpac.load_mdp("grid", map="\n".join(rows), **options)
 
 
-def as_quantecon(mdp):
-    """Pairs with sparse rows. A state that ends the episode loops to itself for nothing."""
-    shape = mdp.mask.size, mdp.n_states
-    rows = sparse.csr_matrix((mdp.probability.copy(), mdp.next_state, mdp.offsets), shape)
-    idle = np.flatnonzero(~mdp.mask.any(1))
-    rows += sparse.csr_matrix((np.ones(len(idle)), (idle * mdp.n_actions, idle)), shape)
-    pairs = np.flatnonzero(np.diff(rows.indptr))
-    reward = mdp.expected_reward.ravel()[pairs]
-    rows = rows[pairs]
-    rows.sum_duplicates()  # this sorts the columns too, which its products are much quicker for
-    return DiscreteDP(reward, rows, mdp.discount, *np.divmod(pairs, mdp.n_actions))
+def timed(prepare):
+    """The processor time of one fresh run, and its values."""
+    run, began = prepare(), time.process_time()
+    read = run()
+    return time.process_time() - began, np.asarray(read())
 
 
-def against_quantecon(name, mdp, policy_iteration=False):
-    """Its value iteration is always slower. So is its policy iteration where that is left out:
-    it gains a few states a round on corridors and grids, and fills in on a Garnet."""
-    theirs, exact = as_quantecon(mdp), offpac.solve(mdp)
-    assert exact.error_bound <= 1e-8 * max(1, np.abs(exact.values).max() / 1e4)  # the tolerance
-    methods = {
-        f"k = {k}": lambda k=k: theirs.solve("mpi", epsilon=1e-8, k=k, max_iter=10**5)
-        for k in (5, 10, 20, 40, 80, 160)
-    }
-    if policy_iteration:
-        methods["policy iteration"] = lambda: theirs.solve("pi")
-    first = best_times(methods, rounds=1)
-    methods = {key: methods[key] for key in sorted(first, key=first.get)[:2]}
-    for method in methods.values():
-        np.testing.assert_allclose(exact.values, method().v, atol=2e-8, rtol=0)
-    times = best_times(methods | {"ours": lambda: offpac.solve(dataclasses.replace(mdp))}, 5)
-    ours, best = times.pop("ours"), min(times, key=times.get)
-    label = f"{name}: {ours:.3f} s, QuantEcon {times[best]:.3f} s ({best})"
-    report(label, times[best] / ours)
+def ours(mdp):
+    """A copy of the model, with nothing cached on it."""
+    fresh = dataclasses.replace(mdp)
+
+    def run():
+        found = offpac.solve(fresh)
+        return lambda: found.values
+
+    return run
+
+
+def trial(prepare, limit, exact, allowed):
+    """Seconds in a child process, which is stopped at `limit`. Infinite then, or if it is off."""
+    seconds = multiprocessing.RawValue("d", np.inf)
+
+    def limited():
+        run = prepare()
+        signal.setitimer(signal.ITIMER_PROF, limit)
+        return lambda: (run(), signal.setitimer(signal.ITIMER_PROF, 0))[0]
+
+    def attempt():
+        taken, values = timed(limited)
+        if np.abs(values - exact).max() <= allowed:
+            seconds.value = taken
+
+    child = multiprocessing.get_context("fork").Process(target=attempt)
+    child.start()
+    child.join()
+    if child.exitcode not in (0, -signal.SIGPROF):
+        raise RuntimeError("A peer failed.")
+    return seconds.value
+
+
+def race(name, contestants, rounds=3):
+    """Report how much sooner `solve` is done than the fastest of the others."""
+    times = dict.fromkeys(contestants, np.inf)
+    for _ in range(rounds):
+        for key, prepare in contestants.items():
+            times[key] = min(times[key], timed(prepare)[0])
+    own, best = times.pop("ours"), min(times, key=times.get)
+    report(f"{name}: {own:.3f} s, {best} {times[best]:.3f} s", times[best] / own)
+
+
+def against_peers(name, mdp, peers):
+    """Every method gets a trial, of up to 1.5 times the best so far. The best two go on."""
+    exact = offpac.solve(mdp)
+    allowed = solvers.TOLERANCE * max(1, np.abs(exact.values).max() / 1e4)  # as for `solve`
+    assert exact.error_bound <= allowed
+    methods, times = {}, {}
+    for peer, methods_of in peers.items():
+        for method, prepare in methods_of(mdp, allowed).items():
+            key, limit = f"{peer} ({method})", min([LIMIT, *(1.5 * t for t in times.values())])
+            methods[key] = prepare
+            times[key] = trial(prepare, limit, exact.values, allowed + exact.error_bound)
+    finished = [key for key in sorted(times, key=times.get) if times[key] < np.inf]
+    print("  trials:", ", ".join(f"{key} {times[key]:.2f} s" for key in finished) or "none in time")
+    if finished:
+        race(name, {"ours": partial(ours, mdp)} | {key: methods[key] for key in finished[:2]})
 
 
 def finite_horizon(name, mdp, horizon):
-    theirs, finite = as_quantecon(mdp), offpac.load_mdp(mdp, horizon=horizon)
-    runs = {
-        "ours": lambda: offpac.solve(dataclasses.replace(finite)).values,
-        "theirs": lambda: backward_induction(theirs, horizon)[0],
-    }
-    np.testing.assert_allclose(runs["ours"](), runs["theirs"](), atol=1e-8, rtol=0)
-    ours, other = best_times(runs, 5).values()
-    report(f"{name}, {horizon} periods: {ours:.3f} s, QuantEcon {other:.3f} s", other / ours)
+    theirs, finite = solvers.as_quantecon(mdp), offpac.load_mdp(mdp, horizon=horizon)
+
+    def induct():
+        values = backward_induction(theirs, horizon)[0]
+        return lambda: values
+
+    runs = {"ours": partial(ours, finite), "QuantEcon": lambda: induct}
+    np.testing.assert_allclose(*(timed(run)[1] for run in runs.values()), atol=1e-8, rtol=0)
+    race(f"{name}, {horizon} periods", runs)
 
 
 def average_reward(name, mdp):
@@ -111,14 +150,20 @@ def large_map():
         report(f"load and solve a 1000 x 1000 map at {discount}: {seconds:.1f} s", peak, "GB")
 
 
+FAMILIES = {
+    "corridor of 40,000": lambda: lattice((40_000,)),
+    "300 x 300 grid": lambda: open_map(300, slip=0.2, step=-1),
+    "tandem queue of 200 x 200": lambda: tandem_queue(200),
+    "inventory of 20,000": lambda: inventory(20_000),
+    "Garnet of 100,000": lambda: offpac.load_mdp("garnet:100000,actions=4,successors=5"),
+}
+
 if __name__ == "__main__":
     warnings.simplefilter("ignore", offpac.OffpacWarning)
     large_map()  # first, since a child's peak memory starts from its parent's
-    against_quantecon("corridor of 40,000", lattice((40_000,)))
-    against_quantecon("300 x 300 grid", open_map(300, slip=0.2, step=-1))
-    against_quantecon("tandem queue of 200 x 200", tandem_queue(200), policy_iteration=True)
-    against_quantecon("inventory of 20,000", inventory(20_000), policy_iteration=True)
-    against_quantecon("Garnet of 100,000", offpac.load_mdp("garnet:100000,actions=4,successors=5"))
+    peers = solvers.installed()
+    for name, family in FAMILIES.items():
+        against_peers(name, family(), peers)
     finite_horizon("inventory of 20,000", inventory(20_000), 100)
     finite_horizon("tandem queue of 200 x 200", tandem_queue(200), 100)
     finite_horizon("Garnet of 100,000", offpac.load_mdp("garnet:100000"), 50)

@@ -14,8 +14,10 @@ from scipy.sparse import linalg
 
 import offpac
 from families import (
+    from_outcomes,
     inventory,
     lattice,
+    matrices,
     optimal_values,
     rearranged,
     replacement,
@@ -80,6 +82,37 @@ def test_solve_agrees_with_textbook_policy_iteration(seed):
 )
 def test_ten_thousand_states(make, sweeps):
     assert_solved(make(), sweeps)
+
+
+def _without_some_actions(mdp):
+    """The same model, except that every third state has only its first action."""
+    state, action = np.divmod(np.repeat(range(mdp.mask.size), np.diff(mdp.offsets)), mdp.n_actions)
+    kept = (state % 3 > 0) | (action == 0)
+    outcomes = (a[kept] for a in (state, action, mdp.next_state, mdp.probability))
+    reward = mdp.expected_reward * ((np.arange(mdp.n_states) % 3 > 0)[:, None] | [1, 0, 0, 0])
+    return from_outcomes(*mdp.mask.shape, *outcomes, reward - 5 * (reward != 0), discount=0.99)
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: inventory(2500),
+        lambda: tandem_queue(50, discount=0.95),
+        lambda: replacement(2500),
+        lambda: offpac.load_mdp("garnet:2100,successors=2"),
+        lambda: _without_some_actions(offpac.load_mdp("garnet:2100,actions=4,successors=2")),
+    ],
+    ids=["inventory", "queue", "replacement", "garnet", "unavailable"],
+)
+def test_a_large_model_that_never_ends_needs_no_elimination(make, monkeypatch):
+    monkeypatch.setattr(control, "optimise_task", None)
+    mdp = make()
+    best, exact, (going, reward) = offpac.solve(mdp), optimal_values(mdp), matrices(mdp)
+    margin = best.error_bound + 1e-13 * np.abs(exact).max()  # the oracle rounds too
+    q = np.where(mdp.mask, reward + (going @ exact).reshape(reward.shape), -np.inf)
+    np.testing.assert_allclose(best.values, exact, rtol=0, atol=margin)
+    np.testing.assert_allclose(best.q, q, rtol=0, atol=margin)
+    assert best.error_bound <= 1e-8 * max(1, np.abs(exact).max() / 1e4)
 
 
 @settings(max_examples=25)

@@ -52,6 +52,8 @@ def by_costs(mdp: MDP, values: Array, need: Array, leads: Leads, weights: Array 
 
 def reward_sizes(mdp: MDP) -> Array:
     """(S, A): the mean reward, counted without its sign."""
+    if not mdp.reward.min() < 0 < mdp.reward.max():
+        return np.abs(mdp.expected_reward)
     return mdp._sum_by_pair(mdp.probability * np.abs(mdp.reward))
 
 

@@ -69,15 +69,14 @@ class Certificate:
     final: bool
 
 
-def meets(solution: Solution, tolerance: float) -> bool:
-    """Whether a solution needs no warning."""
-    return bool(
-        solution.error_bound <= tolerance * max(1.0, _sizes(solution.values).max() / _LARGE)
-    )
+def meets(solution: Solution, tolerance: float, largest: float | None = None) -> bool:
+    """Whether a solution needs no warning. `largest` is the size of its values, if known."""
+    size = _sizes(solution.values).max() if largest is None else largest
+    return bool(solution.error_bound <= tolerance * max(1.0, size / _LARGE))
 
 
-def warn_if_rough(solution: Solution, tolerance: float) -> Solution:
-    if not meets(solution, tolerance):
+def warn_if_rough(solution: Solution, tolerance: float, largest: float | None = None) -> Solution:
+    if not meets(solution, tolerance, largest):
         warn(
             f"The values are certain only to within {solution.error_bound:.1e}, which is above the "
             f"tolerance of {tolerance:g}. They reach {_sizes(solution.values).max():.3g}, and "
@@ -128,9 +127,12 @@ def rounding_of(mdp: MDP, values: Array) -> float:
     return float(EPSILON * _sizes(values).max() + decimals.PRECISION * min(1.0, mdp.reward_bound))
 
 
-def solution_of(mdp: MDP, policy: Array, values: Array, bound: float) -> Solution:
-    q = (mdp.expected_reward + chains_of(mdp).look_ahead(values)) / row_sums(mdp)
-    q[~mdp.mask] = -np.inf
+def solution_of(
+    mdp: MDP, policy: Array, values: Array, bound: float, q: Array | None = None
+) -> Solution:
+    if q is None:
+        q = (mdp.expected_reward + chains_of(mdp).look_ahead(values)) / row_sums(mdp)
+        q[~mdp.mask] = -np.inf
     expected = float(average(mdp.start, values))
     return Solution(
         values, q, policy, expected, bound, start=mdp._start_text, from_costs=mdp.from_costs
@@ -159,52 +161,55 @@ def _policy_limits(
 
 
 def _refined(
-    mdp: MDP, policy: Array, found: Solved, tolerance: float, entropy: float = 0.0
-) -> tuple[Solved, Leads, Array | float]:
-    """The values, their leads, and how far they are from the values that those leads are for.
+    mdp: MDP, policy: Array, found: Solved, leads: Leads, tolerance: float, entropy: float = 0.0
+) -> tuple[Solved, Leads, Leads, Array | float]:
+    """The values, all leads, the policy's, and how far the values are from those that have them.
 
     Over a long horizon, even the rounding of right values leaves leads that add up to too much. The
     values are then corrected by that total, and the leads keep all the correction's digits.
     """
-    leads = leads_of(mdp, found.x)
     own = mean_of(mdp, policy, leads)
     total = bounds.by_costs(mdp, found.x, np.abs(own.lead), own, policy)
     is_small = np.isfinite(found.x).all() and total.max() < _MOST_DOUBT * np.abs(found.x).max()
     if entropy or not is_small or is_within(1.05 * total, found.x, tolerance):
-        return found, leads, 0.0
+        return found, leads, own, 0.0
     (correction,) = chains_of(mdp).values(policy, own.lead)
-    values = found.x + correction
-    return Solved(values, False), leads.plus(rises_of(mdp, correction)), EPSILON * np.abs(values)
+    values, leads = found.x + correction, leads.plus(rises_of(mdp, correction))
+    return Solved(values, False), leads, mean_of(mdp, policy, leads), EPSILON * np.abs(values)
 
 
 def certify_policy(
     mdp: MDP, policy: Array, found: Solved, tolerance: float, entropy: float = 0.0
 ) -> Certificate:
     """Limit the distance of `found` from the policy's values."""
-    found, leads, rounding = _refined(mdp, policy, found, tolerance, entropy)
-    errors = _policy_errors(mdp, policy, found, leads, tolerance, entropy) + rounding
+    leads = leads_of(mdp, found.x)
+    found, _, own, rounding = _refined(mdp, policy, found, leads, tolerance, entropy)
+    errors = _policy_errors(mdp, policy, found, own, tolerance, entropy) + rounding
     solution = solution_of(mdp, policy, found.x, float(errors.max()))
     return Certificate(solution, is_within(errors, found.x, tolerance))
 
 
 def _policy_errors(
-    mdp: MDP, policy: Array, found: Solved, leads: Leads, tolerance: float, entropy: float = 0.0
+    mdp: MDP, policy: Array, found: Solved, own: Leads, tolerance: float, entropy: float = 0.0
 ) -> Array:
     bonus = entropy * scipy.special.entr(policy).sum(1) if entropy else 0.0
-    own = mean_of(mdp, policy, leads).plus(Leads(np.asarray(bonus), np.asarray(SLACK * bonus)))
+    own = own.plus(Leads(np.asarray(bonus), np.asarray(SLACK * bonus)))
     return least_of(_policy_limits(mdp, policy, found, own, bonus), found.x, tolerance)
 
 
 def certify_optimum(task: Task, policy: Array, found: Optimum, tolerance: float) -> Certificate:
     """Limit the distance of `found` from the policy's values, and from the optimal ones."""
-    mdp = task.mdp
-    solved, leads, rounding = _refined(mdp, policy, found.values, tolerance)
-    values, errors = solved.x, _policy_errors(mdp, policy, solved, leads, tolerance)
+    mdp, (given, eliminated) = task.mdp, found.values
+    q = None if eliminated or not np.isfinite(given).all() else np.empty(mdp.mask.shape)
+    leads = leads_of(mdp, given, q=q)
+    solved, leads, own, rounding = _refined(mdp, policy, found.values, leads, tolerance)
+    values, errors = solved.x, _policy_errors(mdp, policy, solved, own, tolerance)
     limits = bounds.headroom(task, Optimum(found.pair, solved), leads, errors)
     errors = np.maximum(errors, least_of(limits, values, tolerance)) + rounding
     # Each state is also held to its own terms, so that a huge reward hides nothing elsewhere.
-    size = _sizes(values)[:, None] + leads.slack / SLACK + 1e-25 * _sizes(values).max()
+    pairs, sizes = np.flatnonzero(task.allowed & ((policy > 0) | (leads.lead > 0))), _sizes(values)
+    size = sizes[pairs // mdp.n_actions] + leads.slack.take(pairs) / SLACK + 1e-25 * sizes.max()
     allowed = RESIDUAL * size + tolerance * np.minimum(size, 1) * (1 - mdp.discount)
-    excess = np.where(policy > 0, np.abs(leads.lead), leads.lead) - allowed
-    final = is_within(errors, values, tolerance) and not (excess[task.allowed] > 0).any()
-    return Certificate(solution_of(mdp, policy, values, float(errors.max())), final)
+    is_off = np.abs(leads.lead.take(pairs)) > allowed
+    solution = solution_of(mdp, policy, values, float(errors.max()), q if values is given else None)
+    return Certificate(solution, is_within(errors, values, tolerance) and not is_off.any())

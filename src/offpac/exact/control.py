@@ -1,7 +1,7 @@
 """Optimal and soft-optimal policies.
 
 Methods are tried from the quickest to the safest, until `certificate.py` proves a result right to
-within the tolerance: modified policy iteration for a large model that mixes quickly, policy
+within the tolerance: modified policy iteration for a large model that never ends, policy
 iteration that may end on sweeps, policy iteration that ends on an exact evaluation, at discount 1
 the same with a toll against rewards that cancel, and policy iteration in long decimals.
 """

@@ -13,10 +13,10 @@ import numpy as np
 from offpac.arrays import Array, average, read_only, uniform_policy
 from offpac.exact.bounds import reward_sizes
 from offpac.exact.certificate import TOLERANCE, require_held, warn_if_rough
-from offpac.exact.leads import EPSILON, row_error, row_sums
+from offpac.exact.leads import EPSILON, row_error, row_sums, row_times
 from offpac.exact.linear import compiled_rows
 from offpac.exact.solution import Solution
-from offpac.jit.hints import borrow
+from offpac.jit.hints import borrow, select
 from offpac.mdp.frontier import unknown_cells
 from offpac.mdp.model import once_per_model
 from offpac.mdp.periods import final_values_of, onward_rows
@@ -32,12 +32,10 @@ def _mean_ahead(rows: tuple[Array, Array, Array], pair: int, following: Array) -
     (offsets, columns, flows), total, lost = rows, 0.0, 0.0
     first, last = np.uint64(offsets[np.uint64(pair)]), np.uint64(offsets[np.uint64(pair + 1)])
     if last - first <= np.uint64(_SHORT):
-        for k in range(first, last):
-            total += flows[k] * following[np.uint32(columns[k])]
-    else:
-        for k in range(first, last):
-            term = flows[k] * following[np.uint32(columns[k])] - lost
-            lost, total = ((total + term) - total) - term, total + term
+        return row_times(rows, pair, following)
+    for k in range(first, last):
+        term = flows[k] * following[np.uint32(columns[k])] - lost
+        lost, total = ((total + term) - total) - term, total + term
     return total
 
 
@@ -121,7 +119,7 @@ def _induct(
             for action in range(n_actions):
                 ahead = _mean_ahead(rows, state * n_actions + action, following)
                 q = reward[state, action] + discount * ahead
-                best, choice = (q, action) if q > best else (best, choice)
+                best, choice = select(q > best, q, best), select(q > best, action, choice)
             values[period, state] = best if choice >= 0 else discount * following[state]
             choices[period, state] = choice
 
@@ -165,10 +163,10 @@ def solve_horizon(mdp: MDP, tolerance: float) -> Solution:
         _induct(compiled_rows(onward_rows(mdp)), reward, mdp.discount, values, choices)
     else:
         _induct_by_span(mdp, values, choices)
-    largest = _largest(mdp, values)
+    largest, sizes = _largest(mdp, values), reward_sizes(sums)
     with np.errstate(over="ignore"):  # a reward so low that its action is never near the best
-        matters = reward + 1e-12 * reward_sizes(sums) >= -3 * largest
-    return _bounded(mdp, values, largest, 1.0 * matters, tolerance, choices=choices)
+        matters = reward + 1e-12 * sizes >= -3 * largest
+    return _bounded(mdp, values, largest, matters * sizes, tolerance, choices=choices)
 
 
 def evaluate_horizon(mdp: MDP, policy: Array) -> Solution:
@@ -181,7 +179,8 @@ def evaluate_horizon(mdp: MDP, policy: Array) -> Solution:
             values[period] = np.where(acts, mean, mdp.discount * values[period + 1])
             if mdp.period is not None:
                 weights.flat[spans_in(mdp, period)[policy[period].ravel() > 0]] = 1.0
-    return _bounded(mdp, values, _largest(mdp, values), weights, TOLERANCE, policy=policy)
+    rewards = weights * reward_sizes(mdp if mdp.period is None else _by_span(mdp))
+    return _bounded(mdp, values, _largest(mdp, values), rewards, TOLERANCE, policy=policy)
 
 
 def _largest(mdp: MDP, values: Array) -> float:
@@ -191,18 +190,17 @@ def _largest(mdp: MDP, values: Array) -> float:
 
 
 def _bounded(
-    mdp: MDP, values: Array, largest: float, weights: Array, tolerance: float, **known: Array
+    mdp: MDP, values: Array, largest: float, rewards: Array, tolerance: float, **known: Array
 ) -> Solution:
-    """`weights` (S, A) is the most that each pair's reward counts in a value, or each span's."""
+    """`rewards` (S, A) is the most that each pair's reward adds to a value, or each span's."""
     sums = mdp if mdp.period is None else _by_span(mdp)
     steps = min(len(values) - 1, 1 / max(1 - mdp.discount, 1e-300))
     longest = int(np.diff(sums.offsets).max())
     relative = EPSILON * (min(longest, _SHORT) + 6) / 2 + row_error(sums)
-    rewards = weights * reward_sizes(sums)
     paid = rewards.max()
     if "policy" in known:
         totals = known["policy"].sum(2)
         relative += EPSILON * mdp.n_actions + np.abs(totals[totals > 0] - 1).max()
         paid = rewards.sum(1).max() if mdp.period is None else paid
     bound = float(steps * relative * largest + steps * relative * paid)
-    return warn_if_rough(_Schedule(mdp, values, bound, **known), tolerance)
+    return warn_if_rough(_Schedule(mdp, values, bound, **known), tolerance, largest)

@@ -23,9 +23,24 @@ class Leads(NamedTuple):
         return Leads(self.lead + other.lead, self.slack + other.slack)
 
 
+def row_times(rows: tuple[Array, Array, Array], index: int, values: Array) -> float:
+    """For kernels: one sparse row times the values."""
+    (offsets, columns, flows), total = rows, 0.0
+    span = range(np.uint64(offsets[np.uint64(index)]), np.uint64(offsets[np.uint64(index + 1)]))
+    k = np.uint64(span.start)
+    while k < span.stop:  # `for` would be unrolled, which is slower for short rows
+        total += flows[k] * values[np.uint32(columns[k])]
+        k += np.uint64(1)
+    return total
+
+
 @compiled
 def _add_up(
-    outcomes: tuple[Array, Array, Array, Array, Array], discount: float, values: Array, out: Leads
+    outcomes: tuple[Array, Array, Array, Array, Array],
+    discount: float,
+    values: Array,
+    out: Leads,
+    q: Array,
 ) -> None:
     (offsets, chances, following, ends, rewards), (n_states, n_actions) = outcomes, out.lead.shape
     for state in range(n_states):
@@ -33,27 +48,37 @@ def _add_up(
         fading = (1 - discount) * value
         for action in range(n_actions):
             pair, total, lost, size, unweighted = state * n_actions + action, 0.0, 0.0, 0.0, 0.0
+            worth = mass = 0.0
             for k in range(np.uint64(offsets[pair]), np.uint64(offsets[pair + 1])):
-                rise = 0.0 if ends[k] else discount * (values[np.uint32(following[k])] - value)
+                ahead = 0.0 if ends[k] else values[np.uint32(following[k])]
+                rise = 0.0 if ends[k] else discount * (ahead - value)
                 fall = value if ends[k] else fading
                 term = chances[k] * (rewards[k] + (rise - fall)) - lost  # Kahan's summation
                 lost, total = ((total + term) - total) - term, total + term
                 span = abs(rewards[k]) + abs(rise) + abs(fall)
                 size, unweighted = size + chances[k] * span, unweighted + span
+                worth, mass = (
+                    worth + chances[k] * (rewards[k] + discount * ahead),
+                    mass + chances[k],
+                )
             underflow = 1e-300 if unweighted > 0 else 0.0
             out.lead[state, action], out.slack[state, action] = total, SLACK * size + underflow
+            if len(q):
+                q[state, action] = worth / mass if mass > 0 else -np.inf
 
 
-def leads_of(mdp: MDP, values: Array, reward: Array | None = None) -> Leads:
+def leads_of(mdp: MDP, values: Array, reward: Array | None = None, q: Array | None = None) -> Leads:
     """The leads under the model's rewards, or under another `reward` for each outcome.
 
     They are sums of differences between values, so they are exactly 0 between equal states, and it
     does not matter whether the probabilities sum to exactly 1. An infinite value counts as 0.
+    If an array `q` (S, A) is given, the same pass fills it with r + G v.
     """
     paid = read_only(mdp.reward if reward is None else reward)
     outcomes = mdp.offsets, mdp.probability, mdp.next_state, mdp.terminated, paid
     found = Leads(np.empty(mdp.mask.shape), np.empty(mdp.mask.shape))
-    _add_up(outcomes, mdp.discount, np.where(np.isfinite(values), values, 0.0), found)
+    finite = np.where(np.isfinite(values), values, 0.0)
+    _add_up(outcomes, mdp.discount, finite, found, np.empty((0, 0)) if q is None else q)
     return found
 
 
@@ -76,8 +101,10 @@ def row_error(mdp: MDP) -> float:
 
 def mean_of(mdp: MDP, policy: Array, leads: Leads) -> Leads:
     """(S,): the leads of a policy's mixture of actions."""
-    chosen = np.arange(mdp.n_states), policy.argmax(1)
-    if np.count_nonzero(policy) == np.count_nonzero(policy[chosen]):
-        return Leads(leads.lead[chosen] * policy[chosen], leads.slack[chosen] * policy[chosen])
+    pairs = np.flatnonzero(policy != 0)
+    states = pairs // mdp.n_actions
+    if (states[1:] > states[:-1]).all():  # nothing is mixed
+        weights = policy.take(pairs)
+        return Leads(*(np.bincount(states, x.take(pairs) * weights, mdp.n_states) for x in leads))
     mixing = (EPSILON * mdp.n_actions + row_error(mdp)) * np.abs(leads.lead)
     return Leads(average(policy, leads.lead), average(policy, leads.slack + mixing))

@@ -56,6 +56,13 @@ def policy_of(pair: Array, n_actions: int) -> Array:
     return as_policy_table(np.where(pair == STOP, -1, pair % n_actions), n_actions)
 
 
+def typical_reach(offsets: Array, columns: Array) -> float:
+    """How far a chain's longer steps go in its numbering. Elimination's cost grows with that."""
+    sample = np.arange(0, offsets[-1], 1 + offsets[-1] // 9973)
+    sources = np.searchsorted(offsets, sample, "right") - 1
+    return float(np.quantile(np.abs(sources - columns[sample]), 0.7))
+
+
 @compiled
 def _improve(
     rows: tuple[Array, Array, Array],
@@ -101,15 +108,21 @@ def _improve(
 def _follow(
     rows: tuple[Array, Array, Array], terms: Array, discount: float, values: Array, sweeps: int
 ) -> None:
-    """Like `_improve`, with one option for each state."""
-    offsets, columns, flows = rows
+    """Like `_improve`, with one option for each state.
+
+    The states settle from the first on, so each sweep begins where the last one began to matter.
+    """
+    (offsets, columns, flows), size, begin = rows, np.uint64(len(values)), np.uint64(0)
     for _ in range(sweeps):
-        for state in range(len(values)):
+        first, begin = begin, size
+        for state in range(first, size):
             value, rise = values[state], 0.0
-            for k in range(np.uint64(offsets[state]), np.uint64(offsets[state + 1])):
+            for k in range(np.uint64(offsets[state]), np.uint64(offsets[state + np.uint64(1)])):
                 rise += flows[k] * (values[np.uint32(columns[k])] - value)
-            gain = terms[state, 0] - terms[state, 1] * value + discount * rise
-            values[state] = value + gain * terms[state, 2]
+            gain = (terms[state, 0] - terms[state, 1] * value + discount * rise) * terms[state, 2]
+            values[state] = value + gain
+            if begin == size and abs(gain) > _NOISE / 4 * abs(value):
+                begin = np.uint64(state)
 
 
 class _Search:
@@ -173,8 +186,7 @@ class _Search:
         rows, size = self.options.rows[self.choice], self.options.n_states
         if size <= _SMALL or not rows.nnz:
             return _BRIEF
-        reach = np.abs(np.repeat(np.arange(size), np.diff(rows.indptr)) - rows.indices)
-        width = np.quantile(reach[:: 1 + len(reach) // 9973], 0.7)
+        width = typical_reach(rows.indptr, rows.indices)
         return _BRIEF if width > size / 20 else int(np.clip(4 * width, _BRIEF, 4000))
 
 
