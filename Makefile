@@ -25,6 +25,7 @@ docs: .venv/installed-docs
 bench: .venv/installed-bench
 	$(BIN)/python benchmarks/engine.py
 	$(BIN)/python benchmarks/linear.py
+	$(BIN)/python benchmarks/exact.py
 	$(BIN)/python benchmarks/agents.py
 	$(BIN)/python benchmarks/deep.py
 	$(BIN)/python benchmarks/solving.py

@@ -106,3 +106,13 @@ def test_only_the_cells_that_solve_in_lanes_have_new_keys():
 
     assert moved("chain:4", "exact-kl") and moved("chain:4", "corrected")
     assert not moved("chain:4", "kl") and not moved("chain:1200", "exact-kl")
+
+
+def test_the_density_ratio_in_lanes_is_that_of_numpy():
+    algorithm = offpac.algorithm("corrected", {"actor.interval": 7, "actor.step_size": 1})
+    fast, plain = (
+        offpac.train("chain:4", algorithm, 30, 2, eval_every=30, snapshots=True, debug=debug)
+        for debug in (False, True)
+    )
+    ratios = fast.snapshots["actor.ratio"][:, -1], plain.snapshots["actor.ratio"][:, -1]
+    np.testing.assert_allclose(*ratios, 1e-10)

@@ -5,6 +5,7 @@ import math
 
 import numpy as np
 
+from offpac.algorithms.actors import CorrectedGradient
 from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.part import Schedule
 from offpac.algorithms.regularizers import SoftValues
@@ -44,11 +45,14 @@ def tables_of(runs: JobRuns, chains: Chains | None = None) -> Tables:
     regularizer = runs.algorithm.regularizer
     theta, q = runs.theta.copy(), read_only(runs.q.copy())
     earlier = runs.first_tables
+    policy = earlier.policy if earlier else None
+    if chains and type(runs.algorithm.actor) is CorrectedGradient:  # the same, to rounding
+        policy = runs.kept_softmax()
     tables = Tables(
         mdp=runs.mdp,
         theta=theta,
         q=q,
-        policy=earlier.policy if earlier else runs.policy(theta, q),
+        policy=runs.policy(theta, q) if policy is None else policy,
         t=runs.t,
         weight=_weights(runs, range(runs.t, runs.t + 1))[0],
         soft=isinstance(regularizer, SoftValues),
