@@ -29,6 +29,7 @@ bench: .venv/installed-bench
 	$(BIN)/python benchmarks/agents.py
 	$(BIN)/python benchmarks/deep.py
 	$(BIN)/python benchmarks/solving.py
+	$(BIN)/python benchmarks/first_answers.py
 	$(BIN)/python benchmarks/scale.py
 	$(BIN)/python benchmarks/reading.py
 	$(BIN)/python benchmarks/sweeps.py

@@ -259,7 +259,7 @@ class Compiled:
     """A function as it stands now, compiled at its first call. It releases the GIL.
 
     `one_signature` promises that its arguments' types never change, which makes calls quicker.
-    `source` is that of its module, for code of ours that `Dependencies` knows only by name.
+    `source` stands for any code of ours that `Dependencies` knows only by name.
     """
 
     def __init__(self, function: Any, one_signature: bool = False, source: bytes = b"") -> None:

@@ -14,13 +14,13 @@ import sys
 import threading
 import types
 from collections.abc import Callable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import numpy as np
 
 from offpac.arrays import Array
 from offpac.jit import hints
+from offpac.jit.dependencies import Dependencies
 from offpac.store.code import is_ours, mentions
 
 if TYPE_CHECKING:
@@ -35,6 +35,14 @@ _CALL = 30  # what a call costs, in passes
 
 class NotAsPythonError(Exception):
     """This call is for the compiled form."""
+
+
+class _OurCode(Dependencies):
+    """A kernel and its helpers count by their code, in whichever of our packages they are."""
+
+    @staticmethod
+    def _is_read(module: str | None) -> bool:
+        return is_ours(module)
 
 
 def _arrays_in(value: object) -> Iterator[Array]:
@@ -80,7 +88,7 @@ class Kernel:
         if self._compiled is None:
             from offpac.jit.compiler import Compiled
 
-            source = Path(self.function.__code__.co_filename).read_bytes()
+            source = _OurCode(self.function).digest.encode()
             with self._lock:
                 self._compiled = self._compiled or Compiled(self.function, source=source)
         return self._compiled
