@@ -37,7 +37,7 @@ def pytest_collection_finish():
 def plain_python_if_marked(request):
     """The mark `uncompiled` is `debug=True` for sweeps and commands too, and changes no key.
 
-    Compiling a loop takes as long as about 10,000 such steps. It is for shorter tests of something
+    Compiling a loop takes as long as about 5,000 such steps. It is for shorter tests of something
     other than the loop, which would need a loop that no other test has.
     """
     with pytest.MonkeyPatch.context() as patch:

@@ -7,6 +7,7 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
+from gymnasium.envs.toy_text import blackjack
 
 import offpac
 from helpers import DATA
@@ -57,7 +58,9 @@ def blackjack_return(hit_chance=None):
 
 
 @pytest.mark.long
-def test_blackjack_comes_near_the_best_play():
+def test_blackjack_comes_near_the_best_play(monkeypatch):
+    # The very cards that Gymnasium's `choice` deals, which would take half of the test's time.
+    monkeypatch.setattr(blackjack, "draw_card", lambda rng: blackjack.deck[rng.integers(13)])
     result = offpac.train(gymnasium.make("Blackjack-v1"), seeds=1, discount=1, episodes=5000)
     exact = blackjack_return(
         dict(zip(result.problem.states, result.policies[0, :, 1], strict=True))
