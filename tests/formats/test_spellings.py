@@ -43,7 +43,7 @@ def test_a_next_state_one_slip_from_a_state_that_nothing_enters(read, right, sli
 def test_a_slip_in_one_of_several_ways_into_a_state(read):
     with pytest.raises(InputError, match="'brokn' has no rows"):
         read("new,run,broken,1,0", "used,run,brokn,1,0", "broken,wait,broken,1,-100")
-    with pytest.raises(InputError, match="Is it a slip for .up."):
+    with pytest.raises(InputError, match=r"Is it a slip for .up."):
         read("up,run,down,1,0", "down,fix,up,1,-5", "down,patch,up.,1,-1")
 
 
