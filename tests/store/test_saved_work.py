@@ -45,7 +45,8 @@ def test_old_keys_are_rebuilt_for_presets_and_studies(old):
             content["set"] = content.get("set", {}) | {"critic.init_scale": 1}
     todays = [cell_of(content) for content in keys.values()]
     plans = [replace(cell.plan, algorithm=uncentred(cell.plan.algorithm)) for cell in todays]
-    built_in = [None if "own_code" in str(content) else key for key, content in keys.items()]
+    moved = "own_code", "'exact-", "'corrected'"  # the last two by rounding, on small models
+    built_in = [None if any(m in str(c) for m in moved) else key for key, c in keys.items()]
     assert [saved_work.old_key(cells.Cell(plan, {})) for plan in plans] == built_in
 
 
