@@ -14,7 +14,11 @@ import sys, offpac
 mdp = offpac.load_mdp(sys.argv[1], discount=float(sys.argv[2]))
 print("values are within", offpac.solve(mdp).error_bound)
 """
-TRAIN = SOLVE + 'offpac.train(mdp, "kl", 2 * mdp.n_states, 1, eval_every=2 * mdp.n_states)'
+TRAIN = f"""{SOLVE}
+import warnings
+warnings.simplefilter("ignore", offpac.OffpacWarning)  # two steps a state learn little
+offpac.train(mdp, "kl", 2 * mdp.n_states, 1, eval_every=2 * mdp.n_states)
+"""
 WAYS = {
     "Python": lambda source, discount: ["-c", SOLVE, source, discount],
     "command": lambda source, discount: ["-m", "offpac", "solve", source, "--discount", discount],
