@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import solvers
 from quantecon.markov import backward_induction
-from timing import best_times, in_child, report
+from timing import best_times, report
 
 import offpac
 
@@ -20,18 +20,6 @@ sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from families import from_outcomes, inventory, lattice, tandem_queue
 
 LIMIT = 20  # seconds for any one run of a peer
-MAP = """
-import resource, sys, time, offpac
-def solve(n):
-    rows = "S" + "." * (n * n - 2) + "G"
-    text = "\\n".join(rows[i : i + n] for i in range(0, n * n, n))
-    mdp = offpac.load_mdp("grid", map=text, slip=0.2, step=-1, discount=float(sys.argv[1]))
-    return offpac.solve(mdp)
-solve(60)
-began = time.perf_counter()
-solve(1000)
-print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6)
-"""
 
 
 def open_map(size, **options):
@@ -144,12 +132,6 @@ def long_corridors():
         report(label, large / small)
 
 
-def large_map():
-    for discount in ("0.99", "1"):
-        seconds, peak = in_child(MAP, discount)
-        report(f"load and solve a 1000 x 1000 map at {discount}: {seconds:.1f} s", peak, "GB")
-
-
 FAMILIES = {
     "corridor of 40,000": lambda: lattice((40_000,)),
     "300 x 300 grid": lambda: open_map(300, slip=0.2, step=-1),
@@ -160,7 +142,6 @@ FAMILIES = {
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", offpac.OffpacWarning)
-    large_map()  # first, since a child's peak memory starts from its parent's
     peers = solvers.installed()
     for name, family in FAMILIES.items():
         against_peers(name, family(), peers)
