@@ -121,8 +121,7 @@ def test_tdrc_keeps_its_second_weights_through_a_rescaling():
     class Plain(parts.TDC):
         def update(self, step):
             old = self.h.copy()
-            step.trace.add_to(self.weights, self.step_size * step.td_error)
-            self.correct(step, 1.0, 1.0)
+            self.move(step, step.trace, step.td_error, 1.0, 1.0)
             self.h[:] -= self.step_size * self.second_step_ratio * old
 
     found = []

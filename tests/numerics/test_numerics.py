@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy import stats
 
+import offpac
 from offpac.arrays import softmax
-from offpac.engine.sampler import search
+from offpac.engine.sampler import sampling_fields, search
 from offpac.jit.compiler import Compiled
 from offpac.numerics import functions, random
 
@@ -52,7 +53,20 @@ def test_draws_have_the_right_distributions():
 def test_sampler_never_leaves_the_table(row, draw, index):
     assert random.pick(np.array(row, float), draw) == index
     possible = np.trim_zeros(np.array(row, float), "b")
-    assert search(np.append(np.cumsum(possible), np.zeros(4)), 0, len(possible), draw) == index
+    following = np.zeros(4)  # stands for the next pair's totals
+    totals = np.concatenate([np.cumsum(possible)[:-1], [np.inf], following])
+    assert search(totals, 0, len(possible), draw) == index
+
+
+@pytest.mark.parametrize("weights", [[1, 1, 1, 1], [1, 0, 2, 4], [1e-9, 1, 1e-9], range(1, 400)])
+def test_the_guide_to_start_states_agrees_with_their_shares(weights):
+    start, count = np.array(weights) / sum(weights), len(weights)
+    mdp = offpac.MDP(np.eye(count)[:, None], np.zeros((count, 1)), 0.9, start=start)
+    guide = sampling_fields(mdp)["start_guide"]
+    lowest = np.arange(len(guide)) / len(guide)
+    ends = (lowest, lowest + 1 / len(guide) - 2**-52)
+    first, last = (np.searchsorted(np.cumsum(start)[:-1], draws, "right") for draws in ends)
+    np.testing.assert_array_equal(guide, np.where(first == last, first, -1))
 
 
 def test_softmax_extremes():

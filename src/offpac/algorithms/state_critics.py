@@ -12,6 +12,7 @@ from offpac.algorithms.equations import current
 from offpac.algorithms.part import Schedule, Table
 from offpac.algorithms.step import Step
 from offpac.algorithms.trace_roles import StateCritic
+from offpac.algorithms.vector import Vector
 from offpac.jit.intrinsics import any_lane, select
 
 
@@ -83,14 +84,18 @@ class TDC(TD):
     h = Table("feature")
 
     def update(self, step: Step) -> None:
-        step.trace.add_to(self.weights, current(self.step_size) * step.td_error)
-        self.correct(step, 1.0, 1.0)
+        self.move(step, step.trace, step.td_error, 1.0, 1.0)
 
-    def correct(self, step: Step, scale: float, new_scale: float) -> None:
-        """Add the correction to w, and move h. `scale` times the table `h` is the true h."""
-        alpha, expected = current(self.step_size), scale * step.x.dot(self.h)
+    def move(self, step: Step, along: Vector, size: float, scale: float, new_scale: float) -> None:
+        """Add alpha `size` `along` and the correction to w, and move h.
+
+        The true h is `scale` times the table `h`, and afterwards `new_scale` times.
+        """
+        alpha, overlap = current(self.step_size), step.trace.dot(self.h)
         ahead = step.next_discount * (1.0 - current(self.trace_decay))
-        step.next_x.add_to(self.weights, -alpha * ahead * scale * step.trace.dot(self.h))
+        along.add_to(self.weights, alpha * size)
+        step.next_x.add_to(self.weights, -alpha * ahead * scale * overlap)
+        expected = scale * step.x.dot(self.h)
         second = alpha * current(self.second_step_ratio) / new_scale
         step.trace.add_to(self.h, second * step.td_error)
         step.x.add_to(self.h, -second * expected)
@@ -111,8 +116,7 @@ class GTD2(TDC):
     """
 
     def update(self, step: Step) -> None:
-        step.x.add_to(self.weights, current(self.step_size) * step.x.dot(self.h))
-        self.correct(step, 1.0, 1.0)
+        self.move(step, step.x, step.x.dot(self.h), 1.0, 1.0)
 
 
 class TDRC(TDC):
@@ -136,8 +140,7 @@ class TDRC(TDC):
         alpha, scale = current(self.step_size), self.h_scale[0]
         kept = 1.0 - alpha * current(self.second_step_ratio)
         shrunk = scale * select(kept == 0, 1e-30, kept)
-        step.trace.add_to(self.weights, alpha * step.td_error)
-        self.correct(step, scale, shrunk)
+        self.move(step, step.trace, step.td_error, scale, shrunk)
         extreme = (abs(shrunk) < 1e-20) | (abs(shrunk) > 1e20)
         if any_lane(extreme):
             for j in range(len(self.h)):

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from offpac.arrays import Array
+from offpac.jit.lane_arrays import settle
 
 
 class Vector(NamedTuple):
@@ -37,9 +38,11 @@ class Vector(NamedTuple):
     def dot(self, weights: Array) -> float:
         """The inner product with `weights`."""
         _require_length(weights, self.size)
-        total = 0.0
+        total = -0.0  # which, unlike 0, costs nothing to add to
+        settle(self.values)
         for k in range(len(self.active)):
             total += weights[self.active[k]] * self.values[k]
+        settle(self.values)
         return total
 
     def add_to(self, weights: Array, factor: float) -> None:

@@ -102,6 +102,7 @@ class Binding:
         self.curves: dict[str, Hashable] = {}
         self.held_rows: list[str] = []
         self._fills: dict[str, list[str]] = {clock: [] for clock in CLOCKS}
+        self._curve_fills: list[str] = []
         self._values: dict[str, str] = {}
         self._attributes: dict[str, dict[str, str]] = {}  # code for those of each part's `self`
         self._late: dict[str, str] = {}  # code for each schedule's value at an earlier `step`
@@ -195,10 +196,10 @@ class Binding:
             moves = [line for memory in self.tables.values() for line in memory.moves()[way]]
             lines += [f"def {name}(run):", *moves, "    return None"]
         for name, key in _RATES.items():
-            lines += [f"def {name}(run, t):", f"    return {self._values.get(key, 0.0)}"]
+            lines += [f"def {name}(run):", f"    return {self._values.get(key, 0.0)}"]
         for clock, fills in self._fills.items():
-            arguments = "first, last" if clock == "steps" else "count"
-            lines += [f"def rates_by_{clock}(run, {arguments}):", *fills, "    return None"]
+            lines += [f"def rates_by_{clock}(run, count):", *fills, "    return None"]
+        lines += ["def fill_curves(run, first, last):", *self._curve_fills, "    return None"]
         return "\n".join(lines)
 
     def _call(self, role: str, hook: str, arguments: str, default: float | None) -> str:
@@ -345,26 +346,24 @@ class Binding:
         def value(count: str) -> str:
             return f"lanewise(WIDTH, {hook}, ({own}, float({count})), True, 0.0)"
 
-        late = value(_COUNTS[schedule.clock])
-        if schedule.clock != "steps":
-            current = f"run.{self._field(Field())}"
-            self._fills[schedule.clock].append(f"    {current} = {value('count')}")
-        else:
+        present, late = value("count"), value(_COUNTS[schedule.clock])
+        if schedule.clock == "steps":
             # Runs whose curves differ at most by a factor share one, which the first computes.
             settings, scale = list(self.data)[known:], 1.0
             if type(schedule) is Decay:
                 field = self._values[f"{key}.scale"].removeprefix("run.")
                 scale, self.data[field] = schedule.scale, 1.0
-            name, factor = self._field(Field(shape=(TICKS,), writable=True)), self._datum(scale)
+            name, factor = self._field(Field("bool", shared=True)), self._datum(scale)
+            self.fields[f"{name}common"] = Field(shape=(TICKS,), is_view=True, shared=True)
             self.fields[f"{name}curve"] = Field(shape=(TICKS,), is_view=True, writable=True)
             self.fields[f"{name}leads"] = Field("bool")
             self.curves[name] = checksum(*(self.data[field] for field in settings))
             fill = f"({own}, {hook}, run.{name}curve, first, last), run.{name}leads"
-            self._fills["steps"] += [
-                f"    lanewise(WIDTH, fill_curve, {fill}, None)",
-                f"    scale_curve(run.{name}curve, {factor}, run.{name}, first, last)",
-            ]
-            current, late = f"run.{name}[t % {TICKS}]", f"{factor} * {late}"
+            self._curve_fills.append(f"    lanewise(WIDTH, fill_curve, {fill}, None)")
+            entry = f"on_curve(run.{name}curve, run.{name}common, run.{name}, count)"
+            present, late = f"{factor} * {entry}", f"{factor} * {late}"
+        current = f"run.{self._field(Field())}"
+        self._fills[schedule.clock].append(f"    {current} = {present}")
         self._late[current] = late
         return current
 

@@ -35,7 +35,8 @@ class Block:
         self.members, self._binding, self._debug = list(members), first.binding, first.recipe.debug
         found = dependencies_of(first.binding)
         self.width = 1 if found.prints else first.recipe.lanes(self.size)
-        self.kernels = kernels_for(first.binding, found.digest, self.width, self._debug)
+        self._flags = first.recipe.model_flags(self.width)
+        self._find_kernels(found.digest)
         groups = math.ceil(self.size / self.width)
         self.struct = LaneStruct(first.binding.fields, groups, self.width)
         self.refreshes = first.algorithm.refreshes
@@ -79,8 +80,10 @@ class Block:
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
-        digest = dependencies_of(self._binding).digest
-        self.kernels = kernels_for(self._binding, digest, self.width, self._debug)
+        self._find_kernels(dependencies_of(self._binding).digest)
+
+    def _find_kernels(self, digest: str) -> None:
+        self.kernels = kernels_for(self._binding, digest, self.width, self._debug, **self._flags)
 
     def _fill_spare_lanes(self, values: Mapping[str, ArrayLike]) -> None:
         """They repeat the last run, in memory of their own. Nothing reads their results."""
@@ -95,19 +98,18 @@ class Block:
         self.struct.fill(spare, copies)
 
     def _share_curves(self) -> None:
-        """In each group, the first run with some curve computes it for the others that have it."""
-        everyone, lanes = slice(0, self.struct.size), np.arange(self.struct.size) % self.width
+        """The first run with some curve computes it for the others that have it."""
+        everyone = slice(0, self.struct.size)
         for name in self._binding.curves:
             curves = [runs.binding.curves[name] for runs in self.members for _ in runs.seeds]
-            curves += curves[-1:] * (len(lanes) - len(curves))
-            leaders = np.array(
-                [
-                    curves.index(curves[run], run - lane) - (run - lane)
-                    for run, lane in enumerate(lanes)
-                ]
-            )
-            self.struct.point(f"{name}curve", everyone, np.zeros((self.width, TICKS)), leaders)
-            self.struct.write(f"{name}leads", everyone, leaders == lanes)
+            curves += curves[-1:] * (self.struct.size - self.size)
+            _, leaders, picks = np.unique(curves, return_index=True, return_inverse=True)
+            values = np.zeros((len(leaders), TICKS + 8))[:, :TICKS]  # in different cache sets
+            is_common = np.ptp(picks.reshape(-1, self.width), axis=1) == 0
+            self.struct.point(f"{name}curve", everyone, values, picks)
+            self.struct.point(f"{name}common", everyone, values, picks)
+            self.struct.write(name, everyone, is_common.repeat(self.width))
+            self.struct.write(f"{name}leads", everyone, leaders[picks] == np.arange(len(picks)))
 
     def simulate(self, count: int) -> None:
         """Take `count` sampled steps in every run."""

@@ -6,11 +6,13 @@ the loop has one lane. Features of pairs have weights with one column, and a row
 
 from typing import NamedTuple
 
+import numpy as np
+
 from offpac.algorithms.vector import Vector
-from offpac.arrays import Array
-from offpac.engine.slots import DENSE_TRACE
+from offpac.arrays import Array, read_only
+from offpac.engine.slots import DENSE_TRACE, WIDTH
 from offpac.jit.intrinsics import select
-from offpac.jit.lane_arrays import frozen, stretch
+from offpac.jit.lane_arrays import blank_rows, frozen, stretch
 
 
 class Trace(NamedTuple):
@@ -26,6 +28,11 @@ class Trace(NamedTuple):
     least: float
 
 
+def every_feature(size: int) -> Array:
+    """What dense features list. As a constant, it gives each weight a place that LLVM knows."""
+    return read_only(np.arange(size, dtype=np.int64))
+
+
 def sparse_row(offsets: Array, active: Array, values: Array, row: int, size: int) -> Vector:
     first, count = offsets[row], offsets[row + 1] - offsets[row]
     return Vector(stretch(active, first, count), stretch(values, first, count), size)
@@ -39,6 +46,12 @@ def weighted_rows(weights: Array, x: Vector, out: Array) -> Array:
         for b in range(len(out)):
             out[b] += x.values[k] * weights[x.active[k] * len(out) + b]
     return out
+
+
+def weighted_sum(weights: Array, x: Vector) -> float:
+    """x . weights. Unlike `x.dot`, it costs nothing if nobody reads it."""
+    total: float = weighted_rows(weights, x, blank_rows(1, 1, WIDTH)[0])[0]
+    return total
 
 
 def add_rows(weights: Array, x: Vector, row: Array) -> None:

@@ -3,7 +3,7 @@
 import threading
 import types
 from collections import namedtuple
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any, TypeAlias, cast
 
 import numpy as np
@@ -23,6 +23,7 @@ from offpac.errors import InputError
 from offpac.jit.compiler import Compiled
 from offpac.jit.dependencies import Dependencies
 from offpac.jit.intrinsics import withheld
+from offpac.jit.lane_arrays import settle
 from offpac.jit.lanewise import lanewise
 from offpac.jit.plain import as_plain_python
 from offpac.numerics.random import fork
@@ -38,7 +39,9 @@ _lock = threading.Lock()
 class Kernels:
     """The entry points of `loop.py` or `agent_loop.py`, under the same names."""
 
-    def __init__(self, binding: Binding | AgentBinding, width: int, debug: Debug) -> None:
+    def __init__(
+        self, binding: Binding | AgentBinding, width: int, debug: Debug, flags: Mapping[str, bool]
+    ) -> None:
         modules = (agent_loop,) if isinstance(binding, AgentBinding) else _LOOP
         templates = {module.__name__: vars(module) for module in modules}
         scope = {name: value for names in templates.values() for name, value in names.items()}
@@ -46,8 +49,11 @@ class Kernels:
             if isinstance(value, types.FunctionType) and value.__module__ in templates:
                 scope[name] = types.FunctionType(value.__code__, scope)
         adapt: Callable[[Any], Any] = as_plain_python if debug else lambda value: value
-        scope |= binding.flags | {name: adapt(value) for name, value in binding.scope.items()}
+        scope |= {**binding.flags, **flags} | {
+            name: adapt(value) for name, value in binding.scope.items()
+        }
         scope |= {"WIDTH": width, "fork": fork, "lanewise": lanewise, "withheld": withheld}
+        scope |= {"settle": settle}
         scope |= {name: _record_type(own, adapt) for name, own in binding.selves.items()}
         if callable(debug):
             scope |= {name: debug(hook, scope[name]) for name, hook in binding.hooks.items()}
@@ -84,12 +90,14 @@ def dependencies_of(binding: Binding | AgentBinding) -> Dependencies:
     return found
 
 
-def kernels_for(binding: Binding | AgentBinding, digest: str, width: int, debug: Debug) -> Kernels:
-    """`digest` is that of the binding's dependencies."""
+def kernels_for(
+    binding: Binding | AgentBinding, digest: str, width: int, debug: Debug, **flags: bool
+) -> Kernels:
+    """`digest` is that of the binding's dependencies, and `flags` are more of `slots.py`."""
     if debug:
-        return Kernels(binding, width, debug)
-    key = digest, width, *binding.fields.items()
+        return Kernels(binding, width, debug, flags)
+    key = digest, width, *flags.items(), *binding.fields.items()
     with _lock:
         if key not in _compiled:
-            _compiled[key] = Kernels(binding, width, debug)
+            _compiled[key] = Kernels(binding, width, debug, flags)
         return _compiled[key]

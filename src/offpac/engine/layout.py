@@ -9,7 +9,7 @@ from offpac.arrays import Array
 from offpac.jit.lane_struct import Field, aligned_zeros
 from offpac.numerics.random import seed_key, split
 
-TICKS = 64  # the steps for which schedules are computed at once
+TICKS = 2048  # the steps for which schedules are computed at once
 STORED = 6  # the numbers that a transition takes in the buffer
 _STREAMS = "action_key", "outcome_key", "start_key", "noise_key", "part_key"
 
@@ -85,6 +85,7 @@ class Run:
     n_starts: int = _number("int64")
     start_states: Array = _array("int64", None)
     start_cumulative: Array = _array("float64", None)
+    start_guide: Array = _array("int64", None)
 
 
 FIELDS = {name: field for name, field in vars(Run).items() if isinstance(field, Field)}

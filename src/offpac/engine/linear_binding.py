@@ -24,6 +24,7 @@ class LinearBinding:
         self.is_sparse = False
         critic, actor = features_of(algorithm.critic), features_of(algorithm.actor)
         by_state, traced = (isinstance(algorithm.critic, kind) for kind in (StateCritic, Traced))
+        self._by_state = by_state
         pair_q, pair_theta = map(has_pair_features, (algorithm.critic, algorithm.actor))
         self.columns = {
             "critic": 1 if by_state or pair_q else n_actions,
@@ -47,8 +48,8 @@ class LinearBinding:
         self._trace("trace", critic if traced else None, bool(dense["critic"]))
         self._trace("spare", critic if traced and algorithm.replay else None, bool(dense["critic"]))
 
-    def _datum(self, name: str, value: np.ndarray, *shape: int | None, shared: bool = False) -> str:
-        self.fields[name] = Field(value.dtype.name, shape, is_view=True, shared=shared)
+    def _datum(self, name: str, value: np.ndarray, *shape: int | None) -> str:
+        self.fields[name] = Field(value.dtype.name, shape, is_view=True)
         self.data[name] = value
         return f"run.{name}"
 
@@ -64,9 +65,13 @@ class LinearBinding:
             Memory(f"{name}_home", length, resident=name) if dense else Memory(name, length)
         )
         if dense:
-            order = self._datum(f"{role}_order", np.arange(size, dtype=np.int64), size, shared=True)
+            order = f"{role}_order"
             matrix = self._datum(f"{role}_matrix", features.matrix.toarray(), None, size)
-            self.lines.append(f"    return Vector({order}, fetch({matrix}[row], 0, room), {size})")
+            self.lines.append(f"    values = fetch({matrix}[row], 0, room)")
+            if role == "critic" and self._by_state:  # whose features are always read
+                self.lines.append("    settle(values)")
+            self.lines.append(f"    return Vector({order}, values, {size})")
+            self.lines.append(f"{order} = every_feature({size})")
             return size
         self.is_sparse = True
         arrays = (

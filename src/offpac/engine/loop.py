@@ -12,7 +12,7 @@ from offpac.algorithms.step import Moment, Step
 from offpac.arrays import Array
 from offpac.engine.feature_weights import Trace
 from offpac.engine.layout import STORED, TICKS, Log, Run
-from offpac.engine.sampler import draw_outcome, draw_state
+from offpac.engine.sampler import draw_position, draw_state, outcome_at
 from offpac.engine.slots import (
     AT,
     CHECKS_MU,
@@ -26,6 +26,8 @@ from offpac.engine.slots import (
     LEARNS_THETA,
     LINEAR_V,
     MASKED,
+    MAY_BE_NOISY,
+    MAY_BE_RANDOM,
     READS_BEHAVIOR,
     REPLAYS,
     WIDTH,
@@ -38,6 +40,7 @@ from offpac.engine.slots import (
     deferred_update,
     direction,
     emphasis,
+    fill_curves,
     hold,
     load,
     probabilities,
@@ -70,17 +73,21 @@ from offpac.jit.lane_arrays import blank_rows, fetch, put, zeros
 from offpac.jit.lane_struct import LaneStruct
 from offpac.numerics.random import fork, pick, uniform
 
+_AHEAD = TICKS // 32  # the steps for which schedules are computed in a run that may stop early
+
 
 def simulate(block: LaneStruct, groups: int, first: int, last: int) -> None:
-    """Take steps first, ..., last - 1 in every run."""
-    for group in range(groups):
-        run = block[group]
-        load(run)
-        for t in range(first, last):
-            if t == first or t % TICKS == 0:
-                rates_by_steps(run, t, last)
-            take_step(run, t)
-        store(run)
+    """Take steps first, ..., last - 1 in every run. Groups take turns, and so share schedules."""
+    while first < last:
+        end = min(first - first % TICKS + TICKS, last)
+        for group in range(groups):
+            run = block[group]
+            load(run)
+            fill_curves(run, first, end)
+            for t in range(first, end):
+                take_step(run, t)
+            store(run)
+        first = end
 
 
 def play(block: LaneStruct, first: int, last: int, episodes: int) -> tuple[int, int]:
@@ -91,8 +98,8 @@ def play(block: LaneStruct, first: int, last: int, episodes: int) -> tuple[int, 
     run, t, ended = block[0], first, 0
     load(run)
     while t < last and ended < episodes:
-        if t == first or t % TICKS == 0:
-            rates_by_steps(run, t, last)
+        if t == first or t % _AHEAD == 0:
+            fill_curves(run, t, min(t + _AHEAD, last))
         take_step(run, t)
         t, ended = t + 1, ended + int(run.episode_step == 0)
     store(run)
@@ -106,7 +113,9 @@ def take_step(run: Run, t: int) -> None:
     now = arrive(run, t, here, room)
     behave(run, now, mu)
     action = choose(run, now, mu, t)
-    reward, next_state, terminated = draw_outcome(run, here.state * A + action, t)
+    pair = here.state * A + action
+    position = draw_position(run, pair, t) if MAY_BE_RANDOM else pair
+    reward, next_state, terminated = outcome_at(run, position, t, MAY_BE_NOISY)
     taken = Transition(action, mu[action], reward, next_state, terminated, False)
     learn(run, here, now, mu, taken, room)
 
@@ -118,7 +127,7 @@ def replay(block: LaneStruct, log: Log, first: int) -> None:
     for i in range(len(log.state)):
         t = first + i
         if t == first or t % TICKS == 0:
-            rates_by_steps(run, t, first + len(log.state))
+            fill_curves(run, t, first + len(log.state))
         ends = log.terminated[i], log.truncated[i]
         action, next_state = int(log.action[i]), int(log.next_state[i])
         taken = Transition(action, log.mu[i], log.reward[i], next_state, ends[0], ends[1])
@@ -140,7 +149,7 @@ def observe(
     """`replay` for one transition. Returns whether the run is sound, and wants a restart."""
     run = block[0]
     load(run)
-    rates_by_steps(run, t, t + 1)
+    fill_curves(run, t, t + 1)
     learn_given(run, t, state, Transition(action, mu, reward, next_state, terminated, truncated))
     store(run)
     return is_sound(run), run.restart
@@ -150,7 +159,7 @@ def act(block: LaneStruct, t: int, state: int, counter: int) -> tuple[bool, int]
     """Whether a block's one run is sound, and an action for it. Nothing is learned."""
     run, room, mu = block[0], blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
     load(run)
-    rates_by_steps(run, t, t + 1)
+    fill_curves(run, t, t + 1)
     now = arrive(run, t, place_of(run, state, room), room)
     behave(run, now, mu)
     store(run)
@@ -162,7 +171,7 @@ def tabulate_behavior(block: LaneStruct, groups: int, t: int) -> None:
     for group in range(groups):
         run = block[group]
         load(run)
-        rates_by_steps(run, t, t + 1)
+        fill_curves(run, t, t + 1)
         for state in range(len(run.records)):
             room, mu = blank_rows(ROOM, A, WIDTH, X, Y), zeros(A, WIDTH)
             now = arrive(run, t, place_of(run, state, room), room)
@@ -178,6 +187,7 @@ def is_sound(run: Run) -> bool:
 def arrive(run: Run, t: int, here: Place, room: tuple[Array, ...]) -> Moment:
     """What is known before acting."""
     visits = here.record[AT.state_visits] + 1.0 if COUNTS_STATES else 0.0
+    rates_by_steps(run, t)
     rates_by_state_visits(run, visits)
     return moment(run, t, run.episode_step, here, visits, room)
 
@@ -263,12 +273,12 @@ def learn(
 
 def improve(run: Run, here: Place, seen: Step, trace: Trace, ended: bool) -> None:
     """Move the critic and the actor, and let the parts keep their own tables."""
-    step, t = with_state_trace(run, seen, trace) if LINEAR_V else seen, seen.t
+    step = with_state_trace(run, seen, trace) if LINEAR_V else seen
     goal = 0.0 if DEFERRED else target(run, step, True)
     climb, pull = zeros(A, WIDTH), zeros(A, WIDTH)
     direction(run, step, climb)
     regularize(run, step, pull)
-    alpha, beta = critic_step_size(run, t), actor_step_size(run, t) * emphasis(run, step)
+    alpha, beta = critic_step_size(run), actor_step_size(run) * emphasis(run, step)
     update(run, step)
     if DEFERRED:
         defer(run, here, step, alpha, ended)

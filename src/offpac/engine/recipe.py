@@ -16,7 +16,7 @@ from offpac.engine.binding import Binding
 from offpac.engine.kernels import Debug
 from offpac.engine.layout import FIELDS
 from offpac.engine.sampler import sampling_fields
-from offpac.engine.widths import WIDE, lanes_for
+from offpac.engine.widths import NARROW, WIDE, lanes_for
 
 
 class Recipe:
@@ -73,6 +73,15 @@ class Recipe:
         """How many of so many runs advance together."""
         alone = self.debug or self.algorithm.is_exact or self.binding.linear.is_sparse
         return 1 if alone else lanes_for(*self.size, runs, bool(self.features))
+
+    def model_flags(self, width: int) -> dict[str, bool]:
+        """A wide loop leaves out the draws that the model has no use for. Others serve any model.
+
+        Even a branch that is never taken would make it set many vectors aside.
+        """
+        model = self._model() if width > NARROW else {}
+        kinds = {"MAY_BE_RANDOM": "is_random", "MAY_BE_NOISY": "is_noisy"}
+        return {flag: bool(model.get(field, True)) for flag, field in kinds.items()}
 
     def _model(self) -> Mapping[str, ArrayLike]:
         mdp = self.setting.mdp

@@ -1,5 +1,6 @@
 """Sampling an MDP: the tables for it, and the draws."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -12,10 +13,13 @@ from offpac.jit.intrinsics import any_lane, float_of, select
 from offpac.jit.lane_arrays import entries
 from offpac.mdp.model import once_per_model
 from offpac.numerics.on_demand import compiled
-from offpac.numerics.random import normal, uniform
+from offpac.numerics.random import normal, split, uniform
 from offpac.sources.mdp import MDP
 
 _TILE = 4  # the running totals that are read at once, and so the padding after the last
+_GUIDE_BITS = 8  # the leading bits of a draw, which mostly settle where an episode starts
+_BELOW_GUIDE = np.uint64(64 - _GUIDE_BITS)
+_STATE_BITS = 2**32 - 1  # known to fit these, a state finds its rows in one multiplication
 
 
 @compiled
@@ -44,9 +48,11 @@ def outcome_fields(lists: OutcomeLists | MDP) -> dict[str, ArrayLike]:
     An outcome is two words: the bits of its reward, and twice its next state plus its end flag.
     """
     count, is_random = len(lists.probability), bool((np.diff(lists.offsets) != 1).any())
-    cumulative, outcomes = np.zeros(count * is_random + _TILE), np.empty((count, 2), np.int64)
+    cumulative = np.full(count * is_random + _TILE, np.inf)
+    outcomes = np.empty((count, 2), np.int64)
     if is_random:
         _running_totals(lists.probability, lists.offsets, cumulative)
+        cumulative[lists.offsets[1:] - 1] = np.inf
     outcomes[:, 0], outcomes[:, 1] = lists.reward.view(np.int64), lists.next_state
     outcomes[:, 1] *= 2
     outcomes[:, 1] += lists.terminated
@@ -65,29 +71,34 @@ def sampling_fields(mdp: MDP) -> dict[str, ArrayLike]:
     """The fields of a `Run` that describe the model.
 
     An episode that would start in a state with no actions has no steps, so it is skipped.
+    The guide has the start state for each equal slice of [0, 1), or -1 where there are several.
     """
     starts = np.flatnonzero((mdp.start > 0) & mdp.mask.any(1))
     if not len(starts):
         raise InputError("Every start state is terminal, so there is nothing to learn from.")
     shares = np.cumsum(mdp.start[starts]) / mdp.start[starts].sum()
+    shares[-1], edges = np.inf, np.linspace(0, 1, 2**_GUIDE_BITS + 1)
+    lowest, highest = shares.searchsorted(edges[:-1], "right"), shares.searchsorted(edges[1:])
     return outcome_fields(mdp) | {
         "has_starts": len(starts) > 1,
         "first_start": starts[0],
         "n_starts": len(starts),
         "start_states": starts.astype(np.int64),
         "start_cumulative": np.append(shares, np.zeros(_TILE)),
+        "start_guide": np.where(lowest == highest, starts[lowest], -1).astype(np.int64),
     }
 
 
 def search(cumulative: Array, first: int, count: int, draw: float) -> int:
-    """The index that `draw` falls on among `count` running totals. It never leaves them."""
+    """The index that `draw` falls on among `count` running totals, of which the last is infinite."""
     while any_lane(count > _TILE + 1):
         half = count >> 1
         first += select(cumulative[first + max(half, 1) - 1] <= draw, half, 0)
         count -= half
-    totals, index = entries(cumulative, first, _TILE), first
+    totals, index, highest = entries(cumulative, first, _TILE), first, -math.inf
     for k in range(_TILE):
-        index += int((totals[k] <= draw) & (k + 1 < count))
+        highest = max(totals[k], highest)  # so what follows the list counts for nothing
+        index += int(highest <= draw)
     return index
 
 
@@ -95,9 +106,11 @@ def draw_state(run: Run, t: int) -> int:
     """The state of step t: where the last step led, or else the start of a new episode."""
     start, begins = run.first_start, run.episode_step == 0
     if run.has_starts and any_lane(begins):
-        index = search(run.start_cumulative, 0, run.n_starts, uniform(run.start_key, t - 1))
-        start = int(run.start_states[index])
-    return select(begins, start, run.state)
+        start = int(run.start_guide[int(split(run.start_key, t - 1) >> _BELOW_GUIDE)])
+        if any_lane(begins & (start < 0)):
+            index = search(run.start_cumulative, 0, run.n_starts, uniform(run.start_key, t - 1))
+            start = int(run.start_states[index])
+    return select(begins, start, run.state) & _STATE_BITS
 
 
 def draw_outcome(run: Run, pair: int, t: int) -> tuple[float, int, bool]:
@@ -114,10 +127,10 @@ def draw_position(run: Run, pair: int, t: int) -> int:
     return index
 
 
-def outcome_at(run: Run, index: int, t: int) -> tuple[float, int, bool]:
+def outcome_at(run: Run, index: int, t: int, may_be_noisy: bool = True) -> tuple[float, int, bool]:
     """An outcome's reward with the noise of step t, its next state and its end flag."""
     bits, word = entries(run.outcomes[index], 0, 2)
     reward = float_of(bits)
-    if run.is_noisy:
+    if may_be_noisy and run.is_noisy:
         reward += run.reward_sd[index] * normal(run.noise_key, t)
-    return reward, word >> 1, word & 1 == 1
+    return reward, (word >> 1) & _STATE_BITS, word & 1 == 1

@@ -18,6 +18,8 @@ WIDTH: int = 1  # the runs that advance together, one in each vector lane
 A: int = 1  # the number of actions
 AT: Record = Record.of(A)
 MASKED: bool = False  # some action is unavailable somewhere
+MAY_BE_RANDOM: bool = True  # the model may have a pair with several outcomes
+MAY_BE_NOISY: bool = True  # it may have noisy rewards
 GROUPED: bool = False  # some states share a row of theta
 LEARNS_Q: bool = False  # the critic has a target
 LEARNS_THETA: bool = False  # the actor has a direction
@@ -74,10 +76,12 @@ store: Callable[[Run], None] = unbound
 # To keep the rows that a deferred critic reads, and to put them back.
 hold: Callable[[Run, Step], None] = unbound
 recall: Callable[[Run, Step], Step] = unbound
-# Schedules' values at step t, and what computes them: for a range of steps, or for a count.
-critic_step_size: Callable[[Run, int], float] = unbound
-actor_step_size: Callable[[Run, int], float] = unbound
-weight: Callable[[Run, int], float] = unbound
-rates_by_steps: Callable[[Run, int, int], None] = unbound
+# Schedules' present values, and what sets them for a count of each clock. Those by steps are read
+# from curves, which must first be filled for a range of steps.
+critic_step_size: Callable[[Run], float] = unbound
+actor_step_size: Callable[[Run], float] = unbound
+weight: Callable[[Run], float] = unbound
+fill_curves: Callable[[Run, int, int], None] = unbound
+rates_by_steps: Callable[[Run, int], None] = unbound
 rates_by_state_visits: Callable[[Run, float], None] = unbound
 rates_by_pair_visits: Callable[[Run, float], None] = unbound

@@ -11,7 +11,7 @@ from offpac.algorithms.equations import dot
 from offpac.algorithms.step import Moment, Step
 from offpac.algorithms.vector import Vector
 from offpac.arrays import Array
-from offpac.engine.feature_weights import weighted_rows
+from offpac.engine.feature_weights import weighted_rows, weighted_sum
 from offpac.engine.layout import Run
 from offpac.engine.slots import (
     AT,
@@ -99,7 +99,8 @@ def rows_at(run: Run, place: Place, room: tuple[Array, ...]) -> tuple[Array, ...
 def linear_q(run: Run, place: Place, room: tuple[Array, ...]) -> Array:
     if PAIR_Q:
         for b in range(A):
-            room[2][b] = critic_features(run, place.state * A + b, room[7]).dot(run.critic_weights)
+            x = critic_features(run, place.state * A + b, room[7])
+            room[2][b] = weighted_sum(run.critic_weights, x)
         return room[2]
     return weighted_rows(run.critic_weights, place.x, room[2])
 
@@ -107,7 +108,8 @@ def linear_q(run: Run, place: Place, room: tuple[Array, ...]) -> Array:
 def linear_theta(run: Run, place: Place, room: tuple[Array, ...]) -> Array:
     if PAIR_THETA:
         for b in range(A):
-            room[1][b] = actor_features(run, place.state * A + b, room[8]).dot(run.actor_weights)
+            y = actor_features(run, place.state * A + b, room[8])
+            room[1][b] = weighted_sum(run.actor_weights, y)
         return room[1]
     return weighted_rows(run.actor_weights, place.y, room[1])
 
@@ -132,7 +134,7 @@ def moment(
 ) -> Moment:
     mask, theta, q, pi, log_pi, tempered = rows_at(run, here, room)
     return Moment(
-        t, episode_step, here.state, int(visits), A, n_true(mask), run.discount, weight(run, t),
+        t, episode_step, here.state, int(visits), A, n_true(mask), run.discount, weight(run),
         mask, theta, q, pi, log_pi, tempered,
     )  # fmt: skip
 
@@ -177,7 +179,7 @@ def step_of(
     y = actor_features(run, pair, room[8]) if PAIR_THETA else here.y
     return Step(
         m.t, m.episode_step, m.state, m.state_visits, A, m.n_available, m.discount,
-        weight(run, m.t), m.mask, m.theta, m.q, m.pi, m.log_pi, m.tempered,
+        weight(run), m.mask, m.theta, m.q, m.pi, m.log_pi, m.tempered,
         taken.action, frozen(one_hot), int(visits), taken.mu, m.pi[taken.action] / taken.mu,
         taken.reward, taken.terminated, taken.truncated, ahead,
         taken.next_state, next_action, mask, theta, q, pi, log_pi,

@@ -515,3 +515,21 @@ def as_flags(row: Array) -> Array:
 def frozen(row: Array) -> Array:
     """The same row, read-only."""
     return read_only(row)
+
+
+def _settle(_: Any, row: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if isinstance(row, LaneRow) and row.width > 1:
+            kind = ir.FunctionType(ir.VoidType(), [args[0].type])
+            builder.asm(kind, "", "r,~{memory}", args, side_effect=True)
+        return context.get_dummy_value()
+
+    return types.none(row), generate
+
+
+@compiled_as(intrinsic(_settle))
+def settle(row: Array) -> None:
+    """Make later code read this row, and all tables, from memory. It takes no instruction.
+
+    LLVM would keep them in registers, run out of those, and copy them to the stack and back.
+    """
