@@ -82,11 +82,11 @@ def test_a_run_does_not_depend_on_its_neighbours_settings_or_models():
         ([2, 4], {"critic.step_size": 1e200}, 3),  # which diverges
     ]
     together = [runs_of(*case) for case in cases]
-    advance(block.Block(together), 500)
+    advance(block.Block(together), 5000)  # past the end of a stretch of schedules
     assert together[-1].diverged_at().all() and not together[0].diverged_at().any()
     for runs, (seeds, *rest) in zip(together, cases, strict=True):
         alone = runs_of(seeds[-1:], *rest)
-        advance(alone.block, 500)
+        advance(alone.block, 5000)
         assert alone.block.width == 1 < runs.block.width
         np.testing.assert_array_equal(runs.theta[-1], alone.theta[0])
         np.testing.assert_array_equal(runs.q[-1], alone.q[0])

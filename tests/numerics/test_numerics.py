@@ -61,7 +61,7 @@ def test_sampler_never_leaves_the_table(row, draw, index):
 @pytest.mark.parametrize("weights", [[1, 1, 1, 1], [1, 0, 2, 4], [1e-9, 1, 1e-9], range(1, 400)])
 def test_the_guide_to_start_states_agrees_with_their_shares(weights):
     start, count = np.array(weights) / sum(weights), len(weights)
-    mdp = offpac.MDP(np.eye(count)[:, None], np.zeros((count, 1)), 0.9, start=start)
+    mdp = offpac.MDP.from_arrays(np.eye(count)[:, None], np.zeros((count, 1)), 0.9, start=start)
     guide = sampling_fields(mdp)["start_guide"]
     lowest = np.arange(len(guide)) / len(guide)
     ends = (lowest, lowest + 1 / len(guide) - 2**-52)

@@ -90,7 +90,7 @@ def sampling_fields(mdp: MDP) -> dict[str, ArrayLike]:
 
 
 def search(cumulative: Array, first: int, count: int, draw: float) -> int:
-    """The index that `draw` falls on among `count` running totals, of which the last is infinite."""
+    """The index that `draw` falls on among `count` running totals, the last being infinite."""
     while any_lane(count > _TILE + 1):
         half = count >> 1
         first += select(cumulative[first + max(half, 1) - 1] <= draw, half, 0)
