@@ -303,13 +303,13 @@ def _type_of(constant: Any) -> Any:
         return _ERROR
     if isinstance(constant, list | dict | set):
         raise UnsupportedError(f"a constant {type(constant).__name__}")
+    if type(constant) in (bool, int, str):
+        return types.literal(constant)
     try:
         kind = cpu_target.typing_context.resolve_value_type(constant)
     except ValueError as error:
         raise UnsupportedError(str(error)) from None
-    if isinstance(kind, types.Array):
-        return kind.copy(readonly=True)
-    return types.maybe_literal(constant) or kind
+    return kind.copy(readonly=True) if isinstance(kind, types.Array) else kind
 
 
 def _forward_members(builder: Any) -> None:
