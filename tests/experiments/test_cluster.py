@@ -21,7 +21,12 @@ from offpac.store.checkpoints import Checkpoints
 
 distributed = pytest.importorskip("distributed")
 pytestmark = pytest.mark.usefixtures("no_report")
-SHORT_LEGS = "import offpac.experiments.tasks as t; t.LEG_SECONDS = 0.2"
+SHORT_LEGS = """
+from offpac.experiments import tasks
+from offpac.training import model_job
+
+tasks.LEG_SECONDS = model_job.SLICE_SECONDS = 0.04
+"""
 NOISY = """
 import sys, warnings, offpac.errors
 
@@ -90,9 +95,9 @@ def test_workers_give_the_local_bits_also_when_one_is_killed(cluster, cli):
     Path("e.toml").write_text(
         """mdp = "model.csv"
         algorithm = "kl"
-        steps = 3e6
+        steps = 6e5
         seeds = 8
-        eval_every = 1e5
+        eval_every = 2e4
         metrics = ["shipped:peak"]
         set.critic = "shipped:Scaled"
         grid."critic.bonus" = [0.2, 0.5, 0.9]"""
