@@ -11,7 +11,6 @@ from numba.core.runtime import _nrt_python, rtsys
 
 import offpac
 from offpac.algorithms.setting import Setting
-from offpac.engine.kernels import Kernels
 from offpac.engine.runs import Runs
 from offpac.jit.compiler import Compiled
 
@@ -132,7 +131,8 @@ def test_new_arrays_are_left_to_numba_and_nothing_leaks(module, left):
         kernel(np.ones(1))
 
 
-def test_the_whole_loop_takes_the_short_way(left):
+def test_the_whole_loop_takes_the_short_way(left, monkeypatch):
+    monkeypatch.setattr("offpac.engine.kernels._compiled", {})
     runs = Runs.of(offpac.algorithm("kl"), Setting.of(offpac.load_mdp("chain:3")), [0])
-    Kernels(runs.binding, 1, False).simulate(runs.block.struct, 1, 1, 50)
+    runs.block.simulate(50)
     assert runs.q.any() and not left()
