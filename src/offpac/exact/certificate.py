@@ -183,7 +183,8 @@ def certify_policy(
 ) -> Certificate:
     """Limit the distance of `found` from the policy's values."""
     leads = leads_of(mdp, found.x)
-    found, _, own, rounding = _refined(mdp, policy, found, leads, tolerance, entropy)
+    found, leads, own, rounding = _refined(mdp, policy, found, leads, tolerance, entropy)
+    del leads  # before an elimination needs the room
     errors = _policy_errors(mdp, policy, found, own, tolerance, entropy) + rounding
     solution = solution_of(mdp, policy, found.x, float(errors.max()))
     return Certificate(solution, is_within(errors, found.x, tolerance))

@@ -64,7 +64,7 @@ def solve(mdp: MDPSource, *, entropy: float = 0.0, tolerance: float = 1e-8) -> S
         If above 0, find the soft-optimal policy softmax(q / entropy) and its soft values.
     tolerance : float
         The error allowed in a value. It shrinks in proportion for values below 1, and grows for
-        those above 10,000. Most models are solved to rounding whatever it is.
+        those above 10,000. Small models are solved to rounding whatever it is.
 
     Returns
     -------

@@ -95,13 +95,19 @@ def _choose(
 
 
 @compiled
-def _sweep(rows: Rows, tries: Array, paid: Array, extra: float, values: Array, back: bool) -> None:
-    """Gauss-Seidel's sweep of values = paid + extra + G values."""
+def _sweep(
+    rows: Rows, tries: Array, paid: Array, extra: float, values: Array, back: bool
+) -> tuple[float, float]:
+    """Sweep values = paid + extra + G values, in place. Returns the changes' span and mean."""
     rows, values, size = borrow(rows), borrow(values), len(values)
+    low, high, total = math.inf, -math.inf, 0.0
     for i in range(size):
         state = size - 1 - i if back else i
         at = np.uint64(state)
-        values[at] += (paid[at] + extra - values[at] + row_times(rows, state, values)) * tries[at]
+        change = (paid[at] + extra - values[at] + row_times(rows, state, values)) * tries[at]
+        values[at] += change
+        low, high, total = min(low, change), max(high, change), total + change
+    return high - low, total / size
 
 
 def _by_sweeps(
@@ -112,18 +118,15 @@ def _by_sweeps(
     The error's constant part would fade only by the discount. So the values are kept less a
     constant, which is the worth of an `extra` reward that is steered to stop their `drift`.
     """
-    values, change, extra, spans = start.copy(), np.empty_like(start), -drift, [math.inf] * 3
+    values, extra, spans = start.copy(), -drift, [math.inf] * 3
     while True:
-        change[:] = values
-        _sweep(chosen.rows, chosen.tries, chosen.paid, extra, values, False)
-
-        np.subtract(values, change, out=change)
-        extra -= change.mean() / 2  # a sweep hands on about twice as much as one step
-        spans.append(np.ptp(change))
-        if spans[-1] <= 2 * enough:
+        span, drift = _sweep(chosen.rows, chosen.tries, chosen.paid, extra, values, False)
+        extra -= drift / 2  # a sweep hands on about twice as much as one step
+        if span <= 2 * enough:
             return np.asarray(values - extra / (1 - discount))
-        if not spans[-1] < _QUICK * spans[-4]:
+        if not span < _QUICK * spans[-3]:
             return None
+        spans.append(span)
 
 
 class _Krylov:
