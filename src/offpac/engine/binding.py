@@ -10,7 +10,6 @@ import inspect
 import numbers
 import types
 import zlib
-from collections.abc import Hashable
 from typing import NamedTuple
 
 import numpy as np
@@ -99,7 +98,7 @@ class Binding:
         self.hooks: dict[str, str] = {}  # from a name in the scope to "Class.hook"
         self.fields = FIELDS | linear.fields
         self.data, self.tables = dict(linear.data), dict(linear.tables)
-        self.curves: dict[str, Hashable] = {}
+        self.curves: dict[str, str] = {}
         self.held_rows: list[str] = []
         self._fills: dict[str, list[str]] = {clock: [] for clock in CLOCKS}
         self._curve_fills: list[str] = []

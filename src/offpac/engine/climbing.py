@@ -135,7 +135,8 @@ def _climb(
 
 def _task_of(runs: Runs) -> _Task | None:
     actor, mdp = runs.algorithm.actor, runs.mdp
-    kind = {PolicyGradient: _GRADIENT, NaturalPolicyGradient: _NATURAL}.get(type(actor))
+    kinds: dict[type, int] = {PolicyGradient: _GRADIENT, NaturalPolicyGradient: _NATURAL}
+    kind = kinds.get(type(actor))
     weighting: object = mdp.start
     if type(actor) is ExpectedUpdate and not callable(actor.weighting):
         if not isinstance(actor.weighting, str):

@@ -54,7 +54,7 @@ class Layout(NamedTuple):
     targets: Array
 
 
-@intrinsic
+@intrinsic  # type: ignore[untyped-decorator]
 def in_lanes(_: Any, room: Any, row: Any) -> Any:
     """A row of a contiguous table of floats, with vectors for entries. Only for compiled code."""
 

@@ -7,7 +7,7 @@ same bits whatever its neighbours. On an accelerator, a block's runs are one bat
 import contextlib
 import functools
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import jax
 import jax.numpy as jnp
@@ -47,7 +47,7 @@ def _options(**more: int) -> dict[str, object]:
     known: dict[str, object] = {}
     for name, value in (_CPU_OPTIONS | more).items() if device_name() == "cpu" else ():
         with contextlib.suppress(jax.errors.JaxRuntimeError):
-            jax.jit(lambda: None).lower().compile({name: value})
+            jax.jit(lambda: None).lower().compile({name: cast(bool, value)})
             known[name] = value
     return known
 
@@ -138,7 +138,7 @@ class NetworkBlock:
             with self._configured():
                 for index, numbers in enumerate(self._numbers):
                     run = _advance(self._recipe.outline, shared, numbers, self._runs[index])
-                    self._runs[index] = jax.block_until_ready(run)
+                    self._runs[index] = jax.block_until_ready(run)  # type: ignore[no-untyped-call]
             self.t, self._tables = last * size, {}
         self.t = end
 

@@ -71,7 +71,7 @@ class Learner:
 
     def __init__(
         self,
-        algorithm: Algorithm | Agent | str,
+        algorithm: presets.AnyAlgorithm | str,
         n_states: int,
         n_actions: int,
         discount: float | None = None,

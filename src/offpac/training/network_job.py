@@ -26,12 +26,12 @@ class NetworkJob(ModelJob):
         return NetworkBlock(recipes, seeds, plans[0].debug)
 
     @staticmethod
-    def family(plan: NetworkPlan) -> Hashable:
+    def family(plan: ModelPlan) -> Hashable:
         recorded = checksum(plan.points), tuple(plan.metrics.items()), plan.snapshots
-        return plan.network_recipe.family, recorded, plan.debug
+        return cast(NetworkPlan, plan).network_recipe.family, recorded, plan.debug
 
     @staticmethod
-    def cohort(plan: NetworkPlan) -> Hashable:
+    def cohort(plan: ModelPlan) -> Hashable:
         return plan
 
     @staticmethod

@@ -32,7 +32,8 @@ def _product() -> Callable[[jax.Array, jax.Array], jax.Array]:
     """
 
     def backward(factors: tuple[jax.Array, jax.Array], slope: jax.Array) -> tuple[jax.Array, ...]:
-        x_t, w_t = (jax.lax.optimization_barrier(factor.T) for factor in factors)
+        barrier: Callable[[jax.Array], jax.Array] = jax.lax.optimization_barrier
+        x_t, w_t = (barrier(factor.T) for factor in factors)
         return slope @ w_t, x_t @ slope
 
     product = jax.custom_vjp(lambda x, w: x @ w)

@@ -1,8 +1,6 @@
 """`fit`: a policy from logged transitions, and whether it beats the logged one."""
 
 from offpac.algorithms import presets
-from offpac.algorithms.agent import Agent
-from offpac.algorithms.algorithm import Algorithm
 from offpac.logs.advice.counted_fit import counted_fit
 from offpac.logs.advice.fitted import Fit
 from offpac.logs.advice.improvement import Cautious, method_named
@@ -18,7 +16,7 @@ _COUNTS = "another algorithm, or a start, needs a counted model"
 
 def fit(
     log: LogSource,
-    algorithm: Algorithm | Agent | str = "cautious",
+    algorithm: presets.AnyAlgorithm | str = "cautious",
     *,
     discount: float | None = None,
     start: Start = None,

@@ -45,5 +45,13 @@ def as_cohort(
         drawn = fullest(spaced(shares, 121), MOST_COLOURS).clip(0, 1).round(6)
         series = [(shown_state(name), own.tolist()) for name, own in drawn.items()]
         cohort = cohort.model_copy(update={"periods": drawn.index.tolist(), "shares": series})
-    no_policy = {"picture": None, "table": [], "gist": [], "rule": [], "sentences": []}
-    return decision.model_copy(update={"cohort": cohort, **no_policy})
+    return decision.model_copy(
+        update={
+            "cohort": cohort,
+            "picture": None,
+            "table": [],
+            "gist": [],
+            "rule": [],
+            "sentences": [],
+        }
+    )

@@ -165,7 +165,7 @@ class Cohort(_Record):
     states: Count
     values: list[tuple[str, float | None]]
     periods: list[Count] = []
-    shares: list[tuple[str, list[Share]]] = Field([], max_length=MOST_COLOURS)
+    shares: list[tuple[str, list[Share]]] = Field(default=[], max_length=MOST_COLOURS)
 
     @model_validator(mode="after")
     def _fits_together(self) -> Self:

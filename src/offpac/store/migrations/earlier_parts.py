@@ -10,12 +10,12 @@ from offpac.store.code import our_base
 from offpac.store.fingerprint import Fingerprint
 
 if TYPE_CHECKING:
-    from offpac.algorithms.agent import Agent
     from offpac.algorithms.algorithm import Algorithm
     from offpac.algorithms.part import Part
+    from offpac.algorithms.presets import AnyAlgorithm
     from offpac.training.plan import Plan
 
-_Algorithm = TypeVar("_Algorithm", bound="Algorithm | Agent")
+_Algorithm = TypeVar("_Algorithm", bound="AnyAlgorithm")
 
 
 def uncentred(algorithm: _Algorithm) -> _Algorithm:
