@@ -1,6 +1,5 @@
 """A control problem as a list of options for each state, and a first guess at its best policy."""
 
-import heapq
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +10,7 @@ from scipy import sparse
 from offpac.arrays import Array
 from offpac.exact.graphs import greatest_in_each
 from offpac.exact.linear import Chains, compiled_rows
+from offpac.jit.hints import borrow
 from offpac.mdp.model import segment_sums
 from offpac.numerics.on_demand import compiled
 from offpac.sources.mdp import MDP
@@ -137,6 +137,33 @@ class Task:
         return replace(options, reward=paid)
 
 
+Heap = tuple[Array, Array, Array]  # states and their hopes, the best first, and each state's place
+
+
+def _lift(heap: Heap, at: int, state: int, hope: float) -> None:
+    """Put a state at a free place, or as far above it as it belongs."""
+    states, hopes, place = heap
+    while at > 0:
+        above = (at - 1) >> 1
+        if hopes[above] > hope or (hopes[above] == hope and states[above] < state):
+            break
+        states[at], hopes[at], place[states[above]] = states[above], hopes[above], at
+        at = above
+    states[at], hopes[at], place[state] = state, hope, at
+
+
+def _drop_best(heap: Heap, left: int) -> None:
+    """Close the gap at the top, which leaves `left` states."""
+    (states, hopes, place), at = heap, 0
+    while 2 * at + 2 <= left:
+        a, b = 2 * at + 1, 2 * at + 2
+        below = a + ((hopes[b] > hopes[a]) | ((hopes[b] == hopes[a]) & (states[b] < states[a])))
+        states[at], hopes[at], place[states[below]] = states[below], hopes[below], at
+        at = below
+    if at < left:
+        _lift(heap, at, states[left], hopes[left])
+
+
 @compiled
 def _settle(
     inward: tuple[Array, Array, Array],
@@ -147,20 +174,22 @@ def _settle(
     hope: Array,
     rank: Array,
     choice: Array,
+    heap: Heap,
 ) -> None:
-    (offsets, options, flows), count = inward, 0
+    (offsets, options, flows), heap, count, waiting = inward, borrow(heap), 0, 0
     for option in range(len(owner)):
         state = owner[option]
         if weight[option] > 0:
             value = total[option] / weight[option]
             if value > hope[state] or choice[state] < 0:
                 hope[state], choice[state] = value, option
-    heap = [(-hope[state], state) for state in range(len(hope)) if choice[state] >= 0]
-    heapq.heapify(heap)
-    while heap:
-        settled = heapq.heappop(heap)[1]
-        if rank[settled] >= 0:
-            continue
+    for state in range(len(hope)):
+        if choice[state] >= 0:
+            _lift(heap, waiting, state, hope[state])
+            waiting += 1
+    while waiting:
+        settled, waiting = heap[0][0], waiting - 1
+        _drop_best(heap, waiting)
         rank[settled], count = count, count + 1
         for k in range(offsets[settled], offsets[settled + 1]):
             option = options[k]
@@ -170,8 +199,10 @@ def _settle(
                 weight[option] += discount * flows[k]
                 value = total[option] / weight[option]
                 if value > hope[state] or choice[state] < 0:
+                    if choice[state] < 0:
+                        heap[2][state], waiting = waiting, waiting + 1
                     hope[state], choice[state] = value if value == value else -math.inf, option
-                    heapq.heappush(heap, (-hope[state], state + 0))  # + 0 widens it to 64 bits
+                    _lift(heap, heap[2][state], state, hope[state])
 
 
 def first_guess(options: Options) -> tuple[Array, Array]:
@@ -186,7 +217,8 @@ def first_guess(options: Options) -> tuple[Array, Array]:
         total -= 1e-9 * (np.median(np.abs(total[total != 0])) if total.any() else 1.0)
     rank, choice = np.full(size, -1), np.full(size, -1)
     inward, hope = compiled_rows(options.rows.tocsc()), np.full(size, -np.inf)
-    _settle(inward, options.owner, total, options.leak, options.discount, hope, rank, choice)
+    heap = np.empty(size, np.int32), np.empty(size), np.empty(size, np.int32)
+    _settle(inward, options.owner, total, options.leak, options.discount, hope, rank, choice, heap)
     return choice, rank
 
 
