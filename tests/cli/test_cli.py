@@ -113,15 +113,13 @@ def test_help_imports_nothing_heavy():
 
 
 def test_ctrl_c_stops_a_run_that_would_take_days(tmp_path):
-    command = [sys.executable, "-m", "offpac", *TRAIN.split(), "--steps", "1e13"]
-    with subprocess.Popen(
-        command,
-        cwd=tmp_path,
-        stderr=subprocess.PIPE,
-        text=True,
-        # A shell's background job ignores Ctrl-C, and its children inherit that.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
+    # A shell's background job ignores Ctrl-C, and its children inherit that.
+    script = (
+        "import runpy, signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+        "runpy.run_module('offpac', run_name='__main__')"
+    )
+    command = [sys.executable, "-c", script, *TRAIN.split(), "--steps", "1e13"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
         try:
             while not (tmp_path / "run").exists() and process.poll() is None:
                 time.sleep(0.1)

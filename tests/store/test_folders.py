@@ -97,6 +97,7 @@ def test_an_edited_file_is_the_users_and_an_unedited_one_goes_with_its_data(cli)
         "policy.csv",
         "values.csv",
         "policy.pdf",
+        "rule.json",
         "decision.json",
         "report.html",
     }

@@ -49,6 +49,13 @@ class SimpleRule:
         The optimal return from the start less the rule's, which is 0 if it is optimal.
     caveat : str
         That loss in words, or "" if it is optimal.
+
+    Examples
+    --------
+    >>> import offpac
+    >>> rule = offpac.simple_rule("chain:3")
+    >>> rule.sentences, rule.is_optimal
+    (("Always choose '1'.",), True)
     """
 
     sentences: tuple[str, ...]

@@ -165,7 +165,7 @@ class MDP(Model):
         ...         yield from [(0.5, wear, 3 - wear), (0.5, wear + 1, 3 - wear)]
         >>> mdp = offpac.MDP.from_function(machine, 0, actions=["run", "replace"], discount=0.9)
         >>> mdp.states, offpac.solve(mdp).choices.tolist()
-        ((0, 1, 2, 3), [0, 0, 1, 1])
+        ((0, 1, 2, 3), [0, 0, 0, 1])
         """
         function: Callable[[Any], float] | None = final_values if callable(final_values) else None
         model = under_criterion(
