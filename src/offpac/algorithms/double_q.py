@@ -19,7 +19,7 @@ class DoubleQ(Agent):
 
     Parameters
     ----------
-    behavior, critic
+    behavior, critic : Part
         They hold the settings `behavior.epsilon` and `critic.step_size`, as in `q-learning`.
 
     Examples

@@ -24,7 +24,7 @@ class NStepSarsa(Agent):
     ----------
     n : int, default 4
         The number of rewards in a return, at most 1,000,000. At 1 it is SARSA.
-    behavior, critic
+    behavior, critic : Part
         They hold the settings `behavior.epsilon` and `critic.step_size`, as in `sarsa-lambda`.
 
     Examples

@@ -23,7 +23,7 @@ class Reinforce(Agent):
 
     Parameters
     ----------
-    actor, critic
+    actor, critic : Part
         They hold the settings `actor.step_size`, beta, and `critic.step_size`, alpha. By default
         they are 0.1 / rmax and 0.1.
     baseline : bool, default True

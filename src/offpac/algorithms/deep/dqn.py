@@ -18,7 +18,7 @@ class DQN(Deep):
     ----------
     network : Network
         The critic's.
-    behavior, replay, critic
+    behavior, replay, critic : Part
         Groups of settings, such as `behavior.epsilon`, `replay.batch` and `critic.step_size`.
     reward_scale : float, optional
         The unit in which rewards are learned. By default the largest size of an expected reward.

@@ -22,7 +22,7 @@ class DeepSoft(DeepActorCritic):
     ----------
     network : Network
         The critic's, and the actor's unless `actor.hidden` or `actor.observations` is set.
-    behavior, replay, critic, actor, regularizer
+    behavior, replay, critic, actor, regularizer : Part
         Groups of settings, such as `actor.step_size`, `actor.weights` and `regularizer.weight`.
     reward_scale : float, optional
         The unit of rewards and of lambda. By default the largest size of an expected reward.
