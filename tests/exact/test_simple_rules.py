@@ -145,6 +145,14 @@ def test_a_model_that_stops_at_the_horizon_is_described_where_the_start_leads():
     )
 
 
+def test_the_rule_of_a_model_that_stops_at_the_horizon_can_be_evaluated():
+    def year(age, action):
+        yield (1, age + 1, -age) if action == "keep" else (1, 0, -1.5)
+
+    mdp = offpac.MDP.from_function(year, 0, actions=["keep", "replace"], horizon=3)
+    assert offpac.evaluate(mdp, offpac.simple_rule(mdp).policy).expected_return == -1.5
+
+
 def test_actions_that_change_with_the_period():
     rows = [(s, "wait", 1, s, 0, t) for s in "ab" for t in (1, 2, 3)]
     rows += [(s, "sell", 1, s, 1, 2) for s in "ab"]

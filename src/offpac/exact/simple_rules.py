@@ -216,9 +216,9 @@ class _Search:
         return np.asarray(choices[:, None] == np.arange(self._mdp.n_actions))
 
     def _policy(self, choices: Array) -> Array:
-        whole = self._best.choices.copy()
-        whole.reshape(-1)[self._live] = choices
-        return np.asarray(1.0 * (whole[..., None] == np.arange(self._mdp.n_actions)))
+        whole = self._best.policy.copy()
+        whole.reshape(-1, self._mdp.n_actions)[self._live] = self._one_hot(choices)
+        return whole
 
     def _evaluated(self, policy: Array) -> Solution | None:
         """None for a policy whose return is not finite, or cannot be verified."""
