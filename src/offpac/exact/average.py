@@ -82,7 +82,13 @@ def _patient_pairs(mdp: MDP, allowed: Array) -> Array:
         rough = np.maximum(mdp.duration / mdp.duration.mean(), 0.01)
         patient = with_same_values(replace(patient, duration=rough))
     quick = (allowed == mdp.mask).all() and modified_policy_iteration(patient, 0.0)
-    return (quick or optimise_task(Task.of(patient, allowed))).pair
+    # It is only as exact as the largest reward allows, which may be a penalty that it never pays.
+    if (
+        quick
+        and patient.reward_bound <= 1e3 * np.abs(patient.expected_reward.flat[quick.pair]).max()
+    ):
+        return quick.pair
+    return optimise_task(Task.of(patient, allowed)).pair
 
 
 def _best_gains(mdp: MDP, tolerance: float) -> tuple[LongRun, Array]:
