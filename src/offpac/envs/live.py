@@ -10,7 +10,7 @@ from offpac.arrays import checksum
 from offpac.envs.identity import Identity
 from offpac.envs.play import survey
 from offpac.envs.recipe import Env, Supply
-from offpac.envs.spaces import Numbering, Readings, observations_of
+from offpac.envs.spaces import Numbering, Readings, states_or_readings
 from offpac.envs.stepper import Stepper
 from offpac.envs.tiles import Box
 from offpac.envs.wrappers import require_no_running_state
@@ -57,7 +57,7 @@ class Live:
 
 def as_live(supply: Supply, discount: float) -> Live:
     env, found = supply.env, supply.identity
-    seen, actions = observations_of(env.observation_space), Numbering(env.action_space, "action")
+    seen, actions = states_or_readings(env.observation_space), Numbering(env.action_space, "action")
     states, box = seen if isinstance(seen, Numbering) else None, None
     check_size(states.size if states else 1, actions.size)
     identity = _identity(supply)

@@ -21,7 +21,7 @@ _FEW_LEVELS = 16  # of a Box of whole numbers, which then have a tile each
 _NO_BOUND = 1e30
 
 
-def observations_of(space: Space) -> "Numbering | Readings":
+def states_or_readings(space: Space) -> "Numbering | Readings":
     """Numbered states if a table can hold them, and otherwise readings, for tiles."""
     if _ranges(space) is not None:
         states = Numbering(space, "observation")

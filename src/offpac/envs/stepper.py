@@ -13,7 +13,7 @@ import numpy as np
 from offpac.arrays import Array, as_floats
 from offpac.envs.identity import layers_of
 from offpac.envs.recipe import Env
-from offpac.envs.spaces import Numbering, Readings, observations_of
+from offpac.envs.spaces import Numbering, Readings, states_or_readings
 from offpac.errors import InputError, brief
 
 
@@ -36,7 +36,7 @@ class Stepper:
 
     def __init__(self, env: Env) -> None:
         self._env, self._masker = env, masker_of(env)
-        self._states = observations_of(env.observation_space)
+        self._states = states_or_readings(env.observation_space)
         self.actions = Numbering(env.action_space, "action")
 
     def reset(self, seed: int | None = None) -> Arrival:

@@ -22,7 +22,7 @@ from offpac.mdp.sense import Sense
 from offpac.mdp.spans import in_period
 from offpac.rules.applying import RowSource, recommend
 from offpac.rules.boxes import Table, covering, rule_of, sentences_of, simplest
-from offpac.rules.of_model import table_of
+from offpac.rules.of_model import columns_at
 from offpac.sources.load import MDPSource, as_mdp
 from offpac.sources.mdp import MDP
 
@@ -117,7 +117,7 @@ def rule_for(mdp: MDP, best: Solution) -> SimpleRule | None:
     live = np.flatnonzero(goes_on & _reachable(mdp) if _is_cut_short(mdp) else goes_on)
     if not (available[live].sum(1) > 1).any():
         return None
-    search = _Search(mdp, best, table_of(mdp, live), live, available)
+    search = _Search(mdp, best, columns_at(mdp, live), live, available)
     found = search.optimal() or (search.near() if periods * len(mdp.reward) <= _QUICK else None)
     if found and _is_cut_short(mdp):
         scope = "This is for the states that the start can lead to in each period."

@@ -88,7 +88,7 @@ def make_experiment(content: Mapping[str, object], name: str, debug: bool = Fals
     cells, numbers = [], 0
     problems, algorithms = dict[Hashable, MDP | Live](), dict[Hashable, presets.AnyAlgorithm]()
     for fixed, point in _points(branches):
-        swept = {key: label_of(value) for key, value in point.items()}
+        swept = {key: plain_setting(value) for key, value in point.items()}
         try:
             plan = _plan(fixed | point, point.keys(), problems, algorithms, debug)
         except InputError as error:
@@ -122,20 +122,20 @@ def make_experiment(content: Mapping[str, object], name: str, debug: bool = Fals
         pool=pooled,
         analysis=file.analysis,
         figures=[f.model_dump() | {"where": flatten(f.where)} for f in file.figures],
-        source=label_of({key: value for key, value in content.items() if value is not None}),
+        source=plain_setting({key: value for key, value in content.items() if value is not None}),
     )
 
 
-def label_of(value: object) -> Any:
+def plain_setting(value: object) -> Any:
     """A setting as plain data, for the columns and the manifest."""
     if isinstance(value, Mapping):
-        return {key: label_of(item) for key, item in value.items()}
+        return {key: plain_setting(item) for key, item in value.items()}
     if isinstance(value, list | tuple | range):
-        return [label_of(item) for item in value]
+        return [plain_setting(item) for item in value]
     if isinstance(value, Whole) and value.name:
         return value.name
     if isinstance(value, Part):
-        settings = ", ".join(f"{k}={label_of(v)}" for k, v in value.settings().items())
+        settings = ", ".join(f"{k}={plain_setting(v)}" for k, v in value.settings().items())
         return f"{part_name(type(value))}({settings})"
     if callable(value):
         return function_name(value)
@@ -160,7 +160,7 @@ def _axes(layer: RunTable) -> dict[str, list[object]]:
         if not isinstance(values, list | tuple | range | np.ndarray) or not len(values):
             raise InputError(f"The axis {key!r} must be a list of values, but got {brief(values)}.")
         axes[key] = values.tolist() if isinstance(values, np.ndarray) else list(values)
-        labels = [label_of(value) for value in axes[key]]
+        labels = [plain_setting(value) for value in axes[key]]
         if len({x if isinstance(x, float | int) else repr(x) for x in labels}) < len(labels):
             raise InputError(
                 f"The axis {key!r} has the same value or name twice: {brief(labels)}. If they "

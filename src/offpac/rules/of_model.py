@@ -14,7 +14,7 @@ from offpac.rules.scales import Scale, scale_of
 _MOST_CHECKED = 200_000  # pairs of a state and an action
 
 
-def table_of(mdp: Model, rows: Array) -> Table:
+def columns_at(mdp: Model, rows: Array) -> Table:
     """A table of some rows, each of which is given as period * S + state."""
     period, state = np.divmod(rows, mdp.n_states)
     states, place = np.unique(state, return_inverse=True)
