@@ -8,7 +8,7 @@ from numpy.typing import ArrayLike
 
 from offpac.arrays import Array
 from offpac.engine.layout import Run
-from offpac.errors import InputError
+from offpac.exact.graphs import first_states
 from offpac.jit.intrinsics import any_lane, float_of, select
 from offpac.jit.lane_arrays import entries
 from offpac.mdp.model import once_per_model
@@ -73,9 +73,7 @@ def sampling_fields(mdp: MDP) -> dict[str, ArrayLike]:
     An episode that would start in a state with no actions has no steps, so it is skipped.
     The guide has the start state for each equal slice of [0, 1), or -1 where there are several.
     """
-    starts = np.flatnonzero((mdp.start > 0) & mdp.mask.any(1))
-    if not len(starts):
-        raise InputError("Every start state is terminal, so there is nothing to learn from.")
+    starts = first_states(mdp)
     shares = np.cumsum(mdp.start[starts]) / mdp.start[starts].sum()
     shares[-1], edges = np.inf, np.linspace(0, 1, 2**_GUIDE_BITS + 1)
     lowest, highest = shares.searchsorted(edges[:-1], "right"), shares.searchsorted(edges[1:])

@@ -5,8 +5,17 @@ from scipy import sparse
 from scipy.sparse import csgraph
 
 from offpac.arrays import Array
+from offpac.errors import InputError
 from offpac.mdp.model import once_per_model
 from offpac.sources.mdp import MDP
+
+
+def first_states(mdp: MDP) -> Array:
+    """The states in which a learner's episode can begin. One with no action has no steps."""
+    starts = np.flatnonzero((mdp.start > 0) & mdp.mask.any(1))
+    if not len(starts):
+        raise InputError("Every start state is terminal, so there is nothing to learn from.")
+    return starts
 
 
 def mix_rows(continuation: sparse.csr_array, policy: Array) -> sparse.csr_array:

@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from offpac.arrays import Array
+from offpac.exact.graphs import first_states
 from offpac.sources.mdp import MDP
 
 
@@ -53,7 +54,7 @@ class World:
 def world_of(mdp: MDP, reward_scale: float) -> World:
     """With rewards in units of `reward_scale`. A start state with no action is never drawn."""
     acts = np.asarray(mdp.mask.any(1))
-    starts = np.flatnonzero((mdp.start > 0) & acts)
+    starts = first_states(mdp)
     shares = mdp.start[starts] / mdp.start[starts].sum()
     ends = mdp.terminated | ~acts[mdp.next_state]
     reward = mdp.reward / reward_scale

@@ -28,7 +28,7 @@ from offpac.engine.kinds import recipe_for
 from offpac.engine.recipe import Recipe
 from offpac.envs.live import Live
 from offpac.errors import InputError, as_count, as_flag, unknown, warn
-from offpac.exact.graphs import has_endings
+from offpac.exact.graphs import first_states, has_endings
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import require_finite_returns, require_gain_to_learn
 from offpac.mdp.criterion import AVERAGE, HORIZON, TOTAL
@@ -337,8 +337,7 @@ def _checked(plan: NetworkPlan) -> NetworkPlan:
         raise InputError(f"{name!r} has networks, so it has no table theta or q to set.")
     if plan.by_episodes:
         raise InputError(f'{name!r} runs several episodes at once. Use clock="steps".')
-    if not mdp.start[mdp.mask.any(1)].any():
-        raise InputError("Every start state is terminal, so there is nothing to learn from.")
+    first_states(mdp)  # which refuses a model with none
     as_count("With networks, steps", plan.steps, 0, _MOST_NETWORK_STEPS)
     return plan
 
