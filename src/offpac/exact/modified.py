@@ -13,9 +13,10 @@ import numpy as np
 from scipy.sparse import linalg
 
 from offpac.arrays import Array, over_actions
+from offpac.exact.chosen_rows import Rows, copy_row, room_for, typical_reach
 from offpac.exact.leads import row_times
 from offpac.exact.linear import Solved, compiled_rows
-from offpac.exact.policy_iteration import Optimum, typical_reach
+from offpac.exact.policy_iteration import Optimum
 from offpac.jit.hints import borrow, select
 from offpac.numerics.blas import one_blas_thread
 from offpac.numerics.on_demand import compiled
@@ -26,11 +27,9 @@ _QUICK = 0.6  # the most of a change that may be left after three more sweeps
 _BUDGET = 64, 400  # pairs of sweeps for BiCGSTAB, on the narrowest chains and on the widest
 _PATIENCE = 5  # greedy steps in which the residual must halve
 
-Rows = tuple[Array, Array, Array]
-
 
 class _Chosen(NamedTuple):
-    """Each state's action, with its row of G, padded with zeros, and its reward.
+    """Each state's action, with its row of G and its reward.
 
     `tries` is how often it is taken, discounted, until it leaves the state. It is ahead of every
     other action by at least `margin`.
@@ -52,18 +51,6 @@ def _mean_rewards(offsets: Array, chances: Array, rewards: Array, means: Array) 
         means[pair] = total if offsets[pair + 1] > offsets[pair] else -math.inf
 
 
-def _copy_row(rows: Rows, pair: int, discount: float, chosen: Rows, state: int) -> float:
-    """Returns the discounted chance of staying in the state."""
-    (offsets, columns, flows), (slots, targets, shares), stays = rows, chosen, 0.0
-    k, last = np.uint64(offsets[pair]), np.uint64(offsets[pair + 1])
-    for slot in range(np.uint64(slots[state]), np.uint64(slots[state + 1])):
-        shares[slot] = discount * flows[k] if k < last else 0.0
-        targets[slot] = columns[k] if k < last else state
-        stays += shares[slot] if targets[slot] == state else 0.0
-        k += np.uint64(1)
-    return stays
-
-
 @compiled
 def _choose(
     rows: Rows, reward: Array, discount: float, values: Array, chosen: _Chosen, best: Array
@@ -77,7 +64,7 @@ def _choose(
     (n_states, n_actions), changed, looks_ahead = reward.shape, 0, choice[0] >= 0
     for state in range(n_states):
         if margin[state] > 0:
-            best[state] = paid[state] + row_times(own, state, values)
+            best[state] = paid[state] + row_times(own, 2 * state, values)
             continue
         greedy, top, second = 0, -math.inf, -math.inf
         for action in range(n_actions):
@@ -89,7 +76,7 @@ def _choose(
         best[state], margin[state] = top, top - second
         if greedy != choice[state]:
             choice[state], paid[state], changed = greedy, reward[state, greedy], changed + 1
-            stays = _copy_row(rows, state * n_actions + greedy, discount, own, state)
+            stays = copy_row(rows, state * n_actions + greedy, discount, own, state)
             tries[state] = 1 / (1 - stays)
     return changed
 
@@ -104,7 +91,7 @@ def _sweep(
     for i in range(size):
         state = size - 1 - i if back else i
         at = np.uint64(state)
-        change = (paid[at] + extra - values[at] + row_times(rows, state, values)) * tries[at]
+        change = (paid[at] + extra - values[at] + row_times(rows, 2 * state, values)) * tries[at]
         values[at] += change
         low, high, total = min(low, change), max(high, change), total + change
     return high - low, total / size
@@ -137,7 +124,7 @@ class _Krylov:
 
     def __init__(self, chosen: _Chosen) -> None:
         self._chosen = chosen
-        self._left = int(np.clip(4 * typical_reach(*chosen.rows[:2]), *_BUDGET))
+        self._left = int(np.clip(4 * typical_reach(chosen.rows), *_BUDGET))
 
     def _swept(self, paid: Array, values: Array) -> Array:
         values, self._left = values.copy(), self._left - 1
@@ -163,9 +150,7 @@ class _Krylov:
 
 def _nothing_chosen(mdp: MDP) -> _Chosen:
     size = mdp.n_states
-    longest = over_actions(np.maximum, np.diff(mdp._continuation.indptr).reshape(size, -1))
-    slots = np.cumsum(np.append(0, longest), dtype=np.int32)
-    rows = slots, np.empty(slots[-1], np.int32), np.empty(slots[-1])
+    rows = room_for(over_actions(np.maximum, np.diff(mdp._continuation.indptr).reshape(size, -1)))
     return _Chosen(np.full(size, -1), rows, np.empty(size), np.empty(size), np.zeros(size))
 
 

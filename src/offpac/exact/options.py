@@ -8,14 +8,46 @@ import numpy as np
 from scipy import sparse
 
 from offpac.arrays import Array
+from offpac.exact.chosen_rows import Rows
 from offpac.exact.graphs import greatest_in_each
 from offpac.exact.linear import Chains, compiled_rows
-from offpac.jit.hints import borrow
-from offpac.mdp.model import segment_sums
+from offpac.jit.hints import borrow, select
 from offpac.numerics.on_demand import compiled
 from offpac.sources.mdp import MDP
 
 STOP = -1  # in place of a pair or an action: take no further step
+
+
+@compiled
+def _add_departures(rows: Rows, owner: Array, discount: float, totals: Array) -> None:
+    """Add each option's discounted chance of leaving its state."""
+    offsets, columns, flows = rows
+    for option in range(len(owner)):
+        away, k = 0.0, np.uint64(offsets[option])
+        while k < np.uint64(offsets[option + 1]):  # as in `row_times`
+            away += select(columns[k] != owner[option], flows[k], 0.0)
+            k += np.uint64(1)
+        totals[option] += discount * away
+
+
+@compiled
+def _regroup(rows: Rows, owner: Array, label: Array, free: Array, order: Array, out: Rows) -> None:
+    """Sort the rows by their new `owner`, whose next place is `free`, and label their columns."""
+    (offsets, columns, flows), (starts, targets, shares), slot = rows, out, np.uint64(0)
+    for option in range(len(owner)):
+        state = np.uint32(owner[option])
+        order[np.uint64(free[state])] = option
+        free[state] += 1
+    for place in range(len(order)):
+        option = np.uint64(order[place])
+        for k in range(np.uint64(offsets[option]), np.uint64(offsets[option + np.uint64(1)])):
+            targets[slot], shares[slot] = label[np.uint32(columns[k])], flows[k]
+            slot += np.uint64(1)
+        starts[place + 1] = slot
+
+
+def _first_of(owner: Array, n_states: int) -> Array:
+    return np.append(0, np.cumsum(np.bincount(owner, minlength=n_states)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +72,7 @@ class Options:
     @cached_property
     def first(self) -> Array:
         """(S + 1,): where each state's options begin."""
-        return np.append(0, np.cumsum(np.bincount(self.owner, minlength=self.n_states)))
+        return _first_of(self.owner, self.n_states)
 
     @property
     def leak(self) -> Array:
@@ -50,8 +82,8 @@ class Options:
     @cached_property
     def tries(self) -> Array:
         """How often each option is taken, discounted, until it leaves its state. 1 if never."""
-        away = np.repeat(self.owner, np.diff(self.rows.indptr)) != self.rows.indices
-        out = self.leak + self.discount * segment_sums(self.rows.data * away, self.rows.indptr)
+        out = self.leak
+        _add_departures(compiled_rows(self.rows), self.owner, self.discount, out)
         return np.asarray(1 / np.where(out > 1e-300, out, 1.0))
 
     def chain(self, choice: Array) -> Chains:
@@ -61,11 +93,11 @@ class Options:
     def renumbered(self, label: Array) -> "Options":
         """The options with state s called `label[s]`. States with one label are merged."""
         label = label.astype(np.int32)
-        owner = label[self.owner]
-        order = np.argsort(owner, kind="stable").astype(np.int32)
-        rows = self.rows[order]
-        shape = len(order), int(label.max()) + 1
-        rows = sparse.csr_array((rows.data, label[rows.indices], rows.indptr), shape=shape)
+        owner, size, count = label.take(self.owner), int(label.max()) + 1, self.rows.nnz
+        first, order = _first_of(owner, size), np.empty(len(owner), np.intp)
+        moved = np.zeros(len(owner) + 1, np.int32), np.empty(count, np.int32), np.empty(count)
+        _regroup(compiled_rows(self.rows), owner, label, first, order, moved)
+        rows = sparse.csr_array(moved[::-1], shape=(len(owner), size))
         columns = self.ending[order], self.reward[order], self.pair[order]
         return Options(owner[order], rows, *columns, self.discount)
 
@@ -140,33 +172,50 @@ class Task:
 Heap = tuple[Array, Array, Array]  # states and their hopes, the best first, and each state's place
 
 
+def _empty_heap(size: int) -> Heap:
+    return np.empty(size, np.int32), np.empty(size), np.full(size, -1, np.int32)
+
+
+def _put(heap: Heap, at: int, state: int, hope: float) -> None:
+    states, hopes, place = heap
+    states[np.uint64(at)], hopes[np.uint64(at)], place[np.uint32(state)] = state, hope, at
+
+
+def _entry(heap: Heap, at: int) -> tuple[int, float]:
+    return heap[0][np.uint64(at)], heap[1][np.uint64(at)]
+
+
+def _precedes(state: int, hope: float, other: int, others_hope: float) -> bool:
+    return (hope > others_hope) | ((hope == others_hope) & (state < other))
+
+
 def _lift(heap: Heap, at: int, state: int, hope: float) -> None:
     """Put a state at a free place, or as far above it as it belongs."""
-    states, hopes, place = heap
     while at > 0:
         above = (at - 1) >> 1
-        if hopes[above] > hope or (hopes[above] == hope and states[above] < state):
+        other, others_hope = _entry(heap, above)
+        if _precedes(other, others_hope, state, hope):
             break
-        states[at], hopes[at], place[states[above]] = states[above], hopes[above], at
+        _put(heap, at, other, others_hope)
         at = above
-    states[at], hopes[at], place[state] = state, hope, at
+    _put(heap, at, state, hope)
 
 
 def _drop_best(heap: Heap, left: int) -> None:
     """Close the gap at the top, which leaves `left` states."""
-    (states, hopes, place), at = heap, 0
+    at = 0
     while 2 * at + 2 <= left:
-        a, b = 2 * at + 1, 2 * at + 2
-        below = a + ((hopes[b] > hopes[a]) | ((hopes[b] == hopes[a]) & (states[b] < states[a])))
-        states[at], hopes[at], place[states[below]] = states[below], hopes[below], at
+        state, hope = _entry(heap, 2 * at + 2)
+        below = 2 * at + 1 + _precedes(state, hope, *_entry(heap, 2 * at + 1))
+        _put(heap, at, *_entry(heap, below))
         at = below
     if at < left:
-        _lift(heap, at, states[left], hopes[left])
+        _lift(heap, at, *_entry(heap, left))
 
 
 @compiled
 def _settle(
-    inward: tuple[Array, Array, Array],
+    inward: Rows,
     owner: Array,
     total: Array,
     weight: Array,
@@ -174,35 +223,45 @@ def _settle(
     hope: Array,
     rank: Array,
     choice: Array,
-    heap: Heap,
+    heaps: tuple[Heap, Heap],
 ) -> None:
-    (offsets, options, flows), heap, count, waiting = inward, borrow(heap), 0, 0
+    """Every state waits in the first heap, and joins the second once its hope has risen.
+
+    That one is only the frontier, so it stays shallow.
+    """
+    (offsets, options, flows), (idle, heap), count, idling, waiting = inward, borrow(heaps), 0, 0, 0
     for option in range(len(owner)):
-        state = owner[option]
+        state = np.uint32(owner[option])
         if weight[option] > 0:
             value = total[option] / weight[option]
             if value > hope[state] or choice[state] < 0:
                 hope[state], choice[state] = value, option
-    for state in range(len(hope)):
-        if choice[state] >= 0:
-            _lift(heap, waiting, state, hope[state])
-            waiting += 1
-    while waiting:
-        settled, waiting = heap[0][0], waiting - 1
-        _drop_best(heap, waiting)
-        rank[settled], count = count, count + 1
-        for k in range(offsets[settled], offsets[settled + 1]):
-            option = options[k]
-            state = int(owner[option])
+    for each in range(len(hope)):
+        if choice[each] >= 0:
+            _lift(idle, idling, each, hope[each])
+            idling += 1
+    while (waiting or idling) and count < len(hope):
+        if idling and not (waiting and _precedes(heap[0][0], heap[1][0], *_entry(idle, 0))):
+            settled, idling = np.uint32(idle[0][0]), idling - 1
+            _drop_best(idle, idling)
+        else:
+            settled, waiting = np.uint32(heap[0][0]), waiting - 1
+            _drop_best(heap, waiting)
+        if rank[settled] >= 0:
+            continue
+        rank[settled], count, worth = count, count + 1, hope[settled]
+        for k in range(np.uint64(offsets[settled]), np.uint64(offsets[settled + 1])):
+            into = np.uint32(options[k])
+            state = np.uint32(owner[into])
             if rank[state] < 0:
-                total[option] += discount * flows[k] * hope[settled]
-                weight[option] += discount * flows[k]
-                value = total[option] / weight[option]
+                total[into] += discount * flows[k] * worth
+                weight[into] += discount * flows[k]
+                value = total[into] / weight[into]
                 if value > hope[state] or choice[state] < 0:
-                    if choice[state] < 0:
+                    if heap[2][state] < 0:
                         heap[2][state], waiting = waiting, waiting + 1
-                    hope[state], choice[state] = value if value == value else -math.inf, option
-                    _lift(heap, heap[2][state], state, hope[state])
+                    hope[state], choice[state] = value if value == value else -math.inf, into
+                    _lift(heap, heap[2][state], owner[into], hope[state])
 
 
 def first_guess(options: Options) -> tuple[Array, Array]:
@@ -217,8 +276,8 @@ def first_guess(options: Options) -> tuple[Array, Array]:
         total -= 1e-9 * (np.median(np.abs(total[total != 0])) if total.any() else 1.0)
     rank, choice = np.full(size, -1), np.full(size, -1)
     inward, hope = compiled_rows(options.rows.tocsc()), np.full(size, -np.inf)
-    heap = np.empty(size, np.int32), np.empty(size), np.empty(size, np.int32)
-    _settle(inward, options.owner, total, options.leak, options.discount, hope, rank, choice, heap)
+    heaps = _empty_heap(size), _empty_heap(size)
+    _settle(inward, options.owner, total, options.leak, options.discount, hope, rank, choice, heaps)
     return choice, rank
 
 

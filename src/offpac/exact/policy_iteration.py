@@ -4,7 +4,7 @@ A large problem is first renumbered from its most valuable state down, so that o
 news all along a path. It is swept for about as long as an exact evaluation would take, which
 often settles it, and then evaluations and sweeps take turns. An action changes only for one
 that is better by more than the rounding of its own state's terms, so ties cannot cycle. It stops
-when no action changes after an evaluation, or a sweep changes no value beyond rounding.
+when no action changes after an evaluation, or a sweep changes no value to speak of.
 
 At discount 1 the problem must have no loop that pays nothing, and some policy must surely stop.
 """
@@ -14,10 +14,12 @@ from typing import NamedTuple
 import numpy as np
 
 from offpac.arrays import Array, checksum, read_only
+from offpac.exact.chosen_rows import Rows, copy_row, room_for, typical_reach
 from offpac.exact.elimination import VALUES
 from offpac.exact.graphs import endless_classes, reachable
 from offpac.exact.linear import Solved, Unsolved, compiled_rows
 from offpac.exact.options import STOP, Options, Task, first_guess
+from offpac.jit.hints import borrow
 from offpac.numerics.on_demand import compiled
 
 _SMALL = 300  # states, up to which the last step is always an exact evaluation
@@ -56,40 +58,52 @@ def policy_of(pair: Array, n_actions: int) -> Array:
     return as_policy_table(np.where(pair == STOP, -1, pair % n_actions), n_actions)
 
 
-def typical_reach(offsets: Array, columns: Array) -> float:
-    """How far a chain's longer steps go in its numbering. Elimination's cost grows with that."""
-    sample = np.arange(0, offsets[-1], 1 + offsets[-1] // 9973)
-    sources = np.searchsorted(offsets, sample, "right") - 1
-    return float(np.quantile(np.abs(sources - columns[sample]), 0.7))
+class _Terms(NamedTuple):
+    """Rows, with the `reward`, `leak` and `tries` of each, as in `Options`."""
+
+    rows: Rows
+    reward: Array
+    leak: Array
+    tries: Array
+
+
+def _rise(rows: Rows, row: np.uint64, values: Array, value: float) -> tuple[float, float]:
+    """A row times the values' differences from `value`, and times the sizes of those."""
+    (offsets, columns, flows), rise, spread = rows, 0.0, 0.0
+    k = np.uint64(offsets[row])
+    while k < np.uint64(offsets[row + np.uint64(1)]):  # as in `row_times`
+        step = flows[k] * (values[np.uint32(columns[k])] - value)
+        rise, spread, k = rise + step, spread + abs(step), k + np.uint64(1)
+    return rise, spread
 
 
 @compiled
 def _improve(
-    rows: tuple[Array, Array, Array],
+    terms: _Terms,
     first: Array,
-    terms: Array,
     discount: float,
     values: Array,
     choice: Array,
+    begin: int,
     backward: bool,
-) -> float:
-    """Give each state in turn its best option's value. Returns the largest relative change.
+    small: float,
+) -> tuple[float, int]:
+    """Give each state from `begin` on its best option's value.
 
-    `terms` has each option's reward, leak and tries. Gains are sums of differences, so they are
-    exactly 0 between equal values, whatever the rounding of the probabilities.
+    Returns the largest relative change, and the first state in which it was not `small`.
+
+    Gains are sums of differences, so they are exactly 0 between equal values, whatever the rounding
+    of the probabilities.
     """
-    (offsets, columns, flows), n_states, worst = rows, len(values), 0.0
-    for i in range(n_states):
-        state = np.uint64(n_states - 1 - i if backward else i)
+    n_states, unsettled, worst = len(values), len(values), 0.0
+    for i in range(begin, n_states):
+        number = n_states - 1 + begin - i if backward else i
+        state = np.uint64(number)
         value, current = values[state], np.uint64(choice[state])
         best, best_gain, best_size, gain_now, size_now = current, -np.inf, 0.0, 0.0, 0.0
         for option in range(np.uint64(first[state]), np.uint64(first[state + np.uint64(1)])):
-            rise = spread = 0.0
-            for k in range(np.uint64(offsets[option]), np.uint64(offsets[option + np.uint64(1)])):
-                step = flows[k] * (values[np.uint32(columns[k])] - value)
-                rise += step
-                spread += abs(step)
-            reward, leak, tries = terms[option, 0], terms[option, 1], terms[option, 2]
+            rise, spread = _rise(terms.rows, option, values, value)
+            reward, leak, tries = terms.reward[option], terms.leak[option], terms.tries[option]
             gain = (reward - leak * value + discount * rise) * tries
             size = (abs(reward) + discount * spread) * tries
             if gain > best_gain:
@@ -100,59 +114,82 @@ def _improve(
         if best_gain - gain_now > _NOISE * (scale + best_size):
             choice[state], gain_now = best, best_gain
         values[state] = value + gain_now
-        worst = max(worst, abs(gain_now) / scale)
-    return worst
+        change = abs(gain_now) / scale
+        worst = max(worst, change)
+        unsettled = min(unsettled, number if change > small else n_states)
+    return worst, unsettled
+
+
+@compiled
+def _copy_choices(terms: _Terms, choice: Array, copied: Array, chosen: _Terms) -> int:
+    """Bring `chosen` up to date, which has the `copied` options. Returns how many were stale."""
+    terms, chosen, changed = borrow(terms), borrow(chosen), 0
+    for state in range(len(choice)):
+        option = choice[state]
+        if option != copied[state]:
+            copy_row(terms.rows, option, 1.0, chosen.rows, state)
+            chosen.reward[state], chosen.leak[state] = terms.reward[option], terms.leak[option]
+            chosen.tries[state], copied[state], changed = terms.tries[option], option, changed + 1
+    return changed
 
 
 @compiled
 def _follow(
-    rows: tuple[Array, Array, Array], terms: Array, discount: float, values: Array, sweeps: int
+    chosen: _Terms, discount: float, values: Array, start: int, sweeps: int, small: float
 ) -> None:
     """Like `_improve`, with one option for each state.
 
     The states settle from the first on, so each sweep begins where the last one began to matter.
     """
-    (offsets, columns, flows), size, begin = rows, np.uint64(len(values)), np.uint64(0)
+    (rows, reward, leak, tries), size, begin = chosen, np.uint64(len(values)), np.uint64(start)
     for _ in range(sweeps):
         first, begin = begin, size
         for state in range(first, size):
-            value, rise = values[state], 0.0
-            for k in range(np.uint64(offsets[state]), np.uint64(offsets[state + np.uint64(1)])):
-                rise += flows[k] * (values[np.uint32(columns[k])] - value)
-            gain = (terms[state, 0] - terms[state, 1] * value + discount * rise) * terms[state, 2]
+            value = values[state]
+            rise = _rise(rows, state + state, values, value)[0]
+            gain = (reward[state] - leak[state] * value + discount * rise) * tries[state]
             values[state] = value + gain
-            if begin == size and abs(gain) > _NOISE / 4 * abs(value):
+            if begin == size and abs(gain) > small / 4 * abs(value):
                 begin = np.uint64(state)
 
 
 class _Search:
-    """The choices and values so far."""
+    """The choices and values so far. A relative change that is `small` counts as none."""
 
-    def __init__(self, options: Options, choice: Array) -> None:
-        self.options, self.choice = options, choice
+    def __init__(self, options: Options, choice: Array, small: float) -> None:
+        self.options, self.choice, self._small = options, choice, small
         self.values = np.zeros(options.n_states)
-        self._rows = compiled_rows(options.rows)
-        self._terms = np.column_stack([options.reward, options.leak, options.tries])
+        numbers = map(read_only, (options.reward, options.leak, options.tries))
+        self._terms = _Terms(compiled_rows(options.rows), *numbers)
+        longest = np.maximum.reduceat(np.diff(options.rows.indptr), options.first[:-1])
+        self._chosen = _Terms(room_for(longest), *np.empty((3, options.n_states)))
+        self._copied = np.full(options.n_states, -1)
 
-    def improve(self, backward: bool = False) -> float:
-        model = self._rows, read_only(self.options.first), self._terms, self.options.discount
-        return _improve(*model, self.values, self.choice, backward)
+    def improve(self, begin: int = 0, backward: bool = False) -> tuple[float, int]:
+        model = self._terms, read_only(self.options.first), self.options.discount
+        return _improve(*model, self.values, self.choice, begin, backward, self._small)
+
+    def _copy(self) -> int:
+        return _copy_choices(self._terms, self.choice, self._copied, self._chosen)
 
     def sweep(self, count: int) -> bool:
-        """About `count` sweeps. Returns whether they settled."""
-        size, done, backward, follow = self.options.n_states, 0, False, _FOLLOW
+        """About `count` sweeps. Returns whether they settled.
+
+        They pass over the states that have settled, until a whole one is needed to be sure.
+        """
+        size, done, backward, follow, begin = self.options.n_states, 0, False, _FOLLOW, 0
         while done < count:
-            backward, before = not backward, self.choice.copy()
-            if self.improve(backward) <= _NOISE:
+            backward, is_whole = not backward, begin == 0
+            change, begin = self.improve(begin, backward)
+            if change <= self._small and is_whole:
                 return bool(np.isfinite(self.values).all())
             done += 4
-            if size > _SMALL:
-                calm = np.count_nonzero(before != self.choice) < size / 1000
-                follow = min(2 * follow, 8 * _FOLLOW) if calm else _FOLLOW
-                rows = compiled_rows(self.options.rows[self.choice])
-                terms = self._terms.take(self.choice, axis=0)
-                _follow(rows, terms, self.options.discount, self.values, follow)
-                done += follow
+            if change <= self._small or size <= _SMALL:
+                begin = 0
+                continue
+            follow = min(2 * follow, 8 * _FOLLOW) if self._copy() < size / 1000 else _FOLLOW
+            _follow(self._chosen, self.options.discount, self.values, begin, follow, self._small)
+            done += follow
         return False
 
     def evaluate(self) -> Solved:
@@ -183,16 +220,18 @@ class _Search:
 
     def patience(self) -> int:
         """Roughly the number of sweeps that take as long as one exact evaluation."""
-        rows, size = self.options.rows[self.choice], self.options.n_states
-        if size <= _SMALL or not rows.nnz:
+        size = self.options.n_states
+        if size <= _SMALL:
             return _BRIEF
-        width = typical_reach(rows.indptr, rows.indices)
+        self._copy()
+        width = typical_reach(self._chosen.rows)
         return _BRIEF if width > size / 20 else int(np.clip(4 * width, _BRIEF, 4000))
 
 
-def optimise(options: Options, careful: bool = False) -> Optimum:
+def optimise(options: Options, careful: bool = False, small: float = 0.0) -> Optimum:
     """The best option of each state. With `careful`, the values come from an exact evaluation.
 
+    Otherwise they may come from sweeps, whose last relative change was rounding, or was `small`.
     Raises `Unsolved` if no policy was found whose values can be held.
     """
     size, rank = options.n_states, np.arange(options.n_states)
@@ -203,22 +242,23 @@ def optimise(options: Options, careful: bool = False) -> Optimum:
         place = guess - options.first[:-1]
         options, choice = options.renumbered(rank), guess
         choice[rank] = options.first[rank] + place
+    careful = careful or size <= _SMALL
     with np.errstate(all="ignore"):
-        choice, found = _iterate(_Search(options, choice), careful or size <= _SMALL)
+        search = _Search(options, choice, _NOISE if careful else max(small, _NOISE))
+        choice, found = _iterate(search, careful)
     return Optimum(options.pair[choice[rank]], found._replace(x=found.x[rank]))
 
 
-def optimise_task(task: Task, careful: bool = False) -> Optimum:
+def optimise_task(task: Task, careful: bool = False, small: float = 0.0) -> Optimum:
     """Like `optimise`, for each of the model's states. Merged ones share one pair."""
-    pair, found = optimise(task.options, careful)
+    pair, found = optimise(task.options, careful, small)
     return Optimum(pair[task.index], found._replace(x=found.x[task.index]))
 
 
 def _iterate(search: _Search, careful: bool) -> tuple[Array, Solved]:
     options, stopping, patience = search.options, search.choice.copy(), search.patience()
-    if (
-        not careful and patience > _BRIEF
-    ):  # start low, since values rise toward the optimum much faster than they fall
+    if not careful and patience > _BRIEF:
+        # Start low, since values rise toward the optimum much faster than they fall.
         horizon = 1 / max(1 - options.discount, 0.1 / options.n_states)
         search.values[:] = min(0.0, np.median(options.reward[search.choice])) * horizon
         if search.sweep(patience):
@@ -243,9 +283,10 @@ def _iterate(search: _Search, careful: bool) -> tuple[Array, Solved]:
             search.sweep(hopeful)
             continue
         found, stopping, search.values = latest, search.choice.copy(), latest.x.copy()
-        change = search.improve()
+        change = search.improve()[0]
         if (search.choice == stopping).all() or earlier / 2 <= change < 1e-13:
             return stopping, found
         earlier = change
-        if search.sweep(max(_BRIEF, patience // 4)) and not careful:
+        # If evaluations keep failing to settle it, news must travel far, which sweeps do for less.
+        if search.sweep(max(_BRIEF * min(len(seen), 4), patience // 4)) and not careful:
             return search.choice, Solved(search.values, False)

@@ -166,9 +166,18 @@ class Model:
     @cached_property
     def _ending(self) -> Array:
         """(S, A): the probability that the step ends the episode."""
-        if not self.terminated.any():
-            return np.zeros(self.mask.shape)
-        return self._sum_by_pair(self.probability * self.terminated)
+        ending = np.zeros(self.mask.shape)
+        if self.terminated.any():
+            self._require_steady()
+            may_end, lengths = np.diff(self._ends_before()) > 0, np.diff(self.offsets)
+            theirs = may_end.repeat(lengths)  # few, as a rule
+            terms = self.probability[theirs] * self.terminated[theirs]
+            ending.ravel()[may_end] = segment_sums(terms, np.append(0, lengths[may_end].cumsum()))
+        return ending
+
+    def _ends_before(self) -> Array:
+        """For each of the `offsets`, how many earlier outcomes end the episode."""
+        return np.flatnonzero(self.terminated).searchsorted(self.offsets)
 
     @cached_property
     def _continuation(self) -> csr_array:
@@ -178,7 +187,7 @@ class Model:
         if self.terminated.any():
             going = ~self.terminated
             data, columns = data[going], columns[going]
-            offsets = np.concatenate([[0], np.cumsum(going)])[offsets]
+            offsets = offsets - self._ends_before()
         shape = self.n_states * self.n_actions, self.n_states
         return csr_array((data, columns, offsets.astype(np.int32)), shape=shape)
 
