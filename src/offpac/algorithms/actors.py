@@ -215,8 +215,7 @@ class CorrectedGradient(OffPolicyGradient):
     def refresh(self, tables: Tables) -> dict[str, Array]:
         wanted = tables.occupancy / tables.occupancy.sum(-1, keepdims=True)
         sampled, needed = tables.behavior_distribution, (wanted != 0) & ~tables.mdp.terminal
-        missed = (needed & ~(sampled > 0)).any(0)
-        if tables.t == 0 and missed.any():
+        if tables.t == 0 and (missed := (needed & ~(sampled > 0)).any(0)).any():
             raise InputError(
                 "The density ratio does not exist: in the long run the behavior never returns to "
                 f"the states {name_states(tables.mdp, missed)}, which the target policy visits."

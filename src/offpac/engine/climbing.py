@@ -4,6 +4,7 @@ The result is that of `exact_step.py`, to rounding. A run's step that is doubtfu
 `lane_chains.py`, or that gives no finite number, is left for it to take.
 """
 
+import functools
 import math
 import operator
 from collections.abc import Callable
@@ -27,6 +28,7 @@ from offpac.engine.lane_chains import (
     lane_chains,
     scatter,
 )
+from offpac.engine.recipe import Recipe
 from offpac.engine.runs import Runs
 from offpac.exact.gradients import direction
 from offpac.jit.intrinsics import select
@@ -133,8 +135,10 @@ def _climb(
     return len(sizes)
 
 
-def _task_of(runs: Runs) -> _Task | None:
-    actor, mdp = runs.algorithm.actor, runs.mdp
+@functools.lru_cache(maxsize=32)
+def _task_of(recipe: Recipe) -> _Task | None:
+    actor, mdp = recipe.algorithm.actor, recipe.setting.mdp
+    assert mdp is not None
     kinds: dict[type, int] = {PolicyGradient: _GRADIENT, NaturalPolicyGradient: _NATURAL}
     kind = kinds.get(type(actor))
     weighting: object = mdp.start
@@ -145,10 +149,10 @@ def _task_of(runs: Runs) -> _Task | None:
             kind, weighting = _GIVEN, uniform_policy(~mdp.terminal)
         elif actor.weighting == "occupancy":
             kind = _SHARES
-    if kind is None or runs.recipe.grouped or runs.recipe.features:
+    if kind is None or recipe.grouped or recipe.features:
         return None
-    tables = mdp.expected_reward, uniform_policy(runs.mask), weighting
-    soft = isinstance(runs.algorithm.regularizer, SoftValues)
+    tables = mdp.expected_reward, uniform_policy(mdp.mask), weighting
+    soft = isinstance(recipe.algorithm.regularizer, SoftValues)
     return _Task(kind, soft, float(mdp.discount), *(np.array(t, float).ravel() for t in tables))
 
 
@@ -159,7 +163,7 @@ def climber(runs: Runs) -> Callable[[Array, Array], tuple[int, Array]] | None:
     that have yet to take the next.
     """
     chains = lane_chains(runs.recipe)
-    task = chains and _task_of(runs)
+    task = chains and _task_of(runs.recipe)
     if chains is None or task is None:
         return None
 

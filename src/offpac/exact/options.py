@@ -39,8 +39,8 @@ def _regroup(rows: Rows, owner: Array, label: Array, free: Array, order: Array, 
         order[np.uint64(free[state])] = option
         free[state] += 1
     for place in range(len(order)):
-        option = np.uint64(order[place])
-        for k in range(np.uint64(offsets[option]), np.uint64(offsets[option + np.uint64(1)])):
+        old = np.uint64(order[place])
+        for k in range(np.uint64(offsets[old]), np.uint64(offsets[old + np.uint64(1)])):
             targets[slot], shares[slot] = label[np.uint32(columns[k])], flows[k]
             slot += np.uint64(1)
         starts[place + 1] = slot

@@ -102,7 +102,7 @@ def _improve(
         value, current = values[state], np.uint64(choice[state])
         best, best_gain, best_size, gain_now, size_now = current, -np.inf, 0.0, 0.0, 0.0
         for option in range(np.uint64(first[state]), np.uint64(first[state + np.uint64(1)])):
-            rise, spread = _rise(terms.rows, option, values, value)
+            rise, spread = _rise(terms.rows, np.uint64(option), values, value)
             reward, leak, tries = terms.reward[option], terms.leak[option], terms.tries[option]
             gain = (reward - leak * value + discount * rise) * tries
             size = (abs(reward) + discount * spread) * tries
@@ -146,7 +146,7 @@ def _follow(
         first, begin = begin, size
         for state in range(first, size):
             value = values[state]
-            rise = _rise(rows, state + state, values, value)[0]
+            rise = _rise(rows, np.uint64(state + state), values, value)[0]
             gain = (reward[state] - leak[state] * value + discount * rise) * tries[state]
             values[state] = value + gain
             if begin == size and abs(gain) > small / 4 * abs(value):
