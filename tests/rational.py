@@ -80,14 +80,15 @@ def fractions_of(mdp, going=None):
     return P, r
 
 
-def _solve(matrix, side):
+def solved(matrix, side):
     rows = np.column_stack([matrix, side]) * Fraction(1)
     for k in range(len(rows)):
         pivot = next(i for i in range(k, len(rows)) if rows[i, k])
         rows[[k, pivot]] = rows[[pivot, k]]
-        rows[k] /= rows[k, k]
-        for i in np.flatnonzero(rows[:, k]):
-            rows[i] -= rows[i, k] * rows[k] * int(i != k)
+        later = k + 1 + np.flatnonzero(rows[k, k + 1 :])
+        rows[k, later] /= rows[k, k]
+        for i in set(np.flatnonzero(rows[:, k])) - {k}:
+            rows[i, later] -= rows[i, k] * rows[k, later]
     return rows[:, -1]
 
 
@@ -107,14 +108,14 @@ def gains(chain, paid):
     for members in {tuple(np.flatnonzero(leads[s])) for s in np.flatnonzero(recurrent)}:
         balance = (eye - chain)[np.ix_(members, members)].T
         balance[0] = 1
-        means[list(members)] = _solve(balance, eye[0, : len(members)]) @ paid[list(members)]
-    return _solve(eye - chain * ~recurrent[:, None], means)
+        means[list(members)] = solved(balance, eye[0, : len(members)]) @ paid[list(members)]
+    return solved(eye - chain * ~recurrent[:, None], means)
 
 
 def totals(chain, paid):
     """-inf where a loop that pays is in reach, or inf if it pays on average."""
     leads, recurrent = _settling(chain)
-    values = _solve(
+    values = solved(
         np.eye(len(chain), dtype=object) - chain * ~recurrent[:, None], paid * ~recurrent
     )
     values[(leads & recurrent & (paid != 0)).any(1)] = -np.inf
@@ -183,5 +184,5 @@ def check_bounds(seed, criterion):
 if __name__ == "__main__":
     for name in ("discounted", "total", "average", "horizon"):
         with warnings.catch_warnings(record=True, action="always") as warned:
-            solved = sum(check_bounds(seed, name) for seed in range(1000))
-        print(f"{name}: {solved} have an optimum, no bound is broken, {len(warned)} warnings")
+            count = sum(check_bounds(seed, name) for seed in range(1000))
+        print(f"{name}: {count} have an optimum, no bound is broken, {len(warned)} warnings")

@@ -229,7 +229,7 @@ def test_a_dict_is_learned_saved_and_asked_for_actions(algorithm, tmp_path):
     if algorithm == "retrace":
         settings |= {"actor.step_size": 0.5, "actor.features": "tiles:4"}
     recipe = offpac.algorithm(algorithm, settings)
-    result = offpac.train(Sign(), recipe, 3000, 1, eval_every=3000, discount=0.5, debug=True)
+    result = offpac.train(Sign(), recipe, 3000, 1, eval_every=3000, discount=0.5)
     assert result.episode_return > 2.6 > result.final_return
     result.save(tmp_path)
     (loaded,) = offpac.load_results(tmp_path)

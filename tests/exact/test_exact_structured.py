@@ -26,6 +26,7 @@ from families import (
 )
 from helpers import random_policy
 from offpac.exact import certificate, control, linear, policy_iteration
+from rational import solved
 
 seeds = st.integers(0, 10**6)
 
@@ -145,17 +146,7 @@ def exact_values(P, R, choice):
     trapped = [leads[leads[s], s].all() and not chain[leads[s], size].any() for s in range(size)]
     if any(stuck and reward for stuck, reward in zip(trapped, paid, strict=True)):
         return None
-    rows = np.array(
-        [
-            [Fraction(s == j) - (0 if trapped[s] else chain[s, j]) for j in range(size)] + [paid[s]]
-            for s in range(size)
-        ]
-    )
-    for k in range(size):
-        rows[k] /= rows[k, k]
-        for i in set(range(size)) - {k}:
-            rows[i] -= rows[i, k] * rows[k]
-    return rows[:, size]
+    return solved(np.eye(size, dtype=object) - chain[:, :size] * ~np.c_[trapped], paid)
 
 
 @settings(max_examples=150)

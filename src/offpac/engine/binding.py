@@ -79,6 +79,7 @@ class Binding:
         The parts' tables, the weights and the trace, by their dotted names.
     curves
         For each schedule on the clock "steps": its fields' prefix, and what tells its values apart.
+        That is empty if they are all 1.
     held_rows
         The entries of `step` that a deferred critic needs kept.
     """
@@ -356,9 +357,11 @@ class Binding:
             self.fields[f"{name}common"] = Field(shape=(TICKS,), is_view=True, shared=True)
             self.fields[f"{name}curve"] = Field(shape=(TICKS,), is_view=True, writable=True)
             self.fields[f"{name}leads"] = Field("bool")
-            self.curves[name] = checksum(*(self.data[field] for field in settings))
+            is_flat = type(schedule) is Decay and schedule.exponent == 0
+            self.curves[name] = "" if is_flat else checksum(*(self.data[key] for key in settings))
             fill = f"({own}, {hook}, run.{name}curve, first, last), run.{name}leads"
-            self._curve_fills.append(f"    lanewise(WIDTH, fill_curve, {fill}, None)")
+            self._curve_fills.append(f"    if any_lane(run.{name}leads):")
+            self._curve_fills.append(f"        lanewise(WIDTH, fill_curve, {fill}, None)")
             entry = f"on_curve(run.{name}curve, run.{name}common, run.{name}, count)"
             present, late = f"{factor} * {entry}", f"{factor} * {late}"
         current = f"run.{self._field(Field())}"

@@ -98,18 +98,19 @@ class Block:
         self.struct.fill(spare, copies)
 
     def _share_curves(self) -> None:
-        """The first run with some curve computes it for the others that have it."""
+        """The first run with some curve computes it for the others, unless it is flat."""
         everyone = slice(0, self.struct.size)
         for name in self._binding.curves:
             curves = [runs.binding.curves[name] for runs in self.members for _ in runs.seeds]
             curves += curves[-1:] * (self.struct.size - self.size)
             _, leaders, picks = np.unique(curves, return_index=True, return_inverse=True)
-            values = np.zeros((len(leaders), TICKS + 8))[:, :TICKS]  # in different cache sets
+            values = np.ones((len(leaders), TICKS + 8))[:, :TICKS]  # in different cache sets
             is_common = np.ptp(picks.reshape(-1, self.width), axis=1) == 0
             self.struct.point(f"{name}curve", everyone, values, picks)
             self.struct.point(f"{name}common", everyone, values, picks)
             self.struct.write(name, everyone, is_common.repeat(self.width))
-            self.struct.write(f"{name}leads", everyone, leaders[picks] == np.arange(len(picks)))
+            leads = (leaders[picks] == np.arange(len(picks))) & (np.array(curves) != "")
+            self.struct.write(f"{name}leads", everyone, leads)
 
     def simulate(self, count: int) -> None:
         """Take `count` sampled steps in every run."""

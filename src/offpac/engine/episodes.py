@@ -40,6 +40,7 @@ _MOST_EPISODES = 10_000_000
 _MOST_STEPS = 10**10
 _LONGEST_EPISODE = 10**8
 _SLICE = 1_000_000  # steps, after which compiled code returns so that Ctrl-C is heard
+_TOGETHER = 8
 _STAGE_WORK = 10_000  # setting up a stage takes as long as this many steps, and one an outcome
 
 
@@ -59,7 +60,8 @@ class Progress(NamedTuple):
 class _Episodes(NamedTuple):
     """Where each episode stands. The kernel is passed it as a plain tuple."""
 
-    key: Array
+    outcome_key: Array
+    noise_key: Array
     state: Array
     steps: Array
     time: Array  # infinite once it has ended
@@ -71,25 +73,26 @@ class _Episodes(NamedTuple):
 def _advance(
     struct: LaneStruct, timing: Array, arrays: _Episodes, episode: int, until: float
 ) -> tuple[int, int]:
-    """Take episodes in turn up to a time, for one slice. Returns the next one, and the work.
+    """Take episodes up to a time, for one slice. Returns the first unfinished one, and the work.
 
-    `timing` has each outcome's duration, and the discount over that.
+    A few take their steps in turn, so that their waits for memory overlap. The first goes alone,
+    in case it is endless. `timing` has each outcome's duration, and the discount over that.
     """
-    run, (keys, states, steps, times, weights, totals), work = struct[0], arrays, 0
-    while episode < len(keys) and work < _SLICE:
-        run.outcome_key, run.noise_key = split(keys[episode], 1), split(keys[episode], 2)
-        state, t, time = states[episode], steps[episode], times[episode]
-        weight, total = weights[episode], totals[episode]
-        while time < until and work < _SLICE:
-            index = draw_position(run, state, t)
-            reward, state, ended = outcome_at(run, index, t)
-            total += weight * reward
-            weight *= timing[index, 1]
-            time = math.inf if ended else time + timing[index, 0]
-            t, work = t + 1, work + 1
-        states[episode], steps[episode], times[episode] = state, t, time
-        weights[episode], totals[episode] = weight, total
-        episode += int(time >= until)
+    (outcome_keys, noise_keys, states, steps, times, weights, totals), work = arrays, 0
+    run, count = struct[0], len(states)
+    while episode < count and work < _SLICE:
+        last = min(episode + _TOGETHER, 2 * episode + 1, count)
+        for each in range(np.uint64(episode), np.uint64(last)):
+            if times[each] < until:
+                run.outcome_key, run.noise_key = outcome_keys[each], noise_keys[each]
+                index = draw_position(run, states[each], steps[each])
+                reward, states[each], ended = outcome_at(run, index, steps[each])
+                totals[each] += weights[each] * reward
+                weights[each] *= timing[index, 1]
+                times[each] = math.inf if ended else times[each] + timing[index, 0]
+                steps[each], work = steps[each] + 1, work + 1
+        while episode < count and times[episode] >= until:
+            episode += 1
     return episode, work
 
 
@@ -193,7 +196,10 @@ def draw_returns(
     spent = _spent_states(mdp, policy) if is_open_ended else mdp._absorbing
     is_average = mdp.criterion is AVERAGE
     state, time = _settled_start(mdp, policy, keys) if is_average else _start(mdp, keys, spent)
-    own = _Episodes(keys, state, np.zeros(count, np.int64), time, np.ones(count), np.zeros(count))
+    with np.errstate(over="ignore"):
+        streams = split(keys, 1), split(keys, 2)
+    steps_taken = np.zeros(count, np.int64)
+    own = _Episodes(*streams, state, steps_taken, time, np.ones(count), np.zeros(count))
 
     def returns(finished: int) -> Array:
         is_owed = np.isfinite(own.time) | mdp._absorbing[own.state]

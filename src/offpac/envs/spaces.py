@@ -65,6 +65,8 @@ class Numbering:
 
     def element(self, index: int) -> object:
         """The element with this number. It is made anew, since an environment may change it."""
+        if isinstance(self._space, spaces.Discrete):
+            return self._ranges[0][index]
         digits = []
         for values in reversed(self._ranges):
             index, place = divmod(index, len(values))

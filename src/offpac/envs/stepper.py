@@ -1,7 +1,6 @@
 """Stepping a Gymnasium environment by the numbers of its observations and actions."""
 
 import contextlib
-import functools
 import inspect
 import math
 import random
@@ -15,6 +14,8 @@ from offpac.envs.identity import layers_of
 from offpac.envs.recipe import Env
 from offpac.envs.spaces import Numbering, Readings, states_or_readings
 from offpac.errors import InputError, brief
+
+_NUMBERS = float, int, np.floating, np.integer, np.bool_
 
 
 class Arrival(NamedTuple):
@@ -75,16 +76,19 @@ class Stepper:
     def _mask(self, info: object) -> Array | None:
         """What every mask that the environment gives allows."""
         entries = info if isinstance(info, dict) else {}
-        given = {f'info["{key}"]': entries.get(key) for key in ("action_mask", "action_masks")}
-        if self._masker is not None:
-            given["action_masks()"] = self._masker.action_masks()
-        found = [self.actions.mask(mask, name) for name, mask in given.items() if mask is not None]
-        return functools.reduce(np.logical_and, found) if found else None
+        allowed = None if self._masker is None else self._masker.action_masks()
+        if allowed is not None:
+            allowed = self.actions.mask(allowed, "action_masks()")
+        for key in ("action_mask", "action_masks"):
+            if entries.get(key) is not None:
+                own = self.actions.mask(entries[key], f'info["{key}"]')
+                allowed = own if allowed is None else allowed & own
+        return allowed
 
 
 def one_number(name: str, value: object) -> float:
     """A reward or a flag, which may come as an array of one entry."""
-    if isinstance(value, float | int) and math.isfinite(value):
+    if isinstance(value, _NUMBERS) and math.isfinite(value):
         return float(value)
     numbers = as_floats(f"The environment's {name}", value)
     if numbers.size != 1 or not math.isfinite(numbers.item()):
@@ -103,7 +107,7 @@ def masker_of(env: object) -> Any:
 
 
 def _require_form(answer: object, method: str, form: tuple[str, ...]) -> None:
-    if not isinstance(answer, tuple | list) or len(answer) != len(form):
+    if not isinstance(answer, (tuple, list)) or len(answer) != len(form):
         raise InputError(
             f"The environment's {method} must return ({', '.join(form)}), but returned "
             f"{brief(answer)}. One written for the old `gym` must be ported to Gymnasium."

@@ -26,12 +26,19 @@ def mix_rows(continuation: sparse.csr_array, policy: Array) -> sparse.csr_array:
     return sparse.csr_array((policy.ravel()[pairs], pairs, offsets), shape=shape) @ continuation
 
 
+def _with_source(graph: sparse.sparray, targets: Array, lengths: Array) -> sparse.csr_array:
+    """The graph with steps of length 1, and one more node, which steps to the `targets`."""
+    rows, size = sparse.csr_array(graph), graph.shape[0] + 1
+    columns = np.concatenate([rows.indices, targets], dtype=np.int32)
+    offsets = np.concatenate([rows.indptr, [len(columns)]], dtype=np.int32)
+    steps = np.ones(len(columns))
+    steps[rows.nnz :] = lengths
+    return sparse.csr_array((steps, columns, offsets), shape=(size, size))
+
+
 def search_order(graph: sparse.sparray, sources: Array) -> Array:
     """The states that some path leads to from those marked in `sources`, nearest first."""
-    rows, size = sparse.csr_array(graph), graph.shape[0]
-    columns = np.concatenate([rows.indices, np.flatnonzero(sources)], dtype=np.int32)
-    offsets = np.concatenate([rows.indptr, [len(columns)]], dtype=np.int32)
-    joined = sparse.csr_array((np.ones(len(columns)), columns, offsets), shape=(size + 1, size + 1))
+    joined, size = _with_source(graph, np.flatnonzero(sources), np.ones(1)), graph.shape[0]
     return np.asarray(csgraph.breadth_first_order(joined, size, return_predecessors=False)[1:])
 
 
@@ -74,9 +81,7 @@ def least_reachable(graph: sparse.csr_array, numbers: Array) -> Array:
     if len(levels) == 1:
         return np.full(size, levels[0])
     # From one added source, a path's length is that of its first step, plus less than S.
-    first = sparse.csr_array((size * (rank + 1.0), (0 * marked, marked)), (1, size))
-    joined = sparse.vstack([1.0 * (graph.T != 0), first], format="csr")
-    joined.resize(size + 1, size + 1)
+    joined = _with_source(graph.T, marked, size * (rank + 1.0))
     return np.asarray(levels[(csgraph.dijkstra(joined, indices=size)[:-1] // size).astype(int) - 1])
 
 

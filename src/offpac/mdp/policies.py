@@ -1,6 +1,7 @@
 """Checking a user's policy table against a model's available actions."""
 
 import numbers
+import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
@@ -185,6 +186,11 @@ def as_policy(
     `labels` may give the states and the actions.
     """
     states, actions = (mdp.states, mdp.actions) if mdp else labels or map(range, mask.shape)
+    if isinstance(policy, str | os.PathLike):
+        raise InputError(
+            f"{name} must be a table, but is {brief(policy)}. `offpac.load_policy` makes one from "
+            'a file, or from the word "uniform".'
+        )
     policy = unwrapped(policy)
     ended = np.asarray(~mask.any(1))
     if mdp:

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Hashable, Mapping, Sequence
+from dataclasses import replace
 from typing import cast
 
 import numpy as np
@@ -17,7 +18,7 @@ from offpac.engine.steps import fill_exact_q, tables_of
 from offpac.engine.widths import most_runs
 from offpac.exact.linear import chains_of
 from offpac.exact.returns import learned_values, regret_of, returns_and_gaps
-from offpac.metrics.catalog import measure, regret
+from offpac.metrics.catalog import Metric, measure, regret, value_error
 from offpac.numerics.pace import SLICE_SECONDS
 from offpac.results.plain_result import STEPS_TAKEN
 from offpac.training.clocks import EpisodeClock, StepClock
@@ -28,6 +29,14 @@ _BATCH_ENTRIES = 200_000  # table entries that are saved up and evaluated in one
 _NUMPY_ENTRIES = 12_000  # table entries in a block whose cost is for each NumPy call
 _AGENT_BYTES = 16_000_000  # of memory in one job
 _CALL_SECONDS = 2e-4  # of one round of such calls. Like the other costs, seen on an AVX2 machine
+
+
+def _measure_many(runs: JobRuns, metric: Metric, saved: Array) -> Array:
+    """From (runs, evaluations, S, A): the regret of visits, or a metric of a steady run's q."""
+    if metric is regret:
+        return regret_of(runs.mdp, saved)
+    tables = replace(tables_of(runs), q=saved.swapaxes(0, 1))
+    return measure("", metric, tables, runs.diverged_at).T
 
 
 class ModelJob:
@@ -47,9 +56,10 @@ class ModelJob:
                 shape + table.shape[1:], np.nan, np.result_type(table, float)
             )
         self._recorded = 0
-        # Regret is often wanted at every episode, so it waits to be computed with the returns.
-        self._regrets = [name for name, metric in self.plan.metrics.items() if metric is regret]
-        self._metrics = {k: v for k, v in self.plan.metrics.items() if k not in self._regrets}
+        # These metrics follow from one table each, so they wait to be computed with the returns.
+        patient = (regret, value_error) if self._runs[0].recipe.is_steady else (regret,)
+        self._later = {k: v for k, v in self.plan.metrics.items() if v in patient}
+        self._metrics = {k: v for k, v in self.plan.metrics.items() if v not in patient}
         self._waiting: list[list[dict[str, Array]]] = []  # for each evaluation and cohort
         self._clock: EpisodeClock | StepClock = (
             EpisodeClock(self.block, self.plan)
@@ -138,19 +148,20 @@ class ModelJob:
                 self._records[f"snapshots.{name}"][runs.lanes, index] = table
 
     def _copies(self, runs: JobRuns) -> dict[str, Array]:
-        """What the target policy follows from, unless it never changes, and what regret does."""
+        """What the target policy follows from, unless it never changes, and what metrics do."""
         copies = {} if runs.recipe.is_steady else runs.sources()
-        return copies | {"visits": np.array(runs.visits)} if self._regrets else copies
+        for name, metric in self._later.items():
+            copies[f"series.{name}"] = np.array(runs.visits if metric is regret else runs.q)
+        return copies
 
     def _evaluate(self) -> None:
         columns = slice(self._recorded, self._recorded + len(self._waiting))
         for runs, *waiting in zip(self.block.cohorts, *self._waiting, strict=True):
             if waiting:
                 saved = {k: np.stack([each[k] for each in waiting], axis=1) for k in waiting[0]}
-                visits = saved.pop("visits", None)
-                for name in self._regrets:
-                    lost = regret_of(runs.mdp, cast(Array, visits))
-                    self._records[f"series.{name}"][runs.lanes, columns] = lost
+                for name, metric in self._later.items():
+                    values = _measure_many(runs, metric, saved.pop(f"series.{name}"))
+                    self._records[f"series.{name}"][runs.lanes, columns] = values
                 sources = saved.values() or (runs.theta[:, None], runs.q[:, None])
                 returns, gaps = returns_and_gaps(runs.mdp, runs.policy(*sources))
                 self._records["series.expected_return"][runs.lanes, columns] = returns
