@@ -83,6 +83,7 @@ def test_functions_take_a_source_for_a_model():
         offpac.plot_policy("chain:3", np.full((3, 2), 0.5))
 
 
+@pytest.mark.usefixtures("no_pdf")
 def test_a_saved_result_opens_whole_and_can_be_redrawn(cli, tmp_path):
     result = train(seeds=[7, 3], snapshots=True, eval_every=100)
     result.save("saved")

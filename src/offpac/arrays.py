@@ -63,12 +63,15 @@ def read_only(array: Array) -> Array:
     return view
 
 
+_name_of = functools.lru_cache(str)  # NumPy works out a type's name anew each time
+
+
 def checksum(*items: object) -> str:
     """A digest of arrays' contents and of other values' reprs."""
     digest = hashlib.sha256()
     for item in items:
         if isinstance(item, np.ndarray) and item.dtype != object:
-            digest.update(f"{item.dtype}{item.shape}".encode())
+            digest.update(f"{_name_of(item.dtype)}{item.shape}".encode())
             digest.update(np.ascontiguousarray(item).reshape(-1).view(np.uint8).data)
         else:
             digest.update(repr(item.tolist() if isinstance(item, np.ndarray) else item).encode())

@@ -262,6 +262,7 @@ class Counting(parts.ExpectedSarsa):
         self.chances[:] += step.behavior
 
 
+@pytest.mark.usefixtures("no_pdf")
 def test_a_parts_tables_have_any_shape_and_reach_metrics_snapshots_and_the_folder(tmp_path):
     def moves(tables):
         return tables.own["critic.moves"].sum()

@@ -187,6 +187,7 @@ def test_every_form_of_the_features_gives_one_result(tmp_path):
         offpac.fixed_points(MDP, tmp_path / "x.npy")
 
 
+@pytest.mark.usefixtures("no_pdf")
 def test_a_sweep_tells_features_apart_and_saves_their_weights(tmp_path):
     grid = {"actor.features": [X, 2 * X]}
     experiment = {"mdp": MDP, "algorithm": "exact-kl", "grid": grid, "steps": 5, "seeds": 2}

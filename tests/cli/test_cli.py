@@ -59,6 +59,7 @@ def test_train_writes_a_results_folder(cli):
     np.testing.assert_allclose(policies.groupby(["seed", "state"]).probability.sum(), np.ones(12))
 
 
+@pytest.mark.usefixtures("no_pdf")
 def test_earlier_results_are_replaced_only_when_asked(cli):
     assert cli(TRAIN).status == cli(TRAIN).status == 0
     before = Path("run/summary.csv").read_text()

@@ -7,7 +7,6 @@ import gymnasium
 import numpy as np
 import pytest
 from gymnasium import spaces
-from gymnasium.envs.toy_text import blackjack
 
 import offpac
 from helpers import DATA
@@ -59,8 +58,13 @@ def blackjack_return(hit_chance=None):
 
 @pytest.mark.long
 def test_blackjack_comes_near_the_best_play(monkeypatch):
-    # The very cards that Gymnasium's `choice` deals, which would take half of the test's time.
-    monkeypatch.setattr(blackjack, "draw_card", lambda rng: blackjack.deck[rng.integers(13)])
+    class Dealer(np.random.Generator):
+        """Deals the very cards that NumPy's `choice` does, which would take most of the time."""
+
+        def choice(self, items):
+            return items[self.integers(len(items))]
+
+    monkeypatch.setattr("gymnasium.utils.seeding.RandomNumberGenerator", Dealer)
     result = offpac.train(gymnasium.make("Blackjack-v1"), seeds=1, discount=1, episodes=5000)
     exact = blackjack_return(
         dict(zip(result.problem.states, result.policies[0, :, 1], strict=True))
@@ -108,6 +112,7 @@ def test_a_time_limit_is_not_termination():
     np.testing.assert_allclose(result.q[0, 0], 10, rtol=1e-3)
 
 
+@pytest.mark.usefixtures("no_pdf")
 def test_live_from_the_command_line(cli):
     command = "train gym:Blackjack-v1 --steps 500 --seeds 2 --episodes 100 --out run --json"
     printed = cli(command).json

@@ -171,13 +171,17 @@ def test_resuming_after_a_full_disk(algorithm, damage, tmp_path, monkeypatch, co
 
 
 def test_a_sweep_killed_at_random_moments_ends_with_the_same_bits(tmp_path):
-    content = BASE | {"steps": 6_000_000, "eval_every": 50_000, "seeds": 8}
+    content = BASE | {"steps": 600_000, "eval_every": 5000, "seeds": 8}
     content["grid"] = {"behavior.epsilon": [0.1, 0.2, 0.4]}
     expected = offpac.sweep(content)
-    code = (
-        "import offpac.experiments.tasks as t; t.LEG_SECONDS = 0.05; "
-        f"import offpac; offpac.sweep({content}, 'run')"
-    )
+    code = f"""
+import time, offpac
+from offpac.experiments import tasks
+from offpac.training.clocks import StepClock
+tasks.LEG_SECONDS, advance = 0.05, StepClock.advance
+StepClock.advance = lambda *args: (time.sleep(0.02), advance(*args))  # or it might finish
+offpac.sweep({content}, "run")
+"""
     moments = random.Random(0)
 
     def saved():

@@ -102,6 +102,7 @@ def test_statistics():
         assert bootstrap(sample, interquartile_mean) == pytest.approx(tuple(ends), rel=1e-12)
 
 
+@pytest.mark.usefixtures("no_pdf")
 def test_a_version_1_folder_opens_whole(cli):
     shutil.copytree(DATA / "results-v1", "old")
     results, summary = offpac.load_results("old"), pd.read_csv("old/summary.csv")

@@ -46,6 +46,7 @@ def test_a_run_has_diverged_from_its_first_nan():
     assert np.isnan(result.series["gap"]).tolist() == [[False] * 3, [False, True, True]]
 
 
+@pytest.mark.usefixtures("no_pdf")
 def test_it_saves_loads_and_acts(tmp_path):
     actions = np.ones((2, 3, 4), int)
     actions[:, 0] = 0

@@ -123,6 +123,7 @@ def test_results_from_other_inputs_are_refused_before_the_work(cli, no_work):
 
 
 @pytest.mark.parametrize("command", [f"solve {GRID} --out run", "log chain:3 --out run/log.csv"])
+@pytest.mark.usefixtures("no_pdf")
 def test_tables_with_no_list_are_the_users(cli, command):
     assert cli(command).status == 0
     shutil.rmtree("run/.offpac")

@@ -82,7 +82,7 @@ class Numbering:
         sizes = [len(values) for values in self._ranges]
         flags = np.array(_digits(given))
         by_component = len(sizes) > 1 and len(flags) == sum(sizes)
-        if flags.dtype.kind not in "biuf" or not ((flags == 0) | (flags == 1)).all():
+        if flags.dtype.kind not in "biuf" or not set(flags.tolist()) <= {0, 1}:
             raise InputError(f"{name} must hold 0 and 1, but is {brief(given)}.")
         if by_component and len(flags) == self.size and not isinstance(given, tuple):
             raise InputError(

@@ -5,6 +5,7 @@ policy's. So there are grids over both, and those of the survey have no edge: pa
 tiles go on, ever wider. Learning uses whichever tell the observations apart.
 """
 
+import bisect
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -95,20 +96,23 @@ class FittedTiles(Tiles):
         return bins, shifts + 0.5 / max(self.tilings, _STRIPES)  # no whole number is on an edge
 
     @cached_property
-    def _places(self) -> list[tuple[Array, Array]]:
-        """Each reading's quantiles, and their places from 0 to 1."""
+    def _places(self) -> list[list[float]]:
+        """The places of each reading's quantiles, from 0 to 1."""
         return [
-            (marks, ((marks - marks[0]) / np.ptp(marks) + np.linspace(0, 1, len(marks))) / 2)
+            (((marks - marks[0]) / np.ptp(marks) + np.linspace(0, 1, len(marks))) / 2).tolist()
             for marks in map(np.array, self.seen)
         ]
 
     def _place(self, axis: int, reading: float) -> float:
-        first, last = self.seen[axis][0], self.seen[axis][-1]
+        marks, places = self.seen[axis], self._places[axis]
+        first, last = marks[0], marks[-1]
         if reading < first:
             return -math.log1p(2 * (first - reading) / (last - first)) / 2
-        if reading > last:
+        if reading >= last:
             return 1 + math.log1p(2 * (reading - last) / (last - first)) / 2
-        return float(np.interp(reading, *self._places[axis]))
+        k = bisect.bisect(marks, reading) - 1  # `np.interp` takes five times as long for one
+        slope = (places[k + 1] - places[k]) / (marks[k + 1] - marks[k])
+        return slope * (reading - marks[k]) + places[k]
 
     def cells(self, points: Array) -> Array:
         """The places of one point in each grid."""

@@ -72,7 +72,9 @@ class Trial:
             self._reset()
 
     def _actions(self, state: int) -> list[int]:
-        return list(np.flatnonzero(self._mdp.mask[state] & self.masks.get(state, True)).tolist())
+        allowed = self._mdp.mask[state]
+        allowed = allowed & self.masks[state] if state in self.masks else allowed
+        return list(allowed.nonzero()[0].tolist())
 
     def _reset(self, seed: int | None = None) -> int:
         arrival = self._stepper.reset(seed)

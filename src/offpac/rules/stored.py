@@ -118,7 +118,7 @@ def read_rule(path: Path) -> StoredRule:
         cause = " ".join([*map(str, first["loc"]), first["msg"].removeprefix("Value error, ")])
     except (ValueError, KeyError, TypeError, OverflowError, RecursionError) as error:
         cause = repr(error)
-    raise InputError(f"{path} is damaged, or is no rule: {cause}. Make it again with `fit` or `solve`.")
+    raise InputError(f"{path} is damaged, or is no rule: {cause}. Fit or solve again.")
 
 
 def _case(case: _Case) -> Case:
