@@ -40,7 +40,7 @@ _MOST_EPISODES = 10_000_000
 _MOST_STEPS = 10**10
 _LONGEST_EPISODE = 10**8
 _SLICE = 1_000_000  # steps, after which compiled code returns so that Ctrl-C is heard
-_TOGETHER = 8
+_TOGETHER, _LONG = 8, 30_000  # episodes, and steps
 _STAGE_WORK = 10_000  # setting up a stage takes as long as this many steps, and one an outcome
 
 
@@ -75,13 +75,14 @@ def _advance(
 ) -> tuple[int, int]:
     """Take episodes up to a time, for one slice. Returns the first unfinished one, and the work.
 
-    A few take their steps in turn, so that their waits for memory overlap. The first goes alone,
-    in case it is endless. `timing` has each outcome's duration, and the discount over that.
+    A few take their steps in turn, so that their waits for memory overlap. A long one goes on
+    alone, so that little of the work is in unfinished ones. `timing` has each outcome's duration,
+    and the discount over that.
     """
     (outcome_keys, noise_keys, states, steps, times, weights, totals), work = arrays, 0
     run, count = struct[0], len(states)
     while episode < count and work < _SLICE:
-        last = min(episode + _TOGETHER, 2 * episode + 1, count)
+        last = min(episode + (_TOGETHER if steps[episode] < _LONG else 1), count)
         for each in range(np.uint64(episode), np.uint64(last)):
             if times[each] < until:
                 run.outcome_key, run.noise_key = outcome_keys[each], noise_keys[each]

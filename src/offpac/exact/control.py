@@ -113,10 +113,7 @@ class _Methods:
         return found and self._certified(self._task, found)
 
     def quick(self) -> Certificate:
-        """It aims at a tenth of the tolerance. Values and errors each grow with the horizon."""
-        mdp = self._mdp
-        small = 0.1 * self._tolerance * (1 - mdp.discount) ** 2 / max(1.0, mdp.reward_bound)
-        return self._certified(self._task, optimise_task(self._task, small=small))
+        return self._certified(self._task, optimise_task(self._task))
 
     def careful(self) -> Certificate | None:
         if self._latest and self._latest.values.eliminated:

@@ -23,10 +23,9 @@ def _add_departures(rows: Rows, owner: Array, discount: float, totals: Array) ->
     """Add each option's discounted chance of leaving its state."""
     offsets, columns, flows = rows
     for option in range(len(owner)):
-        away, k = 0.0, np.uint64(offsets[option])
-        while k < np.uint64(offsets[option + 1]):  # as in `row_times`
-            away += select(columns[k] != owner[option], flows[k], 0.0)
-            k += np.uint64(1)
+        away, state = 0.0, owner[option]
+        for k in range(np.uint64(offsets[option]), np.uint64(offsets[option + 1])):
+            away += select(columns[k] != state, flows[k], 0.0)
         totals[option] += discount * away
 
 

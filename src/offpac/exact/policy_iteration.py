@@ -4,7 +4,7 @@ A large problem is first renumbered from its most valuable state down, so that o
 news all along a path. It is swept for about as long as an exact evaluation would take, which
 often settles it, and then evaluations and sweeps take turns. An action changes only for one
 that is better by more than the rounding of its own state's terms, so ties cannot cycle. It stops
-when no action changes after an evaluation, or a sweep changes no value to speak of.
+when no action changes after an evaluation, or a sweep changes no value beyond rounding.
 
 At discount 1 the problem must have no loop that pays nothing, and some policy must surely stop.
 """
@@ -70,8 +70,9 @@ class _Terms(NamedTuple):
 def _rise(rows: Rows, row: np.uint64, values: Array, value: float) -> tuple[float, float]:
     """A row times the values' differences from `value`, and times the sizes of those."""
     (offsets, columns, flows), rise, spread = rows, 0.0, 0.0
-    k = np.uint64(offsets[row])
-    while k < np.uint64(offsets[row + np.uint64(1)]):  # as in `row_times`
+    span = range(np.uint64(offsets[row]), np.uint64(offsets[row + np.uint64(1)]))
+    k = np.uint64(span.start)
+    while k < span.stop:  # as in `row_times`
         step = flows[k] * (values[np.uint32(columns[k])] - value)
         rise, spread, k = rise + step, spread + abs(step), k + np.uint64(1)
     return rise, spread
@@ -86,11 +87,10 @@ def _improve(
     choice: Array,
     begin: int,
     backward: bool,
-    small: float,
 ) -> tuple[float, int]:
     """Give each state from `begin` on its best option's value.
 
-    Returns the largest relative change, and the first state in which it was not `small`.
+    Returns the largest relative change, and the first state that changed beyond rounding.
 
     Gains are sums of differences, so they are exactly 0 between equal values, whatever the rounding
     of the probabilities.
@@ -116,7 +116,7 @@ def _improve(
         values[state] = value + gain_now
         change = abs(gain_now) / scale
         worst = max(worst, change)
-        unsettled = min(unsettled, number if change > small else n_states)
+        unsettled = min(unsettled, number if change > _NOISE else n_states)
     return worst, unsettled
 
 
@@ -134,9 +134,7 @@ def _copy_choices(terms: _Terms, choice: Array, copied: Array, chosen: _Terms) -
 
 
 @compiled
-def _follow(
-    chosen: _Terms, discount: float, values: Array, start: int, sweeps: int, small: float
-) -> None:
+def _follow(chosen: _Terms, discount: float, values: Array, start: int, sweeps: int) -> None:
     """Like `_improve`, with one option for each state.
 
     The states settle from the first on, so each sweep begins where the last one began to matter.
@@ -149,15 +147,15 @@ def _follow(
             rise = _rise(rows, np.uint64(state + state), values, value)[0]
             gain = (reward[state] - leak[state] * value + discount * rise) * tries[state]
             values[state] = value + gain
-            if begin == size and abs(gain) > small / 4 * abs(value):
+            if begin == size and abs(gain) > _NOISE / 4 * abs(value):
                 begin = np.uint64(state)
 
 
 class _Search:
-    """The choices and values so far. A relative change that is `small` counts as none."""
+    """The choices and values so far."""
 
-    def __init__(self, options: Options, choice: Array, small: float) -> None:
-        self.options, self.choice, self._small = options, choice, small
+    def __init__(self, options: Options, choice: Array) -> None:
+        self.options, self.choice = options, choice
         self.values = np.zeros(options.n_states)
         numbers = map(read_only, (options.reward, options.leak, options.tries))
         self._terms = _Terms(compiled_rows(options.rows), *numbers)
@@ -167,7 +165,7 @@ class _Search:
 
     def improve(self, begin: int = 0, backward: bool = False) -> tuple[float, int]:
         model = self._terms, read_only(self.options.first), self.options.discount
-        return _improve(*model, self.values, self.choice, begin, backward, self._small)
+        return _improve(*model, self.values, self.choice, begin, backward)
 
     def _copy(self) -> int:
         return _copy_choices(self._terms, self.choice, self._copied, self._chosen)
@@ -181,14 +179,14 @@ class _Search:
         while done < count:
             backward, is_whole = not backward, begin == 0
             change, begin = self.improve(begin, backward)
-            if change <= self._small and is_whole:
+            if change <= _NOISE and is_whole:
                 return bool(np.isfinite(self.values).all())
             done += 4
-            if change <= self._small or size <= _SMALL:
-                begin = 0
+            if change <= _NOISE or size <= _SMALL:
+                begin, follow = 0, 1  # what a whole sweep then finds is mostly rounding
                 continue
             follow = min(2 * follow, 8 * _FOLLOW) if self._copy() < size / 1000 else _FOLLOW
-            _follow(self._chosen, self.options.discount, self.values, begin, follow, self._small)
+            _follow(self._chosen, self.options.discount, self.values, begin, follow)
             done += follow
         return False
 
@@ -228,10 +226,9 @@ class _Search:
         return _BRIEF if width > size / 20 else int(np.clip(4 * width, _BRIEF, 4000))
 
 
-def optimise(options: Options, careful: bool = False, small: float = 0.0) -> Optimum:
+def optimise(options: Options, careful: bool = False) -> Optimum:
     """The best option of each state. With `careful`, the values come from an exact evaluation.
 
-    Otherwise they may come from sweeps, whose last relative change was rounding, or was `small`.
     Raises `Unsolved` if no policy was found whose values can be held.
     """
     size, rank = options.n_states, np.arange(options.n_states)
@@ -242,16 +239,14 @@ def optimise(options: Options, careful: bool = False, small: float = 0.0) -> Opt
         place = guess - options.first[:-1]
         options, choice = options.renumbered(rank), guess
         choice[rank] = options.first[rank] + place
-    careful = careful or size <= _SMALL
     with np.errstate(all="ignore"):
-        search = _Search(options, choice, _NOISE if careful else max(small, _NOISE))
-        choice, found = _iterate(search, careful)
+        choice, found = _iterate(_Search(options, choice), careful or size <= _SMALL)
     return Optimum(options.pair[choice[rank]], found._replace(x=found.x[rank]))
 
 
-def optimise_task(task: Task, careful: bool = False, small: float = 0.0) -> Optimum:
+def optimise_task(task: Task, careful: bool = False) -> Optimum:
     """Like `optimise`, for each of the model's states. Merged ones share one pair."""
-    pair, found = optimise(task.options, careful, small)
+    pair, found = optimise(task.options, careful)
     return Optimum(pair[task.index], found._replace(x=found.x[task.index]))
 
 
