@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 import offpac
-from families import inventory, lattice, tandem_queue
+from families import from_outcomes, inventory, lattice, tandem_queue
 from offpac.exact import certificate
 from offpac.mdp.builder import from_rows
 from rational import awkward_model, awkward_policy, check_bounds, error_of, exact_values
@@ -64,6 +64,19 @@ def test_a_slow_leak_is_not_taken_for_a_loop(size, up):
     assert best.gain == pytest.approx(wanted, abs=1e-12)
     assert best.choices[-1] == 1 and (best.margin >= 0).all()
     assert not trading.gain.any()
+
+
+@pytest.mark.parametrize("ends", [(1, 1.001), (1.001, 1)])
+def test_a_far_end_that_pays_a_little_more_is_worth_the_journey(ends, monkeypatch):
+    """A policy that keeps to the nearer end has a bias of about 9 ** 1000."""
+    monkeypatch.setattr(certificate, "_BUDGETS", (0, 0))
+    state, action, move = np.meshgrid(range(2000), range(2), range(2), indexing="ij")
+    following, reward = np.clip(state + 2 * move - 1, 0, 1999), np.zeros((2000, 2))
+    reward[[0, -1]] = np.c_[list(ends)]
+    outcomes = state, action, following, np.where(action == move, 0.9, 0.1)
+    best = offpac.solve(from_outcomes(2000, 2, *outcomes, reward, average=True))
+    assert best.gain == pytest.approx(1.001 * 8 / 9, abs=1e-12) and best.error_bound < 1e-8
+    assert best.policy[10:-10, np.argmax(ends)].all() and np.abs(best.bias).max() < 1e4
 
 
 @pytest.mark.parametrize("size", [14, 60, 400])

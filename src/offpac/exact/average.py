@@ -145,6 +145,9 @@ def _best_within(mdp: MDP, loops: Loops, tolerance: float) -> tuple[LongRun, Arr
         run = _run(mdp, pair)
         top = greatest_in_each(loops.label, run.gain)
         behind = run.gain < top - NOISE * np.abs(top)
+        if not behind.any():  # a trap that is all but never left has a bias past the largest float
+            level = np.sign(run.bias) * np.isinf(run.bias)
+            behind = level < greatest_in_each(loops.label, level)
         if behind.any():
             pair = np.where(
                 behind, quick_routes(mdp, loops.inside & behind[:, None], ~behind), pair
