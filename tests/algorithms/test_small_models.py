@@ -6,6 +6,7 @@ import pytest
 import offpac
 from helpers import random_mdp
 from offpac.engine.lane_chains import lane_chains
+from offpac.engine.lane_ratios import lane_ratios
 from offpac.exact.linear import chains_of
 from offpac.experiments.expansion import make_experiment
 
@@ -108,11 +109,33 @@ def test_only_the_cells_that_solve_in_lanes_have_new_keys():
     assert not moved("chain:4", "kl") and not moved("chain:1200", "exact-kl")
 
 
-def test_the_density_ratio_in_lanes_is_that_of_numpy():
-    algorithm = offpac.algorithm("corrected", {"actor.interval": 7, "actor.step_size": 1})
-    fast, plain = (
-        offpac.train("chain:4", algorithm, 30, 2, eval_every=30, snapshots=True, debug=debug)
-        for debug in (False, True)
+def ratios(mdp, seeds, settings, **more):
+    algorithm = offpac.algorithm("corrected", {"actor.interval": 7} | settings)
+    result = offpac.train(mdp, algorithm, 30, seeds, eval_every=30, snapshots=True, **more)
+    return result.snapshots["actor.ratio"][:, -1]
+
+
+@pytest.mark.parametrize("model", ["masked", "grid", "myopic"])
+def test_the_density_ratio_in_lanes_is_that_of_numpy(model):
+    mdp, settings = MODELS[model](), {"actor.step_size": 1}
+    np.testing.assert_allclose(
+        ratios(mdp, 5, settings), ratios(mdp, 5, settings, debug=True), 1e-10
     )
-    ratios = fast.snapshots["actor.ratio"][:, -1], plain.snapshots["actor.ratio"][:, -1]
-    np.testing.assert_allclose(*ratios, 1e-10)
+
+
+def test_a_doubtful_ratio_is_left_to_numpy_and_moves_no_neighbours_bits(monkeypatch):
+    """Such logits make some runs' policies all but certain to walk into a wall for ever."""
+    mdp, settings = MODELS["grid"](), {"actor.init_scale": 400, "actor.step_size": 0}
+    found = []
+
+    def spy(runs):
+        found.append(lane_ratios(runs))
+        return found[-1]
+
+    monkeypatch.setattr("offpac.engine.steps.lane_ratios", spy)
+    together = ratios(mdp, 7, settings, workers=1)
+    assert np.isfinite(together).all() and 0 < found[-1][1].sum() < 7
+    np.testing.assert_allclose(together, ratios(mdp, 7, settings, debug=True), 1e-9, 1e-250)
+    for first in (0, 2, 4):
+        pair = ratios(mdp, [first, first + 1], settings)
+        np.testing.assert_array_equal(pair, together[first : first + 2])

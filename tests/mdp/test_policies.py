@@ -146,3 +146,8 @@ def test_a_policy_numbered_from_one_is_refused(policy):
         offpac.load_policy(policy, mdp)
     with pytest.raises(InputError, match=r"Unknown (action|column)|numbers its states"):
         offpac.estimate(offpac.make_log(mdp, steps=200), policy, discount=0.9)
+
+
+def test_a_policy_that_is_text_is_sent_to_load_policy():
+    with pytest.raises(InputError, match=r"is 'uniform'.*offpac.load_policy"):
+        offpac.evaluate("chain:3", "uniform")

@@ -188,10 +188,11 @@ class Runs:
         theta = self._rows("theta")
         return theta[:, self._homes][:, self.row_of] if self._grouped else theta
 
-    def kept_softmax(self) -> Array | None:
-        """A copy of the loop's own softmax of theta, if it keeps one for each state."""
-        is_kept = self._keeps("theta") and not self._grouped and not self.algorithm.is_exact
-        return self._rows("pi").copy() if is_kept else None
+    def softmax_policy(self) -> Array:
+        """(runs, S, A): a copy of the softmax of theta, which is the loop's own if it keeps one."""
+        if self._keeps("theta") and not self._grouped:
+            return self._rows("pi").copy()
+        return np.ascontiguousarray(softmax(self.theta, self.mask)[0])
 
     @property
     def q_table(self) -> Array:

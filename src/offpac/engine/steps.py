@@ -5,7 +5,6 @@ import math
 
 import numpy as np
 
-from offpac.algorithms.actors import CorrectedGradient
 from offpac.algorithms.behaviors import has_modes
 from offpac.algorithms.part import Schedule
 from offpac.algorithms.regularizers import SoftValues
@@ -17,6 +16,7 @@ from offpac.engine.climbing import climber
 from offpac.engine.exact_step import take_exact_step
 from offpac.engine.kinds import AnyBlock, JobRuns
 from offpac.engine.lane_chains import lane_chains
+from offpac.engine.lane_ratios import lane_ratios
 from offpac.engine.runs import Runs
 from offpac.errors import unknown
 from offpac.exact.linear import Chains
@@ -45,14 +45,11 @@ def tables_of(runs: JobRuns, chains: Chains | None = None) -> Tables:
     regularizer = runs.algorithm.regularizer
     theta, q = runs.theta.copy(), read_only(runs.q.copy())
     earlier = runs.first_tables
-    policy = earlier.policy if earlier else None
-    if chains and type(runs.algorithm.actor) is CorrectedGradient:  # the same, to rounding
-        policy = runs.kept_softmax()
     tables = Tables(
         mdp=runs.mdp,
         theta=theta,
         q=q,
-        policy=runs.policy(theta, q) if policy is None else policy,
+        policy=earlier.policy if earlier else runs.policy(theta, q),
         t=runs.t,
         weight=_weights(runs, range(runs.t, runs.t + 1))[0],
         soft=isinstance(regularizer, SoftValues),
@@ -111,7 +108,19 @@ def _refresh_for(block: Block, count: int) -> int:
 
 
 def _refresh(runs: Runs, roles: list[str]) -> None:
-    tables, writable = tables_of(runs, lane_chains(runs.recipe)), runs.visible_tables()
+    quick = lane_ratios(runs) if "actor" in roles else None
+    if quick is None:
+        return _ask_parts(runs, roles)
+    ratios, doubtful = quick
+    _ask_parts(runs, roles if doubtful.any() else [role for role in roles if role != "actor"])
+    np.copyto(runs.tables["actor.ratio"], ratios, where=~doubtful[:, None])
+
+
+def _ask_parts(runs: Runs, roles: list[str]) -> None:
+    if not roles:
+        return
+    chains = lane_chains(runs.recipe) if runs.t else None  # one refresh is not worth compiling for
+    tables, writable = tables_of(runs, chains), runs.visible_tables()
     if "critic" not in runs.recipe.features:
         writable["critic.q"] = runs.q_table
     fresh = {role: getattr(runs.algorithm, role).refresh(tables) for role in roles}
