@@ -74,11 +74,11 @@ def lane_ratios(runs: Runs) -> tuple[Array, Array] | None:
     count = len(runs.seeds)
     policies = runs.softmax_policy().reshape(count, -1), runs.behavior_policy().reshape(count, -1)
     ratios, doubtful = np.empty((count, mdp.n_states)), np.zeros(count, dtype=bool)
-    kernel(_find_ratios)(chains.layout, _model(mdp), *policies, chains.room, ratios, doubtful)
+    kernel(_find_ratios)(chains.layout, _ratio_terms(mdp), *policies, chains.room, ratios, doubtful)
     return ratios, doubtful
 
 
 @once_per_model
-def _model(mdp: MDP) -> tuple[float, Array, Array, Array]:
+def _ratio_terms(mdp: MDP) -> tuple[float, Array, Array, Array]:
     acts = np.asarray(mdp.mask.any(1))
     return float(mdp.discount), np.array(mdp.start), acts, np.array(mdp.terminal)
